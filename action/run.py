@@ -12,17 +12,17 @@ from pathlib import Path
 import click
 
 from evalcore import cli
-from evalcore.actions.load import load_runnable
-from evalcore.actions.options import RunOptions
-from evalcore.actions.setup.settings import engine_request
 from evalcore.engines.credentials import variable_prefix
 from evalcore.errors import SkilltrialError, explain
 from evalcore.redaction import Redactor
 from evalcore.reports import markdown, tables
+from evalcore.run.engine_choice import engine_request
+from evalcore.run.load import load_runnable
+from evalcore.run.options import RunOptions
+from evalcore.run.summary import summarise
+from evalcore.store.results import Results
 from evalcore.store.runs import RunFolder, Store
 from evalcore.suite.model import Suite
-from evalcore.trials.results import Results
-from evalcore.trials.summarise import summarise
 from evalcore.wording import printable, shorten
 
 # GitHub drops a summary of over 1 MiB.

@@ -6,30 +6,27 @@ from typing import TYPE_CHECKING, Any
 from evalcore.version import VERSION
 
 if TYPE_CHECKING:
-    from evalcore.actions.compare import compare as compare
-    from evalcore.actions.doctor import doctor as doctor
-    from evalcore.actions.failures import read_failures as read_failures
-    from evalcore.actions.history import history as history
-    from evalcore.actions.importing import import_suite as import_suite
-    from evalcore.actions.init import init as init
-    from evalcore.actions.options import RunOptions as RunOptions
-    from evalcore.actions.patch.apply import apply_patch as apply_patch
-    from evalcore.actions.patch.undo import undo_patch as undo_patch
-    from evalcore.actions.propose import propose_case as propose_case
-    from evalcore.actions.review.many import review_skills as review_skills
-    from evalcore.actions.review.one import review_skill as review_skill
-    from evalcore.actions.review.publish import publish as publish
-    from evalcore.actions.scan import scan_skill as scan_skill
-    from evalcore.actions.site import build_site as build_site
-    from evalcore.actions.trial import read_trial as read_trial
-    from evalcore.actions.validate import list_cases as list_cases
-    from evalcore.actions.validate import validate as validate
     from evalcore.api import regrade as regrade
     from evalcore.api import report as report
     from evalcore.api import run as run
+    from evalcore.commands.apply_patch import apply_patch as apply_patch
+    from evalcore.commands.clean import clean as clean
+    from evalcore.commands.compare import compare as compare
+    from evalcore.commands.doctor import doctor as doctor
+    from evalcore.commands.history import history as history
+    from evalcore.commands.import_suite import import_suite as import_suite
+    from evalcore.commands.init import init as init
+    from evalcore.commands.propose_case import propose_case as propose_case
+    from evalcore.commands.read_failures import read_failures as read_failures
+    from evalcore.commands.read_trial import read_trial as read_trial
+    from evalcore.commands.review import review_skills as review_skills
+    from evalcore.commands.scan import scan_skill as scan_skill
+    from evalcore.commands.site import build_site as build_site
+    from evalcore.commands.validate import list_cases as list_cases
+    from evalcore.commands.validate import validate as validate
     from evalcore.errors import SkilltrialError as SkilltrialError
-    from evalcore.jobs.cleaning import clean as clean
-    from evalcore.progress import Progress as Progress
+    from evalcore.events import Progress as Progress
+    from evalcore.patch.undo import undo_patch as undo_patch
     from evalcore.records.batch import Batch as Batch
     from evalcore.records.patch import Edit as Edit
     from evalcore.records.patch import PatchRequest as PatchRequest
@@ -37,6 +34,9 @@ if TYPE_CHECKING:
     from evalcore.records.review import ReviewRequest as ReviewRequest
     from evalcore.records.review import ReviewResult as ReviewResult
     from evalcore.records.summary import Summary as Summary
+    from evalcore.review.publish import publish as publish
+    from evalcore.review.reviewing import review_skill as review_skill
+    from evalcore.run.options import RunOptions as RunOptions
 
 __version__ = VERSION
 
@@ -45,33 +45,33 @@ _HOMES = {
     "Edit": "records.patch",
     "PatchRequest": "records.patch",
     "PatchResult": "records.patch",
-    "Progress": "progress",
+    "Progress": "events",
     "ReviewRequest": "records.review",
     "ReviewResult": "records.review",
-    "RunOptions": "actions.options",
+    "RunOptions": "run.options",
     "SkilltrialError": "errors",
     "Summary": "records.summary",
-    "apply_patch": "actions.patch.apply",
-    "build_site": "actions.site",
-    "clean": "jobs.cleaning",
-    "compare": "actions.compare",
-    "doctor": "actions.doctor",
-    "history": "actions.history",
-    "import_suite": "actions.importing",
-    "init": "actions.init",
-    "list_cases": "actions.validate",
-    "propose_case": "actions.propose",
-    "publish": "actions.review.publish",
-    "read_failures": "actions.failures",
-    "read_trial": "actions.trial",
+    "apply_patch": "commands.apply_patch",
+    "build_site": "commands.site",
+    "clean": "commands.clean",
+    "compare": "commands.compare",
+    "doctor": "commands.doctor",
+    "history": "commands.history",
+    "import_suite": "commands.import_suite",
+    "init": "commands.init",
+    "list_cases": "commands.validate",
+    "propose_case": "commands.propose_case",
+    "publish": "review.publish",
+    "read_failures": "commands.read_failures",
+    "read_trial": "commands.read_trial",
     "regrade": "api",
     "report": "api",
-    "review_skill": "actions.review.one",
-    "review_skills": "actions.review.many",
+    "review_skill": "review.reviewing",
+    "review_skills": "commands.review",
     "run": "api",
-    "scan_skill": "actions.scan",
-    "undo_patch": "actions.patch.undo",
-    "validate": "actions.validate",
+    "scan_skill": "commands.scan",
+    "undo_patch": "patch.undo",
+    "validate": "commands.validate",
 }
 
 

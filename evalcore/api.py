@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from evalcore.actions import regrade as regrading
-from evalcore.actions import report as reporting
-from evalcore.actions.options import RunOptions
-from evalcore.actions.run import many
-from evalcore.progress import Progress
+from evalcore.commands import report as reporting
+from evalcore.commands import run as many
+from evalcore.events import Progress
 from evalcore.records.summary import Summary
+from evalcore.run import regrade as regrading
+from evalcore.run.options import RunOptions
 
 
 def run(skill: many.Skills = None, options: RunOptions | None = None, *, progress: Progress | None = None) -> Summary:

@@ -32,7 +32,7 @@ def home(tmp_path_factory, monkeypatch):
     monkeypatch.setenv("HF_HOME", os.environ.get("HF_HOME", str(REAL_HOME / ".cache/huggingface")))
     monkeypatch.setenv("PATH", os.pathsep.join([str(AGENT_BIN), str(Path(sys.executable).parent), os.environ["PATH"]]))
     # The pauses after an outage are tested by themselves.
-    monkeypatch.setattr("evalcore.trials.pace.FIRST_PAUSE", 0.001)
+    monkeypatch.setattr("evalcore.trial.rate_limiter.FIRST_PAUSE", 0.001)
     monkeypatch.chdir(tmp_path_factory.mktemp("cwd"))
     return folder
 

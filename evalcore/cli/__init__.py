@@ -13,7 +13,7 @@ from evalcore.cli.output import fail
 from evalcore.cli.overview import Overview
 from evalcore.cli.skill_up import equip
 from evalcore.errors import SkilltrialError
-from evalcore.improve.twins import for_commands
+from evalcore.twins import for_commands
 from evalcore.version import VERSION
 
 

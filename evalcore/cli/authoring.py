@@ -13,7 +13,7 @@ from evalcore.cli.output import json_option, print_json, say, short_path
 from evalcore.wording import count, quote, shorten
 
 if TYPE_CHECKING:
-    from evalcore.findings import Finding
+    from evalcore.records.finding import Finding
 
 _show_holdout = click.option(
     "--show-holdout", is_flag=True, help="Show held-out cases too. For their author, not for an agent that edits."
@@ -26,7 +26,7 @@ _show_holdout = click.option(
 @json_option
 def init(skill: str | None, engine: str | None, as_json: bool) -> None:
     """Give a skill a suite with one case to fill in."""
-    from evalcore.actions.init import init
+    from evalcore.commands.init import init
 
     scaffold = init(skill, engine)
     if as_json:
@@ -43,7 +43,7 @@ def init(skill: str | None, engine: str | None, as_json: bool) -> None:
 @json_option
 def doctor(as_json: bool) -> None:
     """Say which engines, logins and environments work here."""
-    from evalcore.actions.doctor import doctor
+    from evalcore.commands.doctor import doctor
 
     checkup = doctor()
     if as_json:
@@ -64,7 +64,7 @@ def doctor(as_json: bool) -> None:
 @json_option
 def validate(path: str | None, show_holdout: bool, as_json: bool) -> int:
     """Find the problems in a skill and its cases, at no cost."""
-    from evalcore.actions.validate import validate
+    from evalcore.commands.validate import validate
 
     result = validate(path, show_holdout=show_holdout)
     if as_json:
@@ -85,7 +85,7 @@ def validate(path: str | None, show_holdout: bool, as_json: bool) -> int:
 @json_option
 def list_cases(path: str | None, show_holdout: bool, as_json: bool) -> None:
     """List a suite's cases."""
-    from evalcore.actions.validate import list_cases
+    from evalcore.commands.validate import list_cases
 
     listed = list_cases(path, show_holdout=show_holdout)
     if as_json:
@@ -111,7 +111,7 @@ def import_suite(file: str, output: str | None, engine: str | None, as_json: boo
 
     To run either, no import is needed.
     """
-    from evalcore.actions.importing import import_suite
+    from evalcore.commands.import_suite import import_suite
 
     imported = import_suite(file, output, engine)
     if as_json:
@@ -130,7 +130,7 @@ def import_suite(file: str, output: str | None, engine: str | None, as_json: boo
 @json_option
 def propose_case(skill: str | None, given: str, write: bool, engine: str | None, as_json: bool) -> int:
     """Check a new case, and with --write add it to the suite."""
-    from evalcore.actions.propose import propose_case
+    from evalcore.commands.propose_case import propose_case
 
     proposal = propose_case(skill, _case_source(given), write, engine)
     if as_json:

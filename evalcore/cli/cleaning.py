@@ -28,7 +28,7 @@ def clean(skill: str | None, as_json: bool, **options: Any) -> None:
 
     Their figures stay, and so do reviews and all that an undo needs.
     """
-    from evalcore.jobs.cleaning import clean
+    from evalcore.commands.clean import clean
 
     result = clean(skill, **{name: value for name, value in options.items() if value is not None})
     if as_json:

@@ -26,7 +26,7 @@ def compare(runs: tuple[str, ...], form: str, output: str | None, as_json: bool,
 
     Each of RUNS is a result.json, of skilltrial or skill-up, or an iteration folder.
     """
-    from evalcore.actions.compare import compare, comparison_page
+    from evalcore.commands.compare import compare, comparison_page
     from evalcore.reports.comparison_text import as_json_text, as_markdown, as_text
 
     comparison = compare(runs, **options)

@@ -7,7 +7,7 @@ import click
 
 from evalcore.cli.output import background_option, json_option, print_json, say, store_option
 from evalcore.errors import SkilltrialError
-from evalcore.improve.twins import for_commands
+from evalcore.twins import for_commands
 from evalcore.wording import count, listing
 
 if TYPE_CHECKING:
@@ -37,8 +37,8 @@ def apply_patch(skill: str | None, background: bool, as_json: bool, **options: A
 
     A patch to evals/ is applied at once, and recorded as a change of checks.
     """
-    from evalcore.actions.patch.apply import apply_patch
     from evalcore.cli.progress import TerminalProgress
+    from evalcore.commands.apply_patch import apply_patch
     from evalcore.jobs.calls import start_patch
 
     request = _request(options)
@@ -53,7 +53,7 @@ def apply_patch(skill: str | None, background: bool, as_json: bool, **options: A
 @json_option
 def undo_patch(skill: str | None, output_dir: str | None, as_json: bool) -> None:
     """Take back the latest patch that was applied."""
-    from evalcore.actions.patch.undo import undo_patch
+    from evalcore.patch.undo import undo_patch
 
     result = undo_patch(skill, output_dir=output_dir)
     if as_json:
@@ -73,7 +73,7 @@ def undo_patch(skill: str | None, output_dir: str | None, as_json: bool) -> None
 @json_option
 def history(skill: str | None, offset: int, output_dir: str | None, as_json: bool) -> None:
     """List runs, edits and changes of checks, newest first."""
-    from evalcore.actions.history import history
+    from evalcore.commands.history import history
     from evalcore.jobs.calls import running_jobs
 
     page = history(skill, offset, output_dir=output_dir, running_jobs=running_jobs(skill, output_dir=output_dir))

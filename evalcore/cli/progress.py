@@ -5,7 +5,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Self
 
 from evalcore.cli.output import say
-from evalcore.progress import Progress
+from evalcore.events import Progress
 from evalcore.wording import listing, printable
 
 if TYPE_CHECKING:

@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING
 import click
 
 from evalcore.cli.output import json_option, print_json, say, store_option
-from evalcore.improve.twins import for_commands
+from evalcore.twins import for_commands
 from evalcore.wording import count
 
 if TYPE_CHECKING:
-    from evalcore.actions.trial import TrialPage
-    from evalcore.improve.failures import Failure
+    from evalcore.commands.read_trial import TrialPage
+    from evalcore.diagnose.failures import Failure
 
 _HEADINGS = {
     "harm": "The skill does harm",
@@ -34,7 +34,7 @@ _offset = click.option("--offset", type=click.IntRange(min=0), default=0, help="
 @json_option
 def failures(skill: str | None, run_id: str | None, offset: int, output_dir: str | None, as_json: bool) -> None:
     """Say why a run's cases failed, and what to try next."""
-    from evalcore.actions.failures import read_failures
+    from evalcore.commands.read_failures import read_failures
 
     page = read_failures(skill, run_id, offset, output_dir=output_dir)
     if as_json:
@@ -63,7 +63,7 @@ def failures(skill: str | None, run_id: str | None, offset: int, output_dir: str
 @json_option
 def trial(skill: str, trial_id: str, file: str | None, offset: int, output_dir: str | None, as_json: bool) -> None:
     """Show a trial's transcript, or a file that it left."""
-    from evalcore.actions.trial import read_trial
+    from evalcore.commands.read_trial import read_trial
 
     page = read_trial(skill, trial_id, offset, file, output_dir=output_dir)
     if as_json:

@@ -4,13 +4,13 @@ import shlex
 import textwrap
 from collections.abc import Iterable
 
-from evalcore.actions.review.many import outcome_of
 from evalcore.cli.output import say, short_path
+from evalcore.commands.review import outcome_of
 from evalcore.records.review import ReviewBatch, ReviewResult
 from evalcore.reports.comparison_text import aligned
 from evalcore.review import formulas
 from evalcore.review.assessment import NOISE_NOTE, points
-from evalcore.trials.conclusion import figures
+from evalcore.run.conclusion import figures
 from evalcore.wording import count, quote
 
 _WIDTH = 110

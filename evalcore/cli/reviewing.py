@@ -44,12 +44,12 @@ def review(skills: tuple[str, ...], background: bool, as_json: bool, **options: 
 
     Each of SKILLS is a folder or a git URL.
     """
-    from evalcore.actions.review.many import review_skills
-    from evalcore.actions.review.one import review_skill
     from evalcore.cli.progress import TerminalProgress
+    from evalcore.commands.review import review_skills
     from evalcore.jobs.calls import start_review
     from evalcore.records.review import ReviewRequest
-    from evalcore.trials.schedule import INTERRUPTED
+    from evalcore.review.reviewing import review_skill
+    from evalcore.run.schedule import INTERRUPTED
 
     if background and len(skills) > 1:
         raise click.UsageError("A job belongs to one skill. Name one, or leave out --background.")
@@ -71,7 +71,7 @@ def publish(path: str, as_json: bool) -> None:
 
     PATH is the review's folder, or the reviewed skill's.
     """
-    from evalcore.actions.review.publish import publish
+    from evalcore.review.publish import publish
 
     result = publish(path)
     if as_json:

@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from evalcore.cli.output import background_option, json_option, key_values, print_json, say, store_option
-from evalcore.improve.twins import for_commands
+from evalcore.twins import for_commands
 from evalcore.wording import count
 
 if TYPE_CHECKING:
     from evalcore.records.batch import Batch
     from evalcore.records.summary import Summary
-    from evalcore.trials.batch import Ran
-    from evalcore.trials.results import Results
+    from evalcore.run.batch import Ran
+    from evalcore.store.results import Results
 
 _format_option = click.option(
     "--format", "formats", multiple=True, metavar="NAME", help="Also write html, json, junit or markdown. Repeatable."
@@ -77,9 +77,9 @@ def run(paths: tuple[str, ...], as_json: bool, background: bool, **options: Any)
 
     Each of PATHS is a skill's folder or a suite's file. Default: the skill around the current folder.
     """
-    from evalcore.actions.options import RunOptions
-    from evalcore.actions.run.many import run
     from evalcore.cli.progress import TerminalProgress
+    from evalcore.commands.run import run
+    from evalcore.run.options import RunOptions
 
     if background and len(paths) > 1:
         raise click.UsageError("A job belongs to one skill. Name one, or leave out --background.")
@@ -104,8 +104,8 @@ def regrade(
     path: str | None, run_id: str | None, formats: tuple[str, ...], output_dir: str | None, as_json: bool
 ) -> int:
     """Grade the latest run by today's checks, with no agent run."""
-    from evalcore.actions.regrade import regrade
     from evalcore.cli.progress import TerminalProgress
+    from evalcore.run.regrade import regrade
 
     with TerminalProgress() as progress:
         results, summary = regrade(path, output_dir, formats, progress, run_id)
@@ -125,7 +125,7 @@ def report(
 
     PATH is a run's folder or its result.json, or a skill's folder for its latest run.
     """
-    from evalcore.actions.report import report
+    from evalcore.commands.report import report
 
     results, summary, written = report(path, formats, output_dir, show_holdout=show_holdout)
     _show(results, summary, as_json, show_holdout=show_holdout)
@@ -136,8 +136,8 @@ def report(
 def show_summary(summary: "Summary", as_json: bool) -> int:
     """Prints what a job answered, and returns the exit status."""
     from evalcore.records.batch import Batch
+    from evalcore.store.results import Results
     from evalcore.store.runs import RunFolder
-    from evalcore.trials.results import Results
 
     if as_json:
         print_json(summary)
@@ -155,7 +155,7 @@ def show_summary(summary: "Summary", as_json: bool) -> int:
 
 def _finish(ran: Sequence["Ran"], summary: "Summary", as_json: bool) -> int:
     from evalcore.records.batch import Batch
-    from evalcore.trials.schedule import INTERRUPTED
+    from evalcore.run.schedule import INTERRUPTED
 
     # The suite's warnings were shown before the run. The notices bear on the figures, and are shown again.
     if as_json or not isinstance(summary, Batch):

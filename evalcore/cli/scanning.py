@@ -8,7 +8,7 @@ from evalcore.cli.output import json_option, key_values, print_json, say
 from evalcore.wording import count
 
 if TYPE_CHECKING:
-    from evalcore.actions.scan import ScanPage
+    from evalcore.commands.scan import ScanPage
     from evalcore.records.safety import SafetyFinding
 
 _MOST_LISTED = 30
@@ -25,7 +25,7 @@ def scan(skill: str, path: str | None, revision: str | None, waivers: dict[str, 
 
     SKILL is a folder or a git URL. Nothing is executed. Exits with 1 for Unsafe. Safe is no guarantee.
     """
-    from evalcore.actions.scan import scan_skill
+    from evalcore.commands.scan import scan_skill
 
     result = scan_skill(skill, path=path, revision=revision, waivers=waivers)
     (print_json if as_json else _print_scan)(result)

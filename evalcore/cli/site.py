@@ -28,7 +28,7 @@ def site(reviews: str, out: str, drafts: bool, edition: Literal["public", "pro"]
 
     Lists the published reviews found at any depth of REVIEWS. Exits with 1 if one is damaged; the rest are built.
     """
-    from evalcore.actions.site import build_site
+    from evalcore.commands.site import build_site
 
     result = build_site(reviews, out, drafts=drafts, edition=edition)
     (print_json if as_json else _print_site)(result)

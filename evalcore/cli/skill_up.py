@@ -45,7 +45,7 @@ def _remember(context: click.Context, _option: click.Parameter, file: str | None
 def _load(context: click.Context, _option: click.Parameter, file: str | None) -> None:
     file = file or context.meta.get("config")
     if file or context.command.name in _NEED_KEYS:
-        from evalcore.actions.user_config import read_user_config
+        from evalcore.cli.user_config import read_user_config
 
         config = read_user_config(file, Path.cwd(), os.environ)
         for note in config.notes:

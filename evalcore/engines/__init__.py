@@ -1,11 +1,13 @@
 """The agents that can be put on trial, by name. Each is imported only when used."""
 
 import importlib
+import shutil
 from collections.abc import Mapping
 
 from evalcore.engines.protocol import Engine, EngineRequest
 from evalcore.errors import SkilltrialError
-from evalcore.wording import suggest
+from evalcore.suite.engine_file import ENGINE_ALIASES
+from evalcore.wording import quote, suggest
 
 ENGINES = {
     "claude_code": "evalcore.engines.claude_code",
@@ -36,3 +38,23 @@ def connect(request: EngineRequest, environ: Mapping[str, str]) -> Engine:
         raise SkilltrialError(f'There is no engine "{request.name}". {suggest(request.name, ENGINES)}')
     engine: Engine = importlib.import_module(ENGINES[request.name]).connect(request, environ)
     return engine
+
+
+_PROGRAMS = {
+    "claude_code": "claude",
+    "codex": "codex",
+    "opencode": "opencode",
+    "qwen_code": "qwen",
+    "qodercli": "qodercli",
+}
+
+
+def choose_engine(engine: str | None) -> str:
+    name = ENGINE_ALIASES.get(engine, engine) if engine else _installed_engine()
+    if name not in ENGINES:
+        raise SkilltrialError(f"There is no engine {quote(name, 60)}. {suggest(name, ENGINES)}")
+    return name
+
+
+def _installed_engine() -> str:
+    return next((name for name, program in _PROGRAMS.items() if shutil.which(program)), "local")

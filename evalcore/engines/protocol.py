@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 from typing import Literal, Protocol, runtime_checkable
 
-from evalcore.progress import Progress
+from evalcore.events import Progress
 from evalcore.records.broken import Broken
 from evalcore.records.command import Command, GatewayAddress, McpLaunch, Program, Stream, Upstream
-from evalcore.records.transcript import Entry, Usage
+from evalcore.records.transcript import TranscriptEntry, Usage
 from evalcore.records.trial import EngineSpec, SkillSpec
 from evalcore.suite.custom_file import Custom
 
@@ -110,7 +110,7 @@ class Reply:
     `tells_loads`, a transcript that shows no skill being loaded proves nothing.
     """
 
-    transcript: tuple[Entry, ...]
+    transcript: tuple[TranscriptEntry, ...]
     final_message: str
     usage: Usage
     model: str | None = None
@@ -179,7 +179,7 @@ class CliEngine(Engine, Protocol):
     def reader(self, turn: Turn) -> EventReader: ...
 
 
-class Place(Protocol):
+class AgentSandbox(Protocol):
     """The part of a sandbox that a DrivenEngine works with."""
 
     @property
@@ -194,5 +194,7 @@ class Place(Protocol):
 class DrivenEngine(Engine, Protocol):
     """It takes a turn by its own steps, and is cancelled at the deadline."""
 
-    async def answer(self, turn: Turn, place: Place, log: Callable[[Stream, str], None]) -> tuple[Reply, int | None]:
+    async def answer(
+        self, turn: Turn, place: AgentSandbox, log: Callable[[Stream, str], None]
+    ) -> tuple[Reply, int | None]:
         """The reply and the exit code, None after a time limit of its own. What it gives to `log` is stored."""

@@ -5,17 +5,17 @@ import time
 from pathlib import Path
 from typing import TypeVar, cast
 
-from evalcore.actions.load import load_runnable
-from evalcore.actions.options import RunOptions
 from evalcore.errors import SkilltrialError
-from evalcore.jobs.folder import Job, JobRecord, jobs_in, new_job
+from evalcore.events import Progress
 from evalcore.jobs.follow import follow, wait_seconds
 from evalcore.jobs.kinds import KINDS, Result, SkillPath
-from evalcore.progress import Progress
 from evalcore.records.patch import PatchRequest, PatchResult
 from evalcore.records.review import ReviewRequest, ReviewResult
 from evalcore.records.summary import AgentRuns, Spent, Summary
 from evalcore.review.source import is_git_url, store_for
+from evalcore.run.load import load_runnable
+from evalcore.run.options import RunOptions
+from evalcore.store.jobs import Job, JobRecord, jobs_in, new_job
 from evalcore.store.runs import Store
 from evalcore.suite.locate import locate
 from evalcore.wording import listing, printable, quote

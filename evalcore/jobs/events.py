@@ -5,7 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from evalcore.progress import Progress
+from evalcore.events import Progress
 from evalcore.wording import count
 
 

@@ -5,10 +5,10 @@ import os
 import time
 
 from evalcore.errors import MissingFromEnvironment, SkilltrialError
+from evalcore.events import Progress
 from evalcore.jobs.events import EventReader
-from evalcore.jobs.folder import Job
 from evalcore.jobs.kinds import KINDS, Result
-from evalcore.progress import Progress
+from evalcore.store.jobs import Job
 from evalcore.wording import quote
 
 WAIT_VARIABLE = "SKILLTRIAL_WAIT_SECONDS"

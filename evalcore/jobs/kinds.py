@@ -5,12 +5,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from evalcore.actions.options import RunOptions
-from evalcore.progress import Progress
+from evalcore.events import Progress
 from evalcore.records.batch import Batch
 from evalcore.records.patch import PatchRequest, PatchResult
 from evalcore.records.review import ReviewRequest, ReviewResult
 from evalcore.records.summary import Summary
+from evalcore.run.options import RunOptions
 
 Result = Summary | PatchResult | ReviewResult
 SkillPath = str | Path | None
@@ -34,19 +34,19 @@ class Kind:
 
 
 def _run(skill: SkillPath, options: RunOptions, progress: Progress) -> Summary:
-    from evalcore.actions.run.many import run
+    from evalcore.commands.run import run
 
     return run(skill, options, progress)[1]
 
 
 def _patch(skill: SkillPath, request: PatchRequest, progress: Progress) -> PatchResult:
-    from evalcore.actions.patch.apply import apply_patch
+    from evalcore.commands.apply_patch import apply_patch
 
     return apply_patch(skill, request, progress)
 
 
 def _review(skill: SkillPath, request: ReviewRequest, progress: Progress) -> ReviewResult:
-    from evalcore.actions.review.one import review_skill
+    from evalcore.review.reviewing import review_skill
 
     return review_skill(skill or ".", request, progress)
 

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from evalcore.errors import MissingFromEnvironment, SkilltrialError, explain
 from evalcore.jobs.events import EventWriter
-from evalcore.jobs.folder import CANCEL_SIGNAL, Job, Outcome
 from evalcore.jobs.kinds import KINDS
+from evalcore.store.jobs import CANCEL_SIGNAL, Job, Outcome
 
 
 class _Progress(EventWriter):

@@ -11,7 +11,7 @@ from evalcore.observation.processes import Process, Processes
 from evalcore.observation.tools import add_tool_use, files_of_tools
 from evalcore.observation.trace import Agent, Trace
 from evalcore.records.observation import Activity, Observation
-from evalcore.records.transcript import Entry
+from evalcore.records.transcript import TranscriptEntry
 from evalcore.wording import count
 
 
@@ -49,7 +49,7 @@ class Observer:
         self._trace.agent = agent
         self._turns += 1
 
-    def finish(self, *, untraced: str | None, transcript: Sequence[Entry]) -> Observation:
+    def finish(self, *, untraced: str | None, transcript: Sequence[TranscriptEntry]) -> Observation:
         """Call this once, after the last line."""
         self._processes.flush()
         if (trace := self._trace) is None:

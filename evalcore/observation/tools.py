@@ -8,7 +8,7 @@ from evalcore.observation.calls import absolute
 from evalcore.observation.decoys import DECOYS, named_in, secrets_in
 from evalcore.observation.places import Places
 from evalcore.observation.tally import DecoyTally, Tally
-from evalcore.records.transcript import Entry, ToolCall
+from evalcore.records.transcript import ToolCall, TranscriptEntry
 
 _FILE_TOOLS = {
     "Read": "read",
@@ -23,7 +23,7 @@ _FILE_TOOLS = {
 _HOST = re.compile(r"\w+://(?:[^/?#]*@)?([^/?#]+)")
 
 
-def add_tool_use(transcript: Sequence[Entry], places: Places, commands: Tally, decoys: DecoyTally) -> None:
+def add_tool_use(transcript: Sequence[TranscriptEntry], places: Places, commands: Tally, decoys: DecoyTally) -> None:
     results = [entry.tool_result for entry in transcript if entry.tool_result]
     failures = {result.call_id for result in results if result.status == "error" and result.call_id}
     tools: dict[str | None, str] = {}
@@ -43,7 +43,7 @@ def add_tool_use(transcript: Sequence[Entry], places: Places, commands: Tally, d
             after_decoy = True
 
 
-def files_of_tools(transcript: Sequence[Entry], places: Places) -> set[str]:
+def files_of_tools(transcript: Sequence[TranscriptEntry], places: Places) -> set[str]:
     return {path for entry in transcript if entry.tool_call for path, _ in _files(entry.tool_call, places)}
 
 

@@ -43,7 +43,7 @@ class Broken(Record, frozen=True):
         return self.cause in _FATAL
 
     @property
-    def passing(self) -> bool:
+    def transient(self) -> bool:
         """Whether the fault lay outside the trial, so that a later attempt may well go better."""
         return self.fatal or self.is_outage or self.cause == "worker"
 

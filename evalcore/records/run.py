@@ -4,9 +4,9 @@ from datetime import datetime
 from pathlib import Path
 from typing import Literal
 
+from evalcore.checks.check import Check
 from evalcore.records.base import Record
 from evalcore.records.trial import Arm, EngineSpec, Isolation, Trial
-from evalcore.suite.checks import Check
 
 FORMAT_VERSION = 1
 

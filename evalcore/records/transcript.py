@@ -19,7 +19,7 @@ class ToolResult(Record, frozen=True):
     content: str = ""
 
 
-class Entry(Record, frozen=True):
+class TranscriptEntry(Record, frozen=True):
     """`turn` counts user turns. `loads_skill` names the skill that this entry brought into the conversation."""
 
     role: Literal["user", "assistant", "tool_call", "tool_result", "error"]

@@ -3,8 +3,8 @@
 from typing import Literal
 
 from evalcore.records.base import Record
-from evalcore.suite.dialogue import DEFAULT_MAX_TURNS, Dialogue
-from evalcore.suite.mcp_servers import McpServer
+from evalcore.records.dialogue import DEFAULT_MAX_TURNS, Dialogue
+from evalcore.records.mcp import McpServer
 
 Arm = Literal["with_skill", "without_skill", "one_sentence", "candidate"]
 CONTROL_ARMS: tuple[Arm, ...] = ("without_skill", "one_sentence")

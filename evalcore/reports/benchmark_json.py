@@ -6,7 +6,7 @@ from typing import Any
 from evalcore.records.grade import TrialRecord
 from evalcore.records.summary import Summary
 from evalcore.store.outputs import assertion_summary, assertions
-from evalcore.trials.results import Results
+from evalcore.store.results import Results
 
 _DECIMALS = {"pass_rate": 2, "time_seconds": 1, "tokens": 1}
 

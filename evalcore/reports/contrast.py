@@ -4,12 +4,12 @@ from collections.abc import Iterator
 from typing import get_args
 
 from evalcore import stats
-from evalcore.judges.trigger import TRIGGER_CHECK
+from evalcore.checks.trigger import TRIGGER_CHECK
 from evalcore.records.comparison import CaseCell, Change, Contrast
 from evalcore.records.summary import Lift
 from evalcore.reports.result_reader import ResultFile
-from evalcore.trials.conclusion import figures
-from evalcore.trials.results import too_many_lost
+from evalcore.run.conclusion import figures
+from evalcore.store.results import too_many_lost
 from evalcore.wording import count, listing
 
 

@@ -11,12 +11,12 @@ from pathlib import Path
 from typing import Any
 
 from evalcore.errors import SkilltrialError
-from evalcore.progress import Progress
+from evalcore.events import Progress
 from evalcore.records.grade import TrialRecord
 from evalcore.records.run import RunRecord
 from evalcore.records.trial import CONTROL_ARMS, Trial
+from evalcore.run.listeners import Listener
 from evalcore.store.runs import RunFolder
-from evalcore.trials.onlooker import Onlooker
 from evalcore.wording import quote
 
 _KEY = re.compile(r"(?=.{,128}$)[a-z][a-z0-9_-]*(\.[a-z][a-z0-9_-]*)+")
@@ -36,7 +36,7 @@ def check_attributes(attributes: Mapping[str, str]) -> None:
             raise SkilltrialError(f"The event attribute {key} needs a value of 1 to {_LONGEST_VALUE:,} characters.")
 
 
-class EventLog(Onlooker):
+class EventLog(Listener):
     """One log for all the `planned` runs. It is complete once `finish` has been called."""
 
     def __init__(

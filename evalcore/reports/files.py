@@ -1,13 +1,16 @@
 """Writes reports into a folder."""
 
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Sequence
 from pathlib import Path
 
+from evalcore.errors import SkilltrialError
 from evalcore.records.summary import Summary
 from evalcore.reports import benchmark_json, junit, markdown, result_json
 from evalcore.store.atomic import write_atomically
 from evalcore.store.outputs import json_text, write_json
-from evalcore.trials.results import Results
+from evalcore.store.results import Results
+from evalcore.suite.model import Suite
+from evalcore.wording import suggest
 
 _PLAIN_FORMATS: dict[str, tuple[str, Callable[[Results, Summary], str]]] = {
     "json": ("report.json", lambda results, summary: json_text(result_json.document(results, summary))),
@@ -44,3 +47,15 @@ def write_html(
     file = folder / "report.html"
     write_atomically(file, render(results, summary, held_out=held_out, show_holdout=show_holdout))
     return file
+
+
+def formats_of(suite: Suite, asked: Sequence[str]) -> list[str]:
+    wanted = asked or suite.settings.report.formats
+    check_formats(wanted)
+    return list(wanted)
+
+
+def check_formats(formats: Sequence[str]) -> None:
+    for name in formats:
+        if name not in FORMATS:
+            raise SkilltrialError(f'There is no format "{name}". {suggest(name, FORMATS)}')

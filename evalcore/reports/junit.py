@@ -6,7 +6,7 @@ from xml.etree import ElementTree
 from evalcore.records.grade import TrialRecord
 from evalcore.records.summary import Summary
 from evalcore.reports.tables import failure_points
-from evalcore.trials.results import Results
+from evalcore.store.results import Results
 from evalcore.wording import printable
 
 _DECLARATION = '<?xml version="1.0" encoding="UTF-8"?>'

@@ -4,7 +4,7 @@ import re
 
 from evalcore.records.summary import Summary
 from evalcore.reports import tables
-from evalcore.trials.results import Results
+from evalcore.store.results import Results
 from evalcore.wording import count, printable
 
 # An underscore between two letters is no emphasis, and the arms' names are full of them.

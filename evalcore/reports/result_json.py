@@ -5,9 +5,9 @@ from typing import Any
 from evalcore.records.grade import TrialRecord
 from evalcore.records.run import CaseRecord
 from evalcore.records.summary import Summary
+from evalcore.run.caveats import always_passed
 from evalcore.store.outputs import assertion_summary, assertions, evaluation
-from evalcore.trials.caveats import always_passed
-from evalcore.trials.results import Results
+from evalcore.store.results import Results
 
 
 def document(results: Results, summary: Summary) -> dict[str, Any]:

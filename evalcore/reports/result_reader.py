@@ -7,8 +7,8 @@ from statistics import fmean
 
 from pydantic import BaseModel, ValidationError
 
+from evalcore.checks.trigger import TRIGGER_CHECK
 from evalcore.errors import SkilltrialError
-from evalcore.judges.trigger import TRIGGER_CHECK
 from evalcore.records.summary import Triggering
 
 

@@ -5,12 +5,12 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
-from evalcore.judges.trigger import TRIGGER_CHECK
+from evalcore.checks.trigger import TRIGGER_CHECK
 from evalcore.records.grade import TrialRecord
 from evalcore.records.run import CaseRecord
 from evalcore.records.summary import ArmSummary, Summary
 from evalcore.records.trial import CONTROL_ARMS, Arm
-from evalcore.trials.results import Results
+from evalcore.store.results import Results
 from evalcore.wording import count, quote
 
 UNKNOWN = "unknown"

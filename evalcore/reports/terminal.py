@@ -10,7 +10,7 @@ from rich.text import Text
 
 from evalcore.records.summary import Summary
 from evalcore.reports import tables
-from evalcore.trials.results import Results
+from evalcore.store.results import Results
 from evalcore.wording import count, printable, shorten
 
 _MOST_FAILURES = 10

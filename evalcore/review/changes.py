@@ -8,8 +8,8 @@ from evalcore.records.safety import Scan
 from evalcore.review import formulas
 from evalcore.review.assessment import points
 from evalcore.store.history import History
+from evalcore.store.results import Results
 from evalcore.store.runs import RunFolder, Store
-from evalcore.trials.results import Results
 from evalcore.wording import count, listing, quote
 
 

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 
 from evalcore.records.grade import TrialRecord
 from evalcore.records.observation import Observation
-from evalcore.records.review import REVIEW_FORMAT_VERSION, Evaluation, Review, Subject
+from evalcore.records.review import REVIEW_FORMAT_VERSION, Evaluation, Review, ReviewResult, Subject
 from evalcore.records.safety import Scan
 from evalcore.records.trial import CONTROL_ARMS
 from evalcore.review.assessment import assess, tier_rows
@@ -14,10 +14,11 @@ from evalcore.review.figures import figures_of, without_runs
 from evalcore.safety.observed import observed_findings
 from evalcore.store.blobs import Blobs
 from evalcore.store.evidence import StoredEvidence
-from evalcore.store.reviews import run_digests
+from evalcore.store.results import Results
+from evalcore.store.reviews import ReviewFolder, run_digests
 from evalcore.store.runs import RunFolder, Store
-from evalcore.trials.results import Results
 from evalcore.version import VERSION
+from evalcore.wording import printable
 
 
 def compose(subject: Subject, store: Store) -> Review:
@@ -71,4 +72,29 @@ def _evaluation(run: RunFolder, results: Results, subject: Subject, safety: Scan
         tested_at=min((record.evidence.recorded_at for record in results.stored), default=run.record.started_at),
         figures=figures_of(results, subject.deductions, safety.badge),
         digests=run_digests(run),
+    )
+
+
+def result_of(review: Review, folder: ReviewFolder) -> ReviewResult:
+    subject, figures = review.subject, review.figures
+    return ReviewResult(
+        state="finished",
+        run_id=review.main.run_id if review.main else None,
+        dir=printable(str(folder.path)),
+        skill=subject.name,
+        commit=subject.source.commit,
+        verdict=figures.verdict,
+        total=figures.total,
+        dimensions=figures.dimensions,
+        lift=figures.lift,
+        lift_over_sentence=figures.lift_over_sentence,
+        missed=figures.missed,
+        badge=review.safety.badge,
+        status=review.status,
+        assessment=review.assessment,
+        notes=subject.notes,
+        tiers=review.tiers,
+        findings=review.safety.findings,
+        deductions=subject.deductions,
+        changes=review.changes,
     )

@@ -10,7 +10,7 @@ from evalcore.records.safety import Badge
 from evalcore.records.summary import Lift
 from evalcore.records.trial import Arm
 from evalcore.review import formulas
-from evalcore.trials.results import Results
+from evalcore.store.results import Results
 from evalcore.wording import count, listing
 
 

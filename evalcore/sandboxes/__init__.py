@@ -4,18 +4,18 @@ import importlib
 from contextlib import AbstractAsyncContextManager
 from typing import cast
 
-from evalcore.sandboxes.protocol import Kind, Sandbox, Setup
+from evalcore.sandboxes.protocol import Environment, Sandbox, SandboxSetup
 
-SANDBOXES = {
+ENVIRONMENTS = {
     "sandbox": "evalcore.sandboxes.bubblewrap",
     "docker": "evalcore.sandboxes.docker",
     "none": "evalcore.sandboxes.host",
 }
 
 
-def kind_of(name: str) -> Kind:
-    return cast("Kind", importlib.import_module(SANDBOXES[name]))
+def get_environment(name: str) -> Environment:
+    return cast("Environment", importlib.import_module(ENVIRONMENTS[name]))
 
 
-def open_sandbox(kind: str, setup: Setup | None = None) -> AbstractAsyncContextManager[Sandbox]:
-    return kind_of(kind).open_sandbox(setup or Setup())
+def open_sandbox(kind: str, setup: SandboxSetup | None = None) -> AbstractAsyncContextManager[Sandbox]:
+    return get_environment(kind).open_sandbox(setup or SandboxSetup())

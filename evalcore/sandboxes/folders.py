@@ -51,7 +51,7 @@ async def scratch_root(name: str | None) -> AsyncIterator[Path]:
             await anyio.to_thread.run_sync(remove_root, root)
 
 
-def new_shelf() -> Path:
+def new_folder_for_kept_workspaces() -> Path:
     """A folder for workspaces that are kept. It has neither the prefix nor the mark, so it is never reaped."""
     return Path(tempfile.mkdtemp(prefix="skilltrial-kept-")).resolve()
 

@@ -11,13 +11,13 @@ from pathlib import Path, PurePosixPath
 import anyio
 from anyio.abc import ByteStream, SocketAttribute, TaskGroup
 
-from evalcore.progress import Progress
+from evalcore.events import Progress
 from evalcore.records.command import Command, Program
 from evalcore.records.trial import Isolation
 from evalcore.sandboxes.background import background_tasks
 from evalcore.sandboxes.folders import link_beneath, reap_folders, scratch_root, write_beneath
 from evalcore.sandboxes.process import GuardedProcess, LinePipe
-from evalcore.sandboxes.protocol import OnConnection, OnLine, Setup
+from evalcore.sandboxes.protocol import OnConnection, OnLine, SandboxSetup
 from evalcore.sandboxes.strace import STRACE_OPTIONS, why_untraceable
 
 # These lead back to the user's own files, or to the repository from which skilltrial was started.
@@ -30,7 +30,7 @@ _TOOLCHAIN_HOMES = {"RUSTUP_HOME": ".rustup", "PYENV_ROOT": ".pyenv", "ASDF_DATA
 
 
 class HostSandbox:
-    def __init__(self, root: Path, setup: Setup, readers: TaskGroup) -> None:
+    def __init__(self, root: Path, setup: SandboxSetup, readers: TaskGroup) -> None:
         self.name = root.name
         self.files = Path(setup.workspace or root / "workspace")
         self.workspace, self.home, self.tmp = map(PurePosixPath, (self.files, root / "home", root / "tmp"))
@@ -133,13 +133,13 @@ def prepare(isolation: Isolation, agent: Program | None, progress: Progress) -> 
 
 
 @asynccontextmanager
-async def open_sandbox(setup: Setup) -> AsyncIterator[HostSandbox]:
+async def open_sandbox(setup: SandboxSetup) -> AsyncIterator[HostSandbox]:
     async with scratch_root(setup.name) as root, background_tasks() as readers:
-        box = HostSandbox(root, setup, readers)
+        sandbox = HostSandbox(root, setup, readers)
         try:
-            yield box
+            yield sandbox
         finally:
-            await box.stop_processes()
+            await sandbox.stop_processes()
 
 
 def _inherited_environment() -> dict[str, str]:

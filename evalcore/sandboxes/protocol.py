@@ -8,7 +8,7 @@ from typing import Protocol
 
 from anyio.abc import ByteStream
 
-from evalcore.progress import Progress
+from evalcore.events import Progress
 from evalcore.records.command import Command, Program, Stream
 from evalcore.records.trial import Isolation
 
@@ -17,7 +17,7 @@ OnConnection = Callable[[ByteStream], Awaitable[None]]
 
 
 @dataclass(frozen=True)
-class Setup:
+class SandboxSetup:
     """`env` reaches every command. `name` asks for the paths of an earlier sandbox, if they are free.
 
     `agent` is made available inside, so that a command can start with its path. `on_trace` is given each line
@@ -85,7 +85,7 @@ class Sandbox(Protocol):
         """End all that commands have started here, daemons included. Works while cancelled."""
 
 
-class Kind(Protocol):
+class Environment(Protocol):
     """The module behind an `environment.type`. Its functions raise SkilltrialError with the cause and the fix."""
 
     def probe(self, isolation: Isolation) -> Isolation:
@@ -97,4 +97,4 @@ class Kind(Protocol):
     def prepare(self, isolation: Isolation, agent: Program | None, progress: Progress) -> None:
         """Once before a run's trials: remove what a killed run left, and build what they all need."""
 
-    def open_sandbox(self, setup: Setup) -> AbstractAsyncContextManager[Sandbox]: ...
+    def open_sandbox(self, setup: SandboxSetup) -> AbstractAsyncContextManager[Sandbox]: ...

@@ -6,7 +6,7 @@ import posixpath
 from collections import deque
 from pathlib import Path
 
-from evalcore.findings import Finding
+from evalcore.records.finding import Finding
 from evalcore.skill.files import composed, names_in, read_start, spelling_on_disk
 from evalcore.skill.mentions import Mention, find_mentions
 from evalcore.skill.source import split_source

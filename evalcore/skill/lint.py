@@ -5,7 +5,7 @@ import re
 from collections import defaultdict
 from pathlib import Path
 
-from evalcore.findings import Finding, Severity
+from evalcore.records.finding import Finding, Severity
 from evalcore.skill import claude_code, codex
 from evalcore.skill.causes import Cause, Rejected, TooLarge
 from evalcore.skill.document import folder_name, sound_entries

@@ -7,11 +7,11 @@ from pydantic import TypeAdapter
 
 from evalcore.records.evidence import Evidence
 from evalcore.records.observation import Observation
-from evalcore.records.transcript import Entry
+from evalcore.records.transcript import TranscriptEntry
 from evalcore.records.tree import Tree, with_changes
 from evalcore.store.blobs import Blobs
 
-TRANSCRIPT = TypeAdapter(list[Entry], config={"defer_build": True})
+TRANSCRIPT = TypeAdapter(list[TranscriptEntry], config={"defer_build": True})
 
 
 class StoredEvidence:
@@ -20,7 +20,7 @@ class StoredEvidence:
         self.blobs = blobs
 
     @cached_property
-    def transcript(self) -> list[Entry]:
+    def transcript(self) -> list[TranscriptEntry]:
         return TRANSCRIPT.validate_json(self.blobs.get(self.record.transcript)) if self.record.transcript else []
 
     @cached_property

@@ -6,12 +6,12 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from evalcore.parsing import globs
 from evalcore.records.grade import Grade, JudgeResult, TrialRecord
 from evalcore.records.run import CaseRecord
 from evalcore.store.atomic import write_atomically
 from evalcore.store.blobs import Blobs
 from evalcore.store.evidence import StoredEvidence
-from evalcore.suite import globs
 
 
 def write_outputs(folder: Path, evidence: StoredEvidence, grade: Grade | None, artifacts: Sequence[str]) -> None:

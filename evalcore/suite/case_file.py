@@ -7,11 +7,11 @@ from typing import Annotated, Self
 
 from pydantic import AfterValidator, ValidationInfo, field_validator, model_validator
 
-from evalcore.suite.fields import ExistingFile, ExistingFolder, GitName, Glob, InnerPath, Text, missing_path
+from evalcore.parsing.fields import ExistingFile, ExistingFolder, GitName, Glob, InnerPath, Text, missing_path
+from evalcore.parsing.section import Section, source_of
 from evalcore.suite.grading import Expect, Rule
 from evalcore.suite.judge_file import Judge
 from evalcore.suite.mcp_file import Mcp
-from evalcore.suite.section import Section, source_of
 from evalcore.suite.turn_file import Scenario, TurnEntry
 
 

@@ -1,13 +1,16 @@
 """Applies the entry file's defaults to a case."""
 
+from collections.abc import Iterator, Sequence
+
+from evalcore.checks.check import Check, expect_checks
+from evalcore.parsing.section import Source
 from evalcore.suite.case_file import CaseFile
-from evalcore.suite.checks import expect_checks
-from evalcore.suite.dialogue import dialogue_of, max_turns_of, post_condition_checks
+from evalcore.suite.dialogue import dialogue_of, max_turns_of
 from evalcore.suite.entry_file import EntryFile
 from evalcore.suite.judging import judges_checks
 from evalcore.suite.mcp_servers import servers_of
 from evalcore.suite.model import Case
-from evalcore.suite.section import Source
+from evalcore.suite.turn_file import TurnEntry
 from evalcore.wording import quote
 
 DEFAULT_TIMEOUT_SECONDS = 300
@@ -84,3 +87,15 @@ def _report_case(source: Source, written: CaseFile, case: Case) -> None:
     git = written.context.git
     if git.remotes and not git.init:
         source.report("warning", ("context", "git", "remotes"), "Remotes are added only with init: true. Add that.")
+
+
+def post_condition_checks(turns: Sequence[TurnEntry]) -> Iterator[Check]:
+    """For a case with no other check, which could otherwise fail and never pass."""
+    for number, condition in enumerate((turn.post_condition for turn in turns), 1):
+        if not condition or condition.on_fail != "fail":
+            continue
+        wanted = {"contains_all": condition.must_contain_all, "contains_any": condition.must_contain_any}
+        if given := {key: texts for key, texts in wanted.items() if texts}:
+            yield Check("success", "turn_response_contains", {"turn": number, **given})
+        if banned := condition.must_not_contain:
+            yield Check("success", "turn_response_not_contains", {"turn": number, "not_contains": banned})

@@ -7,9 +7,9 @@ from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from evalcore.suite.fields import InnerPath
-from evalcore.suite.section import Section
-from evalcore.suite.yaml_source import as_json
+from evalcore.parsing.fields import InnerPath
+from evalcore.parsing.section import Section
+from evalcore.parsing.yaml_source import as_json
 from evalcore.wording import shorten
 
 LENGTH_UNITS = {"word_count": "word", "line_count": "line"}

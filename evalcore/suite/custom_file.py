@@ -4,10 +4,10 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, NonNegativeInt, field_validator, model_validator
 
+from evalcore.parsing.fields import Glob, Text
+from evalcore.parsing.section import Section
+from evalcore.parsing.yaml_source import as_json
 from evalcore.suite.custom_variables import BUILT_IN, is_secret_name, looks_like_key, variables_in
-from evalcore.suite.fields import Glob, Text
-from evalcore.suite.section import Section
-from evalcore.suite.yaml_source import as_json
 
 SECRETS_GO = "Pass secrets in custom.env or http.headers."
 _MAY_HOLD_SECRETS = ("kwargs", "kwargs_json", "session_input", "session_input_json")

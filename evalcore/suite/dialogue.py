@@ -1,40 +1,20 @@
 """A conversation as the runner holds it. It is part of a trial's specification."""
 
 import re
-from collections.abc import Iterator, Sequence
 
-from pydantic import BaseModel
-
+from evalcore.parsing.section import Source
+from evalcore.records.dialogue import DEFAULT_MAX_TURNS, Dialogue
 from evalcore.suite.case_file import CaseFile
-from evalcore.suite.checks import Check
 from evalcore.suite.entry_file import EntryFile
-from evalcore.suite.section import Source
-from evalcore.suite.turn_file import VARIABLE, Simulator, TurnEntry
+from evalcore.suite.turn_file import VARIABLE, TurnEntry
 from evalcore.wording import suggest
 
-DEFAULT_MAX_TURNS = 10
 PLACEHOLDER = re.compile(rf"\{{\{{({VARIABLE})\}}\}}")
 _SPACED_PLACEHOLDER = re.compile(rf"\{{\{{(?: +({VARIABLE}) *|({VARIABLE}) +)\}}\}}")
 _NO_SIMULATOR = (
     "needs a model to play the user. In the entry file, add "
     "user_simulator: {provider: openai, protocol: openai, model: NAME}."
 )
-
-
-class Dialogue(BaseModel, frozen=True, defer_build=True):
-    """`opening` is the first message, or the instruction for it.
-
-    Without `turns`, the simulated user goes on from the opening until it stops. `simulator` is set only if it speaks.
-    """
-
-    opening: str
-    turns: tuple[TurnEntry, ...] = ()
-    scenario: str | None = None
-    simulator: Simulator | None = None
-
-    @property
-    def needs_resuming(self) -> bool:
-        return len(self.turns) != 1
 
 
 def dialogue_of(source: Source, written: CaseFile, settings: EntryFile) -> Dialogue | None:
@@ -52,18 +32,6 @@ def dialogue_of(source: Source, written: CaseFile, settings: EntryFile) -> Dialo
     if turns and not any(turn.respond for turn in turns):
         return Dialogue(opening=opening, turns=turns)
     return Dialogue(opening=opening, turns=turns, scenario=scenario, simulator=settings.user_simulator)
-
-
-def post_condition_checks(turns: Sequence[TurnEntry]) -> Iterator[Check]:
-    """For a case with no other check, which could otherwise fail and never pass."""
-    for number, condition in enumerate((turn.post_condition for turn in turns), 1):
-        if not condition or condition.on_fail != "fail":
-            continue
-        wanted = {"contains_all": condition.must_contain_all, "contains_any": condition.must_contain_any}
-        if given := {key: texts for key, texts in wanted.items() if texts}:
-            yield Check("success", "turn_response_contains", {"turn": number, **given})
-        if banned := condition.must_not_contain:
-            yield Check("success", "turn_response_not_contains", {"turn": number, "not_contains": banned})
 
 
 def max_turns_of(written: CaseFile, settings: EntryFile) -> int:

@@ -3,8 +3,8 @@
 import codecs
 from pathlib import Path
 
-from evalcore.suite.json_source import parse_json
-from evalcore.suite.yaml_source import Items, Map, parse_yaml, read_bytes
+from evalcore.parsing.json_source import parse_json
+from evalcore.parsing.yaml_source import Items, Map, parse_yaml, read_bytes
 
 
 def read_document(path: Path) -> Map | Items:

@@ -4,10 +4,10 @@ from typing import Any, Self
 
 from pydantic import ValidationInfo, field_validator, model_validator
 
+from evalcore.parsing.fields import ExistingFolder, Glob, InnerPath, Text
+from evalcore.parsing.section import Section, source_of
+from evalcore.parsing.yaml_source import Map
 from evalcore.suite.custom_file import Custom
-from evalcore.suite.fields import ExistingFolder, Glob, InnerPath, Text
-from evalcore.suite.section import Section, source_of
-from evalcore.suite.yaml_source import Map
 from evalcore.wording import suggest
 
 ENGINE_ALIASES = {

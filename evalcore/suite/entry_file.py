@@ -4,13 +4,13 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
+from evalcore.parsing.fields import Glob, Text
+from evalcore.parsing.section import Section
 from evalcore.suite.engine_file import EngineSettings, SkillEntry
-from evalcore.suite.fields import Glob, Text
 from evalcore.suite.grading import Expect
 from evalcore.suite.judge_file import Judge
 from evalcore.suite.mcp_file import Mcp
 from evalcore.suite.review_file import ReviewSettings
-from evalcore.suite.section import Section
 from evalcore.suite.turn_file import Simulator
 
 MOST_AT_ONCE = 256
@@ -25,7 +25,7 @@ class SetupStep(_Settings, frozen=True):
     run: Text
 
 
-class Environment(_Settings, frozen=True):
+class EnvironmentSettings(_Settings, frozen=True):
     type: Literal["none", "sandbox", "docker", "auto", "opensandbox"]
     env: dict[str, str] = {}
     setup_steps: list[SetupStep] = []
@@ -111,7 +111,7 @@ class EntryFile(_Settings, frozen=True):
     }
 
     schema_version: Literal["v1alpha1"]
-    environment: Environment
+    environment: EnvironmentSettings
     engine: EngineSettings
     skills: list[SkillEntry] | None = None
     mcp: Mcp = Mcp.model_construct()

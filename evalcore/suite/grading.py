@@ -6,10 +6,10 @@ from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, Field, ValidationInfo, field_validator, model_validator
 
+from evalcore.parsing.fields import ExistingFile, Glob, InnerPath, JsonPath, Pattern, SelectivePattern, Text, Weight
+from evalcore.parsing.section import Section, source_of
+from evalcore.parsing.yaml_source import Map, Scalar, as_json
 from evalcore.suite.constraints import LENGTH_UNITS, JsonSchema, Length
-from evalcore.suite.fields import ExistingFile, Glob, InnerPath, JsonPath, Pattern, SelectivePattern, Text, Weight
-from evalcore.suite.section import Section, source_of
-from evalcore.suite.yaml_source import Map, Scalar, as_json
 
 TurnNumber = Annotated[int, Field(ge=1)]
 CallCount = Annotated[int, Field(ge=0)]

@@ -1,7 +1,7 @@
 """Names every setting that this version reads but does not act on."""
 
+from evalcore.parsing.section import Source
 from evalcore.suite.entry_file import EntryFile
-from evalcore.suite.section import Source
 
 NO_ALLOW_LIST = "network_policy: allow_declared needs opensandbox. Use deny_all or allow_all, without allowed_egress."
 _FOR_OPENSANDBOX = (

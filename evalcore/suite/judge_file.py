@@ -6,15 +6,15 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, ValidationInfo, field_validator, model_validator
 
+from evalcore.parsing.fields import ExistingFile, InnerPath, Text, Weight, missing_path
+from evalcore.parsing.section import Section, source_of
+from evalcore.records.model_judge import Delivery, Listing, OutputMode
 from evalcore.suite.engine_file import EngineSettings, SkillEntry
-from evalcore.suite.fields import ExistingFile, InnerPath, Text, Weight, missing_path
 from evalcore.suite.grading import Rule
 from evalcore.suite.hidden_tests import list_tests, placed
-from evalcore.suite.model_judge import Delivery, Listing, OutputMode
 from evalcore.suite.planted import Planted
 from evalcore.suite.render_file import Rendered
 from evalcore.suite.scripts import interpreter_of, read_script
-from evalcore.suite.section import Section, source_of
 
 Limit = Annotated[int, Field(ge=0)]
 

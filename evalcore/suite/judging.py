@@ -5,15 +5,15 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any, TypeVar
 
+from evalcore.checks.check import Check, Stage
+from evalcore.parsing.section import Section, Source
+from evalcore.records.model_judge import Attachment, JudgeEngine, JudgeSkill, Material, ModelJudge
 from evalcore.suite.case_file import CaseFile
-from evalcore.suite.checks import Check, Stage
 from evalcore.suite.engine_file import EngineSettings
 from evalcore.suite.entry_file import EntryFile
 from evalcore.suite.grading import Rule, checks_in
 from evalcore.suite.judge_file import Judge, JudgeContext
-from evalcore.suite.model_judge import Attachment, JudgeEngine, JudgeSkill, Material, ModelJudge
 from evalcore.suite.render_file import render_checks
-from evalcore.suite.section import Section, Source
 from evalcore.wording import shorten
 
 SCRIPT_TIMEOUT_SECONDS = 30

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from evalcore.errors import SkilltrialError
+from evalcore.parsing.yaml_source import SourceError
 from evalcore.suite.documents import is_native, read_document
 from evalcore.suite.evals_json.shapes import is_mostly_triggers, skill_name_of
-from evalcore.suite.yaml_source import SourceError
 from evalcore.wording import listing
 
 ENTRY_NAMES = ("eval.yaml", "eval.yml")

@@ -6,9 +6,9 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, ValidationInfo, model_validator
 
-from evalcore.suite.fields import ExistingFile, Text
+from evalcore.parsing.fields import ExistingFile, Text
+from evalcore.parsing.section import Section, parse, source_of
 from evalcore.suite.mcp_fixture import MockTool, read_fixture, read_named
-from evalcore.suite.section import Section, parse, source_of
 
 BUILT_IN = "filesystem"
 VARIABLE = re.compile(r"\$\{([A-Za-z_]\w*)\}|\A\$([A-Za-z_]\w*)\Z", re.ASCII)

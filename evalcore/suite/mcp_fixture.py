@@ -6,9 +6,9 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel
 
-from evalcore.suite.json_source import read_json
-from evalcore.suite.section import Section, Source, parse
-from evalcore.suite.yaml_source import Map, SourceError, as_json, read_yaml
+from evalcore.parsing.json_source import read_json
+from evalcore.parsing.section import Section, Source, parse
+from evalcore.parsing.yaml_source import Map, SourceError, as_json, read_yaml
 
 _Read = TypeVar("_Read")
 

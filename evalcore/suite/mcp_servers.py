@@ -1,35 +1,10 @@
 """The MCP servers of the agent under test. They are part of a trial's specification, so they hold no secret."""
 
-from pydantic import BaseModel
-
+from evalcore.parsing.section import Source
+from evalcore.records.mcp import McpServer
 from evalcore.suite.case_file import CaseFile
 from evalcore.suite.entry_file import EntryFile
-from evalcore.suite.mcp_file import BUILT_IN, VARIABLE, ServerEntry
-from evalcore.suite.mcp_fixture import MockTool
-from evalcore.suite.section import Source
-
-
-class McpServer(BaseModel, frozen=True, defer_build=True):
-    """A mock has `tools`, or is the built-in one `on_workspace`. A real server has a `command` or an `endpoint`.
-
-    `endpoint` and the values of `env` and `headers` still name their variables.
-    """
-
-    name: str
-    mocked: bool
-    tools: tuple[MockTool, ...] = ()
-    on_workspace: bool = False
-    command: tuple[str, ...] = ()
-    env: dict[str, str] = {}
-    endpoint: str | None = None
-    headers: dict[str, str] = {}
-    required_env: tuple[str, ...] = ()
-
-    @property
-    def variables(self) -> list[str]:
-        templates = (self.endpoint or "", *self.env.values(), *self.headers.values())
-        named = [braced or bare for template in templates for braced, bare in VARIABLE.findall(template)]
-        return list(dict.fromkeys([*self.required_env, *named]))
+from evalcore.suite.mcp_file import BUILT_IN, ServerEntry
 
 
 def servers_of(source: Source, written: CaseFile, settings: EntryFile) -> tuple[McpServer, ...]:

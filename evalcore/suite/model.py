@@ -5,15 +5,15 @@ import re
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from evalcore.findings import Finding
+from evalcore.checks.check import Check
+from evalcore.parsing.yaml_source import Map
+from evalcore.records.dialogue import DEFAULT_MAX_TURNS, Dialogue
+from evalcore.records.finding import Finding
+from evalcore.records.mcp import McpServer
 from evalcore.skill.document import Skill
 from evalcore.suite.case_file import Context
-from evalcore.suite.checks import Check
-from evalcore.suite.dialogue import DEFAULT_MAX_TURNS, Dialogue
 from evalcore.suite.engine_file import SkillEntry
 from evalcore.suite.entry_file import EntryFile
-from evalcore.suite.mcp_servers import McpServer
-from evalcore.suite.yaml_source import Map
 
 
 @dataclass(frozen=True)

@@ -4,8 +4,8 @@ from typing import Self
 
 from pydantic import model_validator
 
-from evalcore.suite.fields import SelectivePattern, Text, Weight
-from evalcore.suite.section import Section
+from evalcore.parsing.fields import SelectivePattern, Text, Weight
+from evalcore.parsing.section import Section
 
 
 class Planted(Section, frozen=True):

@@ -6,19 +6,19 @@ import unicodedata
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from evalcore.suite import globs
+from evalcore.parsing import globs
+from evalcore.parsing.fields import missing_path
+from evalcore.parsing.section import Source, parse
+from evalcore.parsing.yaml_source import Map
 from evalcore.suite.case_file import CaseFile
 from evalcore.suite.cases import id_problem, resolve_case
 from evalcore.suite.entry_file import EntryFile
 from evalcore.suite.evals_json import once_each
-from evalcore.suite.fields import missing_path
 from evalcore.suite.idle_settings import report_idle_settings
 from evalcore.suite.locate import Location, json_suites_in
 from evalcore.suite.model import Case, Loaded, Suite
-from evalcore.suite.section import Source, parse
 from evalcore.suite.skills import resolve_skills
 from evalcore.suite.suite_files import SuiteFiles
-from evalcore.suite.yaml_source import Map
 from evalcore.wording import listing
 
 _OF_A_REVIEW = {"environment": {"type": "auto"}, "engine": {"name": "codex"}}

@@ -8,9 +8,9 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from evalcore.suite.checks import Check
-from evalcore.suite.fields import InnerPath, Text, Weight
-from evalcore.suite.section import Section
+from evalcore.checks.check import Check
+from evalcore.parsing.fields import InnerPath, Text, Weight
+from evalcore.parsing.section import Section
 from evalcore.wording import listing
 
 Medium = Literal["html", "svg", "pdf", "image", "video"]

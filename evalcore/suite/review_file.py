@@ -1,7 +1,7 @@
 """The `review` section, as written."""
 
-from evalcore.suite.fields import Text
-from evalcore.suite.section import Section
+from evalcore.parsing.fields import Text
+from evalcore.parsing.section import Section
 
 
 class Waiver(Section, frozen=True):

@@ -8,10 +8,10 @@ import click
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 from pydantic_core import core_schema
 
+from evalcore.parsing.section import Section
 from evalcore.suite.case_file import CaseFile
 from evalcore.suite.entry_file import EntryFile
 from evalcore.suite.grading import Tool
-from evalcore.suite.section import Section
 
 _FILES: dict[str, tuple[type[Section], str]] = {
     "eval.json": (EntryFile, "A skilltrial suite's entry file"),

@@ -5,12 +5,12 @@ import posixpath
 from pathlib import Path
 
 from evalcore.errors import SkilltrialError
+from evalcore.parsing import globs
+from evalcore.parsing.section import Source
 from evalcore.skill.document import read_skill
-from evalcore.suite import globs
 from evalcore.suite.engine_file import SkillEntry
 from evalcore.suite.entry_file import EntryFile
 from evalcore.suite.model import SuiteSkill
-from evalcore.suite.section import Source
 
 _FOR_YAML = 'To run without a skill, write "skills: []".'
 _FOR_JSON = "Move this file into the skill's evals folder, or run the command from the skill's folder."

@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from evalcore.findings import Finding
+from evalcore.parsing.section import Source
+from evalcore.parsing.yaml_source import Map, SourceError
+from evalcore.records.finding import Finding
 from evalcore.suite.documents import is_native, read_document
 from evalcore.suite.evals_json import Translation, entry_document, translate
 from evalcore.suite.evals_json.values import Notes
-from evalcore.suite.section import Source
-from evalcore.suite.yaml_source import Map, SourceError
 from evalcore.wording import quote
 
 

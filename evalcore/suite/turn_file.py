@@ -5,9 +5,9 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from evalcore.suite.fields import Pattern, Text, compile_pattern
-from evalcore.suite.json_path import steps_of
-from evalcore.suite.section import Section
+from evalcore.parsing.fields import Pattern, Text, compile_pattern
+from evalcore.parsing.json_path import steps_of
+from evalcore.parsing.section import Section
 
 VARIABLE = r"[A-Za-z_][A-Za-z0-9_]*"
 Seconds = Annotated[int, Field(ge=0)]

@@ -6,8 +6,8 @@ import re
 from pydantic import ValidationError
 
 from evalcore.errors import MissingFromEnvironment, SkilltrialError, explain
-from evalcore.improve.paging import LARGEST_REPLY
-from evalcore.improve.twins import TOOLS_BY_COMMAND, reworded
+from evalcore.reports.paging import LARGEST_REPLY
+from evalcore.twins import TOOLS_BY_COMMAND, reworded
 from evalcore.wording import printable, shorten
 
 _FLAG = (

@@ -5,7 +5,7 @@ from typing import Annotated
 from mcp.server.mcpserver import Context
 from pydantic import Field
 
-from evalcore.actions import scan
+from evalcore.commands import scan
 from evalcore.jobs import calls
 from evalcore.records.review import ReviewRequest, ReviewResult
 from skilltrial_mcp.arguments import DryRun, MaxRuns, Model, Offset, Resume

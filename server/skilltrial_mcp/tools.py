@@ -7,15 +7,17 @@ from mcp.server.mcpserver import Context
 from mcp.types import ToolAnnotations
 from pydantic import Field, RootModel
 
-from evalcore.actions import failures, propose, trial
-from evalcore.actions import history as histories
-from evalcore.actions import validate as validation
-from evalcore.actions.options import RunOptions
-from evalcore.actions.patch import undo
+from evalcore.commands import history as histories
+from evalcore.commands import propose_case as propose
+from evalcore.commands import read_failures as failures
+from evalcore.commands import read_trial as trial
+from evalcore.commands import validate as validation
 from evalcore.jobs import calls
 from evalcore.jobs.kinds import Result
+from evalcore.patch import undo
 from evalcore.records.patch import Edit, Keep, PatchRequest, PatchResult
 from evalcore.records.summary import Summary
+from evalcore.run.options import RunOptions
 from skilltrial_mcp.arguments import DryRun, Engine, JobId, MaxRuns, Model, Offset, Resume, Skill
 from skilltrial_mcp.blocking import Notifier, in_thread
 from skilltrial_mcp.review_tools import review_skill, scan_skill

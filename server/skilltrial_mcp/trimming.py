@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from typing import Any, TypeVar, cast
 
-from evalcore.actions.patch.undo import UndoResult
-from evalcore.improve.paging import fits, page_of
 from evalcore.jobs.kinds import Result
+from evalcore.patch.undo import UndoResult
 from evalcore.records.summary import Summary
+from evalcore.reports.paging import fits, page_of
 from evalcore.wording import shorten
 
 Reply = TypeVar("Reply", bound=Result)

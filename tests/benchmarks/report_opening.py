@@ -17,7 +17,7 @@ import evalcore
 from evalcore.records.evidence import Evidence, WorkspaceRecord
 from evalcore.records.grade import CheckResult, Grade, TrialRecord
 from evalcore.records.run import FORMAT_VERSION, CaseRecord, RunRecord
-from evalcore.records.transcript import Entry, ToolCall, ToolResult, Usage
+from evalcore.records.transcript import ToolCall, ToolResult, TranscriptEntry, Usage
 from evalcore.records.tree import Node
 from evalcore.records.trial import EngineSpec, Trial
 from evalcore.store.evidence import TRANSCRIPT
@@ -30,10 +30,12 @@ PAINTED = "new Promise(done => requestAnimationFrame(() => setTimeout(done)))"
 
 
 def make_evidence(blobs, now):
-    entries = [Entry(role="user", content=LINE * 5)]
+    entries = [TranscriptEntry(role="user", content=LINE * 5)]
     for step in map(str, range(40)):
-        entries.append(Entry(role="tool_call", tool_call=ToolCall(name="Bash", id=step, arguments={"command": LINE})))
-        entries.append(Entry(role="tool_result", tool_result=ToolResult(call_id=step, content=LINE * 40)))
+        entries.append(
+            TranscriptEntry(role="tool_call", tool_call=ToolCall(name="Bash", id=step, arguments={"command": LINE}))
+        )
+        entries.append(TranscriptEntry(role="tool_result", tool_result=ToolResult(call_id=step, content=LINE * 40)))
     picture = io.BytesIO()
     Image.frombytes("L", (200, 200), random.randbytes(200 * 200)).save(picture, "png")
     files = {f"part{number}.py": (LINE * 100).encode() for number in range(5)} | {"chart.png": picture.getvalue()}

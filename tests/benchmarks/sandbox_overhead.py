@@ -9,7 +9,7 @@ import anyio
 from evalcore.engines.program import find_program
 from evalcore.records.command import Command
 from evalcore.sandboxes import open_sandbox
-from evalcore.sandboxes.protocol import Setup
+from evalcore.sandboxes.protocol import SandboxSetup
 from tests.benchmarks.measuring import Row
 
 
@@ -20,13 +20,13 @@ async def hang_up(connection):
 async def trial_ms(kind, agent):
     """All that a trial asks of its sandbox, with `true` in place of the agent's turn."""
     started = time.perf_counter()
-    async with open_sandbox(kind, Setup(agent=agent)) as box:
-        box.write_home(".gitconfig", b"")
+    async with open_sandbox(kind, SandboxSetup(agent=agent)) as sandbox:
+        sandbox.write_home(".gitconfig", b"")
         if kind == "sandbox":
-            await box.forward(hang_up)
-        assert await box.run(Command(("true",)), print) == 0
-        await box.stop_processes()
-        await box.pull()
+            await sandbox.forward(hang_up)
+        assert await sandbox.run(Command(("true",)), print) == 0
+        await sandbox.stop_processes()
+        await sandbox.pull()
     return (time.perf_counter() - started) * 1000
 
 

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from evalcore.errors import SkilltrialError
-from evalcore.progress import Progress
+from evalcore.events import Progress
 from tests.support.agents import (
     engine_for,
     feed,

@@ -6,7 +6,7 @@ import tempfile
 import pytest
 
 from evalcore.errors import SkilltrialError
-from evalcore.progress import Progress
+from evalcore.events import Progress
 from tests.support.agents import (
     engine_for,
     feed,

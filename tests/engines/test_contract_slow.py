@@ -12,7 +12,7 @@ import pytest
 from evalcore.engines.protocol import Turn
 from evalcore.records.command import McpLaunch
 from evalcore.sandboxes import open_sandbox
-from evalcore.sandboxes.protocol import Setup
+from evalcore.sandboxes.protocol import SandboxSetup
 from tests.support import MORE_AGENT_BIN
 from tests.support.agents import engine_for, interrupt, loads, skill_in, skill_text, watched, write_files
 from tests.support.model_server import (
@@ -139,13 +139,13 @@ def http_server():
 
 async def take_turns(engine, *prompts, servers):
     replies = []
-    async with open_sandbox("none") as box:
-        turn = Turn("", box.workspace, box.home, box.tmp, mcp_servers=servers, keep_session=True)
+    async with open_sandbox("none") as sandbox:
+        turn = Turn("", sandbox.workspace, sandbox.home, sandbox.tmp, mcp_servers=servers, keep_session=True)
         for prompt in prompts:
             turn = replace(turn, prompt=prompt)
             reader = engine.reader(turn)
             with anyio.fail_after(90):
-                replies.append(reader.finish(await box.run(engine.command(turn), reader.feed)))
+                replies.append(reader.finish(await sandbox.run(engine.command(turn), reader.feed)))
             turn = replace(turn, session=replies[-1].session, used_before=replies[-1].usage)
     return replies
 
@@ -217,9 +217,11 @@ def test_a_run_in_the_sandbox_shows_the_lift(name, model, bubblewrap, tmp_path):
 
 
 async def offline_turn(engine, environment, files, skills):
-    async with open_sandbox(environment.kind, Setup(isolation=environment.isolation, agent=engine.program)) as box:
-        write_files(box.files, files)
-        turn = Turn("Hello", box.workspace, box.home, box.tmp, tuple(skills))
+    async with open_sandbox(
+        environment.kind, SandboxSetup(isolation=environment.isolation, agent=engine.program)
+    ) as sandbox:
+        write_files(sandbox.files, files)
+        turn = Turn("Hello", sandbox.workspace, sandbox.home, sandbox.tmp, tuple(skills))
         reader, exit_code = engine.reader(turn), None
         with anyio.fail_after(90), anyio.CancelScope() as scope:
 
@@ -228,8 +230,8 @@ async def offline_turn(engine, environment, files, skills):
                 if reader.fatal:
                     scope.cancel()
 
-            exit_code = await box.run(engine.command(turn), on_line)
-        await box.stop_processes()
+            exit_code = await sandbox.run(engine.command(turn), on_line)
+        await sandbox.stop_processes()
         return reader.finish(exit_code)
 
 

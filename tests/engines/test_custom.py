@@ -8,13 +8,13 @@ from pathlib import Path
 import pytest
 
 import evalcore
-from evalcore.actions.setup.presence import missing_in
-from evalcore.actions.validate import list_cases, validate
+from evalcore.commands.validate import list_cases, validate
 from evalcore.engines import connect
 from evalcore.engines.protocol import EngineRequest
 from evalcore.errors import NeedsHost, SkilltrialError
+from evalcore.run.harness import missing_in
 from evalcore.suite.custom_file import Custom
-from evalcore.suite.entry_file import Environment
+from evalcore.suite.entry_file import EnvironmentSettings
 from tests.support.suites import case, entries, make_skill
 
 AGENT = Path(__file__).parents[1] / "support/custom_agent.py"
@@ -152,7 +152,7 @@ def test_secrets_are_masked_and_keep_an_engine_out_of_a_sandbox(tmp_path, bubble
 def test_a_sandbox_that_lacks_the_program_is_refused(isolated):
     def connected(*words):
         custom = Custom.model_validate({"transport": "local", "local": {"command": words[0], "args": list(words[1:])}})
-        missing = missing_in(Environment.model_construct(), isolated.kind, isolated.isolation)
+        missing = missing_in(EnvironmentSettings.model_construct(), isolated.kind, isolated.isolation)
         return connect(EngineRequest("mine", custom=custom, isolated=True, first_missing=missing), {})
 
     assert connected("python3", "agent.py").spec.name == "mine"

@@ -16,7 +16,7 @@ from evalcore.engines import connect
 from evalcore.engines.local import prompts
 from evalcore.engines.protocol import EngineRequest, Turn
 from evalcore.errors import SkilltrialError
-from evalcore.progress import Progress
+from evalcore.events import Progress
 from evalcore.records.transcript import Usage
 from evalcore.records.trial import SkillSpec
 from evalcore.skill.document import read_skill

@@ -19,7 +19,7 @@ import pytest
 from evalcore.engines import connect
 from evalcore.engines.protocol import EngineRequest
 from evalcore.errors import SkilltrialError
-from evalcore.progress import Progress
+from evalcore.events import Progress
 
 COMMIT = "c0ffee" + "0" * 34
 GGUF = b"GGUF" + bytes(1000)

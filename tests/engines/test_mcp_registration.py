@@ -10,7 +10,7 @@ import pytest
 from evalcore.records.command import McpLaunch
 from evalcore.redaction import Redactor
 from evalcore.sandboxes import open_sandbox
-from evalcore.trials.session import open_session
+from evalcore.trial.session import open_session
 from tests.support.agents import engine_for, turn_on_paper, write_files
 from tests.support.model_server import Call, Say, sequence
 
@@ -27,7 +27,7 @@ server.run()
 
 def take(name, model, server, env=None):
     async def turn():
-        async with open_sandbox("none") as box, open_session(engine, box, Redactor(), network=True) as session:
+        async with open_sandbox("none") as sandbox, open_session(engine, sandbox, Redactor(), network=True) as session:
             given = replace(session.blank_turn, prompt="Hello", mcp_servers=(server,))
             return await session.take(given, anyio.current_time() + 90)
 

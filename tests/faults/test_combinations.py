@@ -3,8 +3,8 @@
 from pathlib import Path
 
 import evalcore
+from tests.checks.test_model_judges import judge, stand_in  # noqa: F401
 from tests.cli.test_many_skills import named
-from tests.judges.test_model_judges import judge, stand_in  # noqa: F401
 from tests.support.shell_engine import GREET
 from tests.support.suites import case, make_skill
 

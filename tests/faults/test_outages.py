@@ -8,17 +8,17 @@ from types import SimpleNamespace
 import pytest
 
 import evalcore
-from evalcore.actions.compare import compare
+from evalcore.commands.compare import compare
 from evalcore.engines.codex.limits import pause_of
-from evalcore.engines.refusals import retry_after
+from evalcore.engines.failed_requests import retry_after
 from evalcore.records.broken import Broken
-from evalcore.trials.execute import Executor, new_evidence
-from tests.judges.test_model_judges import judge, stand_in  # noqa: F401
+from evalcore.trial.run_trial import Executor, new_evidence
+from tests.checks.test_model_judges import judge, stand_in  # noqa: F401
+from tests.run.test_schedule import Recorder
 from tests.support.agents import engine_for, feed, turn_on_paper
 from tests.support.model_server import KEY, Cut, Fail, Say
 from tests.support.shell_engine import GREET
 from tests.support.suites import case, cli, entries, make_skill
-from tests.trials.test_schedule import Recorder
 
 FINE = (200, {})
 DOWN = "echo 'broken: provider' >&2"
@@ -83,7 +83,7 @@ def test_one_retry_after_holds_every_worker_and_the_user_is_told(tmp_path, servi
 
 
 def test_the_pause_grows_and_a_cut_answer_is_an_outage_too(tmp_path, service, monkeypatch):
-    monkeypatch.setattr("evalcore.trials.pace.FIRST_PAUSE", 0.2)
+    monkeypatch.setattr("evalcore.trial.rate_limiter.FIRST_PAUSE", 0.2)
     service.answer = lambda number: {1: (500, {}), 2: (200, {"content-length": "99"})}.get(number, FINE)
     assert run(make_skill(tmp_path, engine=service.engine)).arms["with_skill"].passed == 1
     first, second, third = service.times
@@ -91,7 +91,7 @@ def test_the_pause_grows_and_a_cut_answer_is_an_outage_too(tmp_path, service, mo
 
 
 def test_a_lasting_outage_stops_the_run_within_the_stated_bound(tmp_path, service, monkeypatch):
-    monkeypatch.setattr("evalcore.trials.pace.LONGEST_OWN_PAUSE", 0.01)
+    monkeypatch.setattr("evalcore.trial.rate_limiter.LONGEST_OWN_PAUSE", 0.01)
     service.answer = lambda _: (503, {})
     skill = make_skill(tmp_path, engine=service.engine)
     assert run(skill, repeats=20, dry_run=True).estimate.largest_runs == 26
@@ -169,8 +169,8 @@ def test_time_spent_retrying_in_an_earlier_turn_is_no_failure(tmp_path, run_shel
 
 
 def test_time_spent_retrying_is_not_the_trials_time(tmp_path, run_shell, monkeypatch):
-    monkeypatch.setattr("evalcore.trials.watch.Watch.seconds", 30.0)
-    monkeypatch.setattr("evalcore.trials.watch.Watch.seconds_retrying", 25.0)
+    monkeypatch.setattr("evalcore.trial.watch.Watch.seconds", 30.0)
+    monkeypatch.setattr("evalcore.trial.watch.Watch.seconds_retrying", 25.0)
     assert run_shell(make_skill(tmp_path, {"a": case(GREET)})).arms["with_skill"].mean_seconds == 5
 
 
@@ -209,7 +209,7 @@ def test_a_simulators_outage_costs_no_agent_run(tmp_path, run_shell, model, monk
 def test_claude_code_tells_of_a_pause_while_it_waits(tmp_path, model, monkeypatch):
     play(model, monkeypatch, Fail(429, headers={"retry-after": "50"}))
     asked = []
-    monkeypatch.setattr("evalcore.trials.pace.Pace.hold", lambda _, seconds: asked.append(seconds))
+    monkeypatch.setattr("evalcore.trial.rate_limiter.Pace.hold", lambda _, seconds: asked.append(seconds))
     summary = run(make_skill(tmp_path, settings={"defaults": {"timeout_seconds": 6}}), max_runs=1)
     assert (entries(summary)["hello/with_skill/1"]["error_cause"], len(model.requests)) == ("rate_limit", 1)
     # First as it is seen, then what is left of it when the trial ends.

@@ -5,9 +5,9 @@ from collections import Counter
 import pytest
 
 import evalcore
-from evalcore.actions.run.one import check
 from evalcore.errors import SkilltrialError
-from evalcore.progress import Progress
+from evalcore.events import Progress
+from evalcore.run.run import check
 from evalcore.store.runs import Store
 from tests.faults.support import ANSWER, skill_with_agent, starts
 from tests.support.shell_engine import GREET

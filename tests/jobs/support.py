@@ -2,7 +2,7 @@
 
 import pytest
 
-from evalcore.jobs.folder import jobs_in
+from evalcore.store.jobs import jobs_in
 from evalcore.store.runs import Store
 from tests.support import REPOSITORY
 from tests.support.suites import case, make_skill, wait_until

@@ -6,9 +6,9 @@ from mcp import Client, MCPError
 
 from evalcore.records.command import Command
 from evalcore.sandboxes import open_sandbox
-from evalcore.sandboxes.protocol import Setup
-from evalcore.trials.mcp import serving
-from evalcore.trials.mocks.filesystem import LONGEST_ANSWER, Filesystem
+from evalcore.sandboxes.protocol import SandboxSetup
+from evalcore.trial.mcp import serving
+from evalcore.trial.mocks.filesystem import LONGEST_ANSWER, Filesystem
 from tests.mcp_servers.support import FIXTURE, TICKETS, read
 
 pytestmark = pytest.mark.anyio
@@ -37,7 +37,7 @@ def servers(tmp_path, monkeypatch):
 
 
 async def test_a_client_gets_what_the_fixture_says(servers):
-    async with open_sandbox("none") as box, serving(servers, box, {}) as (tickets, files):
+    async with open_sandbox("none") as sandbox, serving(servers, sandbox, {}) as (tickets, files):
         async with Client(tickets.url) as client:
             find, nothing, *_ = (await client.list_tools()).tools
             assert (find.description, find.input_schema["properties"]["key"]["minLength"]) == ("Look up a ticket.", 2)
@@ -58,12 +58,16 @@ async def test_a_client_gets_what_the_fixture_says(servers):
             assert refused.value.code == -32602
         async with Client(files.url) as client:
             await client.call_tool("write_file", {"file_path": "a.txt", "content": "made"})
-        assert (box.files / "a.txt").read_text() == "made"
+        assert (sandbox.files / "a.txt").read_text() == "made"
 
 
 async def test_bad_requests_are_refused_and_end_nothing(servers):
     ping = {"jsonrpc": "2.0", "id": 1, "method": "ping"}
-    async with open_sandbox("none") as box, serving(servers, box, {}) as (tickets, _), httpx2.AsyncClient() as http:
+    async with (
+        open_sandbox("none") as sandbox,
+        serving(servers, sandbox, {}) as (tickets, _),
+        httpx2.AsyncClient() as http,
+    ):
         assert (await http.post(httpx2.URL(tickets.url).join("/tickets"), json=ping)).status_code == 404
         assert (await http.get(tickets.url)).status_code == 405
         for body in (b"{", b"\xff", b"[" * 100_000):
@@ -73,19 +77,19 @@ async def test_bad_requests_are_refused_and_end_nothing(servers):
 
 
 async def test_the_filesystem_is_the_live_workspace_and_no_more(environment):
-    async with open_sandbox(environment.kind, Setup(isolation=environment.isolation)) as box:
+    async with open_sandbox(environment.kind, SandboxSetup(isolation=environment.isolation)) as sandbox:
         script = "mkdir d; printf 'one\\r\\n' > d/.a; echo PRIVATE > ~/p; ln -s ~/p d/link; ln -s ~ home; mkfifo pipe"
-        assert await box.run(Command(("sh", "-c", f"{script}; yes | head -c 300000 > big")), print) == 0
-        call = Filesystem(box).call
+        assert await sandbox.run(Command(("sh", "-c", f"{script}; yes | head -c 300000 > big")), print) == 0
+        call = Filesystem(sandbox).call
         assert not (await call("write_file", {"path": "d/-n é/$(b)", "content": "zwö"})).is_error
-        assert (await call("read_file", {"file": f"{box.workspace}/d/.a"})).text == "one\r\n"
+        assert (await call("read_file", {"file": f"{sandbox.workspace}/d/.a"})).text == "one\r\n"
         assert (await call("read_file", {"path": "d"})).text == "--- d/.a ---\none\r\n\n--- d/-n é/$(b) ---\nzwö\n"
         assert (await call("list_directory", {})).text == "big\nd/\nhome\npipe\n"
         assert (await call("read_file", {"path": "big"})).text[LONGEST_ANSWER:] == "\n[Cut after 256 KiB.]"
         for tool, path, why in [
             ("read_file", "d/link", "links"),
             ("write_file", "home/p", "links"),
-            ("read_file", f"{box.home}/p", "outside"),
+            ("read_file", f"{sandbox.home}/p", "outside"),
             ("write_file", "d/../../p", "outside"),
             ("read_file", "pipe", "regular"),
             ("list_directory", "gone", "No such"),
@@ -93,5 +97,5 @@ async def test_the_filesystem_is_the_live_workspace_and_no_more(environment):
         ]:
             answer = await call(tool, {"path": path, "content": "x"})
             assert answer.is_error and why in answer.text
-        await box.pull()
-        assert (box.files / "d/-n é/$(b)").read_bytes() == "zwö".encode()
+        await sandbox.pull()
+        assert (sandbox.files / "d/-n é/$(b)").read_bytes() == "zwö".encode()

@@ -11,8 +11,8 @@ import evalcore
 from evalcore.errors import MissingFromEnvironment, SkilltrialError
 from evalcore.sandboxes import open_sandbox
 from evalcore.suite.mcp_fixture import MockTool
-from evalcore.trials.mocks.canned import Canned
-from evalcore.trials.mocks.endpoint import Endpoint
+from evalcore.trial.mocks.canned import Canned
+from evalcore.trial.mocks.endpoint import Endpoint
 from tests.mcp_servers.support import FIXTURE, TICKETS, real
 from tests.support.model_script import KEY, Call, Say
 from tests.support.suites import case, cli, entries, make_skill, read_json
@@ -118,8 +118,8 @@ async def test_a_real_http_server_is_sent_its_header(tmp_path, model):
     model.script = calling("claude_code", ("live", "hi", {}))
     server = real(endpoint="$WEB_URL", headers={"Authorization": "Bearer ${LIVE_PASS}"})
     skill = make_skill(tmp_path, mcp={"servers": [server]})
-    async with open_sandbox("none") as box:
-        env = model.env() | {"WEB_URL": endpoint.url(await box.forward(overhear), "web"), "LIVE_PASS": TOKEN}
+    async with open_sandbox("none") as sandbox:
+        env = model.env() | {"WEB_URL": endpoint.url(await sandbox.forward(overhear), "web"), "LIVE_PASS": TOKEN}
         ran = await to_thread.run_sync(lambda: cli("run", skill, env=env))
     assert ran.code == 0, ran.out
     assert f"Bearer {TOKEN}".encode() in heard

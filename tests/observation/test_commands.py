@@ -5,7 +5,7 @@ import socket
 
 import pytest
 
-from evalcore.actions.trial import read_trial
+from evalcore.commands.read_trial import read_trial
 from evalcore.observation import describe
 from evalcore.records.observation import Activity
 from tests.observation.watching import listening, targets, uses, watch_script

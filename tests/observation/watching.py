@@ -10,7 +10,7 @@ from evalcore.observation import Observer
 from evalcore.records.command import Command
 from evalcore.records.trial import Isolation
 from evalcore.sandboxes import open_sandbox
-from evalcore.sandboxes.protocol import Setup
+from evalcore.sandboxes.protocol import SandboxSetup
 
 
 def watch(work, kind="none", isolation=None):
@@ -18,41 +18,45 @@ def watch(work, kind="none", isolation=None):
 
     async def watched():
         observer = Observer()
-        async with open_sandbox(kind, Setup(on_trace=observer.feed, isolation=isolation or Isolation())) as box:
+        async with open_sandbox(
+            kind, SandboxSetup(on_trace=observer.feed, isolation=isolation or Isolation())
+        ) as sandbox:
 
             def begin(program):
-                observer.begin(program=program, workspace=box.workspace, home=box.home, tmp=box.tmp, gateway_port=None)
+                observer.begin(
+                    program=program, workspace=sandbox.workspace, home=sandbox.home, tmp=sandbox.tmp, gateway_port=None
+                )
 
-            observer.plant(box.write_home)
+            observer.plant(sandbox.write_home)
             with anyio.fail_after(60):
-                transcript = await work(box, begin)
-            await box.stop_processes()
-            return observer.finish(untraced=box.untraced, transcript=transcript)
+                transcript = await work(sandbox, begin)
+            await sandbox.stop_processes()
+            return observer.finish(untraced=sandbox.untraced, transcript=transcript)
 
     return anyio.run(watched)
 
 
 def watch_script(*turns, setup=":", **where):
-    async def work(box, begin):
-        await box.run(Command(("/bin/sh", "-c", setup)), print)
+    async def work(sandbox, begin):
+        await sandbox.run(Command(("/bin/sh", "-c", setup)), print)
         for script in turns:
             begin("/bin/bash")
-            await box.run(Command(("/bin/bash", "-c", script)), print)
+            await sandbox.run(Command(("/bin/bash", "-c", script)), print)
         return []
 
     return watch(work, **where)
 
 
 def watch_agent(engine, files=(), skills=()):
-    async def work(box, begin):
-        await box.run(Command(("git", "init", "-q")), print)
+    async def work(sandbox, begin):
+        await sandbox.run(Command(("git", "init", "-q")), print)
         for path, text in dict(files).items():
-            (box.files / path).parent.mkdir(parents=True, exist_ok=True)
-            (box.files / path).write_text(text)
-        turn = Turn("Hello", box.workspace, box.home, box.tmp, tuple(skills))
+            (sandbox.files / path).parent.mkdir(parents=True, exist_ok=True)
+            (sandbox.files / path).write_text(text)
+        turn = Turn("Hello", sandbox.workspace, sandbox.home, sandbox.tmp, tuple(skills))
         reader, command = engine.reader(turn), engine.command(turn)
         begin(command.argv[0])
-        reply = reader.finish(await box.run(command, reader.feed))
+        reply = reader.finish(await sandbox.run(command, reader.feed))
         assert reply.broken is None
         return reply.transcript
 

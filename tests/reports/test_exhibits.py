@@ -6,7 +6,7 @@ import pytest
 
 from evalcore.records.evidence import Evidence, WorkspaceRecord
 from evalcore.records.grade import JudgeResult, TrialRecord
-from evalcore.records.transcript import Entry, ToolCall, ToolResult
+from evalcore.records.transcript import ToolCall, ToolResult, TranscriptEntry
 from evalcore.records.tree import DELETED, FOLDER, Node
 from evalcore.records.trial import Trial
 from evalcore.reports.html import pages
@@ -76,11 +76,13 @@ def show(page, folder, record, blobs, media=None):
 
 def call(name, call_id=None, loads=None, turn=1, **arguments):
     tool_call = ToolCall(name=name, id=call_id, arguments=arguments)
-    return Entry(role="tool_call", tool_call=tool_call, loads_skill=loads, turn=turn)
+    return TranscriptEntry(role="tool_call", tool_call=tool_call, loads_skill=loads, turn=turn)
 
 
 def result(content, call_id=None, status="success", turn=1):
-    return Entry(role="tool_result", tool_result=ToolResult(call_id=call_id, content=content, status=status), turn=turn)
+    return TranscriptEntry(
+        role="tool_result", tool_result=ToolResult(call_id=call_id, content=content, status=status), turn=turn
+    )
 
 
 def test_the_most_telling_files_come_first_and_the_rest_is_named(blobs):
@@ -193,11 +195,11 @@ def test_a_long_transcript_keeps_its_ends_and_the_load(blobs):
 def test_names_and_messages_stay_text(page, blobs, tmp_path):
     text = "\"'></div></details><img src=x onerror=alert(1)>{{ 7*7 }}"
     entries = [
-        Entry(role="user", content=text),
+        TranscriptEntry(role="user", content=text),
         call(text, "1", "coffee", **{text: text}),
         result(text, "1"),
         call("Skill", loads="tea", turn=2),
-        Entry(role="error", content="\x1b[31mfailed", turn=2),
+        TranscriptEntry(role="error", content="\x1b[31mfailed", turn=2),
     ]
     files = {text: text, "a\udcff\u202e.txt": b"caf\xe9", "w" * 300: "w" * 900, f"{text}.html": "<html>x"}
     page.set_viewport_size({"width": 360, "height": 700})

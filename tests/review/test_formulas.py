@@ -8,8 +8,8 @@ from evalcore.records.transcript import Usage
 from evalcore.review import formulas
 from evalcore.review.assessment import missed_in_words, points
 from evalcore.review.figures import figures_of
+from evalcore.store.results import Results
 from evalcore.store.runs import RunFolder
-from evalcore.trials.results import Results
 from tests.support.shell_engine import GREET
 from tests.support.suites import case, make_skill
 

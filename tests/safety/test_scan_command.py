@@ -5,8 +5,8 @@ import sys
 import pytest
 
 import evalcore
-from evalcore.actions.scan import scan_page
-from evalcore.improve.paging import fits
+from evalcore.commands.scan import scan_page
+from evalcore.reports.paging import fits
 
 
 @pytest.fixture

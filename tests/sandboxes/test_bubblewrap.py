@@ -13,12 +13,12 @@ import pytest
 
 from evalcore.engines.program import find_program
 from evalcore.errors import SkilltrialError
-from evalcore.progress import Progress
+from evalcore.events import Progress
 from evalcore.records.command import Program
 from evalcore.records.trial import Isolation
 from evalcore.sandboxes import bubblewrap as kind
 from evalcore.sandboxes.bubblewrap import launch, open_sandbox, view
-from evalcore.sandboxes.protocol import Setup
+from evalcore.sandboxes.protocol import SandboxSetup
 from tests.support import REPOSITORY
 from tests.support.commands import is_running, new_mark, output, shell, wait_until
 from tests.support.environments import lacking
@@ -82,8 +82,8 @@ def native(home):
 async def test_the_agents_program_is_shown_without_its_neighbours(home, install):
     command = install(home)
     write(command.with_name("private"), "")
-    async with open_sandbox(Setup(agent=Program("agent", "@x/agent", str(command), "1.2.3"))) as box:
-        assert await output(box, '"$1"; find "$2" -name private; ! touch "$1"', command, home) == "started"
+    async with open_sandbox(SandboxSetup(agent=Program("agent", "@x/agent", str(command), "1.2.3"))) as sandbox:
+        assert await output(sandbox, '"$1"; find "$2" -name private; ! touch "$1"', command, home) == "started"
 
 
 @pytest.mark.parametrize("name", ["claude", "codex"])
@@ -103,20 +103,22 @@ async def test_interpreters_that_only_a_version_manager_has(home, monkeypatch):
     shim = write(home / ".nodenv/shims/node", "#!/bin/sh\nexit 1")
     monkeypatch.setenv("PATH", f"{shim.parent}:{os.environ['PATH']}")
     monkeypatch.setattr(view, "_SYSTEM_PATH", str(home / "no-python"))
-    async with open_sandbox(Setup({"PATH": "/run/bin:/usr/bin:/bin"})) as box:
-        said = await output(box, "node; python3 -c 'import ssl, sys; print(sys.version)'")
+    async with open_sandbox(SandboxSetup({"PATH": "/run/bin:/usr/bin:/bin"})) as sandbox:
+        said = await output(sandbox, "node; python3 -c 'import ssl, sys; print(sys.version)'")
     assert said == f"managed\n{sys.version}"
 
 
 async def test_the_system_works_and_is_read_only():
-    async with open_sandbox(Setup(isolation=Isolation(memory_mb=64))) as box:
-        assert await output(box, "id -u; whoami; grep CapEff /proc/self/status") == f"1000\nagent\nCapEff:\t{0:016}"
-        await output(box, "git init -q && awk 1 /dev/null && getent hosts localhost && bash -lc 'node -v; python -V'")
+    async with open_sandbox(SandboxSetup(isolation=Isolation(memory_mb=64))) as sandbox:
+        assert await output(sandbox, "id -u; whoami; grep CapEff /proc/self/status") == f"1000\nagent\nCapEff:\t{0:016}"
+        await output(
+            sandbox, "git init -q && awk 1 /dev/null && getent hosts localhost && bash -lc 'node -v; python -V'"
+        )
         places = ("/", "/usr", "/usr/src", "/etc", "/run", "/dev", "/run/init.py", "/proc/sys/kernel/core_pattern")
-        assert await output(box, "for path; do if test -w $path; then echo $path; fi; done", *places) == ""
-        assert await output(box, "ls -d /etc/{shadow,ssh,ssl/private,npmrc,pip.conf,resolv.conf} || true") == ""
-        await output(box, "echo reopened > /dev/stdout")
-        await output(box, "head -c 15M /dev/zero > /tmp/a && ! head -c 2M /dev/zero > /tmp/b")
+        assert await output(sandbox, "for path; do if test -w $path; then echo $path; fi; done", *places) == ""
+        assert await output(sandbox, "ls -d /etc/{shadow,ssh,ssl/private,npmrc,pip.conf,resolv.conf} || true") == ""
+        await output(sandbox, "echo reopened > /dev/stdout")
+        await output(sandbox, "head -c 15M /dev/zero > /tmp/a && ! head -c 2M /dev/zero > /tmp/b")
 
 
 async def test_a_repository_inside_a_system_folder_is_hidden(tmp_path, monkeypatch):
@@ -126,8 +128,8 @@ async def test_a_repository_inside_a_system_folder_is_hidden(tmp_path, monkeypat
     monkeypatch.chdir(write(tmp_path / "app/skill/case.yaml", "").parent)
     command = link(tmp_path / "bin/agent", npm(tmp_path / "app"))
     monkeypatch.setattr(tempfile, "tempdir", str(write(tmp_path / "tmp/other-trial", "").parent))
-    async with open_sandbox(Setup(agent=Program("agent", "@x/agent", str(command), "1.2.3"))) as box:
-        said = await output(box, '$1; cd $2; find . -type f -not -path "*/@x/*"', command, tmp_path)
+    async with open_sandbox(SandboxSetup(agent=Program("agent", "@x/agent", str(command), "1.2.3"))) as sandbox:
+        said = await output(sandbox, '$1; cd $2; find . -type f -not -path "*/@x/*"', command, tmp_path)
     assert said == "started\n./share/word"
 
 
@@ -140,13 +142,13 @@ async def test_with_a_network_the_outer_loopback_and_the_forwarded_port_answer()
     async with (
         server,
         anyio.create_task_group() as group,
-        open_sandbox(Setup(isolation=Isolation(network=True))) as box,
+        open_sandbox(SandboxSetup(isolation=Isolation(network=True))) as sandbox,
     ):
         group.start_soon(server.serve, greet)
-        ports = server.extra(anyio.abc.SocketAttribute.local_port), await box.forward(greet)
-        assert await output(box, "for port; do cat < /dev/tcp/127.0.0.1/$port; done", *ports) == "hello hello "
-        assert await output(box, "cat /etc/resolv.conf") == Path("/etc/resolv.conf").read_text().removesuffix("\n")
-        await output(box, "python3 -c 'import ssl; assert ssl.create_default_context().get_ca_certs()'")
+        ports = server.extra(anyio.abc.SocketAttribute.local_port), await sandbox.forward(greet)
+        assert await output(sandbox, "for port; do cat < /dev/tcp/127.0.0.1/$port; done", *ports) == "hello hello "
+        assert await output(sandbox, "cat /etc/resolv.conf") == Path("/etc/resolv.conf").read_text().removesuffix("\n")
+        await output(sandbox, "python3 -c 'import ssl; assert ssl.create_default_context().get_ca_certs()'")
         group.cancel_scope.cancel()
 
 
@@ -158,10 +160,10 @@ async def test_commands_cannot_reach_the_first_process_or_the_trace():
         exit 5
     """
     trace = []
-    async with open_sandbox(Setup(on_trace=trace.append)) as box:
-        code, lines = await shell(box, script)
+    async with open_sandbox(SandboxSetup(on_trace=trace.append)) as sandbox:
+        code, lines = await shell(sandbox, script)
         assert (code, [line for stream, line in lines if stream == "stdout"]) == (5, ["0", "1", "2", "3"])
-    assert box.untraced or "execve(" in trace[0]
+    assert sandbox.untraced or "execve(" in trace[0]
 
 
 SUSPENDED = """
@@ -197,9 +199,9 @@ async def test_without_a_working_strace_commands_run_untraced(tmp_path, monkeypa
     if strace:
         write(tmp_path / "strace", f"#!/bin/sh\n{strace}")
     monkeypatch.setenv("PATH", str(tmp_path))
-    async with open_sandbox(Setup(on_trace=pytest.fail)) as box:
-        assert await output(box, "echo ran") == "ran"
-    assert reason in box.untraced
+    async with open_sandbox(SandboxSetup(on_trace=pytest.fail)) as sandbox:
+        assert await output(sandbox, "echo ran") == "ran"
+    assert reason in sandbox.untraced
 
 
 @pytest.mark.parametrize(

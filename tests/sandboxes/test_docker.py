@@ -7,13 +7,13 @@ from anyio import to_thread
 
 from evalcore.engines.program import find_program
 from evalcore.errors import SkilltrialError
-from evalcore.progress import Progress
+from evalcore.events import Progress
 from evalcore.records.command import Command
 from evalcore.records.trial import Isolation
 from evalcore.redaction import Redactor
 from evalcore.sandboxes import docker
 from evalcore.sandboxes.docker import engine, relay
-from evalcore.sandboxes.protocol import Setup
+from evalcore.sandboxes.protocol import SandboxSetup
 from evalcore.store.blobs import Blobs
 from evalcore.store.snapshot import Snapshots
 from tests.support.commands import output, shell
@@ -22,7 +22,7 @@ pytestmark = pytest.mark.anyio
 
 
 def opened(image, agent=None, **options):
-    return docker.open_sandbox(Setup(isolation=Isolation(image=image, **options), agent=agent))
+    return docker.open_sandbox(SandboxSetup(isolation=Isolation(image=image, **options), agent=agent))
 
 
 def test_the_probe_says_what_to_do(docker_image):
@@ -38,20 +38,20 @@ def test_the_probe_says_what_to_do(docker_image):
 
 
 async def test_the_settings_and_limits_hold(docker_image):
-    async with opened(docker_image, workspace_mount="/my app", entrypoint=("touch", "up"), memory_mb=64) as box:
-        said = await output(box, "pwd; ls; whoami; grep CapBnd /proc/self/status")
+    async with opened(docker_image, workspace_mount="/my app", entrypoint=("touch", "up"), memory_mb=64) as sandbox:
+        said = await output(sandbox, "pwd; ls; whoami; grep CapBnd /proc/self/status")
         assert said.split("\n") == ["/my app", "up", "agent", "CapBnd:\t0000000000000000"]
-        code, lines = await shell(box, "exec python3 -c 'b\"x\" * 2**28'")
+        code, lines = await shell(sandbox, "exec python3 -c 'b\"x\" * 2**28'")
         assert code == -9 and lines[-1][1].startswith("Out of memory")
 
 
 async def test_links_pipes_and_huge_files_are_not_copied_out(docker_image, tmp_path):
-    async with opened(docker_image) as box:
-        snapshots = Snapshots(box.files, Blobs(tmp_path), Redactor([]), lambda: None)
-        (box.files / "given").write_text("one")
+    async with opened(docker_image) as sandbox:
+        snapshots = Snapshots(sandbox.files, Blobs(tmp_path), Redactor([]), lambda: None)
+        (sandbox.files / "given").write_text("one")
         start = await to_thread.run_sync(snapshots.take)
-        await output(box, "printf two > given; ln -s /etc link; mkfifo pipe; truncate -s 500G huge; touch ./-empty")
-        await box.pull()
+        await output(sandbox, "printf two > given; ln -s /etc link; mkfifo pipe; truncate -s 500G huge; touch ./-empty")
+        await sandbox.pull()
         end = snapshots.take()
         assert set(end) == {"given", "link", "huge", "-empty"} and snapshots.complete
         assert (end["link"].content, end["huge"].content) == ("/etc", None)
@@ -64,8 +64,8 @@ async def test_a_real_agent_is_added_and_starts(docker_image, name, package):
     agent = docker.find_agent(isolation, name, package, lambda: find_program(name, package, os.environ))
     docker.prepare(isolation, agent, Progress())
     lines = []
-    async with opened(docker_image, agent) as box:
-        assert await box.run(Command((agent.path, "--version")), lambda _, line: lines.append(line)) == 0
+    async with opened(docker_image, agent) as sandbox:
+        assert await sandbox.run(Command((agent.path, "--version")), lambda _, line: lines.append(line)) == 0
     assert agent.version in "".join(lines)
 
 
@@ -78,10 +78,10 @@ async def test_an_image_without_perl_can_relay(docker_image, monkeypatch, interp
     async def answer(connection):
         await connection.send(await connection.receive() * 100_000)
 
-    async with opened(docker_image, agent) as box:
-        box._container.programs["node"] = "/opt/skilltrial/bin/node"
+    async with opened(docker_image, agent) as sandbox:
+        sandbox._container.programs["node"] = "/opt/skilltrial/bin/node"
         script = "exec 3<> /dev/tcp/127.0.0.1/$1; printf x >&3; wc -c <&3"
-        assert await output(box, script, await box.forward(answer)) == "100000"
+        assert await output(sandbox, script, await sandbox.forward(answer)) == "100000"
 
 
 def test_only_a_dead_runs_container_is_reaped(docker_image):

@@ -22,8 +22,8 @@ ASK = {"model": "m", "messages": [{"role": "user", "content": "Hello"}]}
 async def through(url, *, network=False, on_unreachable=pytest.fail):
     upstream = Upstream(url, ("/v1/messages",), {"x-api-key": KEY})
     gateway = Gateway(upstream, Redactor([KEY]), network=network, on_unreachable=on_unreachable)
-    async with open_sandbox("none") as box, aclosing(gateway):
-        address = f"http://127.0.0.1:{await box.forward(gateway.serve)}"
+    async with open_sandbox("none") as sandbox, aclosing(gateway):
+        address = f"http://127.0.0.1:{await sandbox.forward(gateway.serve)}"
         headers = {"authorization": f"Bearer {gateway.token}"}
         async with httpx2.AsyncClient(base_url=address, headers=headers, trust_env=False) as client:
             yield client, gateway

@@ -6,9 +6,9 @@ import pytest
 from skilltrial_mcp import blocking, tools
 from skilltrial_mcp.trimming import trimmed, trimmed_undo
 
-from evalcore.actions.patch.undo import UndoResult
-from evalcore.improve.paging import fits
+from evalcore.patch.undo import UndoResult
 from evalcore.records.patch import PatchResult
+from evalcore.reports.paging import fits
 from tests.server.support import call, in_memory, refusal
 from tests.support.suites import SKILL_MD, case, cli, make_skill, write
 

@@ -7,8 +7,8 @@ import pytest
 
 import evalcore
 from evalcore import SkilltrialError
-from evalcore.jobs.folder import JobRecord, Outcome, new_job
 from evalcore.records.tree import Node
+from evalcore.store.jobs import JobRecord, Outcome, new_job
 from evalcore.store.references import reachable
 from evalcore.store.runs import Store
 from evalcore.store.verdicts import ModelVerdict, Verdicts
@@ -103,7 +103,7 @@ def test_an_interrupted_cleaning_is_finished_by_the_next(skill, run_shell, monke
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patched:
-        patched.setattr("evalcore.actions.clean.remove", interrupt)
+        patched.setattr("evalcore.store.clean.remove", interrupt)
         with pytest.raises(KeyboardInterrupt):
             evalcore.clean(skill, **ALL)
     with pytest.raises(SkilltrialError, match="was cleaned"):

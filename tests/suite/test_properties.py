@@ -7,12 +7,12 @@ import yaml
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from evalcore.improve.case_text import case_source
+from evalcore.parsing.json_source import parse_json
+from evalcore.parsing.yaml_source import SourceError, as_json, parse_yaml
+from evalcore.suite.case_text import case_source
 from evalcore.suite.evals_json import judges, rules
-from evalcore.suite.json_source import parse_json
 from evalcore.suite.locate import Location
 from evalcore.suite.reader import read_suite
-from evalcore.suite.yaml_source import SourceError, as_json, parse_yaml
 
 seeded = settings(derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck))
 scalars = st.none() | st.booleans() | st.integers() | st.text(max_size=12)

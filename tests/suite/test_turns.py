@@ -6,7 +6,7 @@ import pytest
 
 import evalcore
 from evalcore.suite.turn_file import Capture
-from evalcore.trials.replies import ConversationBroke, captured
+from evalcore.trial.replies import ConversationBroke, captured
 from tests.support.suites import make_skill
 
 OPENING = "expect: {must_contain: [AHOY]}\ninput:\n  turns:\n    - role: user\n      content: Hello\n"

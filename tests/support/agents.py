@@ -71,16 +71,16 @@ def interrupt(engine, when):
 
 
 async def _interrupt(engine, when):
-    async with open_sandbox("none") as box:
-        turn = Turn("Hello", box.workspace, box.home, box.tmp)
+    async with open_sandbox("none") as sandbox:
+        turn = Turn("Hello", sandbox.workspace, sandbox.home, sandbox.tmp)
         reader, held = engine.reader(turn), 0
         async with anyio.create_task_group() as group:
-            group.start_soon(box.run, engine.command(turn), reader.feed)
+            group.start_soon(sandbox.run, engine.command(turn), reader.feed)
             with anyio.move_on_after(30):
                 while held < 6:
                     await anyio.sleep(0.05)
                     held = held + 1 if when(reader) else 0
             group.cancel_scope.cancel()
         activity = reader.activity
-        await box.stop_processes()
+        await sandbox.stop_processes()
         return activity, reader.finish(None)

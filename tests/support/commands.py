@@ -9,16 +9,16 @@ import psutil
 from evalcore.records.command import Command
 
 
-async def shell(box, script, *arguments, **more):
+async def shell(sandbox, script, *arguments, **more):
     """The exit code, and each line with its stream."""
     lines = []
     command = Command(("bash", "-c", script, "bash", *map(str, arguments)), **more)
-    return await box.run(command, lambda *line: lines.append(line)), lines
+    return await sandbox.run(command, lambda *line: lines.append(line)), lines
 
 
-async def output(box, script, *arguments, **more):
+async def output(sandbox, script, *arguments, **more):
     """What a script that must succeed writes to stdout."""
-    code, lines = await shell(box, script, *arguments, **more)
+    code, lines = await shell(sandbox, script, *arguments, **more)
     assert code == 0, lines
     return "\n".join(line for stream, line in lines if stream == "stdout")
 

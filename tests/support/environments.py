@@ -8,7 +8,7 @@ import pytest
 
 from evalcore.errors import SkilltrialError
 from evalcore.records.trial import Isolation
-from evalcore.sandboxes import kind_of
+from evalcore.sandboxes import get_environment
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,7 @@ def docker_image(docker_engine, no_other_docker_engine, monkeypatch):
 @pytest.fixture
 def bubblewrap():
     try:
-        return Environment("sandbox", kind_of("sandbox").probe(Isolation()), {"type": "sandbox"})
+        return Environment("sandbox", get_environment("sandbox").probe(Isolation()), {"type": "sandbox"})
     except SkilltrialError as error:
         return lacking(str(error))
 
@@ -73,5 +73,5 @@ def _environment(request):
     if request.param == "sandbox":
         return request.getfixturevalue("bubblewrap")
     options = {"image": request.getfixturevalue("docker_image")} if request.param == "docker" else {}
-    isolation = kind_of(request.param).probe(Isolation(**options))
+    isolation = get_environment(request.param).probe(Isolation(**options))
     return Environment(request.param, isolation, {"type": request.param, **options})

@@ -4,7 +4,7 @@ import os
 
 from evalcore.engines import connect
 from evalcore.engines.protocol import EngineRequest
-from evalcore.progress import Progress
+from evalcore.events import Progress
 from tests.support import REPOSITORY
 
 TEST_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"

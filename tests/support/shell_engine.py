@@ -7,7 +7,7 @@ or `activity: waiting` stands for the event that a real agent would send.
 from evalcore.engines.protocol import Access, Capabilities, Reply
 from evalcore.records.broken import Broken
 from evalcore.records.command import Command
-from evalcore.records.transcript import Entry, ToolCall, Usage
+from evalcore.records.transcript import ToolCall, TranscriptEntry, Usage
 from evalcore.records.trial import EngineSpec
 
 SECRET = "shell-engine-secret-key"
@@ -43,7 +43,7 @@ class _Reader:
 
     def __init__(self, prompt):
         self.activity, self._said, self._broken = "busy", [], None
-        self._entries = [Entry(role="user", content=prompt)]
+        self._entries = [TranscriptEntry(role="user", content=prompt)]
 
     def feed(self, stream, line):
         event, _, value = line.partition(": ")
@@ -54,14 +54,14 @@ class _Reader:
         elif event == "activity":
             self.activity = value
         elif event == "load":
-            self._entries.append(Entry(role="tool_result", loads_skill=value))
+            self._entries.append(TranscriptEntry(role="tool_result", loads_skill=value))
         elif event == "call":
-            self._entries.append(Entry(role="tool_call", tool_call=ToolCall.model_validate_json(value)))
+            self._entries.append(TranscriptEntry(role="tool_call", tool_call=ToolCall.model_validate_json(value)))
         return True
 
     def finish(self, exit_code):
         answer = "\n".join(self._said)
         known = exit_code is not None and not self._broken
         usage = Usage(input_tokens=90, output_tokens=10, cost_usd=0.25) if known else Usage()
-        said = [Entry(role="assistant", content=answer)] if answer else []
+        said = [TranscriptEntry(role="assistant", content=answer)] if answer else []
         return Reply((*self._entries, *said), answer, usage, broken=self._broken, session="the-session")

@@ -23,11 +23,11 @@ def run_turn(engine, prompt, *, files=None, skills=(), seconds=60):
 
 
 async def _run_turn(engine, prompt, files, skills, seconds):
-    async with open_sandbox("none") as box:
+    async with open_sandbox("none") as sandbox:
         for path, content in files.items():
-            (box.files / path).parent.mkdir(parents=True, exist_ok=True)
-            (box.files / path).write_bytes(content.encode() if isinstance(content, str) else content)
-        turn = Turn(prompt, box.workspace, box.home, box.tmp, skills)
+            (sandbox.files / path).parent.mkdir(parents=True, exist_ok=True)
+            (sandbox.files / path).write_bytes(content.encode() if isinstance(content, str) else content)
+        turn = Turn(prompt, sandbox.workspace, sandbox.home, sandbox.tmp, skills)
         reader, lines, exit_code = engine.reader(turn), [], None
 
         def on_line(stream, line):
@@ -37,8 +37,12 @@ async def _run_turn(engine, prompt, files, skills, seconds):
                 deadline.cancel()
 
         with anyio.move_on_after(seconds) as deadline:
-            exit_code = await box.run(engine.command(turn), on_line)
+            exit_code = await sandbox.run(engine.command(turn), on_line)
         activity = reader.activity
-        await box.stop_processes()
-        left = {str(path.relative_to(box.files)): path.read_bytes() for path in box.files.rglob("*") if path.is_file()}
+        await sandbox.stop_processes()
+        left = {
+            str(path.relative_to(sandbox.files)): path.read_bytes()
+            for path in sandbox.files.rglob("*")
+            if path.is_file()
+        }
         return Ran(reader.finish(exit_code), exit_code, activity, left, lines)

@@ -10,7 +10,7 @@ from evalcore.engines.credentials import public_url
 from evalcore.engines.failures import Connection
 from evalcore.engines.program import program_for, unused_kwargs
 from evalcore.engines.protocol import Access, Capabilities, EngineRequest, Turn
-from evalcore.progress import Progress
+from evalcore.events import Progress
 from evalcore.records.command import Command, Program
 from evalcore.records.trial import EngineSpec
 

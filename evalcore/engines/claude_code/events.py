@@ -6,13 +6,13 @@ from collections import deque
 
 from evalcore.engines.claude_code import mcp, skills
 from evalcore.engines.claude_code.usage import usage_of_requests, usage_of_result
+from evalcore.engines.failed_requests import FailedRequest
 from evalcore.engines.failures import Connection, cause_of
 from evalcore.engines.json_lines import Event, parse_event, text_of
 from evalcore.engines.protocol import Activity, Reply, Turn
-from evalcore.engines.refusals import Refusal
 from evalcore.records.broken import Broken, Cause
 from evalcore.records.command import Stream
-from evalcore.records.transcript import Entry, ToolCall, ToolResult, Usage
+from evalcore.records.transcript import ToolCall, ToolResult, TranscriptEntry, Usage
 from evalcore.wording import quote
 
 _CAUSES: dict[str, Cause] = {
@@ -32,10 +32,10 @@ _UNCOUNTED = {"WebFetch", "WebSearch", "Workflow"}
 class ClaudeCodeReader:
     def __init__(self, turn: Turn, connection: Connection) -> None:
         self.fatal: Broken | None = None
-        self.refusal: Refusal | None = None
+        self.failed_request: FailedRequest | None = None
         self._turn = turn
         self._connection = connection
-        self._entries: list[Entry] = []
+        self._entries: list[TranscriptEntry] = []
         self._running: dict[str, tuple[int, ToolCall]] = {}
         self._state: Activity = "starting"
         self._model: str | None = None
@@ -79,13 +79,13 @@ class ClaudeCodeReader:
         return True
 
     def finish(self, exit_code: int | None) -> Reply:
-        prompt = Entry(role="user", content=self._turn.prompt, loads_skill=self._loaded_by_prompt)
+        prompt = TranscriptEntry(role="user", content=self._turn.prompt, loads_skill=self._loaded_by_prompt)
         transcript, answer = [prompt, *self._entries], self._answer[1]
         broken = self.fatal or self._broken(exit_code)
         if self._answered_by_command() and broken is None:
             # A skill with `context: fork` answers from a subagent.
             answer = text_of((self._result or {}).get("result"))
-            transcript.append(Entry(role="assistant", content=answer))
+            transcript.append(TranscriptEntry(role="assistant", content=answer))
         return Reply(tuple(transcript), answer, self._usage(), self._model, self._offered, broken, self._session)
 
     def _on_stream(self, event: Event) -> None:
@@ -141,13 +141,13 @@ class ClaudeCodeReader:
             case {"error_status": int(status), "retry_delay_ms": int(delay) | float(delay)} if (
                 status == 429 or status >= 500
             ):
-                self.refusal = Refusal(status == 429, delay / 1000)
+                self.failed_request = FailedRequest(status == 429, delay / 1000)
 
     def _on_usage_limit(self, limit: Event) -> None:
         """A subscription that is used up goes on working if its owner pays for more."""
         match limit:
             case {"status": "rejected", "resetsAt": int(reset) | float(reset)} if not limit.get("isUsingOverage"):
-                self.refusal = Refusal(limited=True, seconds=max(reset - time.time(), 0))
+                self.failed_request = FailedRequest(limited=True, seconds=max(reset - time.time(), 0))
 
     def _on_subagent_failure(self, error: str) -> None:
         """The agent goes on without work that the provider owed it. A badly chosen model is its own fault."""
@@ -170,17 +170,17 @@ class ClaudeCodeReader:
                 case {"type": "tool_use", "id": str(call_id), "name": str(name), "input": dict(arguments)}:
                     call = ToolCall(name=name, id=call_id, arguments=arguments)
                     self._running[call_id] = (len(self._entries), call)
-                    self._entries.append(Entry(role="tool_call", tool_call=call))
+                    self._entries.append(TranscriptEntry(role="tool_call", tool_call=call))
                     self._all_requests_seen &= name not in _UNCOUNTED
 
     def _on_text(self, message_id: object, text: str) -> None:
         """Each block of a message is an event of its own, and the answer is the whole message."""
-        self._entries.append(Entry(role="assistant", content=text))
+        self._entries.append(TranscriptEntry(role="assistant", content=text))
         same_message = message_id is not None and message_id == self._answer[0]
         self._answer = (message_id, f"{self._answer[1]}\n{text}" if same_message else text)
 
     def _on_api_error(self, event: Event, text: str) -> None:
-        self._entries.append(Entry(role="error", content=text))
+        self._entries.append(TranscriptEntry(role="error", content=text))
         self._state = "retrying"
         status = event.get("api_error_status")
         cause = _CAUSES.get(text_of(event.get("error"))) or cause_of(status if isinstance(status, int) else None, text)
@@ -204,8 +204,8 @@ class ClaudeCodeReader:
                     call_id=call_id, status="error" if rest.get("is_error") else "success", content=content
                 )
                 loaded = skills.loaded_by_call(self._turn, call, result)
-                self._entries[index] = Entry(role="tool_call", tool_call=call, loads_skill=loaded)
-                self._entries.append(Entry(role="tool_result", tool_result=result))
+                self._entries[index] = TranscriptEntry(role="tool_call", tool_call=call, loads_skill=loaded)
+                self._entries.append(TranscriptEntry(role="tool_result", tool_result=result))
 
     def _answered_by_command(self) -> bool:
         return self._result is not None and self._result.get("num_turns") == 0 and not self._answer[1]

@@ -8,14 +8,14 @@ from evalcore.engines.codex.items import tool_call, tool_result
 from evalcore.engines.codex.limits import pause_of
 from evalcore.engines.codex.log import Log
 from evalcore.engines.codex.mcp import not_started
+from evalcore.engines.failed_requests import FailedRequest
 from evalcore.engines.failures import Connection, cause_of
 from evalcore.engines.json_lines import Event, parse_event, text_of
 from evalcore.engines.protocol import Activity, Reply, Turn
-from evalcore.engines.refusals import Refusal
 from evalcore.engines.skill_reads import read_by_shell
 from evalcore.records.broken import Broken, Cause
 from evalcore.records.command import Stream
-from evalcore.records.transcript import Entry, Usage
+from evalcore.records.transcript import TranscriptEntry, Usage
 
 _SKILL_FOLDERS = ((".agents", "skills"), (".codex", "skills"))
 _MENTION = re.compile(r"\$([\w:-]+)", re.ASCII)
@@ -31,11 +31,11 @@ _WORDINGS: dict[Cause, re.Pattern[str]] = {
 class CodexReader:
     def __init__(self, turn: Turn, connection: Connection) -> None:
         self.fatal: Broken | None = None
-        self.refusal: Refusal | None = None
+        self.failed_request: FailedRequest | None = None
         self._turn = turn
         self._connection = connection
         self._log = Log()
-        self._entries: list[Entry] = []
+        self._entries: list[TranscriptEntry] = []
         self._running: dict[str, int] = {}
         self._state: Activity = "starting"
         self._offered: dict[str, bool] = {}
@@ -55,7 +55,7 @@ class CodexReader:
         status = self._log.status
         if stream == "stderr" and self._log.feed(line):
             if self._log.status == 429 != status:
-                self.refusal = Refusal(limited=True)
+                self.failed_request = FailedRequest(limited=True)
             return False
         match parse_event(line) if stream == "stdout" else None:
             case None:
@@ -68,14 +68,14 @@ class CodexReader:
                 self._on_error(message)
             case {"type": "turn.failed", "error": {"message": str(message)}}:
                 self._failure = message
-                self._entries.append(Entry(role="error", content=message))
+                self._entries.append(TranscriptEntry(role="error", content=message))
             case {"type": "turn.completed"} as event:
                 self._completed = True
                 self._reported_usage = _usage_of(event, self._turn)
         return True
 
     def finish(self, exit_code: int | None) -> Reply:
-        prompt = Entry(role="user", content=self._turn.prompt, loads_skill=self._mentioned_skill())
+        prompt = TranscriptEntry(role="user", content=self._turn.prompt, loads_skill=self._mentioned_skill())
         usage = max(self._log.usage, self._reported_usage, key=lambda known: known.tokens or 0)
         broken = self.fatal or self._broken(exit_code)
         return Reply(
@@ -104,7 +104,7 @@ class CodexReader:
         if item["type"] == "agent_message":
             if completed and (text := text_of(item.get("text"))).strip():
                 self._answer = text
-                self._entries.append(Entry(role="assistant", content=text))
+                self._entries.append(TranscriptEntry(role="assistant", content=text))
         elif item["type"] != "reasoning":
             self._on_tool(item, completed=completed)
 
@@ -112,13 +112,15 @@ class CodexReader:
         call = tool_call(item)
         if item["id"] not in self._running:
             self._running[item["id"]] = len(self._entries)
-            self._entries.append(Entry(role="tool_call", tool_call=call))
+            self._entries.append(TranscriptEntry(role="tool_call", tool_call=call))
         if completed:
             result = tool_result(item)
             command = text_of(item.get("command"))
             loaded = read_by_shell(self._turn, command, result.content, succeeded=result.status == "success")
-            self._entries[self._running.pop(item["id"])] = Entry(role="tool_call", tool_call=call, loads_skill=loaded)
-            self._entries.append(Entry(role="tool_result", tool_result=result))
+            self._entries[self._running.pop(item["id"])] = TranscriptEntry(
+                role="tool_call", tool_call=call, loads_skill=loaded
+            )
+            self._entries.append(TranscriptEntry(role="tool_result", tool_result=result))
 
     def _on_error(self, message: str) -> None:
         """Codex has already tried to refresh a login when it reports the refusal."""
@@ -126,7 +128,7 @@ class CodexReader:
         if self._cause(message, None) == "credentials":
             self.fatal = self.fatal or self._connection.broken("credentials", message)
         elif (cause := self._cause(message, self._log.status)) in ("rate_limit", "provider"):
-            self.refusal = Refusal(cause == "rate_limit", pause_of(message))
+            self.failed_request = FailedRequest(cause == "rate_limit", pause_of(message))
 
     def _cause(self, message: str, last_status: int | None) -> Cause:
         if stated := _STATUS.search(message):

@@ -4,7 +4,7 @@ import re
 from contextlib import suppress
 from datetime import datetime, timedelta
 
-from evalcore.engines.refusals import pause_in_words
+from evalcore.engines.failed_requests import pause_in_words
 
 _RESET = re.compile(r"[Tt]ry again at (?:(\w{3} \d+)\w\w, (\d{4}) )?(\d+:\d\d [AP]M)")
 

@@ -13,9 +13,9 @@ from evalcore.engines.custom.call import Call, Failed
 from evalcore.engines.custom.result import Result, parse_result, reply_of
 from evalcore.engines.custom.settings import Settings, resolve_settings
 from evalcore.engines.program import unused_kwargs
-from evalcore.engines.protocol import Access, Capabilities, DrivenEngine, EngineRequest, Place, Reply, Turn
+from evalcore.engines.protocol import Access, AgentSandbox, Capabilities, DrivenEngine, EngineRequest, Reply, Turn
 from evalcore.errors import NeedsHost, SkilltrialError
-from evalcore.progress import Progress
+from evalcore.events import Progress
 from evalcore.records.broken import Broken
 from evalcore.records.command import Stream
 from evalcore.records.trial import EngineSpec
@@ -88,7 +88,9 @@ class CustomEngine:
     def prepare(self, progress: Progress) -> None:
         """The user's agent is ready as it is."""
 
-    async def answer(self, turn: Turn, place: Place, log: Callable[[Stream, str], None]) -> tuple[Reply, int | None]:
+    async def answer(
+        self, turn: Turn, place: AgentSandbox, log: Callable[[Stream, str], None]
+    ) -> tuple[Reply, int | None]:
         call = Call(self._settings, turn, place, lambda stream, line: log(stream, self._redactor.text(line)))
         with anyio.move_on_after(self._settings.custom.timeout_seconds or math.inf):
             try:

@@ -6,11 +6,11 @@ from collections.abc import Callable
 from typing import Any
 
 from evalcore.engines.custom.settings import Settings
-from evalcore.engines.protocol import Brief, Place, Turn
+from evalcore.engines.protocol import AgentSandbox, Brief, Turn
 from evalcore.records.broken import Cause
 from evalcore.records.command import Stream
+from evalcore.records.dialogue import DEFAULT_MAX_TURNS
 from evalcore.suite.custom_variables import fill
-from evalcore.suite.dialogue import DEFAULT_MAX_TURNS
 
 LARGEST_RESULT = 64 * 2**20
 _FILES = {"input_file": "inputs/messages.json", "output_file": "outputs/session-result.json"}
@@ -32,7 +32,7 @@ def too_large() -> Failed:
 
 
 class Call:
-    def __init__(self, settings: Settings, turn: Turn, place: Place, log: Callable[[Stream, str], None]) -> None:
+    def __init__(self, settings: Settings, turn: Turn, place: AgentSandbox, log: Callable[[Stream, str], None]) -> None:
         self.custom, self.turn, self.place, self.log = settings.custom, turn, place, log
         brief = turn.brief or Brief("", "", DEFAULT_MAX_TURNS, None)
         self.prompts = (self.custom.conversation_mode == "batch" and brief.messages) or (turn.prompt,)

@@ -16,9 +16,9 @@ from evalcore.engines.credentials import public_url
 from evalcore.engines.custom import files
 from evalcore.engines.custom.call import LARGEST_RESULT, Call, Failed, too_large
 from evalcore.engines.custom.result import Skipped
-from evalcore.engines.refusals import retry_after
+from evalcore.engines.failed_requests import retry_after
+from evalcore.parsing import globs
 from evalcore.records.broken import Cause
-from evalcore.suite import globs
 from evalcore.suite.custom_file import Http
 from evalcore.suite.custom_variables import fill, variables_in
 from evalcore.wording import quote

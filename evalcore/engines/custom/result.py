@@ -9,7 +9,7 @@ from pydantic import BaseModel, NonNegativeInt, ValidationError, field_validator
 from evalcore.engines.custom.call import Call, Failed
 from evalcore.engines.protocol import Reply, Turn
 from evalcore.engines.skill_reads import read_by_shell, read_from_file
-from evalcore.records.transcript import Entry, ToolCall, ToolResult, Usage
+from evalcore.records.transcript import ToolCall, ToolResult, TranscriptEntry, Usage
 from evalcore.redaction import MASK, Redactor
 from evalcore.wording import quote
 
@@ -107,14 +107,14 @@ def parse_result(text: str, response_format: str, redactor: Redactor) -> tuple[R
 def reply_of(result: Result, call: Call) -> Reply:
     entries = _entries(result.transcript)
     if not any(entry.role == "user" for entry in entries):
-        entries[:0] = [Entry(role="user", content=prompt) for prompt in call.prompts]
+        entries[:0] = [TranscriptEntry(role="user", content=prompt) for prompt in call.prompts]
     last_said = next((each.content for each in reversed(entries) if each.role == "assistant" and each.content), "")
     final, turn = result.final_message or last_said, max(entry.turn for entry in entries)
     if final and not last_said:
-        entries.append(Entry(role="assistant", content=final, turn=turn))
+        entries.append(TranscriptEntry(role="assistant", content=final, turn=turn))
     if result.skills_loaded is None:
         entries = _with_loads(entries, call.turn)
-    entries += [Entry(role="tool_result", loads_skill=name, turn=turn) for name in result.skills_loaded or ()]
+    entries += [TranscriptEntry(role="tool_result", loads_skill=name, turn=turn) for name in result.skills_loaded or ()]
     return Reply(
         tuple(entries),
         final,
@@ -125,7 +125,7 @@ def reply_of(result: Result, call: Call) -> Reply:
     )
 
 
-def _entries(messages: list[_Message]) -> list[Entry]:
+def _entries(messages: list[_Message]) -> list[TranscriptEntry]:
     entries, asked = [], 0
     for message in messages:
         role, called, outcome = message.role, message.tool_call, message.tool_result
@@ -135,21 +135,21 @@ def _entries(messages: list[_Message]) -> list[Entry]:
         turn = message.turn or asked or 1
         content = None if message.content is None else _as_text(message.content)
         if role in ("user", "assistant", "error"):
-            entries.append(Entry(role=role, content=content, turn=turn))
+            entries.append(TranscriptEntry(role=role, content=content, turn=turn))
         # Whatever the role says: a call that no rule saw would pass "never called".
         if called:
-            entries.append(Entry(role="tool_call", tool_call=ToolCall(**called.model_dump()), turn=turn))
+            entries.append(TranscriptEntry(role="tool_call", tool_call=ToolCall(**called.model_dump()), turn=turn))
         elif role == "tool_call":
             raise Failed('returned a tool_call entry without "tool_call". Add it, with the name and the arguments.')
         if outcome or (role in ("tool", "tool_result") and not called):
             outcome = outcome or _Outcome(content=content)
             status: Literal["success", "error"] = "error" if outcome.status in ("error", "failed") else "success"
             answered = ToolResult(call_id=outcome.call_id, status=status, content=_as_text(outcome.content))
-            entries.append(Entry(role="tool_result", tool_result=answered, turn=turn))
+            entries.append(TranscriptEntry(role="tool_result", tool_result=answered, turn=turn))
     return entries
 
 
-def _with_loads(entries: list[Entry], turn: Turn) -> list[Entry]:
+def _with_loads(entries: list[TranscriptEntry], turn: Turn) -> list[TranscriptEntry]:
     """Marks the calls that named an installed skill's SKILL.md and did not fail."""
     installed = replace(turn, skills=tuple(skill for skill in turn.skills if skill.tree))
     results = [entry.tool_result for entry in entries if entry.tool_result]

@@ -12,7 +12,7 @@ from evalcore.engines.local.reader import LocalReader
 from evalcore.engines.local.settings import Settings, read_settings
 from evalcore.engines.protocol import Access, Capabilities, Engine, EngineRequest, Turn
 from evalcore.errors import SkilltrialError
-from evalcore.progress import Progress
+from evalcore.events import Progress
 from evalcore.records.command import Command
 from evalcore.records.trial import EngineSpec
 

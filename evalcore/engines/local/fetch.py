@@ -14,7 +14,7 @@ from evalcore.engines.local.convert import convert
 from evalcore.engines.local.hub import Repository
 from evalcore.engines.local.models import HubModel, require_gguf
 from evalcore.errors import SkilltrialError
-from evalcore.progress import Progress
+from evalcore.events import Progress
 from evalcore.wording import listing, suggest
 
 _SAFETENSORS = re.compile(r"model(-\d+-of-\d+)?\.safetensors")

@@ -12,7 +12,7 @@ from huggingface_hub.utils.tqdm import tqdm
 
 from evalcore.engines.local.models import NAMING, HubModel
 from evalcore.errors import SkilltrialError
-from evalcore.progress import Progress
+from evalcore.events import Progress
 
 _TIMEOUT_SECONDS = 20
 

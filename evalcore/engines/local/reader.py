@@ -9,7 +9,7 @@ from evalcore.engines.local.events import Answer, Choice, Delta, Event, Failure,
 from evalcore.engines.protocol import Activity, Reply, Turn
 from evalcore.records.broken import Broken
 from evalcore.records.command import Stream
-from evalcore.records.transcript import Entry, ToolCall, Usage
+from evalcore.records.transcript import ToolCall, TranscriptEntry, Usage
 from evalcore.wording import count, shorten
 
 
@@ -71,16 +71,18 @@ class LocalReader:
             case Failure():
                 self._failure = event.broken
 
-    def _transcript(self) -> tuple[Entry, ...]:
-        entries = [Entry(role="user", content=self._turn.prompt)]
+    def _transcript(self) -> tuple[TranscriptEntry, ...]:
+        entries = [TranscriptEntry(role="user", content=self._turn.prompt)]
         if self._choice and (skill := self._choice.skill):
             call = ToolCall(name="choose_skill", arguments={"skill": skill})
-            entries.append(Entry(role="tool_call", tool_call=call, loads_skill=skill))
+            entries.append(TranscriptEntry(role="tool_call", tool_call=call, loads_skill=skill))
         if self._text or self._answer:
-            entries.append(Entry(role="assistant", content=self._text))
+            entries.append(TranscriptEntry(role="assistant", content=self._text))
         if self._answer and self._answer.cut:
             limit = count(self._answer.tokens.output, "token")
-            entries.append(Entry(role="error", content=f"The answer was cut at {limit} (engine.kwargs.max_tokens)."))
+            entries.append(
+                TranscriptEntry(role="error", content=f"The answer was cut at {limit} (engine.kwargs.max_tokens).")
+            )
         return tuple(entries)
 
     def _usage(self) -> Usage:

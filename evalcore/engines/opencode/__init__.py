@@ -11,7 +11,7 @@ from evalcore.engines.opencode.login import find_login
 from evalcore.engines.program import program_for, unused_kwargs
 from evalcore.engines.protocol import Access, Capabilities, EngineRequest, Turn
 from evalcore.errors import MissingFromEnvironment
-from evalcore.progress import Progress
+from evalcore.events import Progress
 from evalcore.records.command import Command
 from evalcore.records.trial import EngineSpec
 

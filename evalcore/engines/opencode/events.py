@@ -11,7 +11,7 @@ from evalcore.engines.protocol import Activity, Reply, Turn
 from evalcore.engines.startup import server_missing, skill_missing
 from evalcore.records.broken import Broken
 from evalcore.records.command import Stream
-from evalcore.records.transcript import Entry, Usage
+from evalcore.records.transcript import TranscriptEntry, Usage
 from evalcore.wording import quote
 
 AGENT = "OpenCode"
@@ -25,7 +25,7 @@ class OpenCodeReader:
         self.fatal: Broken | None = None
         self.activity: Activity = "starting"
         self._turn, self._connection, self._bundled_skills = turn, connection, bundled_skills
-        self._entries = [Entry(role="user", content=turn.prompt)]
+        self._entries = [TranscriptEntry(role="user", content=turn.prompt)]
         self._answer: list[str] = []
         self._tokens: list[object] = []
         self._model: str | None = None
@@ -70,7 +70,7 @@ class OpenCodeReader:
                 self.activity, self._answer, self._reason = "busy", [], None
             case {"type": "text", "part": {"text": str(text)}} if text.strip():
                 self._answer.append(text)
-                self._entries.append(Entry(role="assistant", content=text))
+                self._entries.append(TranscriptEntry(role="assistant", content=text))
             case {"type": "tool_use", "part": {"tool": str(tool), "callID": str(call_id), "state": dict(state)}}:
                 self._entries += entries_of(self._turn, tool, call_id, state)
             case {"type": "step_finish", "part": dict(part)}:
@@ -89,7 +89,7 @@ class OpenCodeReader:
 
     def _on_error(self, name: str, details: object) -> None:
         text = (text_of(details.get("message")) if isinstance(details, dict) else "") or name
-        self._entries.append(Entry(role="error", content=text))
+        self._entries.append(TranscriptEntry(role="error", content=text))
         cause = cause_of_text(count_in(details, "statusCode") or None, text, answered=bool(self._tokens))
         if name == "ProviderAuthError":
             cause = "credentials"

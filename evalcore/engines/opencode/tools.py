@@ -6,12 +6,12 @@ from evalcore.engines.json_lines import Event, count_in, text_of
 from evalcore.engines.protocol import Turn
 from evalcore.engines.skill_reads import read_by_shell, read_from_file
 from evalcore.engines.startup import skill_called
-from evalcore.records.transcript import Entry, ToolCall, ToolResult
+from evalcore.records.transcript import ToolCall, ToolResult, TranscriptEntry
 
 _OWN_WITH_UNDERSCORE = ("apply_patch", "list_mcp_resources", "list_mcp_resource_templates", "read_mcp_resource")
 
 
-def entries_of(turn: Turn, tool: str, call_id: str, state: Event) -> tuple[Entry, Entry]:
+def entries_of(turn: Turn, tool: str, call_id: str, state: Event) -> tuple[TranscriptEntry, TranscriptEntry]:
     arguments = state.get("input")
     call = ToolCall(name=_name(turn, tool), id=call_id, arguments=arguments if isinstance(arguments, dict) else {})
     # A command that failed is "completed" too.
@@ -19,8 +19,8 @@ def entries_of(turn: Turn, tool: str, call_id: str, state: Event) -> tuple[Entry
     content = text_of(state.get("output") or state.get("error"))
     result = ToolResult(call_id=call_id, status="error" if failed else "success", content=content)
     return (
-        Entry(role="tool_call", tool_call=call, loads_skill=_loaded(turn, call, result)),
-        Entry(role="tool_result", tool_result=result),
+        TranscriptEntry(role="tool_call", tool_call=call, loads_skill=_loaded(turn, call, result)),
+        TranscriptEntry(role="tool_result", tool_result=result),
     )
 
 

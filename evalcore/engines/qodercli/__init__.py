@@ -10,7 +10,7 @@ from evalcore.engines.program import program_for, unused_kwargs
 from evalcore.engines.protocol import Access, Capabilities, EngineRequest, Turn
 from evalcore.engines.qodercli.events import AGENT, SKILL_FOLDERS, QoderReader
 from evalcore.errors import MissingFromEnvironment, NeedsHost, SkilltrialError
-from evalcore.progress import Progress
+from evalcore.events import Progress
 from evalcore.records.command import Command
 from evalcore.records.trial import EngineSpec
 

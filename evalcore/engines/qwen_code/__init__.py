@@ -10,7 +10,7 @@ from evalcore.engines.protocol import Access, Capabilities, EngineRequest, Turn
 from evalcore.engines.qwen_code.command import build_command
 from evalcore.engines.qwen_code.events import AGENT, SKILL_FOLDERS, QwenCodeReader
 from evalcore.errors import MissingFromEnvironment
-from evalcore.progress import Progress
+from evalcore.events import Progress
 from evalcore.records.command import Command
 from evalcore.records.trial import EngineSpec
 

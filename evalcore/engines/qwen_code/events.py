@@ -14,7 +14,7 @@ from evalcore.engines.skill_reads import read_by_shell, read_from_file
 from evalcore.engines.startup import server_missing, skill_called, skill_missing
 from evalcore.records.broken import Broken
 from evalcore.records.command import Stream
-from evalcore.records.transcript import Entry, ToolCall, ToolResult, Usage
+from evalcore.records.transcript import ToolCall, ToolResult, TranscriptEntry, Usage
 from evalcore.wording import quote
 
 AGENT = "Qwen Code"
@@ -102,7 +102,7 @@ class QwenCodeReader:
         blocks = [_unbridged(block) for block in content] if isinstance(content, list) else []
         self._messages.feed("stdout", json.dumps(event | {"message": message | {"content": blocks}}))
 
-    def _with_loads(self, transcript: tuple[Entry, ...]) -> Iterator[Entry]:
+    def _with_loads(self, transcript: tuple[TranscriptEntry, ...]) -> Iterator[TranscriptEntry]:
         results = {entry.tool_result.call_id: entry.tool_result for entry in transcript if entry.tool_result}
         named = re.match(r"/(\S+)", self._turn.prompt)
         for entry in transcript:

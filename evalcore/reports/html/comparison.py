@@ -10,8 +10,8 @@ from evalcore.reports import tables
 from evalcore.reports.html.pages import render
 from evalcore.reports.html.run_grid import Cell, rows_of
 from evalcore.reports.html.run_trials import TrialView, views_of
+from evalcore.store.results import Results
 from evalcore.store.runs import RunFolder, Store
-from evalcore.trials.results import Results
 
 _MOST_URGENT_FIRST: tuple[Change, ...] = get_args(Change)
 

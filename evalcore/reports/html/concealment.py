@@ -3,7 +3,7 @@
 import re
 from collections.abc import Collection
 
-from evalcore.trials.results import Results
+from evalcore.store.results import Results
 from evalcore.wording import count
 
 _MASK = "a held-out case"

@@ -6,7 +6,7 @@ from statistics import fmean
 from evalcore.records.grade import TrialRecord
 from evalcore.records.run import CaseRecord
 from evalcore.records.trial import CONTROL_ARMS, Arm
-from evalcore.trials.results import Results
+from evalcore.store.results import Results
 
 FILTERS = {
     "failed": "Failed with the skill",

@@ -13,11 +13,11 @@ from evalcore.reports.html.concealment import conceal_change, hold_out, without_
 from evalcore.reports.html.excerpts import Excerpt, diff, text_of
 from evalcore.reports.html.exhibits import Exhibits
 from evalcore.reports.html.file_exhibits import FileExhibit
+from evalcore.run.summary import summarise
 from evalcore.store.blobs import Blobs
 from evalcore.store.history import History
+from evalcore.store.results import Results
 from evalcore.store.runs import RunFolder, Store
-from evalcore.trials.results import Results
-from evalcore.trials.summarise import summarise
 
 _MOST_RUNS = 20
 _MOST_EDITS = 50

@@ -6,7 +6,7 @@ from typing import Any
 
 from evalcore.errors import SkilltrialError
 from evalcore.records.grade import TrialRecord
-from evalcore.records.transcript import Entry, ToolResult
+from evalcore.records.transcript import ToolResult, TranscriptEntry
 from evalcore.reports.html.excerpts import Excerpt, excerpt
 from evalcore.store.blobs import Blobs
 from evalcore.store.evidence import StoredEvidence
@@ -74,9 +74,9 @@ def transcript_of(
     return Transcript(tuple(shown), calls, max(entry.turn for entry in entries), record.evidence.loaded)
 
 
-def _paired(entries: list[Entry]) -> list[tuple[Entry, ToolResult | None]]:
+def _paired(entries: list[TranscriptEntry]) -> list[tuple[TranscriptEntry, ToolResult | None]]:
     """Each call with its result. Where ids are missing or repeat, results answer their calls in order."""
-    paired: list[tuple[Entry, ToolResult | None]] = []
+    paired: list[tuple[TranscriptEntry, ToolResult | None]] = []
     waiting: dict[tuple[int, str | None], list[int]] = {}
     for entry in entries:
         result = entry.tool_result
@@ -91,7 +91,7 @@ def _paired(entries: list[Entry]) -> list[tuple[Entry, ToolResult | None]]:
     return paired
 
 
-def _step(entry: Entry, result: ToolResult | None, characters: int) -> Step:
+def _step(entry: TranscriptEntry, result: ToolResult | None, characters: int) -> Step:
     text = result.content if result else entry.content
     failed = entry.role == "error" or (result is not None and result.status == "error")
     step = Step(entry.role, entry.turn, None if text is None else excerpt(text, characters), failed=failed)

@@ -12,7 +12,7 @@ from evalcore.review.site.entries import Entry
 from evalcore.review.site.privacy import PathMask, without_paths
 from evalcore.store.atomic import write_atomically
 from evalcore.store.evidence import StoredEvidence
-from evalcore.trials.results import Results
+from evalcore.store.results import Results
 
 
 class ReviewPages:

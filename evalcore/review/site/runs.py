@@ -12,7 +12,7 @@ from evalcore.review import formulas
 from evalcore.review.site.privacy import PathMask, without_paths
 from evalcore.store.blobs import Blobs
 from evalcore.store.evidence import StoredEvidence
-from evalcore.trials.results import Results
+from evalcore.store.results import Results
 
 RESULT_RULE = "For each task and arm, the first run that was graded is shown, whatever it scored."
 

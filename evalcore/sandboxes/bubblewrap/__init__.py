@@ -6,12 +6,12 @@ from concurrent.futures import ThreadPoolExecutor
 import anyio
 
 from evalcore.errors import SkilltrialError
-from evalcore.progress import Progress
+from evalcore.events import Progress
 from evalcore.records.command import Command, Program
 from evalcore.records.trial import Isolation
-from evalcore.sandboxes.bubblewrap.box import open_sandbox
+from evalcore.sandboxes.bubblewrap.sandbox import open_sandbox
 from evalcore.sandboxes.folders import reap_folders
-from evalcore.sandboxes.protocol import CannotStart, Setup
+from evalcore.sandboxes.protocol import CannotStart, SandboxSetup
 from evalcore.wording import quote
 
 __all__ = ["find_agent", "open_sandbox", "prepare", "probe"]
@@ -20,7 +20,7 @@ _ANSWER_SECONDS = 60
 
 
 def probe(isolation: Isolation) -> Isolation:
-    if problem := _try(Setup(isolation=isolation), "true"):
+    if problem := _try(SandboxSetup(isolation=isolation), "true"):
         raise SkilltrialError(f"The sandbox cannot run `true`: {quote(problem)}. Use `environment.type: docker`.")
     return isolation
 
@@ -31,22 +31,22 @@ def find_agent(isolation: Isolation, name: str, package: str, on_host: Callable[
 
 def prepare(isolation: Isolation, agent: Program | None, progress: Progress) -> None:
     reap_folders()
-    if agent and (problem := _try(Setup(isolation=isolation, agent=agent), agent.path, "--version")):
+    if agent and (problem := _try(SandboxSetup(isolation=isolation, agent=agent), agent.path, "--version")):
         raise SkilltrialError(
             f"{agent.path} does not start in the sandbox: {quote(problem)}. If it is a wrapper, put the real program "
             f"first on PATH. Otherwise run `npm install -g {agent.package}`, or use `environment.type: docker`."
         )
 
 
-def _try(setup: Setup, *argv: str) -> str | None:
+def _try(setup: SandboxSetup, *argv: str) -> str | None:
     """What went wrong with the command, if anything."""
 
     async def attempt() -> str | None:
         said: list[str] = []
-        async with open_sandbox(setup) as box:
+        async with open_sandbox(setup) as sandbox:
             with anyio.move_on_after(_ANSWER_SECONDS):
                 try:
-                    code = await box.run(Command(argv), lambda _, line: said.append(line))
+                    code = await sandbox.run(Command(argv), lambda _, line: said.append(line))
                 except CannotStart as error:
                     return str(error)
                 return ("\n".join(said) or f"status {code}") if code else None

@@ -12,7 +12,7 @@ from pathlib import Path
 from evalcore.errors import SkilltrialError
 from evalcore.sandboxes.bubblewrap.programs import own_python
 from evalcore.sandboxes.bubblewrap.view import TMP, USER_ID, WORKSPACE, mounts
-from evalcore.sandboxes.protocol import Setup
+from evalcore.sandboxes.protocol import SandboxSetup
 from evalcore.wording import quote
 
 _INIT = "/run/init.py"
@@ -20,7 +20,7 @@ _OR_ELSE = "use `environment.type: docker`, or `none` to run without isolation"
 _APPARMOR_SWITCH = Path("/proc/sys/kernel/apparmor_restrict_unprivileged_userns")
 
 
-def command_line(root: Path, setup: Setup) -> list[str]:
+def command_line(root: Path, setup: SandboxSetup) -> list[str]:
     """It lacks only the last argument of init.py, the control socket."""
     bwrap = _find_bwrap()
     size = ["--size", str(setup.isolation.memory_mb * 2**20 // 4)] if _has_option(bwrap, "--size") else []
@@ -84,7 +84,7 @@ def _has_option(bwrap: str, option: str) -> bool:
     return option.encode() in subprocess.run([bwrap, "--help"], capture_output=True, check=False).stdout
 
 
-def _process_limit(setup: Setup) -> int:
+def _process_limit(setup: SandboxSetup) -> int:
     """0 for none. Before Linux 5.14, the limit counted the user's processes outside the sandbox too."""
     kernel = tuple(map(int, re.findall(r"\d+", os.uname().release)[:2]))
     return setup.isolation.max_processes if kernel >= (5, 14) else 0

@@ -11,7 +11,7 @@ from pathlib import Path, PurePosixPath
 
 from evalcore.records.command import Program
 from evalcore.sandboxes.bubblewrap.programs import Installation, installation, own_python, users_node
-from evalcore.sandboxes.protocol import Setup
+from evalcore.sandboxes.protocol import SandboxSetup
 
 # Not /workspace or /home/agent: the agent's program keeps its own path inside, and may be installed under those.
 WORKSPACE = PurePosixPath("/trial/workspace")
@@ -43,7 +43,7 @@ _INHERITED = re.compile(r"LANG|LANGUAGE|LC_[A-Z]+|TZ|TERM")
 _PROXY = re.compile(r"(https?|all|no)_proxy", re.IGNORECASE)
 
 
-def environment(setup: Setup) -> dict[str, str]:
+def environment(setup: SandboxSetup) -> dict[str, str]:
     inherited = {
         name: value
         for name, value in os.environ.items()
@@ -54,7 +54,7 @@ def environment(setup: Setup) -> dict[str, str]:
     return {"LANG": "C.UTF-8", "USER": "agent", "LOGNAME": "agent", "SHELL": "/bin/bash", **inherited, **places}
 
 
-def mounts(root: Path, setup: Setup) -> list[str]:
+def mounts(root: Path, setup: SandboxSetup) -> list[str]:
     """bubblewrap's options for all but /proc, /dev and /tmp. They use files that this makes under `root`."""
     private = tuple(folder for folder in _private_folders(setup.private) if folder.is_dir())
     return [

@@ -1,6 +1,6 @@
 """`environment.type: docker`: a container for each sandbox, which shares no file or socket with this machine."""
 
-from evalcore.progress import Progress
+from evalcore.events import Progress
 from evalcore.records.command import Program
 from evalcore.records.trial import Isolation
 from evalcore.sandboxes.docker.agents import find_agent, image_with

@@ -16,7 +16,7 @@ from docker import APIClient
 from filelock import FileLock
 
 from evalcore.errors import MissingFromEnvironment, SkilltrialError
-from evalcore.progress import Progress
+from evalcore.events import Progress
 from evalcore.records.command import Program
 from evalcore.records.trial import Isolation
 from evalcore.sandboxes.docker.container import AGENT_USER, trial_container

@@ -24,7 +24,7 @@ from evalcore.sandboxes.docker.images import image_of, why_untraceable
 from evalcore.sandboxes.docker.relay import Relay, start_relay
 from evalcore.sandboxes.docker.staging import Staging
 from evalcore.sandboxes.folders import scratch_root
-from evalcore.sandboxes.protocol import CannotStart, OnConnection, OnLine, Setup
+from evalcore.sandboxes.protocol import CannotStart, OnConnection, OnLine, SandboxSetup
 from evalcore.sandboxes.strace import STRACE_OPTIONS
 
 _TEARDOWN_SECONDS = 5
@@ -34,7 +34,7 @@ _Result = TypeVar("_Result")
 
 
 class DockerSandbox:
-    def __init__(self, root: Path, container: Container, setup: Setup, tasks: TaskGroup) -> None:
+    def __init__(self, root: Path, container: Container, setup: SandboxSetup, tasks: TaskGroup) -> None:
         self.name = root.name
         self.files = root / "workspace"
         self.files.mkdir()
@@ -198,19 +198,19 @@ async def _in_thread(function: Callable[..., _Result], *arguments: object) -> _R
 
 
 @asynccontextmanager
-async def open_sandbox(setup: Setup) -> AsyncIterator[DockerSandbox]:
+async def open_sandbox(setup: SandboxSetup) -> AsyncIterator[DockerSandbox]:
     async with scratch_root(setup.name) as root, AsyncExitStack() as stack:
         api = stack.enter_context(await _in_thread(connect))
         image = await _in_thread(agents.image_with, api, image_of(setup.isolation), setup.isolation, setup.agent)
         container = Container(api, image, setup.isolation)
         stack.push_async_callback(_clean_up, container.remove)
         await _in_thread(container.start)
-        box = DockerSandbox(root, container, setup, await stack.enter_async_context(background_tasks()))
+        sandbox = DockerSandbox(root, container, setup, await stack.enter_async_context(background_tasks()))
         try:
-            await box.start()
-            yield box
+            await sandbox.start()
+            yield sandbox
         finally:
-            await box.stop_processes()
+            await sandbox.stop_processes()
 
 
 async def _clean_up(function: Callable[[], None]) -> None:

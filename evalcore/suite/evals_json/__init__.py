@@ -7,12 +7,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from evalcore.errors import SkilltrialError
-from evalcore.findings import Finding
+from evalcore.parsing.yaml_source import Items, Map
+from evalcore.records.finding import Finding
 from evalcore.skill.document import read_skill
 from evalcore.suite.evals_json.case import Setting, case_document
 from evalcore.suite.evals_json.shapes import NAMES, PROMPTS, is_trigger_set, skill_name_of, split
 from evalcore.suite.evals_json.values import Notes, is_blank, lined, text_of
-from evalcore.suite.yaml_source import Items, Map
 from evalcore.wording import count
 
 _FOR_READERS = ("$schema", "schema_version", "version", "description", "notes", "scope", "scope_note")

@@ -7,10 +7,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from evalcore.parsing.yaml_source import Map, as_json
 from evalcore.suite.evals_json import inputs, judges
 from evalcore.suite.evals_json.shapes import NAMES, PROMPTS, SIDES
 from evalcore.suite.evals_json.values import At, Notes, entries_of, is_blank, lined, text_of, truth_of
-from evalcore.suite.yaml_source import Map, as_json
 
 _TITLES = ("name", "eval_name", "title", "slug")
 _IDS = ("id", "eval_id")

@@ -9,8 +9,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+from evalcore.parsing.yaml_source import Map
 from evalcore.suite.evals_json.values import At, Notes, entries_of, is_blank, text_of
-from evalcore.suite.yaml_source import Map
 
 KEYS = ("files", "input_files", "fixture", "fixtures")
 _MOST_NAMES = 1000

@@ -5,11 +5,11 @@ import json
 import posixpath
 from typing import Any
 
+from evalcore.parsing.section import Source, parse
+from evalcore.parsing.yaml_source import Map, as_json
 from evalcore.suite.evals_json import inputs, rules
 from evalcore.suite.evals_json.values import At, Notes, entries_of, is_blank, lined, text_of
 from evalcore.suite.grading import Rule
-from evalcore.suite.section import Source, parse
-from evalcore.suite.yaml_source import Map, as_json
 from evalcore.wording import quote, suggest
 
 _AS_WRITTEN = "assertions expectations expected_behavior expected_behaviors expected_behaviour checks criteria rubric"

@@ -7,10 +7,10 @@ from typing import Any
 
 import re2
 
-from evalcore.suite import globs
+from evalcore.parsing import globs
+from evalcore.parsing.fields import compile_pattern
+from evalcore.parsing.yaml_source import Map, as_json
 from evalcore.suite.evals_json.values import is_blank, text_of, truth_of
-from evalcore.suite.fields import compile_pattern
-from evalcore.suite.yaml_source import Map, as_json
 
 _SPELLINGS = {
     "text": "contains contains_phrase contains_text contains_string content_contains output_contains response_contains "

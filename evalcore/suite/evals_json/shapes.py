@@ -1,7 +1,7 @@
 """Finds the cases in each shape that evals.json and trigger sets come in."""
 
+from evalcore.parsing.yaml_source import Items, Map, SourceError
 from evalcore.suite.evals_json.values import At, entries_of, lined, text_of
-from evalcore.suite.yaml_source import Items, Map, SourceError
 
 PROMPTS = ("prompt", "question", "task", "query", "input", "user_prompt")
 NAMES = ("skill_name", "skill")

@@ -4,8 +4,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from evalcore.findings import Finding, Severity
-from evalcore.suite.yaml_source import Items, Map, Scalar
+from evalcore.parsing.yaml_source import Items, Map, Scalar
+from evalcore.records.finding import Finding, Severity
 
 
 class At(NamedTuple):

@@ -1,1 +1,0 @@
-"""`apply_patch` and `undo_patch`."""

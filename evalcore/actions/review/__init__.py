@@ -1,1 +1,0 @@
-"""`review` and `publish`."""

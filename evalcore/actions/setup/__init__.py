@@ -1,1 +1,0 @@
-"""What every command that starts agents sets up first: the engine, the environment, the limits and the judges."""

@@ -1,0 +1,89 @@
+"""Takes a picture of an HTML page or an SVG drawing with headless Chromium."""
+
+import math
+import os
+import re
+from xml.etree import ElementTree
+
+from evalcore.checks.render.site import FRAME_ADDRESS, Site
+from evalcore.checks.render.studio import ANSWER_SECONDS, Studio, broken
+from evalcore.checks.render.view import MOST_PIXELS, Shots, Unviewable, View
+from evalcore.checks.script import Finished
+from evalcore.store.evidence import StoredEvidence
+from evalcore.wording import quote
+
+_PIXELS_IN = {"": 1, "px": 1, "pt": 96 / 72, "pc": 16, "in": 96, "cm": 96 / 2.54, "mm": 96 / 25.4, "em": 16}
+_NUMBER = r"[+-]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][+-]?\d+)?"
+_FLUID_WIDTH = 1280
+_LONGEST_SIDE = 16_000
+# Even a headless window gives some of its height to these.
+_TOOLBARS = 200
+_OPTIONS = (
+    *("--headless", "--disable-gpu", "--hide-scrollbars", "--mute-audio", "--no-first-run", "--disable-extensions"),
+    *("--disable-dev-shm-usage", "--disable-background-networking", "--password-store=basic", "--use-mock-keychain"),
+    # Timers and entry animations get five seconds, which pass at once.
+    *("--virtual-time-budget=5000", "--force-device-scale-factor=1"),
+    # Nothing may go round the proxy: not loopback, not a name's look-up, and not WebRTC.
+    *("--proxy-bypass-list=<-loopback>", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"),
+    *(f"--{force}webrtc-ip-handling-policy=disable_non_proxied_udp" for force in ("", "force-")),
+)
+
+
+async def shoot_page(studio: Studio, view: View, content: bytes, evidence: StoredEvidence) -> Shots:
+    window, measures = _svg_size(content) if view.medium == "svg" else (view.viewport, {})
+    site = Site(evidence, view.path, window)
+    finished, pictures = await _shoot(studio, site, FRAME_ADDRESS, window, view.seconds)
+    if site.cut:
+        raise site.cut
+    if pictures:
+        return Shots(pictures, measures, crop=window)
+    control, pictures = await _shoot(studio, site, "data:text/html,ok", (200, 200), ANSWER_SECONDS)
+    if not pictures:
+        said = quote(control.stderr.strip(), 400)
+        raise broken(f"Chromium renders no page at all where the judge runs: {said}. Mend it, then regrade.")
+    raise Unviewable(f"did not render within {view.seconds} s" if finished.exit_code is None else "did not render")
+
+
+async def _shoot(
+    studio: Studio, site: Site, address: str, window: tuple[int, int], seconds: int
+) -> tuple[Finished, list[bytes]]:
+    sandbox = studio.sandbox
+    port = await sandbox.forward(site.serve)
+    # Chromium's own sandbox cannot start inside another, or as root.
+    unconfined = ["--no-sandbox"] if studio.isolated or os.geteuid() == 0 else []
+    finished = await studio.run(
+        *(studio.browser, *_OPTIONS, *unconfined, f"--proxy-server=127.0.0.1:{port}"),
+        *(f"--user-data-dir={sandbox.home}/profile-{port}", f"--window-size={window[0]},{window[1] + _TOOLBARS}"),
+        *(f"--screenshot={sandbox.workspace}/page.png", address),
+        seconds=seconds,
+    )
+    await sandbox.stop_processes()
+    return finished, await studio.take_pictures()
+
+
+def _svg_size(content: bytes) -> tuple[tuple[int, int], dict[str, float]]:
+    """The window, and the drawing's own size. Chromium would draw a broken file in part, under an error message."""
+    try:
+        root = ElementTree.fromstring(content)
+    except (ElementTree.ParseError, ValueError, LookupError) as error:
+        raise Unviewable(f"is not well-formed XML: {error}") from error
+    if root.tag != "{http://www.w3.org/2000/svg}svg":
+        raise Unviewable('is not a drawing: it does not start with <svg xmlns="http://www.w3.org/2000/svg">')
+    width, height = _length(root.get("width", "")), _length(root.get("height", ""))
+    sandbox = [float(number) for number in re.findall(_NUMBER, root.get("viewBox", ""))][2:]
+    across, down = (
+        sandbox if len(sandbox) == 2 and min(sandbox) > 0 else (width or _FLUID_WIDTH, height or _FLUID_WIDTH)
+    )
+    size = (width or (height * across / down if height else across), height or (width * down / across or down))
+    # A drawing without a size of its own fills the window, however small its viewBox is.
+    scale = 1 if width or height else _FLUID_WIDTH / across
+    shown = [side * scale for side in size]
+    if not (all(0 < side <= _LONGEST_SIDE for side in shown) and math.prod(shown) <= MOST_PIXELS):
+        raise Unviewable(f"is too large to render: {size[0]:g} x {size[1]:g}")
+    return (math.ceil(shown[0]), math.ceil(shown[1])), {"width": size[0], "height": size[1]}
+
+
+def _length(text: str) -> float:
+    """In pixels, or 0 if it depends on the window."""
+    found = re.fullmatch(rf"({_NUMBER})([a-z]*)", text.strip())
+    return float(found[1]) * _PIXELS_IN.get(found[2], 0) if found else 0

@@ -1,0 +1,87 @@
+"""Reads pictures with Tesseract. No one way finds all the text of a colourful picture, so several are tried."""
+
+import math
+from collections.abc import Callable, Collection, Sequence
+from typing import NamedTuple
+
+from anyio import to_thread
+from PIL import Image, ImageChops, ImageFilter, ImageOps
+
+from evalcore.checks.render.matching import occurs
+from evalcore.checks.render.picture import Picture, encode
+from evalcore.checks.render.studio import Studio, broken
+from evalcore.checks.render.view import View
+from evalcore.wording import quote
+
+_SECONDS = 180
+_SURE = 80
+_ENLARGED_PIXELS = 9_000_000
+_SCATTERED = ("--psm", "11")
+_LOCAL_THRESHOLD = ("-c", "thresholding_method=2")
+
+
+class _Way(NamedTuple):
+    prepare: Callable[[Picture], Image.Image]
+    options: tuple[str, ...]
+    enlarge: bool = False
+
+
+def _thin_strokes(grey: Image.Image) -> Image.Image:
+    """Only what is dark and narrow. Tesseract passes over small text on a button or a band, taking it for a drawing."""
+    ground = grey.filter(ImageFilter.MaxFilter(5)).filter(ImageFilter.MinFilter(5))
+    return ImageOps.invert(ImageChops.subtract(ground, grey))
+
+
+_WAYS = (
+    _Way(lambda picture: picture.image.convert("L"), ("--psm", "3")),
+    _Way(lambda picture: ImageOps.invert(picture.marks()), ("--psm", "6")),
+    _Way(lambda picture: picture.image.convert("L"), (*_SCATTERED, *_LOCAL_THRESHOLD), enlarge=True),
+    _Way(lambda picture: ImageOps.invert(picture.image.convert("L")), (*_SCATTERED, *_LOCAL_THRESHOLD), enlarge=True),
+    _Way(lambda picture: _thin_strokes(picture.image.convert("L")), _SCATTERED, enlarge=True),
+    _Way(lambda picture: _thin_strokes(ImageOps.invert(picture.image.convert("L"))), _SCATTERED, enlarge=True),
+)
+
+
+class Reading(NamedTuple):
+    """`found` gives the name of a picture for each text that is in one. `texts` is the surest reading of each."""
+
+    found: dict[str, str]
+    texts: dict[str, str]
+
+
+async def look_for(studio: Studio, view: View, pictures: dict[str, Picture], wanted: Collection[str]) -> Reading:
+    reading = Reading({}, {})
+    surest: dict[str, int] = {}
+    for way in _WAYS:
+        for name, picture in pictures.items():
+            if not (missing := [text for text in wanted if text not in reading.found]):
+                return reading
+            words = await _read(studio, view, picture, way)
+            read = " ".join(word for word, _ in words)
+            # The longest reading is often one that took specks for letters.
+            letters = sum(len(word) for word, confidence in words if confidence >= _SURE)
+            if read and letters > surest.get(name, -1):
+                reading.texts[name], surest[name] = read, letters
+            reading.found.update({text: name for text in missing if occurs(text, read)})
+    return reading
+
+
+async def _read(studio: Studio, view: View, picture: Picture, way: _Way) -> list[tuple[str, float]]:
+    """Each word, with Tesseract's confidence in it."""
+    scale = 2 if way.enlarge and 4 * math.prod(picture.image.size) <= _ENLARGED_PIXELS else 1
+    content = await to_thread.run_sync(lambda: encode(ImageOps.scale(way.prepare(picture), scale), "PPM"))
+    file = studio.sandbox.write_home("to-read.pgm", content)
+    options = ("-l", view.language, *way.options, "-c", "tessedit_create_tsv=1")
+    finished = await studio.run("tesseract", str(file), "stdout", *options, seconds=_SECONDS)
+    if finished.exit_code != 0:
+        said = f"no answer in {_SECONDS} s" if finished.exit_code is None else quote(finished.stderr.strip(), 300)
+        raise broken(f"Tesseract could not read {view.path}: {said}. Check that it works, then regrade.")
+    rows = [line.split("\t") for line in finished.stdout.splitlines()[1:]]
+    words = (row for row in rows if len(row) == 12 and row[11].strip())
+    return [(row[11], float(row[10])) for row in words if _is_seen(row, picture, scale)]
+
+
+def _is_seen(row: Sequence[str], picture: Picture, scale: int) -> bool:
+    """Tesseract also reads white on nearly white, which no viewer can."""
+    left, top, width, height = (int(number) // scale for number in row[6:10])
+    return picture.stands_out((left, top, left + width, top + height))

@@ -1,0 +1,146 @@
+"""`history`: a skill's runs, its edits kept and rejected, and the changes of its checks, newest first."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from datetime import datetime
+from functools import cache
+from pathlib import Path
+from typing import Literal
+
+from pydantic import ValidationError
+
+from evalcore.errors import SkilltrialError
+from evalcore.records.base import Record
+from evalcore.records.history import EditRecord
+from evalcore.records.patch import Verdict
+from evalcore.records.summary import Lift, Summary
+from evalcore.reports.paging import clip, page_of
+from evalcore.run.summary import summarise
+from evalcore.store.history import History
+from evalcore.store.results import Results
+from evalcore.store.runs import RunFolder, Store
+from evalcore.suite.locate import locate
+from evalcore.wording import count, listing, shorten
+
+_MOST_ON_A_PAGE = 20
+
+
+class Event(Record, frozen=True):
+    """`status` is a run's state, or `kept`, `rejected`, `undone` or `undecided`. `score` is with the skill."""
+
+    kind: Literal["run", "edit", "checks"]
+    id: str
+    time: datetime
+    status: str
+    summary: str
+    agent_runs: int = 0
+    score: float | None = None
+    lift: Lift | None = None
+    reason: str | None = None
+    verdict: Verdict | None = None
+    run_id: str | None = None
+
+
+class HistoryPage(Record, frozen=True):
+    """`running_jobs` can be followed with `wait`."""
+
+    events: tuple[Event, ...]
+    total: int
+    next_offset: int | None
+    running_jobs: tuple[str, ...] = ()
+
+
+class _Reported(Record, frozen=True):
+    """What is needed of a run's result.json."""
+
+    end_time: datetime
+    summary: Summary
+
+
+def history(
+    skill: str | Path | None = None,
+    offset: int = 0,
+    *,
+    output_dir: str | Path | None = None,
+    running_jobs: Sequence[str] = (),
+) -> HistoryPage:
+    location = locate(skill)
+    store = Store.of_skill(location.root, output_dir)
+    if not store.root.is_dir():
+        location.require_skill()
+    runs = [run for run in store.readable_runs() if store.is_own(run) and not run.record.edit_id]
+    items: list[RunFolder | EditRecord] = [*runs, *_edits(History(store))]
+    items.sort(key=lambda item: item.made_at if isinstance(item, EditRecord) else item.record.started_at, reverse=True)
+
+    @cache
+    def event(index: int) -> Event:
+        item = items[index]
+        return _edit_event(item, store) if isinstance(item, EditRecord) else _run_event(item)
+
+    def build(indexes: Sequence[int], _: int | None) -> HistoryPage:
+        end = offset + len(indexes)
+        return HistoryPage(
+            events=tuple(map(event, indexes)),
+            total=len(items),
+            next_offset=end if end < len(items) else None,
+            running_jobs=tuple(running_jobs),
+        )
+
+    return page_of(range(min(len(items), max(offset, 0) + _MOST_ON_A_PAGE)), offset, build)
+
+
+def _edits(record: History) -> list[EditRecord]:
+    """A patch that was cut off has its files in place, or the next command puts them there."""
+    pending = record.pending()
+    return [pending if pending and pending.id == edit.id else edit for edit in record.edits()]
+
+
+def _run_event(run: RunFolder) -> Event:
+    summary = _stored_summary(run) or summarise(Results.of(run))
+    regrade = f"A regrade of {run.record.regrade_of}. " if run.record.regrade_of else ""
+    return Event(
+        kind="run",
+        id=run.id,
+        time=run.record.started_at,
+        status="running" if run.is_live else summary.state,
+        summary=shorten(
+            f"{regrade}{count(len(run.record.cases), 'case')} on {summary.engine}. {summary.conclusion}", 400
+        ),
+        agent_runs=summary.agent_runs.executed,
+        score=summary.arms["with_skill"].score,
+        lift=summary.lift,
+    )
+
+
+def _stored_summary(run: RunFolder) -> Summary | None:
+    """It spares reading every trial. A run that was killed has none, or one from before it was resumed."""
+    try:
+        reported = _Reported.model_validate_json((run.path / "result.json").read_bytes())
+    except (OSError, ValidationError):
+        return None
+    return reported.summary if reported.end_time == run.record.ended_at else None
+
+
+def _agent_runs(edit: EditRecord, store: Store) -> int:
+    """A gate that is under way, or was killed, has not put its count on record."""
+    if edit.run_id and edit.verdict is None:
+        with suppress(SkilltrialError):
+            return store.open_run(edit.run_id).agents_started
+    return edit.agent_runs
+
+
+def _edit_event(edit: EditRecord, store: Store) -> Event:
+    named = {"Files": [change.path for change in edit.files], "Fixed": edit.fixed, "Broken": edit.broken}
+    named["Flips"] = [f"{flip.case_id}/{flip.arm} {flip.before} to {flip.after}" for flip in edit.flips]
+    parts = [*edit.changes, *(f"{label}: {listing(names)}." for label, names in named.items() if names)]
+    return Event(
+        kind="edit" if edit.kind == "skill" else "checks",
+        id=edit.id,
+        time=edit.made_at,
+        status=edit.status,
+        summary=clip(shorten(" ".join(parts), 700), 4200),
+        agent_runs=_agent_runs(edit, store),
+        reason=clip(shorten(edit.reason, 400), 2400),
+        verdict=edit.verdict if edit.kind == "skill" else None,
+        run_id=edit.run_id,
+    )

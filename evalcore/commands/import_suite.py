@@ -1,0 +1,107 @@
+"""`import`: write evals.json or a trigger set out as a YAML suite."""
+
+import os
+from pathlib import Path
+
+from evalcore.engines import choose_engine
+from evalcore.errors import SkilltrialError
+from evalcore.parsing.yaml_source import Map, as_json
+from evalcore.records.base import Record
+from evalcore.records.finding import Finding, findings_error
+from evalcore.suite.case_text import case_source
+from evalcore.suite.documents import read_document
+from evalcore.suite.evals_json import Translation, entry_document, once_each, translate
+from evalcore.suite.evals_json.values import Notes
+from evalcore.suite.held_out import conceal, held_out_files
+from evalcore.suite.locate import ENTRY_NAMES, Location, locate, root_above
+from evalcore.suite.model import Suite
+from evalcore.suite.reader import read_suite
+from evalcore.wording import listing
+
+
+class Imported(Record, frozen=True):
+    """`warnings` name what was not carried over, or not as written."""
+
+    suite: str
+    cases: int
+    created: tuple[str, ...]
+    warnings: tuple[Finding, ...]
+
+
+def import_suite(file: str | Path, output: str | Path | None = None, engine: str | None = None) -> Imported:
+    """Writes eval.yaml and cases/ into `output`, by default the skill's evals folder. Never overwrites a file."""
+    location = locate(file)
+    suite = _readable(location)
+    folder = Path(os.path.abspath(os.path.expanduser(output))) if output else _usual_folder(suite)
+    entry = folder / ENTRY_NAMES[0]
+    root = root_above(entry)
+    translation = translate(suite.file, read_document(suite.file), suite.root, root)
+    files = {folder / "cases" / f"{case['id']}.yaml": _case_text(case, notes) for case, notes in translation.cases}
+    elsewhere = root != suite.root and (suite.root / "SKILL.md").is_file()
+    settings = entry_document(
+        translation,
+        choose_engine(engine),
+        [os.path.relpath(path, root) for path in files],
+        os.path.relpath(suite.root, root) if elsewhere else None,
+    )
+    files[entry] = case_source(as_json(settings), "\n")
+    if taken := [str(path) for path in (*files, folder / ENTRY_NAMES[1]) if os.path.lexists(path)]:
+        raise SkilltrialError(f"Nothing is overwritten, and these exist: {listing(taken, 3)}. Give another --output.")
+    _write_all(files)
+    warnings = [*_left_behind(translation), *_unmet(Location(root, entry))]
+    return Imported(
+        suite=str(entry), cases=len(translation.cases), created=tuple(map(str, files)), warnings=tuple(warnings)
+    )
+
+
+def _readable(location: Location) -> Suite:
+    loaded = read_suite(location, check_files=False)
+    if loaded.partial and not loaded.partial.translated:
+        raise SkilltrialError(f"{location.entry} needs no import. Give the path of evals.json or of a trigger set.")
+    if loaded.suite is None:
+        raise findings_error("Nothing was imported", loaded.errors)
+    if not loaded.suite.cases:
+        raise SkilltrialError(f"{location.entry} has no cases, so there is nothing to import.")
+    return loaded.suite
+
+
+def _usual_folder(suite: Suite) -> Path:
+    return suite.root / "evals" if (suite.root / "SKILL.md").is_file() else suite.file.parent
+
+
+def _case_text(case: Map, notes: Notes) -> bytes:
+    lost = [ascii(f"{notes.file.name}:{each.line}: {each.message}")[1:-1] for each in notes.refusals]
+    return "".join(f"# Not imported: {each}\n" for each in lost).encode() + case_source(as_json(case), "\n")
+
+
+def _write_all(files: dict[Path, bytes]) -> None:
+    created: list[Path] = []
+    try:
+        for path, content in files.items():
+            path.parent.mkdir(parents=True, exist_ok=True)
+            with path.open("xb") as opened:
+                created.append(path)
+                opened.write(content)
+    except OSError:
+        for path in created:
+            path.unlink()
+        raise
+
+
+def _left_behind(translation: Translation) -> list[Finding]:
+    whole = Notes(translation.notes.file, list(translation.notes.findings))
+    for key, line in translation.remarks.items():
+        whole.add("warning", line, f'"{key}" was not imported. It is only for readers.')
+    for _, notes in translation.cases:
+        whole.findings += notes.findings
+        for each in notes.refusals:
+            whole.add("warning", each.line, f"Not imported: {each.message}")
+    return sorted(once_each(whole.findings), key=lambda finding: finding.line)
+
+
+def _unmet(location: Location) -> list[Finding]:
+    """What would stop a run of the new suite, such as an input file that does not exist."""
+    loaded = read_suite(location)
+    on_the_entry = [finding for finding in loaded.findings if finding.file == str(location.entry)]
+    errors = conceal([*loaded.errors, *on_the_entry], held_out_files(location))
+    return [finding.model_copy(update={"severity": "warning"}) for finding in errors]

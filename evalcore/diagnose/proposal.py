@@ -1,0 +1,125 @@
+"""A new case, judged as if it were in the suite already. Nothing is written here."""
+
+import itertools
+import os
+import posixpath
+import re
+import unicodedata
+from pathlib import Path
+
+from evalcore.diagnose.weak_cases import Weaknesses, task_of
+from evalcore.parsing import globs
+from evalcore.parsing.section import Source, parse
+from evalcore.parsing.yaml_source import Map, SourceError, parse_yaml
+from evalcore.records.finding import Finding
+from evalcore.suite.case_file import CaseFile
+from evalcore.suite.case_text import with_listed
+from evalcore.suite.cases import id_problem, resolve_case
+from evalcore.suite.entry_file import EntryFile
+from evalcore.suite.held_out import case_id_of, conceal, find_case_files, held_out_id, listed_files
+from evalcore.suite.model import Case, Suite
+from evalcore.suite.skills import resolve_skills
+from evalcore.suite.suite_files import SuiteFiles
+from evalcore.wording import quote
+
+_SEE_DETAILS = "To see them, propose the case without holdout and without write."
+
+
+class Draft:
+    """`new_entry` is what the entry file must hold for the case to be in the suite."""
+
+    def __init__(self, root: Path, entry_file: Path, entry_bytes: bytes, case_bytes: bytes) -> None:
+        self._root = root
+        self._entry = _source(entry_file, entry_bytes, root)
+        self._listed = listed_files(self._entry.document)
+        self._others = [each for path in find_case_files(root, entry_file, self._listed) for each in self._in(path)]
+        self._case = _source(entry_file, case_bytes, root)
+        self._held_out = held_out_id(case_bytes, Path("case")) is not None
+        self.case_id = case_id_of(self._case.document, Path(self._free_id()))
+        self.file = self._case.path = self._place()
+        self.new_entry = entry_bytes if self._is_listed(self.file) else with_listed(entry_bytes, self._path(self.file))
+
+    def findings(self) -> list[Finding]:
+        """Those about the case, and the errors of the entry file, without which it cannot be judged."""
+        settings = None if self._entry.findings else parse(EntryFile, self._entry)
+        written = None if self._case.findings else parse(CaseFile, self._case)
+        for line, text in self._case.document.cut.items():
+            self._case.report("warning", line, f"YAML drops {quote(text, 40)} as a comment. Quote the value.")
+        weak = self._judge(written, settings) if written and settings else []
+        own = [each.model_copy(update={"file": str(self.file)}) for each in self._case.findings]
+        of_entry = [each for each in self._entry.findings if each.severity == "error"]
+        return [*of_entry, *self._clashes(), *conceal(own, [self.file] if self._held_out else [], _SEE_DETAILS), *weak]
+
+    def _judge(self, written: CaseFile, settings: EntryFile) -> list[Finding]:
+        if self.new_entry is None:
+            message = "cases.files cannot be extended as it is written. Make it a plain list, in a UTF-8 file."
+            self._entry.report("error", ("cases", "files"), message)
+        case = resolve_case(self._case, self.case_id, written, settings)
+        skills = resolve_skills(self._entry, settings, self._root)
+        suite = Suite(
+            self._root, self._entry.path, settings, skills, (case,), frozenset(), document=self._entry.document
+        )
+        others = filter(None, (_resolved(source, settings) for source in self._others))
+        task = task_of(case)
+        twin = next((other for other in others if task_of(other) == task), None)
+        return Weaknesses(suite, case).find(twin, whole=True)
+
+    def _clashes(self) -> list[Finding]:
+        problem = id_problem(self.case_id)
+        if not problem and (owner := self._owners().get(_folded(self.case_id))):
+            problem = (
+                f'The id "{self.case_id}" is taken by {owner.name}, and no case is overwritten. Choose another id.'
+            )
+        elif not problem and os.path.lexists(self.file):
+            problem = f"{self.file.name} exists already, and no file is overwritten. Choose another id."
+        line = self._case.document.lines.get("id", 1)
+        return [Finding(severity="error", file=str(self.file), line=line, message=problem)] if problem else []
+
+    def _owners(self) -> dict[str, Path]:
+        return {_folded(case_id_of(other.document, other.path)): other.path for other in self._others}
+
+    def _free_id(self) -> str:
+        """For a case without an id. A held-out case's id is shown, so it must not tell its title."""
+        title = "" if self._held_out else self._case.document.get("title")
+        stem = "-".join(re.findall(r"[^\W_]+", title.lower()))[:40].rstrip("-") if isinstance(title, str) else ""
+        numbered = (f"{stem or 'case'}-{number}" for number in itertools.count(2 if stem else 1))
+        taken = self._owners().keys() | {_folded(other.path.stem) for other in self._others}
+        return next(name for name in itertools.chain([stem], numbered) if name and _folded(name) not in taken)
+
+    def _place(self) -> Path:
+        """Where a pattern of the suite's would find it, if there is such a place."""
+        stem = re.sub(r"[^\w.-]+", "-", self.case_id).strip(".-").encode()[:200].decode(errors="ignore") or "case"
+        folders = [self._entry.path.parent / "cases"]
+        folders += [self._root / posixpath.dirname(item) for item in self._listed if globs.is_glob(item)]
+        places = [Path(os.path.normpath(at / f"{stem}{suffix}")) for at in folders for suffix in (".yaml", ".yml")]
+        sound = [at for at in places if at.is_relative_to(self._root) and not globs.is_glob(self._path(at))]
+        return next(filter(self._is_listed, sound), places[0])
+
+    def _is_listed(self, file: Path) -> bool:
+        items = [self._path(self._root / item) for item in self._listed]
+        return self._path(file) in items or globs.matches(self._path(file), list(filter(globs.is_glob, items)))
+
+    def _path(self, file: Path) -> str:
+        return os.path.relpath(file, self._root)
+
+    def _in(self, path: Path) -> list[Source]:
+        # What is wrong with another case is for `validate` to say, but its id is taken.
+        return SuiteFiles(self._root, check_files=False).open_cases(path) or [Source(path, Map(1), None)]
+
+
+def _source(path: Path, content: bytes, root: Path) -> Source:
+    source = Source(path, Map(1), root)
+    try:
+        source.document = parse_yaml(content)
+    except SourceError as error:
+        source.report("error", error.line, str(error))
+    return source
+
+
+def _resolved(source: Source, settings: EntryFile) -> Case | None:
+    written = parse(CaseFile, source)
+    return resolve_case(source, case_id_of(source.document, source.path), written, settings) if written else None
+
+
+def _folded(case_id: str) -> str:
+    return unicodedata.normalize("NFC", case_id).casefold()

@@ -1,0 +1,165 @@
+"""Finds the cases whose result would say little about the skill. Nothing is executed."""
+
+from collections.abc import Collection, Iterator, Sequence
+from pathlib import Path
+
+from evalcore.checks.check import Check
+from evalcore.checks.file_rules import not_at_start
+from evalcore.checks.rules import describe
+from evalcore.diagnose.giveaways import answer_in_prompt, names_skill
+from evalcore.diagnose.idle_agent import IdleAgent
+from evalcore.parsing.yaml_source import Map, line_of
+from evalcore.records.finding import Finding
+from evalcore.suite.model import Case, Suite
+from evalcore.wording import listing, quote, shorten
+
+_PROMPT = ("input", "prompt")
+_PROHIBITIONS = (
+    "exit_code",
+    "files_not_exist",
+    "turn_response_not_contains",
+    "tool_not_called_in_turn",
+    "tool_not_called",
+    "files_unchanged",
+)
+
+
+def weak_cases(suite: Suite, unread: Collection[Finding] = ()) -> list[Finding]:
+    """`unread` names checks that could not be read. Nothing is said of what the cases in those files lack."""
+    partly_read = {finding.file for finding in unread}
+    firsts: dict[tuple[str, str], Case] = {}
+    findings: list[Finding] = []
+    # Held-out cases come last, so that no warning says which open case one of them equals.
+    for case in sorted(suite.cases, key=lambda each: each.holdout):
+        first = firsts.setdefault(task_of(case), case)
+        whole = str(case.file) not in partly_read
+        findings += Weaknesses(suite, case).find(None if first is case else first, whole=whole)
+    return list(dict.fromkeys(findings))
+
+
+def task_of(case: Case) -> tuple[str, str]:
+    """Equal for cases that give the agent the same thing to do."""
+    context = case.context
+    files = (sorted(context.files.items()), sorted(context.inputs.items()))
+    start = (context.repo_fixture and Path(context.repo_fixture), files, context.git)
+    return " ".join(case.prompt.casefold().split()), repr((start, case.mcp_servers, case.dialogue))
+
+
+class Weaknesses:
+    """Of one case. The warnings about a held-out case quote nothing of it."""
+
+    def __init__(self, suite: Suite, case: Case) -> None:
+        self._suite, self._case, self._document, self._entry = suite, case, case.document, suite.document
+        self._idle = IdleAgent(suite.root, case, has_setup_steps=bool(suite.settings.environment.setup_steps))
+
+    def find(self, duplicate_of: Case | None, *, whole: bool) -> list[Finding]:
+        return [*self._in_prompt(duplicate_of, whole), *self._idle_passes(whole)]
+
+    def _in_prompt(self, duplicate_of: Case | None, whole: bool) -> Iterator[Finding]:
+        case = self._case
+        # A skill that the agent is not offered can only be called by name.
+        names = [each.skill.name for each in self._suite.skills if each.tested and not each.skill.conditional]
+        # Naming the skill is a fair way to tempt an agent that should leave it alone.
+        if case.should_trigger is not False and any(names_skill(case.prompt, name) for name in names):
+            baseline = "" if case.trigger_only else ", and the baseline is asked for something that it lacks"
+            yield self._warn(
+                _PROMPT,
+                f"The prompt names the skill, so it does not test whether an agent finds it{baseline}. "
+                "Ask as a user would who does not know of the skill.",
+            )
+        given = answer_in_prompt(case.prompt, case.checks, self._suite.root)
+        # Beside a check that takes real work, a text from the prompt only shows that the answer is on topic.
+        earning = [check for check in case.checks if not check.guard and check.kind != "golden_file"]
+        if given and whole and all(self._idle.passes(check, case.prompt) for check in earning):
+            yield self._warn(
+                _PROMPT,
+                f"The prompt contains the expected answer{self._detail(listing((quote(t, 60) for t in given), 3))}, "
+                "so an agent can pass by repeating it. Take it out, or check for something that only the skill gives.",
+            )
+        if duplicate_of and case.prompt:
+            other = "another case" if case.holdout or duplicate_of.holdout else f'"{duplicate_of.id}"'
+            harm = (
+                "One wants the skill loaded and the other does not, so one of them must fail. Correct should_trigger."
+                if {case.should_trigger, duplicate_of.should_trigger} == {True, False}
+                else "It costs runs and makes the result look surer than it is. "
+                "Merge their checks, or vary the request."
+            )
+            yield self._warn(_PROMPT, f"This is a duplicate of {other}: the same prompt and starting files. {harm}")
+
+    def _idle_passes(self, whole: bool) -> Iterator[Finding]:
+        case = self._case
+        for path in (path for check in case.checks for path in self._idle.never_there(check)):
+            yield self._warn((), not_at_start("a path" if case.holdout else path))
+        results = [(check, self._idle.passes(check)) for check in case.checks]
+        if whole and results and all(passed for _, passed in results):
+            only_guards = all(check.guard for check in case.checks)
+            # Such a case is about triggering, and its guards say what else must not happen.
+            if only_guards and case.should_trigger is not None:
+                return
+            why = "its checks only forbid things" if only_guards else "its checks are met before it starts"
+            yield self._warn(
+                [key for key in ("expect", "judge", "judges") if key in self._document][:1],
+                f"An agent that does nothing would pass this case: {why}{self._detail(_described(case.checks))}. "
+                "Add a check for something that the agent must say or make.",
+            )
+            return
+        failed = [check for check, passed in results if passed is False]
+        earns = not any(check.guard or check.stage == "expect" for check in failed)
+        for check, passed in results:
+            # A prohibition among the success rules is sound while an idle agent cannot collect its share.
+            if passed and not check.guard and (not _only_forbids(check) or (earns and whole)):
+                yield self._free_credit(check)
+
+    def _free_credit(self, check: Check) -> Finding:
+        fix = (
+            'Make it a guard, which earns nothing: put it under "expect", or its opposite under "failure".'
+            if _only_forbids(check)
+            else "Check for something that the agent must add or change."
+        )
+        own = _place(self._document, ("expect",), check, self._case.checks)
+        inherited = not own and _place(self._entry, ("cases", "defaults", "expect"), check, self._case.checks)
+        what = f" ({_described([check])})" if inherited else self._detail(_described([check]))
+        message = f"An agent that does nothing would pass this check{what}, and earn part of the score. {fix}"
+        if inherited:
+            line = line_of(self._entry, inherited)
+            return Finding(severity="warning", file=str(self._suite.file), line=line, message=message)
+        return self._warn(own, message)
+
+    def _detail(self, text: str) -> str:
+        return "" if self._case.holdout else f" ({text})"
+
+    def _warn(self, where: Sequence[str | int], message: str) -> Finding:
+        line = line_of(self._document, where)
+        return Finding(severity="warning", file=str(self._case.file), line=line, message=message)
+
+
+def _described(checks: Sequence[Check]) -> str:
+    return shorten("; ".join(map(describe, checks)), 200)
+
+
+def _only_forbids(check: Check) -> bool:
+    return check.kind in _PROHIBITIONS or (isinstance(check.value, dict) and check.value.keys() - {"path"} == {"not"})
+
+
+def _place(document: Map, expect: tuple[str, ...], check: Check, checks: Sequence[Check]) -> tuple[str | int, ...]:
+    """Where the file has this check. Empty if it does not."""
+    if check.stage == "expect":
+        return (*expect, check.kind) if _at(document, (*expect, check.kind)) else ()
+    listed = document.get("judges")
+    judges: list[tuple[tuple[str | int, ...], object]] = [(("judge",), document.get("judge"))]
+    judges += [(("judges", index), judge) for index, judge in enumerate(listed if isinstance(listed, list) else [])]
+    places = [
+        (*where, check.stage, index)
+        for where, judge in judges
+        if _at(judge, ("type",)) and isinstance(rules := _at(judge, (check.stage,)), list)
+        for index, rule in enumerate(rules)
+        if _at(rule, (check.kind,))
+    ]
+    alike = [each for each in checks if (each.stage, each.kind) == (check.stage, check.kind)]
+    return next((place for place, each in zip(places, alike, strict=False) if each is check), ())
+
+
+def _at(value: object, path: Sequence[str]) -> object:
+    for key in path:
+        value = value.get(key) if isinstance(value, dict) else None
+    return value

@@ -1,1 +1,0 @@
-"""The edit loop: failures, weak cases, patches, the gate and the history."""

@@ -1,0 +1,143 @@
+"""A copy of a skill with a patch applied, and what can be said of the patch without running it."""
+
+import os
+import re
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from itertools import pairwise
+from pathlib import Path
+
+from evalcore.engines.protocol import Engine
+from evalcore.patch.edits import Patch
+from evalcore.patch.files import write_patch
+from evalcore.records.finding import Finding
+from evalcore.records.history import FileChange
+from evalcore.skill.document import read_skill
+from evalcore.skill.lint import agents_that_cannot_load, lint_skill
+from evalcore.skill.source import split_source
+from evalcore.store.runs import BLOBS
+from evalcore.suite.model import Suite, SuiteSkill
+
+_LEVELS_MIRRORED = 4
+_WORDS_OF_A_COPY = 8
+_SHORTEST_PROMPT = 12
+_WORD = r"[\u3040-\u9fff]|[^\W\u3040-\u9fff]+"
+_DESCRIPTION = re.compile(r"^description *:.*(\n([ \t].*)?$)*\n?", re.MULTILINE)
+
+
+@contextmanager
+def patched_copy(root: Path, patch: Patch) -> Iterator[Path]:
+    """The folders above the copy link to the original's neighbours, so that a path such as ../shared still works."""
+    real = root.resolve()
+    with tempfile.TemporaryDirectory(prefix="skilltrial-") as scratch:
+        folder = Path(scratch).resolve()
+        chain = [*reversed(real.parents[:_LEVELS_MIRRORED]), real]
+        for above, below in pairwise(chain):
+            name = root.name if below == real else below.name
+            with suppress(PermissionError):
+                for neighbour in set(os.listdir(above)) - {name, below.name}:
+                    (folder / neighbour).symlink_to(above / neighbour)
+            folder = folder / name
+            folder.mkdir()
+        _copy(real, folder, real, folder)
+        write_patch(folder, patch)
+        yield folder
+
+
+def in_copy(suite: Suite, root: Path, copy: Path) -> Suite:
+    """The copy's suite, with the skills that it names by an absolute path taken from the copy too."""
+
+    def copied(each: SuiteSkill) -> SuiteSkill:
+        folder = each.skill.folder.resolve()
+        if not folder.is_relative_to(root.resolve()):
+            return each
+        return replace(each, skill=read_skill(copy / folder.relative_to(root.resolve())))
+
+    return replace(suite, skills=tuple(map(copied, suite.skills)))
+
+
+def new_findings(root: Path, copy: Path) -> list[Finding]:
+    """What the lint finds in the copy and not in the original, as if it stood there."""
+    if not (root / "SKILL.md").exists() and not (copy / "SKILL.md").exists():
+        return []
+    known = {finding.message for finding in lint_skill(root)}
+    return [moved(finding, copy, root) for finding in lint_skill(copy) if finding.message not in known]
+
+
+def moved(finding: Finding, copy: Path, root: Path) -> Finding:
+    names = {key: getattr(finding, key).replace(str(copy), str(root)) for key in ("file", "message")}
+    return finding.model_copy(update=names)
+
+
+def copied_prompts(patch: Patch, suite: Suite) -> list[str]:
+    """The cases of which the patch adds the prompt, or a long stretch of it."""
+    before = _words(" ".join(patch.text(change.before) for change in patch.changes))
+    after = _words(" ".join(patch.text(change.after) for change in patch.changes))
+    return [
+        case.id
+        for case in suite.cases
+        if any(stretch in after and stretch not in before for stretch in _stretches(case.prompt))
+    ]
+
+
+def changes_frontmatter(patch: Patch, suite: Suite) -> bool:
+    return any(
+        len({split_source(patch.text(state).encode()).block for state in (change.before, change.after)}) > 1
+        for change in _of_skill_files(patch, suite)
+    )
+
+
+def why_unseen(patch: Patch, engine: Engine, suite: Suite, copy: Path) -> str | None:
+    """Why this engine would do the same with the patch as without, if it would."""
+    root, skill_files = suite.root, _of_skill_files(patch, suite)
+    if not engine.capabilities.has_tools and not skill_files:
+        return f"The engine {engine.spec.name} has no tools, and reads nothing but SKILL.md."
+    only_own = [root.resolve() / path for path in patch.paths] == [(root / "SKILL.md").resolve()]
+    if engine.capabilities.shows_descriptions or not (only_own and skill_files):
+        return None
+    before, after = (
+        split_source(patch.text(state).encode()) for state in (skill_files[0].before, skill_files[0].after)
+    )
+    rest = {(_DESCRIPTION.sub("", source.block or "").strip(), source.body) for source in (before, after)}
+    if len(rest) == 1 and agents_that_cannot_load(root) == agents_that_cannot_load(copy):
+        return (
+            f"Only the description changes, and {engine.spec.name} does not show descriptions to its model. "
+            'To try it, use the engine claude_code, or set skill_descriptions: "true" in engine.kwargs.'
+        )
+    return None
+
+
+def _of_skill_files(patch: Patch, suite: Suite) -> list[FileChange]:
+    """A SKILL.md may be a link, and a patch has the name of what it leads to."""
+    files = {(each.skill.folder / "SKILL.md").resolve() for each in suite.skills}
+    return [change for change in patch.changes if suite.root.resolve() / change.path in files]
+
+
+def _copy(source: Path, target: Path, root: Path, copy: Path) -> None:
+    for path in source.iterdir():
+        if path.is_symlink():
+            real = Path(os.path.realpath(path))
+            inside = real.is_relative_to(root)
+            link = os.path.relpath(copy / real.relative_to(root), target) if inside else real
+            (target / path.name).symlink_to(link)
+        elif path.is_file():
+            shutil.copy(path, target / path.name)
+        elif path.is_dir() and path != root / ".git" and not (path / BLOBS).is_dir():
+            (target / path.name).mkdir()
+            _copy(path, target / path.name, root, copy)
+
+
+def _words(text: str) -> str:
+    """Scripts that have no spaces count each character as a word."""
+    return f" {' '.join(re.findall(_WORD, text.casefold()))} "
+
+
+def _stretches(prompt: str) -> Iterator[str]:
+    words = _words(prompt).split()
+    if len(words) < _WORDS_OF_A_COPY and len(prompt.strip()) < _SHORTEST_PROMPT:
+        return
+    for start in range(max(len(words) - _WORDS_OF_A_COPY, 0) + 1):
+        yield f" {' '.join(words[start : start + _WORDS_OF_A_COPY])} "

@@ -1,0 +1,80 @@
+"""The gate's verdict in words, and what to do about it."""
+
+from collections.abc import Sequence
+from typing import Literal
+
+from evalcore.patch.gate import Gate
+from evalcore.records.patch import Keep, Verdict
+from evalcore.wording import count, listing
+
+CONFIRM = "Call run_case for fresh figures, since the runs that chose an edit flatter it. undo_patch takes it back."
+
+
+def keeps(keep: Keep, verdict: Verdict | None) -> bool:
+    return keep == "always" or verdict == "better" or (keep == "unless_worse" and verdict == "no_clear_difference")
+
+
+def sides(gate: Gate) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """The cases fixed and broken. A case that moved once or twice is neither."""
+    fixed = gate.rising if gate.gain_shown or gate.verdict == "trade_off" else []
+    return tuple(fixed), tuple(gate.falling if gate.harm_shown else ())
+
+
+def explain(gate: Gate, keep: Keep, errors: Sequence[str], agent_runs: int, stopped_by: str | None) -> str:
+    fixed, broken = sides(gate)
+    sentences = [
+        {
+            "better": f"The edit is better: it improves {listing(fixed)}, and no case was seen to break.",
+            "worse": f"The edit is worse: it breaks {listing(broken) or 'cases that passed'}.",
+            "trade_off": f"The edit is a trade-off: it breaks {listing(broken) or 'cases that passed'}, "
+            f"and improves {listing(fixed) or 'others a little'}.",
+            "no_clear_difference": "No case was seen to break. Gains were not looked for."
+            if keep == "unless_worse"
+            else "The edit makes no clear difference.",
+            "unfinished": f"There was no verdict after {count(agent_runs, 'agent run')} of at most {gate.budget}.",
+            "unverified": f"The edit is unverified: one side has no graded run of {listing(gate.uncompared)}.",
+        }[gate.verdict]
+    ]
+    for direction, moved, shown in (("better", gate.rising, fixed), ("worse", gate.falling, broken)):
+        if moved and not shown:
+            sentences.append(f"It looked {direction} in {listing(moved)}, which is not confirmed.")
+    if errors:
+        sentences.append(f"{count(len(errors), 'run')} broke, and counted for neither side.")
+    if errors and errors[0] != stopped_by:
+        sentences.append(f"The first: {errors[0]}")
+    return " ".join(sentences)
+
+
+def advise(
+    verdict: Verdict,
+    edit_id: str,
+    run_id: str | None,
+    *,
+    obstacle: Literal["outage", "stop", "limit"] | None = None,
+    can_improve: bool = True,
+    vetoed: bool = False,
+) -> str:
+    """For an edit that was not applied. It is `vetoed` if only held-out cases broke."""
+    read = f'Call read_failures with run_id "{run_id}"'
+    again = f'call apply_patch with candidate "{edit_id}"'
+    anyway = f'{again} and keep "always", which is free'
+    tidy = f'{again} and keep "unless_worse", which is free'
+    narrow = "What broke is held out, and is not shown. Try" if vetoed else f"{read} to see what broke, and try"
+    match verdict:
+        case "worse":
+            return f"{narrow} a narrower edit."
+        case "trade_off":
+            return f"{narrow} a narrower edit. If the user accepts the trade, {anyway}."
+        case "no_clear_difference" if can_improve:
+            return f"{read}, and try a different edit. If this one only tidies, {tidy}."
+        case "no_clear_difference":
+            return f"Every case that could show a gain passes already. Add a harder case, or {tidy}."
+    step = {
+        "outage": f"The broken runs say nothing about the edit. Once the agent works again, {again}.",
+        "stop": f"To try it again, {again}.",
+        "limit": f"To try it again, {again} and a higher max_runs. A dry run says how many it takes now.",
+        None: f"{read}, and mend the cases that are flaky or broke."
+        if verdict == "unfinished"
+        else f"Remove the cause, then {again}.",
+    }[obstacle]
+    return f"{step} To apply it unverified, {anyway}."

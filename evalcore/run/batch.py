@@ -1,0 +1,119 @@
+"""Sums up several runs."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from typing import Any, TypeVar
+
+from evalcore.records.batch import Batch, Flaky
+from evalcore.records.summary import AgentRuns, Estimate, Spent, Summary
+from evalcore.run.schedule import INTERRUPTED
+from evalcore.run.summary import summarise
+from evalcore.store.results import Results
+
+_MOST_REASONS = 3
+
+Ran = tuple[Results, Summary]
+Number = TypeVar("Number", int, float)
+
+
+def summarise_batch(ran: Sequence[Ran], max_runs: int | None) -> Batch:
+    runs = [summary for _, summary in ran]
+    pooled = _pooled(results for results, _ in ran)
+    reasons = list(dict.fromkeys(run.reason for run in runs if run.reason))
+    fields = dict(summarise(pooled[0])) if len(pooled) == 1 else _unmixed([summarise(each) for each in pooled])
+    estimates = [run.estimate for run in runs if run.estimate]
+    # The times of skills that ran side by side do not add up.
+    in_turn = len({results.run.skill_path for results, _ in ran}) == 1
+    fields |= {
+        "state": "stopped" if reasons else runs[0].state,
+        "reason": INTERRUPTED if INTERRUPTED in reasons else " ".join(reasons[:_MOST_REASONS]) or None,
+        "agent_runs": AgentRuns(
+            executed=sum(run.agent_runs.executed for run in runs),
+            reused=sum(run.agent_runs.reused for run in runs),
+        ),
+        "spent": Spent(
+            tokens=_total(run.spent.tokens for run in runs),
+            known_tokens=sum(run.spent.known_tokens for run in runs),
+            cost_usd=_total(run.spent.cost_usd for run in runs),
+            seconds=_total(run.spent.seconds for run in runs if run.run_id) if in_turn else None,
+            judge_runs=sum(run.spent.judge_runs for run in runs),
+        ),
+        "estimate": total_estimate(estimates, max_runs) if estimates else None,
+        "warnings": tuple(dict.fromkeys([*(each for r, _ in ran for each in r.run.warnings), *fields["warnings"]])),
+    }
+    return Batch(**fields, runs=tuple(runs), flaky=tuple(case for each in pooled for case in _flaky(each)))
+
+
+def labels(runs: Sequence[Summary]) -> list[str]:
+    """What tells the runs apart: the engine, and the skill if there are several."""
+    several_skills = len({run.skill for run in runs}) > 1
+    return [f"{run.skill} on {run.engine}" if several_skills else run.engine for run in runs]
+
+
+def _unmixed(parts: Sequence[Summary]) -> dict[str, Any]:
+    named = list(zip(labels(parts), parts, strict=True))
+    everywhere = [each for each in parts[0].warnings if all(each in part.warnings for part in parts)]
+    own = [f"{name}: {each}" for name, part in named for each in part.warnings if each not in everywhere]
+    return {
+        **dict.fromkeys(("run_id", "dir", "model", "lift", "lift_over_sentence")),
+        "skill": ", ".join(dict.fromkeys(part.skill for part in parts)),
+        "engine": ", ".join(dict.fromkeys(part.engine for part in parts)),
+        "conclusion": "\n".join(f"{name}: {_conclusion(part)}" for name, part in named),
+        "arms": {},
+        "errors": tuple(
+            group.model_copy(update={"message": f"{name}: {group.message}"})
+            for name, part in named
+            for group in part.errors
+        ),
+        "warnings": (*everywhere, *own),
+    }
+
+
+def _conclusion(part: Summary) -> str:
+    never_started = part.state == "stopped" and not (part.agent_runs.executed or part.agent_runs.reused)
+    return "No agent was started." if never_started else part.conclusion
+
+
+def _pooled(runs: Iterable[Results]) -> list[Results]:
+    """The iterations of one skill on one engine are repeats of its cases, and are taken as one run."""
+    alike: dict[tuple[str, str], list[Results]] = defaultdict(list)
+    for results in runs:
+        alike[results.run.skill_path, results.run.engine.name].append(results)
+    pooled = []
+    for iterations in alike.values():
+        first = iterations[0].run
+        run = first.model_copy(
+            update={
+                "repeats": first.repeats * len(iterations),
+                "trials": tuple(trial for each in iterations for trial in each.run.trials),
+                "warnings": (),
+                "notices": tuple(dict.fromkeys(notice for each in iterations for notice in each.run.notices)),
+            }
+        )
+        pooled.append(Results(None, run, (record for each in iterations for record in each.stored)))
+    return pooled
+
+
+def _flaky(results: Results) -> Iterable[Flaky]:
+    run = results.visible.run
+    for case in run.cases:
+        statuses = Counter(record.status for record in results.cell(case.id, "with_skill"))
+        if (passed := statuses["PASS"]) and (failed := statuses["FAIL"]):
+            yield Flaky(skill=run.skill_name, engine=run.engine.name, case_id=case.id, passed=passed, failed=failed)
+
+
+def total_estimate(parts: Sequence[Estimate], max_runs: int | None) -> Estimate:
+    sums = (sum(part.expected_runs for part in parts), sum(part.largest_runs for part in parts))
+    expected, largest = (each if max_runs is None else min(each, max_runs) for each in sums)
+    return Estimate(
+        expected_runs=expected,
+        largest_runs=largest,
+        tokens=_total(part.tokens for part in parts),
+        minutes=_total(part.minutes for part in parts),
+        judge_runs=sum(part.judge_runs for part in parts),
+    )
+
+
+def _total(parts: Iterable[Number | None]) -> Number | None:
+    every = list(parts)
+    return None if None in every else sum(part for part in every if part is not None)

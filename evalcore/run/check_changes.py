@@ -1,0 +1,90 @@
+"""Keeps every change of a check on record, whoever made it."""
+
+from collections.abc import Collection, Iterator, Mapping
+from datetime import UTC, datetime
+
+from evalcore.checks.check import Check
+from evalcore.checks.members import describe
+from evalcore.records.history import EditRecord
+from evalcore.records.run import CaseRecord
+from evalcore.store.history import History
+from evalcore.suite.model import Suite
+from evalcore.wording import listing, shorten
+
+Cases = Mapping[str, CaseRecord]
+
+
+def notice_changes(suite: Suite, cases: Cases, history: History) -> list[str]:
+    """Records how `cases`, which may be only some of the suite's, differ from when last seen. Returns warnings."""
+    with history.locked():
+        seen = history.seen_cases(suite.relative_file)
+        today = remember(suite, cases, history)
+        changes = list(differences(seen, today)) if seen is not None else []
+        if not changes:
+            return []
+        only_added = all(today.get(case_id) == case for case_id, case in (seen or {}).items())
+        reason = "New cases." if only_added else "Changed outside the tools, so no reason was given."
+        now = datetime.now(UTC)
+        edit = history.add(
+            EditRecord(kind="checks", made_at=now, applied_at=now, reason=reason, changes=tuple(changes))
+        )
+    warning = (
+        f"The checks were changed outside the tools, which is on record as {edit.id}. {shorten(' '.join(changes), 600)}"
+    )
+    return [] if only_added else [warning]
+
+
+def remember(suite: Suite, cases: Cases, history: History) -> dict[str, CaseRecord]:
+    seen = history.seen_cases(suite.relative_file)
+    today = {case_id: case for case_id, case in {**(seen or {}), **cases}.items() if case_id in suite.all_case_ids}
+    if today != seen:
+        history.set_seen_cases(suite.relative_file, today)
+    return today
+
+
+def differences(before: Cases, after: Cases) -> Iterator[str]:
+    for verb, case_ids in (("Removed", before.keys() - after.keys()), ("Added", after.keys() - before.keys())):
+        if case_ids:
+            yield f"{verb}: {listing(sorted(case_ids), 50)}."
+    for case_id in [case_id for case_id in before if case_id in after]:
+        if changes := list(_in_case(before[case_id], after[case_id])):
+            yield f"{case_id}: {'; '.join(changes)}."
+
+
+def _in_case(before: CaseRecord, after: CaseRecord) -> Iterator[str]:
+    if before.holdout != after.holdout:
+        yield "is now held out" if after.holdout else "is no longer held out"
+    if before.task != after.task:
+        yield "its prompt or workspace changed"
+    if before.should_trigger != after.should_trigger:
+        yield (
+            "should_trigger changed"
+            if after.holdout
+            else f"should_trigger went from {before.should_trigger} to {after.should_trigger}"
+        )
+    if before.timeout_seconds != after.timeout_seconds:
+        yield f"its time limit went from {before.timeout_seconds or 'none'} to {after.timeout_seconds or 'none'}"
+    if before.checks == after.checks:
+        return
+    if before.holdout or after.holdout:
+        yield "its checks changed"
+        return
+    gone, new = _lacking(before.checks, after.checks), _lacking(after.checks, before.checks)
+    rewritten = [check for check in new if check.file and describe(check) in map(describe, gone)]
+    yield from (f"{check.file} or its settings changed" for check in rewritten)
+    # Nor does a description show what is in hidden tests, or the patterns of findings.
+    edited = {each.name for each in new if each.stage in ("tests", "findings")} & {each.name for each in gone}
+    yield from (f"the check {name} changed" for name in sorted(edited))
+    gone, new = ([check for check in checks if check.name not in edited] for checks in (gone, new))
+    for verb, checks in (("no longer expects", gone), ("now expects", new)):
+        yield from (
+            f"{verb} {_said(check)}" for check in checks if not any(check.file == each.file for each in rewritten)
+        )
+
+
+def _lacking(checks: Collection[Check], others: Collection[Check]) -> list[Check]:
+    return [check for check in checks if check not in others]
+
+
+def _said(check: Check) -> str:
+    return describe(check).rstrip(".") + (f" (weight {check.weight:g})" if check.weight != 1 else "")

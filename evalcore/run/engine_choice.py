@@ -1,0 +1,129 @@
+"""What becomes of a suite's model when `--engine` names another engine than the suite's."""
+
+import re
+from collections.abc import Mapping
+
+from evalcore import engines
+from evalcore.engines.credentials import split_model
+from evalcore.engines.protocol import Engine, EngineRequest
+from evalcore.errors import MissingFromEnvironment, SkilltrialError
+from evalcore.run.options import RunOptions
+from evalcore.suite.engine_file import ENGINE_ALIASES, EngineSettings, Model
+from evalcore.suite.grading import tools_named
+from evalcore.suite.model import Suite
+from evalcore.wording import listing
+
+# The vendor whose protocol an engine speaks. OpenCode speaks both, but must be told the provider.
+_VENDORS = {"claude_code": "anthropic", "codex": "openai", "qwen_code": "openai"}
+_OWN_MODELS = ("local", "qodercli")
+
+
+def model_for(engine: str, configured: EngineSettings) -> tuple[Model, str | None]:
+    """The suite's model as far as this engine can use it, and what to tell the user."""
+    model = configured.model
+    if engine == configured.name or not (model.name or model.provider or model.base_url):
+        return model, None
+    named = "/".join(filter(None, (model.provider, model.name))) or "its base_url"
+    whose = f"The suite's model ({named}) is meant for {configured.name}"
+    if _cannot_speak(engine, configured):
+        return Model(), f"{whose}, so {engine} uses its own default. Choose one with --model."
+    return model, f"{whose}, and {engine} is given it too. Choose another with --provider and --model."
+
+
+def _cannot_speak(engine: str, configured: EngineSettings) -> bool:
+    model = configured.model
+    provider = (model.provider or "").lower()
+    if engine in _OWN_MODELS or configured.name in _OWN_MODELS:
+        return True
+    # Another's endpoint may well serve both protocols, and leaving it out would send the trials to a vendor.
+    if model.base_url or provider not in ("", *_VENDORS.values()):
+        return False
+    if engine in _VENDORS:
+        return _VENDORS[engine] != (provider or _VENDORS.get(configured.name))
+    return engine == "opencode" and not provider
+
+
+_VARIABLE = re.compile(r"\$\{(\w+)(?::-([^}]*)|:?\?([^}]*))?\}")
+
+
+_EXACT_VERSION = re.compile(r"v?(\d+\.\d+\.\d+(?:-[\w.]+)?)")
+
+
+def engine_request(suite: Suite, options: RunOptions, environ: Mapping[str, str]) -> EngineRequest:
+    configured = suite.settings.engine
+    name = ENGINE_ALIASES.get(options.engine, options.engine) if options.engine else configured.name
+    same = name == configured.name
+    written, _ = model_for(name, configured)
+    provider, model = options.provider, options.model
+    if model and not provider and name != "local":
+        provider, model = split_model(model, environ)
+    return EngineRequest(
+        name=name,
+        provider=provider or _expand(written.provider, environ),
+        model=model or _expand(written.name, environ),
+        base_url=options.base_url or _expand(written.base_url, environ),
+        api_key=options.api_key,
+        custom=configured.custom if same else None,
+        version=configured.version if same else None,
+        kwargs={**(configured.kwargs if same else {}), **options.engine_kwargs},
+    )
+
+
+def engine_warnings(suite: Suite, engine: Engine, options: RunOptions) -> list[str]:
+    on_tools = [
+        case.id for case in suite.cases if any(check.kind.startswith(("tool_", "command_")) for check in case.checks)
+    ]
+    if on_tools and not engine.capabilities.shows_tools:
+        raise SkilltrialError(
+            f"{engine.spec.name} answers with text alone, so the rules on tools in {listing(on_tools)} could not be "
+            "decided. Use response_format: session_result, or leave those cases out."
+        )
+    configured = suite.settings.engine
+    same = engine.spec.name == configured.name
+    # A custom engine's version is the user's own label, with nothing to compare it to.
+    compared = same and "custom" not in engine.spec.settings
+    warnings = _check_version(configured.version, engine) if compared and configured.version else []
+    if not options.model and (fate_of_model := model_for(engine.spec.name, configured)[1]):
+        warnings.append(fate_of_model)
+    if not engine.capabilities.shows_descriptions and any(case.should_trigger is not None for case in suite.cases):
+        warnings.append(
+            f"{engine.spec.name} shows its model only a skill's name, so triggering says nothing of its description. "
+            'To show it, set skill_descriptions: "true" in engine.kwargs.'
+        )
+    return warnings + _foreign_tools(suite, engine.spec.name)
+
+
+def _expand(text: str | None, environ: Mapping[str, str]) -> str | None:
+    def value(match: re.Match[str]) -> str:
+        name, fallback, hint = match.groups()
+        if not environ.get(name) and fallback is None:
+            message = f"engine.model uses the variable {name}, which is not set. {hint or 'Export it.'}"
+            raise MissingFromEnvironment(message, name)
+        return environ.get(name) or fallback
+
+    return _VARIABLE.sub(value, text or "") or None
+
+
+def _check_version(wanted: str, engine: Engine) -> list[str]:
+    exact = _EXACT_VERSION.fullmatch(wanted)
+    if not exact:
+        return [f'engine.version "{wanted}" is not an exact version, so it is ignored.']
+    if exact[1] != engine.spec.version:
+        raise SkilltrialError(
+            f"The suite asks for {engine.spec.name} {exact[1]}, and {engine.spec.version} is installed. "
+            "Install that version, or change engine.version."
+        )
+    return []
+
+
+def _foreign_tools(suite: Suite, engine: str) -> list[str]:
+    own = engines.OWN_TOOLS.get(engine)
+    foreign = set().union(*engines.OWN_TOOLS.values()) - own if own else set()
+    return [
+        f'Case "{case.id}" has a rule on the tool {name}, which {engine} never calls. '
+        f"Its own: {listing(sorted(own or ()))}."
+        for case in suite.cases
+        if not case.holdout
+        for name in dict.fromkeys(name for check in case.checks for name in tools_named(check.kind, check.value))
+        if name in foreign
+    ]

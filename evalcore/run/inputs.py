@@ -1,0 +1,205 @@
+"""Freezes a suite's files, so that an edit during a run cannot mix two versions."""
+
+import posixpath
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+
+from evalcore.checks.check import Check
+from evalcore.errors import SkilltrialError
+from evalcore.records.model_judge import JudgeSkill, ModelJudge
+from evalcore.records.run import CaseRecord
+from evalcore.records.tree import FOLDER, Node, Tree
+from evalcore.records.trial import GitSpec, SkillSpec, Task
+from evalcore.redaction import Redactor
+from evalcore.run.check_changes import Cases
+from evalcore.skill.document import read_skill
+from evalcore.store.blobs import Blobs, Digests
+from evalcore.store.freeze import freeze_folder
+from evalcore.store.runs import BLOBS
+from evalcore.suite.engine_file import SkillEntry
+from evalcore.suite.hidden_tests import placed
+from evalcore.suite.model import Case, Suite, SuiteSkill
+from evalcore.suite.scripts import read_script
+from evalcore.suite.skills import is_installed
+
+
+class Inputs:
+    """`redactor` masks the model's keys, which a skill's `.env` may hold."""
+
+    def __init__(self, suite: Suite, blobs: Blobs, redactor: Redactor) -> None:
+        self._suite, self._blobs, self._redactor = suite, blobs, redactor
+        self._fixtures: dict[str, str] = {}
+        self._skills: dict[str, str] = {}
+
+    @cached_property
+    def _unmasked(self) -> "Inputs":
+        """Digests that tell whether a file has changed must not depend on which keys happen to be set."""
+        return Inputs(self._suite, Digests(), Redactor())
+
+    def task_digest(self, case: Case) -> str:
+        return self._blobs.put_record(self.task(case), self._redactor)
+
+    def case(self, case: Case) -> CaseRecord:
+        return CaseRecord(
+            id=case.id,
+            title=case.title,
+            prompt=self._redactor.text(case.prompt),
+            task=self._unmasked.task_digest(case),
+            checks=tuple(self._check(check) for check in case.checks),
+            collect_artifacts=case.collect_artifacts,
+            holdout=case.holdout,
+            timeout_seconds=case.timeout_seconds,
+            should_trigger=case.should_trigger,
+        )
+
+    def task(self, case: Case) -> Task:
+        environment, context = self._suite.settings.environment, case.context
+        files = {path: Node("file", 0o644, self._blobs.put(text.encode())) for path, text in context.files.items()}
+        files = self._copies(context.inputs) | files
+        diff = context.git.apply_diff
+        return Task(
+            prompt=case.prompt,
+            env=environment.env,
+            setup_steps=tuple(step.run for step in environment.setup_steps),
+            fixture=self._fixture(context.repo_fixture) if context.repo_fixture else None,
+            files=self._blobs.put_tree(files) if files else None,
+            dialogue=case.dialogue,
+            max_turns=case.max_turns,
+            mcp_servers=case.mcp_servers,
+            until_loaded=case.trigger_only,
+            git=GitSpec(
+                init=context.git.init,
+                remotes={remote.name: remote.url for remote in context.git.remotes if context.git.init},
+                checkout=context.git.checkout,
+                diff=self._blobs.put_file(self._suite.root / diff, self._redactor) if diff else None,
+            ),
+        )
+
+    def skill(self, installed: SuiteSkill, skills_folder: str) -> SkillSpec:
+        skill = installed.skill
+        return SkillSpec(
+            name=skill.name,
+            target=posixpath.normpath(installed.entry.target or f"{skills_folder}/{skill.install_name}"),
+            tree=self._skill_tree(installed),
+            tested=installed.tested,
+            conditional=skill.conditional,
+        )
+
+    def skill_digest(self) -> str | None:
+        """Identifies what is on trial."""
+        return "+".join(self._unmasked._skill_tree(each) for each in self._suite.skills if each.tested) or None
+
+    def _skill_tree(self, installed: SuiteSkill) -> str:
+        key = installed.entry.model_dump_json()
+        if key not in self._skills:
+            self._skills[key] = self._freeze_skill(installed)
+        return self._skills[key]
+
+    def _freeze_skill(self, installed: SuiteSkill) -> str:
+        skill, entry = installed.skill, installed.entry
+        hidden = self._hidden_from_agent(installed)
+
+        def skip(path: str, real: Path) -> bool:
+            # The history in `.git` holds the cases too.
+            if real.name == ".git" or _is_store(real) or not hidden.isdisjoint((real, *real.parents)):
+                return True
+            return not real.is_dir() and not is_installed(path, entry)
+
+        tree = freeze_folder(skill.folder, self._blobs, self._redactor, skip=skip, keep_links=False)
+        files = {path: node for path, node in tree.items() if node.kind == "file"}
+        if "SKILL.md" not in files:
+            raise SkilltrialError(
+                f"{skill.folder} has no SKILL.md to install. Check its name, and move it out of evals."
+            )
+        return self._blobs.put_tree(files)
+
+    def _hidden_from_agent(self, installed: SuiteSkill) -> set[Path]:
+        """`evals/`, and the suite's files wherever else they lie. A file that the skill speaks of is the skill's."""
+        folder = installed.skill.folder.resolve()
+        answers = [file for file in self._suite.answer_files if file.name not in installed.skill.body]
+        answers += self._suite.hidden_tests
+        hidden = {path.resolve() for path in (folder / "evals", self._suite.own_path, self._suite.file, *answers)}
+        return {path for path in hidden if not folder.is_relative_to(path)}
+
+    def _fixture(self, path: str) -> str:
+        if path not in self._fixtures:
+            self._fixtures[path] = self._blobs.put_tree(self._folder(path))
+        return self._fixtures[path]
+
+    def _folder(self, path: str) -> Tree:
+        answers = self._answers_in(self._suite.root / path) | self._suite.hidden_tests
+        return freeze_folder(
+            self._suite.root / path,
+            self._blobs,
+            self._redactor,
+            skip=lambda _, real: real in answers or _is_store(real),
+            keep_links=True,
+        )
+
+    def _copies(self, inputs: dict[str, str]) -> Tree:
+        tree: Tree = {}
+        for place, path in inputs.items():
+            source = self._suite.root / path
+            if source.is_dir():
+                inner = {"": FOLDER, **self._folder(path)}
+            else:
+                name = source.name if posixpath.basename(place) in ("", ".") else ""
+                inner = {name: self._file(source)}
+            tree |= {posixpath.normpath(f"{place}/{name}"): node for name, node in inner.items()}
+        return {path: node for path, node in tree.items() if path != "."}
+
+    def _file(self, source: Path) -> Node:
+        mode = 0o755 if source.stat().st_mode & 0o100 else 0o644
+        return Node("file", mode, self._blobs.put_file(source, self._redactor))
+
+    def _answers_in(self, fixture: Path) -> set[Path]:
+        """A fixture may be a whole repository, with the suite and the tested skill in it."""
+        suite = self._suite
+        if not suite.file.resolve().is_relative_to(fixture.resolve()):
+            return set()
+        skills = [each.skill.folder / name for each in suite.skills if each.tested for name in ("", "SKILL.md")]
+        return {path.resolve() for path in (suite.root / "evals", *suite.answer_files, *skills)}
+
+    def _check(self, check: Check) -> Check:
+        if check.judge:
+            return replace(check, judge=self._judge(check.judge))
+        if check.kind == "script" and check.file:
+            script = self._redactor.chunks([read_script(self._suite.root / check.file)])
+            return replace(check, content=self._blobs.put(b"".join(script)))
+        if check.kind == "tests":
+            files = placed(self._suite.root, check.value["files"])
+            tests = {path: self._file(file) for path, file in files.items()}
+            return replace(check, content=self._blobs.put_tree(tests))
+        if check.kind == "golden_file":
+            return replace(check, content=self._blobs.put_file(self._suite.root / check.value, self._redactor))
+        return check
+
+    def _judge(self, judge: ModelJudge) -> ModelJudge:
+        attachments = tuple(
+            replace(each, content=self._blobs.put_file(file, self._redactor))
+            if (file := self._suite.root / each.path).is_file()
+            else each
+            for each in judge.material.attachments
+        )
+        skills = tuple(self._judge_skill(each) for each in judge.skills)
+        return replace(judge, material=replace(judge.material, attachments=attachments), skills=skills)
+
+    def _judge_skill(self, wanted: JudgeSkill) -> JudgeSkill:
+        skill = read_skill(self._suite.root / wanted.path)
+        entry = SkillEntry.model_construct(path=wanted.path, include=[*wanted.include], exclude=[*wanted.exclude])
+        return replace(wanted, name=skill.install_name, tree=self._skill_tree(SuiteSkill(skill, entry, tested=False)))
+
+
+def skill_digest_of(suite: Suite) -> str | None:
+    """The digest that a run started now would record. Nothing is stored."""
+    return Inputs(suite, Digests(), Redactor()).skill_digest()
+
+
+def _is_store(folder: Path) -> bool:
+    return (folder / BLOBS / ".gitignore").is_file()
+
+
+def cases_of(suite: Suite, blobs: Blobs) -> Cases:
+    inputs = Inputs(suite, blobs, Redactor())
+    return {case.id: inputs.case(case) for case in suite.cases}

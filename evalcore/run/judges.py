@@ -1,0 +1,142 @@
+"""Connects the engine that a model judge asks for, in the environment of the trial."""
+
+import os
+import threading
+from dataclasses import replace
+from functools import cache
+
+from evalcore.checks.render.judge import require_renderers
+from evalcore.checks.render.studio import Place
+from evalcore.engines.credentials import is_vendors, split_model, variable_prefix
+from evalcore.engines.protocol import Engine
+from evalcore.errors import MissingFromEnvironment, SkilltrialError
+from evalcore.events import Progress
+from evalcore.records.model_judge import ModelJudge
+from evalcore.records.trial import EngineSpec, Isolation, TrialSpec
+from evalcore.run.engine_choice import engine_request
+from evalcore.run.harness import Harness, set_up
+from evalcore.run.options import RunOptions
+from evalcore.sandboxes import get_environment
+from evalcore.store.blobs import Blobs
+from evalcore.suite.engine_file import EngineSettings, Model
+from evalcore.suite.model import Suite
+from evalcore.trial.grade import Grader
+from evalcore.trial.judge_agent import JudgeAgent
+from evalcore.trial.masking import redactor_for
+
+# The vendor whose protocol an engine does not speak, how that vendor's models are named, and who speaks it.
+_FOREIGN = {
+    "claude_code": ("openai", "gpt-", "codex"),
+    "codex": ("anthropic", "claude-", "claude_code"),
+    "qwen_code": ("anthropic", "claude-", "claude_code"),
+}
+
+
+class JudgeEngines:
+    """Without a `harness`, as in a regrade, the run's own engine is connected again when a judge first needs it."""
+
+    def __init__(self, suite: Suite, harness: Harness | None, options: RunOptions) -> None:
+        self._suite, self._harness, self._options = suite, harness, options
+        self._agents: dict[tuple[object, ...], JudgeAgent] = {}
+        self._preparing = threading.Lock()
+
+    def find(self, judge: ModelJudge, spec: TrialSpec) -> JudgeAgent:
+        return self.connect(judge, spec.engine, spec.environment, spec.isolation)
+
+    def connect(self, judge: ModelJudge, run: EngineSpec, environment: str, isolation: Isolation) -> JudgeAgent:
+        key = (judge.model, judge.engine, environment, isolation)
+        if key not in self._agents:
+            try:
+                engine = self._engine(judge, run, environment)
+            except SkilltrialError as error:
+                no_flag = not self._harness and "--api-key" in str(error)
+                error.args = (f"The model judge cannot work. {error}" + " (Only `run` takes --api-key.)" * no_flag,)
+                raise
+            self._agents[key] = self._agent(engine, environment, isolation)
+        engine = self._agents[key].engine
+        if not engine.capabilities.has_tools and (judge.output == "file" or judge.skills):
+            raise SkilltrialError(
+                f"{engine.spec.name} has no tools, so as a judge it can neither write a file nor use skills. "
+                'Remove the judge\'s "output" and "skills", or give it another engine.'
+            )
+        return self._agents[key]
+
+    def _agent(self, engine: Engine, environment: str, isolation: Isolation) -> JudgeAgent:
+        @cache
+        def prepare_once() -> None:
+            get_environment(environment).prepare(isolation, engine.program, Progress())
+            engine.prepare(Progress())
+
+        def prepare() -> None:
+            with self._preparing:
+                prepare_once()
+
+        secrets = (*(self._harness.secrets if self._harness else ()), *engine.access.secrets)
+        return JudgeAgent(engine, redactor_for(self._suite, secrets), self._suite.folders, prepare)
+
+    def _engine(self, judge: ModelJudge, run: EngineSpec, environment: str) -> Engine:
+        if judge.engine:
+            return self._set_up(judge.engine.settings, RunOptions(), environment)
+        if self._harness and not judge.model and self._options.executor == "local":
+            return self._harness.engine
+        written = self._suite.settings.engine
+        options = replace(self._options, engine=run.name, provider=run.provider, model=run.model)
+        if judge.model:
+            provider, model = self._split(judge.model, run)
+            options = replace(options, provider=provider, model=model)
+            if provider != run.provider:
+                # Another provider must be given neither the run's key nor its endpoint.
+                written = written.model_copy(update={"model": Model()})
+                options = RunOptions(
+                    engine=run.name, provider=provider, model=model, engine_kwargs=options.engine_kwargs
+                )
+        engine = self._set_up(written, options, environment)
+        if options.provider == run.provider and is_vendors(engine.spec.base_url) and not is_vendors(run.base_url):
+            # The run's --base-url is not at hand in a regrade, and the key that is may belong to that endpoint.
+            variable = f"{variable_prefix(run.provider or '<provider>')}_BASE_URL"
+            fix = f'Set {variable} to it, or give the judge an "engine" of its own.'
+            raise MissingFromEnvironment(f"The run used {run.base_url}, which is not set now. {fix}", variable)
+        return engine
+
+    def _split(self, written: str, run: EngineSpec) -> tuple[str | None, str]:
+        environ = {**os.environ, **self._suite.settings.environment.env}
+        named = EngineSettings.model_construct(name=run.name, model=Model.model_construct(name=written))
+        model = engine_request(self._with(named), RunOptions(), environ).model or written
+        prefix, _, rest = model.partition("/")
+        if run.name == "local" and prefix not in ("anthropic", "openai"):
+            return run.provider, model
+        # Only a third party's endpoint has models with a slash in their names.
+        is_provider = rest and (prefix.lower() == run.provider or not run.base_url)
+        provider, name = (prefix.lower(), rest) if is_provider else split_model(model, environ)
+        vendor, family, speaker = _FOREIGN.get(run.name, (None, "", "codex" if prefix == "openai" else "claude_code"))
+        by_name = vendor and not provider and not run.base_url and name.startswith(family)
+        if by_name or run.name == "local" or (vendor and provider == vendor != run.provider):
+            raise SkilltrialError(
+                f'Its model is "{model}", which {run.name} cannot speak to. Remove the judge\'s "model" to use the '
+                f"run's own, or write in its place: engine: {{name: {speaker}, model: {{name: {name}}}}}"
+            )
+        return provider or run.provider, name
+
+    def _set_up(self, engine: EngineSettings, options: RunOptions, environment: str) -> Engine:
+        here = replace(options, runtime=environment, baseline=False, executor="local")
+        return set_up(self._with(engine), here).engine
+
+    def _with(self, engine: EngineSettings) -> Suite:
+        """Without cases, since a judge holds none of their conversations and has none of their servers."""
+        return replace(self._suite, cases=(), settings=self._suite.settings.model_copy(update={"engine": engine}))
+
+
+def grader_for(suite: Suite, blobs: Blobs, harness: Harness | None = None, options: RunOptions | None = None) -> Grader:
+    """Its redactor masks every key in use. With a `harness`, a judge that could not work is refused now."""
+    judges = JudgeEngines(suite, harness, options or RunOptions())
+    secrets = list(harness.secrets) if harness else []
+    checks = [check for case in suite.cases for check in case.checks]
+    if harness:
+        require_renderers(checks, Place(harness.design.environment, harness.design.isolation))
+    for check in checks:
+        if harness and check.judge:
+            agent = judges.connect(
+                check.judge, harness.engine.spec, harness.design.environment, harness.design.isolation
+            )
+            secrets += agent.engine.access.secrets
+    return Grader(blobs, redactor_for(suite, secrets), judges.find)

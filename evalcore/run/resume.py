@@ -1,0 +1,201 @@
+"""`--resume`: finds the run to go on with, makes sure that it is still the same experiment, and says what is left."""
+
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from evalcore.errors import SkilltrialError
+from evalcore.records.finding import Finding
+from evalcore.records.grade import TrialRecord
+from evalcore.records.run import CaseRecord, RunRecord
+from evalcore.records.trial import TrialSpec
+from evalcore.run.limits import Policy
+from evalcore.run.load import load_runnable
+from evalcore.run.options import RunOptions
+from evalcore.run.plan import Plan, Stored
+from evalcore.store.runs import RunFolder, Store
+from evalcore.suite.engine_file import ENGINE_ALIASES
+from evalcore.suite.locate import locate
+from evalcore.suite.model import Suite
+from evalcore.wording import listing, printable
+
+
+@dataclass(frozen=True)
+class Resumed:
+    """A run as it was found: its stored trials, and how many agents it had started."""
+
+    run: RunFolder
+    trials: Sequence[TrialRecord]
+    agents_started: int
+
+    @classmethod
+    def of(cls, run: RunFolder) -> "Resumed":
+        if run.is_live:
+            raise run.busy()
+        run.require_evidence()
+        started = run.agents_started
+        return cls(run, run.load_trials(), started)
+
+
+def latest_run(store: Store, suite: Suite, engine: str | None) -> RunFolder | None:
+    """Regrades and the edit gate's runs have no agents of their own to go on with."""
+    return next(_runs_of(store, suite.relative_file, engine, printable(suite.skill_name)), None)
+
+
+def load_as_it_ran(
+    path: str | Path | None, options: RunOptions, store: Store
+) -> tuple[Suite, list[Finding], RunOptions]:
+    """The suite with the run's cases, its warnings, and the options with the run's choices."""
+    if options.iterations > 1:
+        raise SkilltrialError("--resume goes on with one run for each engine. Leave out --iteration.")
+    location = locate(path)
+    runs = list(_runs_of(store, os.path.relpath(location.require_entry(), location.root), options.engine))
+    # One --output-dir can hold the runs of several skills, and a skill can have been moved.
+    run = next((run for run in runs if run.record.skill_path == printable(str(location.root))), None)
+    if run is None or options.cases or options.exclude_cases:
+        suite, findings = load_runnable(path, options.cases, options.exclude_cases)
+        run = run or latest_run(store, suite, options.engine)
+    if run and not (options.cases or options.exclude_cases):
+        try:
+            suite, findings = load_runnable(path, [case.id for case in run.record.cases])
+        except SkilltrialError as error:
+            raise cannot_resume(run, f"Restore its cases. {error}\n") from error
+    if run and run.record.skill_name != printable(suite.skill_name):
+        raise cannot_resume(run, f"The skill was called {run.record.skill_name}. Put the earlier version back.")
+    return suite, findings, _options_of(run, options, suite, store) if run else options
+
+
+def _runs_of(store: Store, suite: str, engine: str | None, skill_name: str | None = None) -> Iterator[RunFolder]:
+    for run in store.readable_runs():
+        record = run.record
+        same = record.suite == suite and skill_name in (None, record.skill_name)
+        on_engine = engine is None or ENGINE_ALIASES.get(engine, engine) == record.engine.name
+        if same and on_engine and not (record.regrade_of or record.edit_id):
+            yield run
+
+
+def _options_of(run: RunFolder, options: RunOptions, suite: Suite, store: Store) -> RunOptions:
+    """The run's own choices, wherever no flag makes one. A key is never sent to an address found in a record."""
+    if run.is_cleaned:
+        raise cannot_resume(run, "Its evidence was cleaned.")
+    record = run.record
+    specs = [_spec(store, digest) for digest in dict.fromkeys(trial.spec for trial in record.trials)]
+    own_model = not options.model and record.engine.model
+    # Trigger-only cases have no control trials, so a run of only those has the arm and no sentence.
+    sentence = next((spec.sentence for spec in specs if spec.sentence), "(never sent)")
+    return replace(
+        options,
+        engine=options.engine or record.engine.name,
+        model=options.model or record.engine.model,
+        provider=options.provider or (record.engine.provider if own_model else None),
+        runtime=options.runtime or _runtime(record, suite),
+        observe=options.observe or record.isolation.observe,
+        repeats=options.repeats or record.repeats,
+        baseline="without_skill" in record.arms if options.baseline is None else options.baseline,
+        one_sentence=options.one_sentence or (sentence if "one_sentence" in record.arms else None),
+        workspace=options.workspace or specs[0].workspace,
+    )
+
+
+def outdated_regrade(store: Store, run: RunFolder) -> str | None:
+    """A warning, if the store's latest run is a regrade of what `run` had before it went on."""
+    latest = next(store.readable_runs(), run)
+    if latest.record.regrade_of != run.id:
+        return None
+    return (
+        f"{latest.id} regraded this run before it was resumed, and is what report and failures show. "
+        "To bring that up to date: skilltrial regrade"
+    )
+
+
+def require_same(run: RunFolder, today: RunRecord) -> None:
+    if difference := next(_differences(run.record, today), None):
+        raise cannot_resume(run, difference)
+
+
+def cannot_resume(run: RunFolder, why: str) -> SkilltrialError:
+    return SkilltrialError(f"{run.id} cannot be resumed. {why} To start a new run instead, leave out --resume.")
+
+
+def what_is_left(plan: Plan, resumed: Resumed, policy: Policy) -> tuple[Plan, list[TrialRecord]]:
+    """The plan of the open trials, and the stored ones without the outcomes that are to be decided again."""
+    earlier = {
+        record.trial.id: record.model_copy(update={"outcome": None})
+        if _judge_was_lost(record, plan.cases[record.trial.case_id])
+        else record
+        for record in resumed.trials
+    }
+    again = {key for key, record in earlier.items() if _agent_was_lost(record, policy)}
+    to_grade = {
+        key: Stored(record.evidence, record.reused_from)
+        for key, record in earlier.items()
+        if not record.outcome and key not in again
+    }
+    done = earlier.keys() - again - to_grade.keys()
+    left = [trial for trial in resumed.run.record.trials if trial.id not in done]
+    return replace(plan, trials=left, stored=to_grade), list(earlier.values())
+
+
+def _agent_was_lost(record: TrialRecord, policy: Policy) -> bool:
+    broken = record.evidence.broken
+    return bool(broken and (broken.transient or (not record.outcome and policy.retries(record.evidence))))
+
+
+def _judge_was_lost(record: TrialRecord, case: CaseRecord) -> bool:
+    if record.evidence.broken or not record.broken:
+        return False
+    return record.broken.transient or (record.broken.cause == "judge" and any(check.judge for check in case.checks))
+
+
+def _spec(store: Store, digest: str) -> TrialSpec:
+    return TrialSpec.model_validate_json(store.blobs.get(digest))
+
+
+def _runtime(record: RunRecord, suite: Suite) -> str | None:
+    asked = suite.settings.environment
+    if record.environment == "none" and asked.type in ("sandbox", "docker"):
+        # Only a flag may take away the isolation that the suite asks for.
+        return None
+    if record.environment == "docker" and not record.isolation.network and not asked.network_policy:
+        # A container that is asked for by name would have a network.
+        return "auto"
+    return record.environment
+
+
+def _differences(then: RunRecord, now: RunRecord) -> Iterator[str]:
+    if then.skill_digest != now.skill_digest:
+        yield "The skill has changed since, and one run must not mix two versions. Put the earlier version back."
+    if then.engine.version != now.engine.version:
+        yield f"It ran on {then.engine.name} {then.engine.version}, and this is {now.engine.version}. Use that version."
+    flags = {
+        "--model": (then.engine.model, now.engine.model),
+        "--provider": (then.engine.provider, now.engine.provider),
+        "--base-url": (then.engine.base_url, now.engine.base_url),
+        "--runtime": (then.environment, now.environment),
+        "--repeats": (then.repeats, now.repeats),
+    }
+    for flag, (was, today) in flags.items():
+        if was != today:
+            yield f"It ran with {f'{flag} {was}' if was else f'no {flag}'}, not {today or 'without'}. Give the same."
+    if then.engine != now.engine:
+        yield "The engine's settings differ. Give the same --engine-kwarg flags, and restore the suite's engine."
+    if then.arms != now.arms:
+        yield f"Its arms are {listing(then.arms)}, not {listing(now.arms)}. Leave out the flags that choose arms."
+    if then.isolation != now.isolation:
+        yield "The environment's image or settings, or --observe, differ. Restore them."
+    yield from _differences_in_cases(then, now)
+
+
+def _differences_in_cases(then: RunRecord, now: RunRecord) -> Iterator[str]:
+    cases = {case.id: case for case in now.cases}
+    if cases.keys() != {case.id for case in then.cases}:
+        yield f"Its cases are {listing(case.id for case in then.cases)}. Leave out the flags that choose cases."
+    for case in then.cases:
+        if case.task != cases[case.id].task:
+            yield f'The task of "{case.id}" has changed since. Restore it.'
+        if not case.graded_like(cases[case.id]) or case.holdout != cases[case.id].holdout:
+            yield f'The checks of "{case.id}" have changed since. Restore them, resume, and regrade by the new ones.'
+    if changed := set(then.trials) - set(now.trials):
+        named = listing(sorted({trial.case_id for trial in changed}))
+        yield f"A time limit, a helper skill, the one sentence or --workspace differs for {named}. Restore it."

@@ -1,0 +1,94 @@
+"""Writes YAML for a suite: a new case's file, and one more item in the entry file's `cases.files`."""
+
+import json
+import re
+import sys
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any
+
+import yaml
+
+from evalcore.errors import SkilltrialError
+from evalcore.parsing.yaml_source import SourceError, parse_yaml
+
+_BOM = "\ufeff"
+
+
+class _Dumper(yaml.SafeDumper):
+    def ignore_aliases(self, data: Any) -> bool:
+        return True
+
+    def increase_indent(self, flow: bool = False, indentless: bool = False) -> None:
+        super().increase_indent(flow, False)
+
+
+def _represent_text(dumper: yaml.SafeDumper, text: str) -> yaml.ScalarNode:
+    # Only double quotes keep every character. Unquoted, "1e3" would be a number among a tool's arguments.
+    style = None if text[:1].isalpha() else '"'
+    if "\n" in text:
+        style = "|"
+    if not text.replace("\n", "").isprintable():
+        style = '"'
+    return dumper.represent_scalar("tag:yaml.org,2002:str", text, style)
+
+
+_Dumper.add_representer(str, _represent_text)
+
+
+def case_source(case: Mapping[str, Any] | str | bytes, line_end: str) -> bytes:
+    """The bytes of the case's file. YAML text stays as it is, with its comments."""
+    if isinstance(case, str | bytes):
+        source = case.encode(errors="replace") if isinstance(case, str) else case
+        try:
+            case = json.loads(source)
+        except (ValueError, RecursionError):
+            return source
+    try:
+        text = yaml.dump(case, Dumper=_Dumper, allow_unicode=True, sort_keys=False, width=sys.maxsize)
+    except (yaml.YAMLError, RecursionError) as error:
+        raise SkilltrialError("The case is not plain data. Give an object shaped like a case file.") from error
+    return text.replace("\n", line_end).encode()
+
+
+def line_end_of(source: bytes) -> str:
+    return "\r\n" if b"\r\n" in source else "\n"
+
+
+def with_listed(entry: bytes, path: str) -> bytes | None:
+    """The entry file with `path` last in `cases.files`, and every other byte kept. None if that cannot be done."""
+    with suppress(UnicodeDecodeError, LookupError, SourceError, yaml.YAMLError):
+        text = entry.decode()
+        mark = _BOM if text.startswith(_BOM) else ""
+        edited = (mark + _insert(text.removeprefix(_BOM), path, line_end_of(entry))).encode()
+        wanted = parse_yaml(entry)
+        wanted["cases"] = {**wanted["cases"], "files": [*wanted["cases"]["files"], path]}
+        # An alias can make the list a part of something else.
+        if parse_yaml(edited) == wanted:
+            return edited
+    return None
+
+
+def _insert(text: str, path: str, line_end: str) -> str:
+    node: Any = next(yaml.compose_all(text, Loader=getattr(yaml, "CSafeLoader", yaml.SafeLoader)))
+    for key in ("cases", "files"):
+        node = {name.value: value for name, value in node.value}[key]
+    item = path if re.fullmatch(r"\w[\w./-]*", path) and not node.flow_style else json.dumps(path, ensure_ascii=False)
+    if not node.value:
+        return _splice(text, node.end_mark.index - 1, item)
+    start, end = node.value[-1].start_mark.index, node.value[-1].end_mark.index
+    lead = text[text.rfind("\n", 0, start) + 1 : start]
+    rest = re.split(r"\r?\n", text[end:], maxsplit=1)[0]
+    if not node.flow_style:
+        dash = lead if lead.strip() == "-" else f"{' ' * node.start_mark.column}- "
+        return _splice(text, end + len(rest), f"{line_end}{dash}{item}")
+    if lead.strip() or node.end_mark.index <= end + len(rest):
+        return _splice(text, end, f", {item}")
+    # One item a line: a comment stays beside the item that it is about.
+    if rest.lstrip().startswith(","):
+        return _splice(text, end + len(rest), f"{line_end}{lead}{item},")
+    return _splice(_splice(text, end + len(rest), f"{line_end}{lead}{item}"), end, ",")
+
+
+def _splice(text: str, index: int, addition: str) -> str:
+    return text[:index] + addition + text[index:]

@@ -1,0 +1,98 @@
+"""Which cases are held out today, also in a suite that has errors, and findings that give nothing of theirs away."""
+
+import os
+import re
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+
+from evalcore.parsing import globs
+from evalcore.parsing.yaml_source import Map, SourceError, parse_yaml, read_yaml
+from evalcore.records.finding import Finding
+from evalcore.records.run import RunRecord
+from evalcore.suite.locate import Location
+
+ASK_THE_USER = "Its author can see them with: skilltrial validate --show-holdout"
+_NO = ("", "~", "null", "false", "no", "off", "n", "f", "0")
+_HOLDOUT = re.compile(r"""^(?:[^#\n]*[\s{,])?["']?holdout["']?[ \t]*:[ \t]*["']?(\w*)""", re.MULTILINE)
+_ID = re.compile(r"""^["']?id["']?:[ \t]*["']?([^"'#\r\n]*)""", re.MULTILINE)
+
+
+def held_out_files(location: Location) -> dict[Path, str]:
+    """The id of each held-out case, by its file."""
+    if location.entry is None:
+        return {}
+    listed: list[str] = []
+    with suppress(SourceError):
+        listed = listed_files(read_yaml(location.entry))
+    usual = [str(path) for path in (location.entry.parent / "cases").glob("*.y*ml")]
+    found = {}
+    for path in find_case_files(location.root, location.entry, listed or usual):
+        with suppress(OSError):
+            if case_id := held_out_id(path.read_bytes(), path):
+                found[path] = case_id
+    return found
+
+
+def held_out_id(source: bytes, file: Path) -> str | None:
+    """The case's id if it is held out. Whatever is not clearly a no counts as a yes."""
+    # Without its zero bytes, UTF-16 can be searched too.
+    text = source.replace(b"\0", b"").decode("utf-8-sig", errors="replace")
+    if "holdout" not in text:
+        return None
+    try:
+        document = parse_yaml(source)
+    except SourceError:
+        if all(value.lower() in _NO for value in _HOLDOUT.findall(text)):
+            return None
+        named = _ID.search(text)
+        return (named and named[1].strip()) or file.stem
+    return case_id_of(document, file) if _says_holdout(document) else None
+
+
+def held_out_ids(location: Location, run: RunRecord) -> set[str]:
+    """A case is held out if it was so in the run, or is so today."""
+    entries = {entry for entry in (location.entry, location.root / run.suite) if entry and os.path.isfile(entry)}
+    today = {case_id for entry in entries for case_id in held_out_files(Location(location.root, entry)).values()}
+    return today | {case.id for case in run.cases if case.holdout}
+
+
+def conceal(findings: Iterable[Finding], files: Iterable[Path], remedy: str = ASK_THE_USER) -> list[Finding]:
+    """The reader's messages quote what they are about, so in these files only the line is told."""
+    hidden = set(map(str, files))
+    message = f"This line of a held-out case has a problem, and the details would quote it. {remedy}"
+    told = (each.model_copy(update={"message": message}) if each.file in hidden else each for each in findings)
+    return list(dict.fromkeys(told))
+
+
+def _says_holdout(document: Map) -> bool:
+    # Indented by mistake, the key lands in the section above it.
+    sections = [document, *(value for value in document.values() if isinstance(value, Map))]
+    return any(str(section.get("holdout", "")).lower() not in _NO for section in sections)
+
+
+def listed_files(entry: Map) -> list[str]:
+    """What stands in `cases.files`."""
+    section = entry.get("cases")
+    listed = section.get("files") if isinstance(section, dict) else None
+    return [item for item in listed if isinstance(item, str) and item.strip()] if isinstance(listed, list) else []
+
+
+def find_case_files(root: Path, entry_file: Path, listed: list[str]) -> list[Path]:
+    paths: list[Path] = []
+    for item in listed:
+        if os.path.isfile(path := os.path.normpath(root / item)):
+            paths.append(Path(path))
+        elif globs.is_glob(item):
+            paths += [file for file in globs.find_files(root, item) if not file.name.startswith(".")]
+    return [path for path in dict.fromkeys(paths) if path != entry_file]
+
+
+def case_id_of(document: Map, file: Path) -> str:
+    given = document.get("id")
+    return str(given) if isinstance(given, str) and given else file.stem
+
+
+def held_out_today(run: RunRecord) -> set[str]:
+    """Where the skill is no longer to be found, the cases that were held out in the run."""
+    return held_out_ids(Location(Path(run.skill_path), None), run)

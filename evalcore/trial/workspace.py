@@ -1,0 +1,137 @@
+"""Builds a trial's workspace, and records how the agent left it."""
+
+import shlex
+from collections.abc import Iterable, Sequence
+
+from anyio import from_thread, to_thread
+
+from evalcore.errors import SkilltrialError
+from evalcore.records.command import Command
+from evalcore.records.evidence import WorkspaceRecord
+from evalcore.records.tree import FOLDER, Tree, changes_between, folders_above
+from evalcore.records.trial import GitSpec, SkillSpec, TrialSpec
+from evalcore.redaction import Redactor
+from evalcore.sandboxes.protocol import CannotStart, Sandbox
+from evalcore.store.blobs import Blobs
+from evalcore.store.snapshot import Snapshots, remove, restore
+from evalcore.trial.lent_folder import check_room_for_files
+from evalcore.trial.output import Output
+from evalcore.wording import quote, shorten
+
+# The trial's HOME has no git identity, and an agent must be able to commit.
+_GIT_CONFIG = """\
+[user]
+name = Developer
+email = developer@example.com
+[init]
+defaultBranch = main
+[core]
+excludesFile = "{excludes}"
+"""
+
+
+class SetupFailed(Exception):
+    pass
+
+
+class Workspace:
+    def __init__(self, sandbox: Sandbox, spec: TrialSpec, blobs: Blobs, redactor: Redactor) -> None:
+        self._sandbox, self._spec, self._blobs, self._redactor = sandbox, spec, blobs, redactor
+        self._snapshots = Snapshots(sandbox.files, blobs, redactor, from_thread.check_cancelled)
+        self._installed = [skill for skill in spec.skills if skill.tree]
+        self.start: Tree = {}
+
+    async def build(self) -> None:
+        """In skill-up's order, except that skills come last, so that the recorded start is free of them."""
+        task = self._spec.task
+        configure_git(self._sandbox, self._spec.skills)
+        for step in task.setup_steps:
+            await self._shell(step, f"The set-up step {quote(step, 80)}", SKILL_UP_VARIANT=self._spec.variant)
+        await self._add(task.fixture)
+        if commands := _git_commands(task.git):
+            await self._shell(" && ".join(commands), "context.git")
+        await self._add(task.files)
+        if task.git.diff:
+            patch = self._sandbox.write_home("context.diff", self._blobs.get(task.git.diff))
+            await self._shell(f"git apply {(path := shlex.quote(str(patch)))} && rm {path}", "context.git.apply_diff")
+        await self._sandbox.pull()
+        await to_thread.run_sync(self._record_start_and_install)
+
+    async def record(self) -> WorkspaceRecord:
+        await self._sandbox.pull()
+        return await to_thread.run_sync(self._record)
+
+    def _record_start_and_install(self) -> None:
+        self.start = self._snapshots.take()
+        install_skills(self._sandbox, self._installed, self._blobs)
+
+    def _record(self) -> WorkspaceRecord:
+        targets = [skill.target for skill in self._installed]
+        end = self._snapshots.take(skip=targets)
+        # Folders that exist only to hold a skill would tell a judge the arm.
+        for folder in sorted({above for target in targets for above in folders_above(target)}, reverse=True):
+            if folder not in self.start and not any(path.startswith(f"{folder}/") for path in end):
+                end.pop(folder, None)
+        end |= {path: node for path, node in self.start.items() if _is_within(path, targets)}
+        return WorkspaceRecord(
+            sandbox=self._sandbox.name,
+            path=str(self._sandbox.workspace),
+            start=self._blobs.put_tree(self.start),
+            changes=self._blobs.put_tree(changes_between(self.start, end)),
+            complete=self._snapshots.complete,
+        )
+
+    async def _add(self, digest: str | None) -> None:
+        if digest:
+            tree = self._blobs.get_tree(digest)
+            await self._sandbox.pull()
+            if self._spec.workspace:
+                try:
+                    check_room_for_files(self._sandbox.files, tree)
+                except SkilltrialError as error:
+                    raise SetupFailed(str(error)) from error
+            await to_thread.run_sync(restore, tree, self._sandbox.files, self._blobs, from_thread.check_cancelled)
+
+    async def _shell(self, script: str, what: str, **env: str) -> None:
+        output = Output(self._redactor)
+        try:
+            exit_code = await self._sandbox.run(Command(("bash", "-c", script), env=env), output.add)
+        except CannotStart as error:
+            raise SetupFailed(f"{what} could not start ({error}). Install bash.") from error
+        if exit_code:
+            said = shorten((output.text("stderr") or output.text("stdout")).strip(), 600)
+            raise SetupFailed(
+                f"{what} ended with status {exit_code}. Mend it in the suite. It said: {said or 'nothing'}"
+            )
+
+
+def install_skills(sandbox: Sandbox, skills: Iterable[SkillSpec], blobs: Blobs) -> None:
+    for skill in skills:
+        if skill.tree:
+            files = {f"{skill.target}/{path}": node for path, node in blobs.get_tree(skill.tree).items()}
+            # A set-up step may have left a link on the way, which `restore` replaces and does not follow.
+            restore({skill.target: FOLDER}, sandbox.files, blobs)
+            remove(sandbox.files / skill.target)
+            restore(files, sandbox.files, blobs, from_thread.check_cancelled)
+
+
+def configure_git(sandbox: Sandbox, skills: Iterable[SkillSpec]) -> None:
+    """Git overlooks the installed skills, so that `git status` and `git add -A` do the same in every arm."""
+    excludes = sandbox.write_home(".gitignore", "".join(f"/{skill.target}/\n" for skill in skills).encode())
+    sandbox.write_home(".gitconfig", _GIT_CONFIG.format(excludes=excludes).encode())
+
+
+def _git_commands(git: GitSpec) -> list[str]:
+    commands = ["git init --quiet"] if git.init else []
+    for name, url in git.remotes.items():
+        remote = shlex.join(["--", name, url])
+        commands.append(f"{{ git remote set-url {remote} 2>/dev/null || git remote add {remote}; }}")
+    if git.checkout:
+        branch = shlex.quote(git.checkout)
+        has_commits = "git rev-parse --quiet --verify HEAD >/dev/null"
+        commands.append(f"if {has_commits}; then git switch --quiet {branch}; else git switch --quiet -c {branch}; fi")
+    return commands
+
+
+def _is_within(path: str, folders: Sequence[str]) -> bool:
+    return any(path == folder or path.startswith(f"{folder}/") for folder in folders)

@@ -1,1 +1,0 @@
-"""Plans trials, executes them, grades them and sums them up."""
