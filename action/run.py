@@ -16,13 +16,14 @@ from evalcore.engines.credentials import variable_prefix
 from evalcore.errors import SkilltrialError, explain
 from evalcore.redaction import Redactor
 from evalcore.reports import markdown, tables
-from evalcore.run.engine_choice import engine_request
-from evalcore.run.load import load_runnable
-from evalcore.run.options import RunOptions
-from evalcore.run.summary import summarise
+from evalcore.runs.engine_choice import engine_request
+from evalcore.runs.load import load_runnable
+from evalcore.runs.options import RunOptions
+from evalcore.runs.summary import summarise
 from evalcore.store.results import Results
 from evalcore.store.runs import RunFolder, Store
 from evalcore.suite.model import Suite
+from evalcore.text import encode
 from evalcore.wording import printable, shorten
 
 # GitHub drops a summary of over 1 MiB.
@@ -150,7 +151,7 @@ def report(folder: RunFolder, suite: Suite) -> str:
 
 
 def fitted(summary: str) -> str:
-    if len(content := summary.encode(errors="replace")) <= LARGEST_SUMMARY:
+    if len(content := encode(summary)) <= LARGEST_SUMMARY:
         return summary
     return content[:LARGEST_SUMMARY].rpartition(b"\n")[0].decode() + "\n\nThe rest is in the run's benchmark.md.\n"
 

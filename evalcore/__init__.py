@@ -36,7 +36,7 @@ if TYPE_CHECKING:
     from evalcore.records.summary import Summary as Summary
     from evalcore.review.publish import publish as publish
     from evalcore.review.reviewing import review_skill as review_skill
-    from evalcore.run.options import RunOptions as RunOptions
+    from evalcore.runs.options import RunOptions as RunOptions
 
 __version__ = VERSION
 
@@ -48,7 +48,7 @@ _HOMES = {
     "Progress": "events",
     "ReviewRequest": "records.review",
     "ReviewResult": "records.review",
-    "RunOptions": "run.options",
+    "RunOptions": "runs.options",
     "SkilltrialError": "errors",
     "Summary": "records.summary",
     "apply_patch": "commands.apply_patch",

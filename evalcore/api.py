@@ -7,8 +7,8 @@ from evalcore.commands import report as reporting
 from evalcore.commands import run as many
 from evalcore.events import Progress
 from evalcore.records.summary import Summary
-from evalcore.run import regrade as regrading
-from evalcore.run.options import RunOptions
+from evalcore.runs import regrade as regrading
+from evalcore.runs.options import RunOptions
 
 
 def run(skill: many.Skills = None, options: RunOptions | None = None, *, progress: Progress | None = None) -> Summary:

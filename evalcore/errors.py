@@ -1,8 +1,20 @@
 """The exceptions that reach users."""
 
+from evalcore.advice import Argument, Either, Message, Part
+
+# In a list of ways to give a key. No tool takes one, since it would pass through the conversation.
+PASS_API_KEY = Either(with_commands=" pass --api-key,")
+
 
 class SkilltrialError(Exception):
     """A request that cannot be carried out. The message gives the cause and the fix."""
+
+    def __init__(self, *parts: Part) -> None:
+        super().__init__(Message(*parts))
+
+    @property
+    def message(self) -> Message:
+        return Message(*self.args)
 
 
 class MissingFromEnvironment(SkilltrialError):
@@ -16,13 +28,20 @@ class MissingFromEnvironment(SkilltrialError):
         self.variables = variables
 
 
-class NeedsHost(SkilltrialError):
-    """The credentials at hand cannot go through the gateway, so the agent cannot be isolated with them."""
+class MissingCredentials(MissingFromEnvironment):
+    """The agent has neither a key nor a login. The message offers --api-key, which not every command takes."""
 
-    def __init__(self, source: str, way_out: str) -> None:
-        cause = f"An isolated agent cannot use {source}, which would have to enter the sandbox. {way_out}"
-        super().__init__(f"{cause}, or run without isolation: --runtime none.")
-        self.without_host = f"{cause}."
+
+class NeedsHost(SkilltrialError):
+    """The agent cannot be isolated as it is set up. `cause` says why, without offering to run on the host."""
+
+    def __init__(self, cause: str) -> None:
+        super().__init__(f"{cause} To run without isolation: ", Argument("runtime", "none"), ".")
+        self.cause = cause
+
+    @classmethod
+    def for_credentials(cls, source: str, way_out: str) -> "NeedsHost":
+        return cls(f"An isolated agent cannot use {source}, which would have to enter the sandbox. {way_out}.")
 
 
 def explain(error: BaseException) -> str:
@@ -30,7 +49,7 @@ def explain(error: BaseException) -> str:
     while isinstance(error, BaseExceptionGroup):
         error = error.exceptions[0]
     if isinstance(error, SkilltrialError):
-        return str(error)
+        return error.message
     if isinstance(error, OSError) and error.strerror:
         return f"{error.strerror}: {error.filename or 'a file'}. Check the path, its permissions and the disk's space."
     return f"This is a fault in skilltrial, and trying again is unlikely to help. {type(error).__name__}: {error}"

@@ -5,6 +5,8 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
+from evalcore.text import well_formed
+
 MASK = "***REDACTED***"
 
 # Local servers take placeholders such as "ollama" or "test". Masking those would rewrite answers and change grades.
@@ -29,7 +31,7 @@ class Redactor:
             return {self.json(key): self.json(item) for key, item in value.items()}
         if isinstance(value, list | tuple):
             return [self.json(item) for item in value]
-        return self.text(value).encode(errors="replace").decode() if isinstance(value, str) else value
+        return well_formed(self.text(value)) if isinstance(value, str) else value
 
     def chunks(self, chunks: Iterable[bytes]) -> Iterator[bytes]:
         """A stream of any size. The end of each chunk is held back, since a key may lie across two."""

@@ -5,8 +5,7 @@ from pathlib import Path
 import pytest
 
 import evalcore
-from evalcore.engines import ENGINES
-from tests.support import AGENT_BIN, REAL_HOME
+from tests.support import AGENT_BIN, REAL_HOME, shell_engine
 from tests.support.agents import scripted_model  # noqa: F401
 from tests.support.browser import chromium, page, serve  # noqa: F401
 from tests.support.environments import (  # noqa: F401
@@ -45,5 +44,5 @@ def anyio_backend():
 @pytest.fixture
 def run_shell(monkeypatch):
     """Runs a skill's suite in this process, on the shell engine."""
-    monkeypatch.setitem(ENGINES, "shell", "tests.support.shell_engine")
+    shell_engine.register(setitem=monkeypatch.setitem)
     return lambda skill, **options: evalcore.run(skill, evalcore.RunOptions(engine="shell", **options))

@@ -9,6 +9,7 @@ from typing import Any
 from evalcore.records.transcript import ToolCall, TranscriptEntry
 from evalcore.records.trial import SkillSpec, TrialSpec
 from evalcore.store.blobs import Blobs
+from evalcore.text import decode
 
 _VERBS = r"load|invok|activat|trigger|consult|call|follow|read|us(?:e|ing)"
 _ABOUT_LOADING = re.compile(
@@ -39,7 +40,7 @@ def _without_sentence(entry: TranscriptEntry, sentence: str | None) -> Transcrip
     if entry.role != "user" or not entry.content:
         return entry
     content = entry.content.replace(f"\n\n{sentence}", "") if sentence else entry.content
-    return entry.model_copy(update={"content": content.rstrip()})
+    return entry.replace(content=content.rstrip())
 
 
 class _Hider:
@@ -48,7 +49,7 @@ class _Hider:
         self._names = {skill.name, skill.target.rpartition("/")[2]}
         self._place = re.compile(rf"{re.escape(skill.target)}(?![\w-])")
         digest = blobs.get_tree(skill.tree)["SKILL.md"].content if skill.tree else None
-        self._lines = set(blobs.get(digest).decode("utf-8-sig", errors="replace").splitlines()) if digest else set()
+        self._lines = set(decode(blobs.get(digest)).splitlines()) if digest else set()
 
     def hide(self, entries: Sequence[TranscriptEntry]) -> Iterator[TranscriptEntry]:
         dropped: set[str | None] = set()
@@ -64,7 +65,7 @@ class _Hider:
                         continue
                     call = rest
                 arguments = {key: self._moved(value) for key, value in call.arguments.items()}
-                shown["tool_call"] = call.model_copy(update={"arguments": arguments})
+                shown["tool_call"] = call.replace(arguments=arguments)
             elif result := entry.tool_result:
                 if loads or result.call_id in dropped:
                     dropped.discard(result.call_id)
@@ -72,10 +73,10 @@ class _Hider:
                 lines = result.content.split("\n")
                 lines = [line for line in lines if result.call_id not in trimmed or line not in self._lines]
                 content = self._moved("\n".join(line for line in lines if not self._names_file(line)))
-                shown["tool_result"] = result.model_copy(update={"content": content})
+                shown["tool_result"] = result.replace(content=content)
             elif entry.role != "user" and (loads or self._announces(entry, following)):
                 continue
-            yield entry.model_copy(update=shown)
+            yield entry.replace(**shown)
 
     def _seeks(self, call: ToolCall) -> bool:
         """A load that failed, as in a control arm, tells as much as one that worked."""
@@ -103,7 +104,7 @@ class _Hider:
         rest = [part for part in parts if part and "SKILL.md" not in part]
         if all(part.startswith("cd ") for part in rest):
             return None
-        return call.model_copy(update={"arguments": {"command": "; ".join(rest)}})
+        return call.replace(arguments={"command": "; ".join(rest)})
 
     def _announces(self, entry: TranscriptEntry, following: TranscriptEntry | None) -> bool:
         """A remark on the way, such as "I will use the greeter skill". An answer is never touched."""
@@ -119,10 +120,10 @@ def _renumbered(entries: Sequence[TranscriptEntry]) -> list[TranscriptEntry]:
     for number, entry in enumerate(entries, 1):
         if call := entry.tool_call:
             ids[call.id] = f"call-{number}"
-            renumbered.append(entry.model_copy(update={"tool_call": call.model_copy(update={"id": ids[call.id]})}))
+            renumbered.append(entry.replace(tool_call=call.replace(id=ids[call.id])))
         elif result := entry.tool_result:
-            known = result.model_copy(update={"call_id": ids.get(result.call_id)})
-            renumbered.append(entry.model_copy(update={"tool_result": known}))
+            known = result.replace(call_id=ids.get(result.call_id))
+            renumbered.append(entry.replace(tool_result=known))
         else:
             renumbered.append(entry)
     return renumbered

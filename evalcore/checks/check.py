@@ -13,6 +13,7 @@ from evalcore.suite.grading import (
     Expect,
     always_guard,
     checks_in,
+    tools_named,
 )
 from evalcore.wording import listing, shorten
 
@@ -54,6 +55,24 @@ class Check:
         if self.kind in ANSWER_OR_FILE:
             return self.stage != "failure" and "path" in self.value
         return self.stage != "failure" and self.kind in NEED_TOOLS and not self.guard
+
+    @property
+    def reads_tool_calls(self) -> bool:
+        return self.kind.startswith(("tool_", "command_"))
+
+    @property
+    def tools_named(self) -> list[str]:
+        return list(tools_named(self.kind, self.value))
+
+    @property
+    def turn(self) -> int | None:
+        """The turn of a conversation that it looks at."""
+        return self.value.get("turn") if isinstance(self.value, dict) else None
+
+    @property
+    def needs_sandbox(self) -> bool:
+        """Whether deciding it starts a program."""
+        return self.kind in ("script", "tests") or self.stage == "render" or bool(self.judge)
 
     @property
     def name(self) -> str:

@@ -11,6 +11,7 @@ from evalcore.checks.verdict import Verdict
 from evalcore.parsing.fields import compile_pattern
 from evalcore.store.evidence import StoredEvidence
 from evalcore.suite.constraints import LENGTH_UNITS, validator_of
+from evalcore.text import decode
 from evalcore.wording import count, listing, shorten
 
 # Chinese and Japanese have no spaces, and their length is given in characters.
@@ -26,7 +27,7 @@ def subject_of(rule: Mapping[str, Any]) -> str:
 def text_of(rule: Mapping[str, Any], evidence: StoredEvidence) -> str | None:
     """None if there is no such file."""
     content = file_rules.read(rule["path"], evidence) if "path" in rule else evidence.record.final_message.encode()
-    return None if content is None else content.decode("utf-8-sig", errors="replace").replace("\r\n", "\n").strip()
+    return None if content is None else decode(content).replace("\r\n", "\n").strip()
 
 
 def count_words(text: str) -> int:

@@ -11,6 +11,7 @@ from evalcore.parsing.fields import compile_pattern
 from evalcore.records.broken import Broken
 from evalcore.records.tree import Node, Tree, folders_above, look_up
 from evalcore.store.evidence import StoredEvidence
+from evalcore.text import decode
 from evalcore.wording import listing, quote
 
 _FULL_LIST = "the full list of the workspace's files"
@@ -52,7 +53,7 @@ def text_matches(rule: Mapping[str, Any], evidence: StoredEvidence) -> Verdict:
     for path, node in files.items():
         if node.content is None:
             continue
-        text = evidence.blobs.get(node.content).decode("utf-8-sig", errors="replace")
+        text = decode(evidence.blobs.get(node.content))
         if not (clean := _search({"not": rule.get("not", [])}, path, text)).holds:
             return clean
         if (verdict := _search(rule, path, text)).holds:
@@ -144,7 +145,7 @@ def _lack(path: str, wanted: str, evidence: StoredEvidence) -> str | None:
     content = read(path, evidence)
     if content is None:
         return why_no_file(path, evidence)
-    text = content.decode(errors="replace")
+    text = decode(content)
     found = wanted in text or wanted in text.replace("\r\n", "\n")
     return None if found else f"{path} lacks {quote(wanted)}, and holds {quote(text)}"
 

@@ -13,12 +13,18 @@ from evalcore.checks.verdict import CannotJudge
 from evalcore.records.broken import Broken
 from evalcore.records.evidence import Evidence
 from evalcore.records.grade import CheckResult, Grade, JudgeResult, JudgeSkillUsed
+from evalcore.records.run import CaseRecord
 from evalcore.store.evidence import StoredEvidence
 
 
 class Graded(NamedTuple):
     outcome: Grade | Broken
     judges: tuple[JudgeResult, ...] = ()
+
+
+def checks_of(case: CaseRecord) -> Sequence[Check]:
+    """A stored case's checks, ready to be asked about themselves."""
+    return case.checks
 
 
 async def grade(checks: Sequence[Check], evidence: StoredEvidence, bench: Bench) -> Graded:
@@ -83,7 +89,7 @@ async def _by_judges(
             results += decided
             ending = {"status": "PASS" if passed else "FAIL", "checks": tuple(decided), "files": sitting.files}
         took = {"seconds": time.monotonic() - started, "recovery": sitting.recovery}
-        judges.append(_about(own[0]).model_copy(update={**ending, **took}))
+        judges.append(_about(own[0]).replace(**ending, **took))
     if errors:
         return Graded(max(errors, key=lambda broken: broken.fatal), tuple(judges))
     passed = all(judge.status == "PASS" for judge in judges)
@@ -113,7 +119,7 @@ def _about(check: Check) -> JudgeResult:
 
 
 def _not_sat(checks: Sequence[Check], why: str) -> tuple[JudgeResult, ...]:
-    return tuple(_about(own[0]).model_copy(update={"skip_reason": why}) for own, _ in _by_member(checks))
+    return tuple(_about(own[0]).replace(skip_reason=why) for own, _ in _by_member(checks))
 
 
 def _why_unfinished(record: Evidence) -> str | None:

@@ -9,6 +9,7 @@ from evalcore.records.model_judge import Attachment, Delivery, Material
 from evalcore.records.transcript import TranscriptEntry
 from evalcore.records.tree import Node, Tree, look_up
 from evalcore.store.evidence import TRANSCRIPT, StoredEvidence
+from evalcore.text import decode, decode_start, encode
 
 _LARGEST_DIFFED = 2**19
 
@@ -30,7 +31,7 @@ def pieces_of(
         fits = len(content) <= wanted.max_bytes
         if reads_files and (delivery == "file_ref" or (delivery == "include" and not fits)):
             return Piece(title, None, file, content)
-        text = content[: wanted.max_bytes].decode(errors="ignore")
+        text = decode_start(content, wanted.max_bytes)
         return Piece(title if fits else f"{title}, cut to its first {wanted.max_bytes} bytes", text)
 
     entries = list(transcript[-wanted.transcript_max_turns :])
@@ -47,7 +48,7 @@ def pieces_of(
         ("The files that the agent made or changed", "generated_files.txt", made, listed),
     ]
     pieces = [
-        piece(title, file, text.encode(errors="replace"), delivery)
+        piece(title, file, encode(text), delivery)
         for title, file, text, delivery in texts
         if text and delivery != "omit"
     ]
@@ -107,4 +108,4 @@ def _lines_of(node: Node | None, evidence: StoredEvidence) -> list[str] | None:
     if node.content is None or evidence.blobs.path(node.content).stat().st_size > _LARGEST_DIFFED:
         return None
     content = evidence.blobs.get(node.content)
-    return None if b"\0" in content else content.decode(errors="replace").splitlines()
+    return None if b"\0" in content else decode(content).splitlines()

@@ -19,6 +19,7 @@ from evalcore.records.grade import CheckResult
 from evalcore.records.tree import with_changes
 from evalcore.store.evidence import StoredEvidence
 from evalcore.store.verdicts import ModelVerdict
+from evalcore.text import well_formed
 
 
 class Bench(Protocol):
@@ -64,7 +65,7 @@ def result_of(check: Check, verdict: Verdict, judged_by: str | None = None) -> C
         passed=verdict.holds != (check.stage == "failure"),
         expected=describe(check),
         # A file's name need not be UTF-8, and a grade must be.
-        evidence=verdict.found.encode(errors="replace").decode(),
+        evidence=well_formed(verdict.found),
         guard=check.guard,
         weight=check.weight,
         fraction=verdict.fraction,
@@ -74,9 +75,7 @@ def result_of(check: Check, verdict: Verdict, judged_by: str | None = None) -> C
 
 
 def skipped(check: Check, why: str) -> CheckResult:
-    return result_of(check, Verdict(False, f"skipped because {why}")).model_copy(
-        update={"passed": False, "skipped": True}
-    )
+    return result_of(check, Verdict(False, f"skipped because {why}")).replace(passed=False, skipped=True)
 
 
 def decide_rules(checks: Sequence[Check], evidence: StoredEvidence) -> list[CheckResult]:

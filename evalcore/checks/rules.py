@@ -8,6 +8,7 @@ from evalcore.checks.check import Check
 from evalcore.checks.verdict import Verdict
 from evalcore.store.evidence import StoredEvidence
 from evalcore.suite.constraints import LENGTH_UNITS
+from evalcore.text import decode
 from evalcore.wording import listing, quote
 
 # Each check on plain text is a matcher in another spelling.
@@ -90,7 +91,7 @@ def decide(check: Check, evidence: StoredEvidence) -> Verdict:
     if check.kind in LENGTH_UNITS:
         return constraint_rules.has_length(check, evidence)
     if check.kind == "golden_file" and check.content:
-        golden = evidence.blobs.get(check.content).decode("utf-8-sig", errors="replace")
+        golden = decode(evidence.blobs.get(check.content))
         return text_rules.equals(golden, evidence.record.final_message)
     return _DECIDE[check.kind](check.value, evidence)
 

@@ -25,10 +25,8 @@ def with_trigger(outcome: Grade | Broken, should_trigger: bool, evidence: Eviden
     passed = evidence.loaded if should_trigger else not (evidence.loaded or evidence.timed_out)
     expected = f"the skill {'to be loaded' if should_trigger else 'to be left alone'}"
     result = CheckResult(name=TRIGGER_CHECK, passed=passed, expected=expected, evidence=found, weight=0)
-    return outcome.model_copy(
-        update={
-            "status": "PASS" if passed and outcome.status != "FAIL" else "FAIL",
-            "score": float(passed) if outcome.score is None else outcome.score,
-            "checks": (*outcome.checks, result),
-        }
+    return outcome.replace(
+        status="PASS" if passed and outcome.status != "FAIL" else "FAIL",
+        score=float(passed) if outcome.score is None else outcome.score,
+        checks=(*outcome.checks, result),
     )

@@ -8,6 +8,7 @@ from typing import Any
 import click
 
 from evalcore.cli.output import json_option, print_json, say
+from evalcore.text import encode
 
 
 @click.command()
@@ -41,7 +42,7 @@ def compare(runs: tuple[str, ...], form: str, output: str | None, as_json: bool,
         file = Path(output).expanduser()
         file.parent.mkdir(parents=True, exist_ok=True)
         # In place, since it may be a link or a pipe.
-        file.write_text(writers[form](comparison), encoding="utf-8", errors="replace")
+        file.write_bytes(encode(writers[form](comparison)))
         say(f"Wrote {output}", to_stderr=True)
     if as_json or (form == "json" and not output):
         print_json(comparison)

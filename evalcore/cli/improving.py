@@ -7,6 +7,7 @@ import click
 
 from evalcore.cli.output import background_option, json_option, print_json, say, store_option
 from evalcore.errors import SkilltrialError
+from evalcore.text import decode_losslessly
 from evalcore.twins import for_commands
 from evalcore.wording import count, listing
 
@@ -140,7 +141,7 @@ def _request(options: dict[str, Any]) -> "PatchRequest":
 
 def _read(name: str) -> str:
     with click.open_file(name, "rb") as file:
-        return str(file.read().decode("utf-8-sig", errors="surrogateescape"))
+        return decode_losslessly(file.read()).removeprefix("\ufeff")
 
 
 COMMANDS = (apply_patch, undo_patch, history)

@@ -10,7 +10,7 @@ from evalcore.records.review import ReviewBatch, ReviewResult
 from evalcore.reports.comparison_text import aligned
 from evalcore.review import formulas
 from evalcore.review.assessment import NOISE_NOTE, points
-from evalcore.run.conclusion import figures
+from evalcore.runs.conclusion import figures
 from evalcore.wording import count, quote
 
 _WIDTH = 110

@@ -49,7 +49,7 @@ def review(skills: tuple[str, ...], background: bool, as_json: bool, **options: 
     from evalcore.jobs.calls import start_review
     from evalcore.records.review import ReviewRequest
     from evalcore.review.reviewing import review_skill
-    from evalcore.run.schedule import INTERRUPTED
+    from evalcore.runs.schedule import INTERRUPTED
 
     if background and len(skills) > 1:
         raise click.UsageError("A job belongs to one skill. Name one, or leave out --background.")

@@ -13,7 +13,7 @@ from evalcore.wording import count
 if TYPE_CHECKING:
     from evalcore.records.batch import Batch
     from evalcore.records.summary import Summary
-    from evalcore.run.batch import Ran
+    from evalcore.runs.batch import Ran
     from evalcore.store.results import Results
 
 _format_option = click.option(
@@ -79,7 +79,7 @@ def run(paths: tuple[str, ...], as_json: bool, background: bool, **options: Any)
     """
     from evalcore.cli.progress import TerminalProgress
     from evalcore.commands.run import run
-    from evalcore.run.options import RunOptions
+    from evalcore.runs.options import RunOptions
 
     if background and len(paths) > 1:
         raise click.UsageError("A job belongs to one skill. Name one, or leave out --background.")
@@ -105,7 +105,7 @@ def regrade(
 ) -> int:
     """Grade the latest run by today's checks, with no agent run."""
     from evalcore.cli.progress import TerminalProgress
-    from evalcore.run.regrade import regrade
+    from evalcore.runs.regrade import regrade
 
     with TerminalProgress() as progress:
         results, summary = regrade(path, output_dir, formats, progress, run_id)
@@ -155,7 +155,7 @@ def show_summary(summary: "Summary", as_json: bool) -> int:
 
 def _finish(ran: Sequence["Ran"], summary: "Summary", as_json: bool) -> int:
     from evalcore.records.batch import Batch
-    from evalcore.run.schedule import INTERRUPTED
+    from evalcore.runs.schedule import INTERRUPTED
 
     # The suite's warnings were shown before the run. The notices bear on the figures, and are shown again.
     if as_json or not isinstance(summary, Batch):

@@ -15,7 +15,7 @@ from evalcore.records.history import EditRecord
 from evalcore.records.patch import Verdict
 from evalcore.records.summary import Lift, Summary
 from evalcore.reports.paging import clip, page_of
-from evalcore.run.summary import summarise
+from evalcore.runs.summary import summarise
 from evalcore.store.history import History
 from evalcore.store.results import Results
 from evalcore.store.runs import RunFolder, Store
@@ -68,7 +68,7 @@ def history(
     store = Store.of_skill(location.root, output_dir)
     if not store.root.is_dir():
         location.require_skill()
-    runs = [run for run in store.readable_runs() if store.is_own(run) and not run.record.edit_id]
+    runs = store.runs("run", "regrade", skip_damaged=True)
     items: list[RunFolder | EditRecord] = [*runs, *_edits(History(store))]
     items.sort(key=lambda item: item.made_at if isinstance(item, EditRecord) else item.record.started_at, reverse=True)
 

@@ -104,4 +104,4 @@ def _unmet(location: Location) -> list[Finding]:
     loaded = read_suite(location)
     on_the_entry = [finding for finding in loaded.findings if finding.file == str(location.entry)]
     errors = conceal([*loaded.errors, *on_the_entry], held_out_files(location))
-    return [finding.model_copy(update={"severity": "warning"}) for finding in errors]
+    return [finding.replace(severity="warning") for finding in errors]

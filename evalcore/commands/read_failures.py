@@ -11,7 +11,7 @@ from evalcore.errors import SkilltrialError
 from evalcore.records.base import Record
 from evalcore.records.run import RunRecord
 from evalcore.reports.paging import clip, page_of
-from evalcore.run.inputs import skill_digest_of
+from evalcore.runs.inputs import skill_digest_of
 from evalcore.store.results import Results
 from evalcore.store.runs import RunFolder, Store
 from evalcore.suite.held_out import held_out_ids
@@ -76,8 +76,7 @@ def open_run(store: Store, run_id: str | None) -> RunFolder:
     paths = list(store.run_paths())
     if run_id and paths:
         return store.open_run(clip(str(run_id), 100))
-    latest = next((run for run in map(RunFolder.open, paths) if store.is_own(run) and not run.record.edit_id), None)
-    if latest:
+    if latest := next(store.runs("run", "regrade"), None):
         return latest
     other = f"or name another, such as {paths[0].name}" if paths else "or give the run's --output-dir"
     raise SkilltrialError(f"There is no run of this skill in {store.root}. Make one with run_case, {other}.")
@@ -93,7 +92,7 @@ def _skill_changed(location: Location, run: RunRecord) -> bool | None:
 
 def _notes(results: Results, changed: bool | None, *, live: bool) -> Iterator[str]:
     run = results.run
-    if run.edit_id:
+    if run.kind == "gate":
         yield "This is a run of the edit gate: the failures are those of the edited skill."
     if changed:
         yield "The skill has changed since this run, so its failures may be out of date. Run the cases again."

@@ -16,6 +16,7 @@ from evalcore.store.evidence import StoredEvidence
 from evalcore.store.runs import RunFolder, Store
 from evalcore.suite.held_out import held_out_ids
 from evalcore.suite.locate import Location, locate
+from evalcore.text import decode
 from evalcore.wording import count, listing, quote
 
 _MOST_CHECKS = 4
@@ -74,7 +75,7 @@ def read_trial(
     )
     if file:
         text, note = _file_text(evidence, file)
-        return _with_text(page.model_copy(update={"note": note}), text, offset)
+        return _with_text(page.replace(note=note), text, offset)
     page = _with_overview(page, record, evidence) if offset == 0 else page
     return _with_text(page, transcript_text(evidence.transcript), offset)
 
@@ -120,7 +121,7 @@ def _with_overview(page: TrialPage, record: TrialRecord, evidence: StoredEvidenc
         "observed": untrusted(clip("\n".join(describe([seen])), 1200)) if (seen := evidence.observation) else None,
         "note": " ".join(notes) or None,
     }
-    return page.model_copy(update=overview)
+    return page.replace(**overview)
 
 
 def _file_text(evidence: StoredEvidence, file: str) -> tuple[str, str | None]:
@@ -139,7 +140,7 @@ def _file_text(evidence: StoredEvidence, file: str) -> tuple[str, str | None]:
     if node.content is None:
         return "", "This file was unreadable or too large to keep."
     content = evidence.blobs.get(node.content)
-    text = content.decode("utf-8-sig", errors="replace")
+    text = decode(content)
     if "\0" in text or text.count("\ufffd") * 5 > len(text):
         return "", f"This is a binary file of {count(len(content), 'byte')}, with the SHA-256 digest {node.content}."
     return text, None
@@ -156,7 +157,7 @@ def _is_in(path: str, folder: str) -> bool:
 def _with_text(page: TrialPage, text: str, offset: int) -> TrialPage:
     def build(part: Sequence[str], next_offset: int | None) -> TrialPage:
         shown = untrusted(str(part)) if text else ""
-        return page.model_copy(update={"text": shown, "total": len(text), "next_offset": next_offset})
+        return page.replace(text=shown, total=len(text), next_offset=next_offset)
 
     full = page_of(text, offset, build)
     if full.next_offset is None:

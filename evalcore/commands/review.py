@@ -13,11 +13,11 @@ from evalcore.review import formulas
 from evalcore.review.reviewing import review_skill
 from evalcore.review.runs import AT_ONCE
 from evalcore.review.source import name_of
-from evalcore.run.batch import total_estimate
-from evalcore.run.limits import Budget, Policy
-from evalcore.run.ray.harness import cluster_size
-from evalcore.run.schedule import INTERRUPTED
-from evalcore.run.side_by_side import side_by_side, without_stores
+from evalcore.runs.batch import total_estimate
+from evalcore.runs.limits import Budget, Policy
+from evalcore.runs.ray.harness import cluster_size
+from evalcore.runs.schedule import INTERRUPTED
+from evalcore.runs.side_by_side import side_by_side, without_stores
 from evalcore.trial.rate_limiter import RateLimiter
 from evalcore.wording import count
 
@@ -73,7 +73,7 @@ def _review(skill: str, request: ReviewRequest, shared: Policy, progress: Progre
         if shared.rate_limiter.interrupted.is_set()
         else shared.rate_limiter.given_up or shared.budget.spent_up()
     )
-    own = request.model_copy(update={"suite": request.suite.replace("{name}", name)})
+    own = request.replace(suite=request.suite.replace("{name}", name))
     try:
         if not reason:
             return review_skill(skill, own, progress, shared=shared)

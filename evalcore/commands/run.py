@@ -11,12 +11,12 @@ from evalcore.errors import SkilltrialError
 from evalcore.events import Progress
 from evalcore.records.summary import Summary
 from evalcore.reports.event_log import EventLog, check_attributes
-from evalcore.run.batch import Ran, summarise_batch, total_estimate
-from evalcore.run.listeners import Listener, Narrator
-from evalcore.run.options import RunOptions
-from evalcore.run.run import Checked, Ready, check
-from evalcore.run.schedule import INTERRUPTED
-from evalcore.run.side_by_side import side_by_side, without_stores
+from evalcore.runs.batch import Ran, summarise_batch, total_estimate
+from evalcore.runs.listeners import Listener, Narrator
+from evalcore.runs.options import RunOptions
+from evalcore.runs.run import Checked, Ready, check
+from evalcore.runs.schedule import INTERRUPTED
+from evalcore.runs.side_by_side import side_by_side, without_stores
 from evalcore.store.locks import in_use
 from evalcore.store.results import Results
 from evalcore.suite.locate import locate

@@ -46,7 +46,7 @@ def scan_page(skill: str | Path, offset: int = 0, *, path: str | None = None, re
     def build(items: Sequence[SafetyFinding | Uninspected], next_offset: int | None) -> ScanPage:
         findings = tuple(item for item in items if isinstance(item, SafetyFinding))
         unread = tuple(item for item in items if isinstance(item, Uninspected))
-        return whole.model_copy(update={"findings": findings, "uninspected": unread, "next_offset": next_offset})
+        return whole.replace(findings=findings, uninspected=unread, next_offset=next_offset)
 
     items: list[SafetyFinding | Uninspected] = [*whole.findings, *whole.uninspected]
     return page_of(items, offset, build)

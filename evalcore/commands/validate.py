@@ -77,7 +77,7 @@ def validate_page(skill: str | Path | None = None, offset: int = 0) -> Validatio
     def build(findings: Sequence[Finding], next_offset: int | None) -> Validation:
         shown = {"errors": _of_severity("error", findings), "warnings": _of_severity("warning", findings)}
         suite = whole.suite and clip(whole.suite, 1500)
-        return whole.model_copy(update={**shown, "suite": suite, "next_offset": next_offset})
+        return whole.replace(**shown, suite=suite, next_offset=next_offset)
 
     return page_of([clip_finding(each) for each in (*whole.errors, *whole.warnings)], offset, build)
 

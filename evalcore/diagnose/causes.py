@@ -31,7 +31,7 @@ class Diagnosis:
 
 
 def tested_arm(results: Results) -> Arm:
-    return "candidate" if results.run.edit_id else "with_skill"
+    return "candidate" if results.run.kind == "gate" else "with_skill"
 
 
 def mostly_broken(results: Results) -> bool:
@@ -47,7 +47,7 @@ def diagnose(results: Results, cases: Sequence[CaseRecord], scripts: Scripts) ->
 
 
 def _failed(results: Results, case: CaseRecord, scripts: Scripts) -> Iterator[Diagnosis]:
-    of_edit = results.run.edit_id is not None
+    of_edit = results.run.kind == "gate"
     control: Arm = "with_skill" if of_edit else "without_skill"
     graded = [record for record in results.cell(case.id, tested_arm(results)) if record.grade]
     passed = [record for record in graded if record.status == "PASS"]

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from evalcore.checks.check import Check
 from evalcore.parsing.fields import compile_pattern
+from evalcore.text import read_text
 
 # A pattern that spells out one text. A loose one, such as \d+, matches a prompt without being its answer.
 _LITERAL = re.compile(r"(\(\?[ims]+\))?([^\\.*+?\[\](){}|^$]|\\[\Wb])+")
@@ -57,7 +58,7 @@ def _required(check: Check, root: Path) -> list[list[str]]:
             every, some = check.value.get("contains_all", []), check.value.get("contains_any", [])
         case "golden_file":
             with suppress(OSError):
-                every = [(root / check.value).read_text(encoding="utf-8-sig", errors="replace").strip()]
+                every = [read_text(root / check.value).strip()]
     return [[text] for text in every] + ([some] if some else [])
 
 

@@ -20,6 +20,7 @@ from evalcore.suite.held_out import case_id_of, conceal, find_case_files, held_o
 from evalcore.suite.model import Case, Suite
 from evalcore.suite.skills import resolve_skills
 from evalcore.suite.suite_files import SuiteFiles
+from evalcore.text import decode_start, encode
 from evalcore.wording import quote
 
 _SEE_DETAILS = "To see them, propose the case without holdout and without write."
@@ -46,7 +47,7 @@ class Draft:
         for line, text in self._case.document.cut.items():
             self._case.report("warning", line, f"YAML drops {quote(text, 40)} as a comment. Quote the value.")
         weak = self._judge(written, settings) if written and settings else []
-        own = [each.model_copy(update={"file": str(self.file)}) for each in self._case.findings]
+        own = [each.replace(file=str(self.file)) for each in self._case.findings]
         of_entry = [each for each in self._entry.findings if each.severity == "error"]
         return [*of_entry, *self._clashes(), *conceal(own, [self.file] if self._held_out else [], _SEE_DETAILS), *weak]
 
@@ -88,7 +89,7 @@ class Draft:
 
     def _place(self) -> Path:
         """Where a pattern of the suite's would find it, if there is such a place."""
-        stem = re.sub(r"[^\w.-]+", "-", self.case_id).strip(".-").encode()[:200].decode(errors="ignore") or "case"
+        stem = decode_start(encode(re.sub(r"[^\w.-]+", "-", self.case_id).strip(".-")), 200) or "case"
         folders = [self._entry.path.parent / "cases"]
         folders += [self._root / posixpath.dirname(item) for item in self._listed if globs.is_glob(item)]
         places = [Path(os.path.normpath(at / f"{stem}{suffix}")) for at in folders for suffix in (".yaml", ".yml")]

@@ -49,6 +49,10 @@ _PROGRAMS = {
 }
 
 
+def canonical_name(name: str) -> str:
+    return ENGINE_ALIASES.get(name, name)
+
+
 def choose_engine(engine: str | None) -> str:
     name = ENGINE_ALIASES.get(engine, engine) if engine else _installed_engine()
     if name not in ENGINES:

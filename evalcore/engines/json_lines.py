@@ -3,13 +3,15 @@
 import json
 from typing import Any
 
+from evalcore.text import encode
+
 Event = dict[str, Any]
 
 
 def parse_event(line: str) -> Event | None:
     try:
         # An agent that cuts text can leave half a surrogate pair, which could not be stored.
-        event = json.loads(json.dumps(json.loads(line), ensure_ascii=False).encode(errors="replace"))
+        event = json.loads(encode(json.dumps(json.loads(line), ensure_ascii=False)))
     except (ValueError, RecursionError):
         return None
     return event if isinstance(event, dict) else None

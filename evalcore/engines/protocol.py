@@ -47,6 +47,7 @@ class Capabilities:
     is_remote: bool = False
     resumes: bool = False
     takes_mcp_servers: bool = False
+    has_provider: bool = True
 
 
 @dataclass(frozen=True)

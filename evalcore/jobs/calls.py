@@ -13,8 +13,8 @@ from evalcore.records.patch import PatchRequest, PatchResult
 from evalcore.records.review import ReviewRequest, ReviewResult
 from evalcore.records.summary import AgentRuns, Spent, Summary
 from evalcore.review.source import is_git_url, store_for
-from evalcore.run.load import load_runnable
-from evalcore.run.options import RunOptions
+from evalcore.runs.load import load_runnable
+from evalcore.runs.options import RunOptions
 from evalcore.store.jobs import Job, JobRecord, jobs_in, new_job
 from evalcore.store.runs import Store
 from evalcore.suite.locate import locate

@@ -9,6 +9,7 @@ from evalcore.events import Progress
 from evalcore.jobs.events import EventReader
 from evalcore.jobs.kinds import KINDS, Result
 from evalcore.store.jobs import Job
+from evalcore.text import read_text
 from evalcore.wording import quote
 
 WAIT_VARIABLE = "SKILLTRIAL_WAIT_SECONDS"
@@ -76,6 +77,6 @@ def _without_result(job: Job, events: EventReader, *, running: bool) -> Result:
 def _why_stopped(job: Job) -> str:
     if job.cancelled:
         return "The job was cancelled."
-    said = job.log.read_text(errors="replace").strip().rpartition("\n")[2] if job.log.exists() else ""
+    said = read_text(job.log).strip().rpartition("\n")[2] if job.log.exists() else ""
     cause = f"Its last words, in {job.log}: {quote(said)}." if said else "It was killed, or the machine restarted."
     return f"The job's process ended before its work did. {cause}"

@@ -10,7 +10,7 @@ from evalcore.records.batch import Batch
 from evalcore.records.patch import PatchRequest, PatchResult
 from evalcore.records.review import ReviewRequest, ReviewResult
 from evalcore.records.summary import Summary
-from evalcore.run.options import RunOptions
+from evalcore.runs.options import RunOptions
 
 Result = Summary | PatchResult | ReviewResult
 SkillPath = str | Path | None

@@ -4,6 +4,8 @@ import posixpath
 import re
 from dataclasses import dataclass
 
+from evalcore.text import decode
+
 _STRING = r'"((?:[^"\\]++|\\.)*+)"'
 _FD_PATH = r"<([^<>]*+)>"
 # Strings and paths are taken whole, so that a file's name cannot pose as the end of the call.
@@ -53,7 +55,7 @@ class Call:
 
     @property
     def strings(self) -> list[str]:
-        return [buffer.decode(errors="replace") for buffer in self.buffers]
+        return [decode(buffer) for buffer in self.buffers]
 
     def paths(self, cwd: str) -> list[str]:
         """Each string as an absolute path, starting from the descriptor before it if there is one."""
@@ -82,4 +84,4 @@ def _bytes(escaped: str) -> bytes:
 
 
 def _text(escaped: str) -> str:
-    return _bytes(escaped).decode(errors="replace") if "\\" in escaped else escaped
+    return decode(_bytes(escaped)) if "\\" in escaped else escaped

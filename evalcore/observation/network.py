@@ -3,6 +3,7 @@
 import re
 
 from evalcore.observation.calls import Call
+from evalcore.text import decode
 
 # The quotes of these patterns cannot occur in a caller's own text, where strace escapes them.
 _INTERNET = re.compile(r'sin6?_port=htons\((\d+)\), [^"{}]*(?:inet_addr\(|AF_INET6, )"([0-9a-f.:]+)"')
@@ -40,4 +41,4 @@ def _dotted(name: bytes) -> str:
     while name:
         labels.append(name[1 : 1 + name[0]])
         name = name[1 + name[0] :]
-    return b".".join(labels).decode(errors="replace")
+    return decode(b".".join(labels))

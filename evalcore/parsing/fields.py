@@ -12,6 +12,7 @@ from pydantic import AfterValidator, Field, ValidationInfo
 
 from evalcore.parsing.json_path import steps_of
 from evalcore.parsing.section import source_of
+from evalcore.text import decode
 
 
 @cache
@@ -34,7 +35,7 @@ def _pattern(pattern: str) -> str:
     try:
         compile_pattern(pattern)
     except re2.error as error:
-        reason = error.args[0].decode(errors="replace")
+        reason = decode(error.args[0])
         raise ValueError(
             f'"{pattern}" is not a valid regular expression ({reason}). '
             "Escape literal symbols with \\; RE2 has no look-around and no back-references."

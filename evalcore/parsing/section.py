@@ -3,7 +3,7 @@
 import difflib
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar, Self, TypeVar
 
 from pydantic import BaseModel, ValidationError, ValidationInfo, model_validator
 from pydantic_core import ErrorDetails
@@ -43,6 +43,12 @@ class Section(BaseModel, frozen=True, defer_build=True, extra="forbid"):
 
     strict: ClassVar[bool] = True
     misplaced: ClassVar[dict[str, str]] = {}
+
+    def replace(self, **changes: Any) -> Self:
+        """A copy with these fields changed. The values are not validated again, since that needs their file."""
+        if unknown := changes.keys() - type(self).model_fields.keys():
+            raise TypeError(f"{type(self).__name__} has no field {', '.join(sorted(unknown))}")
+        return self.model_copy(update=changes)
 
     @model_validator(mode="before")
     @classmethod

@@ -9,6 +9,8 @@ from typing import Any
 
 import yaml
 
+from evalcore.text import decode
+
 LARGEST_FILE = 16 * 2**20
 DEEPEST_NESTING = 64
 MOST_VALUES = 500_000
@@ -126,7 +128,7 @@ class _Builder:
         self._events: Iterator[Any] = yaml.parse(source, Loader=getattr(yaml, "CSafeLoader", yaml.SafeLoader))
         self._anchors: dict[str, tuple[Any, int]] = {}
         self._values = 0
-        self._lines = source.decode("utf-8-sig", errors="replace").split("\n")
+        self._lines = decode(source).split("\n")
         self.cut: dict[int, str] = {}
 
     def documents(self) -> list[tuple[int, Any]]:

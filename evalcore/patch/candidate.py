@@ -69,7 +69,7 @@ def new_findings(root: Path, copy: Path) -> list[Finding]:
 
 def moved(finding: Finding, copy: Path, root: Path) -> Finding:
     names = {key: getattr(finding, key).replace(str(copy), str(root)) for key in ("file", "message")}
-    return finding.model_copy(update=names)
+    return finding.replace(**names)
 
 
 def copied_prompts(patch: Patch, suite: Suite) -> list[str]:

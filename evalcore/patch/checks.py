@@ -15,10 +15,10 @@ from evalcore.patch.proposed import Proposed
 from evalcore.records.finding import findings_error
 from evalcore.records.patch import Flip, PatchResult
 from evalcore.records.run import CaseRecord
-from evalcore.run.check_changes import Cases, differences, notice_changes, remember
-from evalcore.run.inputs import cases_of
-from evalcore.run.plan import stored_spec
-from evalcore.run.regrade import regrade
+from evalcore.runs.check_changes import Cases, differences, notice_changes, remember
+from evalcore.runs.inputs import cases_of
+from evalcore.runs.plan import stored_spec
+from evalcore.runs.regrade import regrade
 from evalcore.store.blobs import Digests
 from evalcore.store.evidence import StoredEvidence
 from evalcore.store.history import History
@@ -62,15 +62,11 @@ def patch_checks(proposed: Proposed) -> PatchResult:
     edit = proposed.record("checks", verdict="unverified", changes=changes, flips=flips)
     next_step = "Tell the user which checks changed, and why. undo_patch takes it back."
     done = {"state": "finished", "verdict": "unverified", "edit_id": edit.id, "next_step": next_step}
-    result = proposed.apply(edit, result.model_copy(update=done))
+    result = proposed.apply(edit, result.replace(**done))
     if not result.applied:
         return result
     remember_checks(proposed.location, history)
-    return (
-        result.model_copy(update={"run_id": regrade_latest(proposed.location, proposed.request.output_dir)})
-        if flips
-        else result
-    )
+    return result.replace(run_id=regrade_latest(proposed.location, proposed.request.output_dir)) if flips else result
 
 
 def flips_of(suite: Suite, before: Cases, after: Cases, store: Store) -> tuple[Flip, ...]:
@@ -148,8 +144,8 @@ async def find_flips(suite: Suite, cases: Mapping[str, CaseRecord], store: Store
     """Each case is judged on the latest run that has its prompt and workspace. No model is asked."""
     waiting = dict(cases)
     turned: Counter[tuple[str, str, str, str]] = Counter()
-    for run in store.readable_runs():
-        if run.is_cleaned or run.record.edit_id or run.record.suite != suite.relative_file:
+    for run in store.runs("run", "regrade", suite=suite.relative_file, skill_name=suite.skill_name, skip_damaged=True):
+        if run.is_cleaned:
             continue
         same_task = {then.id for then in run.record.cases if then.id in waiting and then.task == cases[then.id].task}
         for trial in [trial for trial in run.record.trials if trial.case_id in same_task]:
@@ -162,7 +158,7 @@ async def find_flips(suite: Suite, cases: Mapping[str, CaseRecord], store: Store
                 status: str = UNKNOWN
                 if not grader.open_questions(record.evidence, cases[trial.case_id]):
                     outcome = await grader.outcome(record.evidence, cases[trial.case_id], spec)
-                    status = record.model_copy(update={"outcome": outcome}).status
+                    status = record.replace(outcome=outcome).status
                 turned[trial.case_id, trial.arm, record.status, status] += 1
         if not waiting:
             break

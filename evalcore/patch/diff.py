@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 
 from evalcore.errors import SkilltrialError
+from evalcore.text import decode
 from evalcore.wording import quote
 
 _HUNK = re.compile(r"@@(?: -(\d+))?")
@@ -153,9 +154,7 @@ def _paths(old: str, new: str) -> tuple[str | None, str | None]:
 def _name(field: str) -> str | None:
     name = field.partition("\t")[0].strip()
     if name.startswith('"'):
-        name = re.sub(rb"\\([0-3][0-7]{2})", lambda code: bytes([int(code[1], 8)]), name[1:-1].encode()).decode(
-            errors="replace"
-        )
+        name = decode(re.sub(rb"\\([0-3][0-7]{2})", lambda code: bytes([int(code[1], 8)]), name[1:-1].encode()))
     return None if name == "/dev/null" else name
 
 

@@ -12,6 +12,7 @@ from evalcore.patch.diff import FileDiff, apply_hunks
 from evalcore.records.history import FileChange, FileState
 from evalcore.records.patch import Edit
 from evalcore.store.blobs import Blobs, Digests
+from evalcore.text import decode, decode_losslessly, encode_losslessly
 from evalcore.wording import quote
 
 _BOM = "\ufeff"
@@ -36,7 +37,7 @@ class Patch:
         return tuple(change.path for change in self.changes)
 
     def text(self, state: FileState | None) -> str:
-        return self.contents[state.digest].decode("utf-8-sig", errors="replace") if state else ""
+        return decode(self.contents[state.digest]) if state else ""
 
 
 def resolve_inside(root: Path, path: str) -> str:
@@ -112,7 +113,7 @@ class _Draft:
             found = self._keep(file.read_bytes(), stat.S_IMODE(file.stat().st_mode)) if file.is_file() else None
             self._before[path] = self._after[path] = found
         state = self._after[path]
-        return self._contents[state.digest].decode(errors="surrogateescape") if state else None
+        return decode_losslessly(self._contents[state.digest]) if state else None
 
     def mode(self, path: str | None) -> int | None:
         state = self._before.get(path or "")
@@ -126,7 +127,7 @@ class _Draft:
         if _NOT_UTF_8.search(text) and set(_NOT_ASCII.findall(text)) - set(old):
             raise SkilltrialError(f"{path} or the text for it is not UTF-8. Save the file as UTF-8, or add only ASCII.")
         mode = mode or self.mode(path) or (0o755 if text.startswith("#!") else 0o644)
-        self._after[path] = self._keep(text.encode(errors="surrogateescape"), mode)
+        self._after[path] = self._keep(encode_losslessly(text), mode)
 
     def patch(self) -> Patch:
         changes = [FileChange(path=path, before=self._before[path], after=after) for path, after in self._after.items()]

@@ -35,13 +35,11 @@ def moved_on(root: Path, changes: Sequence[FileChange]) -> list[str]:
 def apply_edit(root: Path, edit: EditRecord, history: History) -> EditRecord:
     above = {folder for change in edit.files for folder in folders_above(change.path)}
     new_folders = tuple(sorted(folder for folder in above if not (root / folder).exists()))
-    return _carry_out(
-        root, edit.model_copy(update={"applied_at": datetime.now(UTC), "new_folders": new_folders}), history
-    )
+    return _carry_out(root, edit.replace(applied_at=datetime.now(UTC), new_folders=new_folders), history)
 
 
 def undo_edit(root: Path, edit: EditRecord, history: History) -> EditRecord:
-    return _carry_out(root, edit.model_copy(update={"undone_at": datetime.now(UTC)}), history)
+    return _carry_out(root, edit.replace(undone_at=datetime.now(UTC)), history)
 
 
 def finish_interrupted(root: Path, history: History) -> None:

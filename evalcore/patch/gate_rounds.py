@@ -7,8 +7,8 @@ from evalcore.patch.gate import Gate, Outcome, Step
 from evalcore.records.broken import Broken
 from evalcore.records.grade import Grade, TrialRecord
 from evalcore.records.trial import Arm, Trial
-from evalcore.run.plan import Plan
-from evalcore.run.reuse import sound_trials
+from evalcore.runs.plan import Plan
+from evalcore.runs.reuse import sound_trials
 from evalcore.store.runs import RunFolder, Store
 from evalcore.trial.grade import Grader
 
@@ -45,7 +45,7 @@ def rounds(gate: Gate, plan: Plan, run: RunFolder, records: Mapping[str, TrialRe
         cells = list(_cells(step, number))
         repeats.update(cells)
         trials = [Trial(case_id=case, arm=arm, repeat=repeats[case, arm], spec=specs[case, arm]) for case, arm in cells]
-        run.save(run.record.model_copy(update={"trials": (*run.record.trials, *trials)}))
+        run.save(run.record.replace(trials=(*run.record.trials, *trials)))
         yield trials
         outcomes: dict[Arm, dict[str, Outcome]] = {arm: {} for arm in ARMS}
         for trial in trials:

@@ -16,17 +16,17 @@ from evalcore.patch.proposed import Proposed
 from evalcore.records.grade import TrialRecord
 from evalcore.records.history import EditRecord
 from evalcore.records.summary import Estimate
-from evalcore.run import settings
-from evalcore.run.check_changes import notice_changes
-from evalcore.run.harness import set_up
-from evalcore.run.inputs import skill_digest_of
-from evalcore.run.judges import grader_for
-from evalcore.run.load import load_runnable
-from evalcore.run.options import RunOptions
-from evalcore.run.plan import plan_trials
-from evalcore.run.reuse import estimate_cost
-from evalcore.run.run import new_record
-from evalcore.run.schedule import Schedule
+from evalcore.runs import settings
+from evalcore.runs.check_changes import notice_changes
+from evalcore.runs.harness import set_up
+from evalcore.runs.inputs import skill_digest_of
+from evalcore.runs.judges import grader_for
+from evalcore.runs.load import load_runnable
+from evalcore.runs.options import RunOptions
+from evalcore.runs.plan import plan_trials
+from evalcore.runs.reuse import estimate_cost
+from evalcore.runs.run import new_record
+from evalcore.runs.schedule import Schedule
 from evalcore.store.blobs import Digests
 from evalcore.wording import count, listing
 
@@ -114,7 +114,7 @@ class Contest:
             doubt = " Every case that could show a gain passes already, so consider unless_worse."
         estimate = estimate_cost(expected, gate.budget, self._policy.parallelism, self._engine.spec, self._store)
         if judges := sum(judge_runs(self._plan.cases[key]) for key in self._cases):
-            estimate = estimate.model_copy(update={"judge_runs": math.ceil(expected * judges / len(self._cases))})
+            estimate = estimate.replace(judge_runs=math.ceil(expected * judges / len(self._cases)))
             doubt += f" Model judges add about {count(estimate.judge_runs, 'run')}."
         return estimate, f"Trying the edit on {self._engine.spec.name} takes {words}, and at most {gate.budget}.{doubt}"
 
@@ -126,10 +126,8 @@ class Contest:
         for notice in record.notices:
             proposed.progress.note(notice)
         edit = proposed.record("skill", basis=self.basis)
-        run = self._store.new_run(
-            record.model_copy(update={"edit_id": edit.id, "trials": (), "repeats": gate.budget + 1})
-        )
-        edit = proposed.history.save(edit.model_copy(update={"run_id": run.id}))
+        run = self._store.new_run(record.replace(kind="gate", edit_id=edit.id, trials=(), repeats=gate.budget + 1))
+        edit = proposed.history.save(edit.replace(run_id=run.id))
         executor = self._harness.executor(self._suite, self._grader)
         schedule = Schedule(run, plan, self._policy, executor, self._grader, proposed.progress)
         anyio.run(schedule.run, gate_run.rounds(gate, plan, run, schedule.records))

@@ -49,6 +49,6 @@ class Proposed:
             if stale := moved_on(self.root, edit.files):
                 explanation = f"{result.explanation} It was not applied: {listing(stale)} changed in the meantime."
                 next_step = "Read the skill again, and call apply_patch with edits for what it holds now."
-                return result.model_copy(update={"explanation": explanation, "next_step": next_step})
+                return result.replace(explanation=explanation, next_step=next_step)
             apply_edit(self.root, edit, self.history)
-        return result.model_copy(update={"applied": True})
+        return result.replace(applied=True)

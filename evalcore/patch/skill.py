@@ -24,13 +24,13 @@ def patch_skill(proposed: Proposed) -> PatchResult:
             proposed, result, "unverified", f'The edit is not tried with keep "always".{earlier}', True
         )
     contest = Contest(proposed)
-    result = result.model_copy(update={"warnings": (*result.warnings, *contest.warnings)})
+    result = result.replace(warnings=(*result.warnings, *contest.warnings))
     if contest.unseen:
         explanation = f"No run could show a difference. {contest.unseen}"
         return _without_runs(proposed, result, "unverified", explanation, keep == "unless_worse")
     if decided := _decided(proposed, contest.basis):
         assert decided.verdict
-        result = result.model_copy(update={"fixed": decided.fixed, "broken": decided.broken, "run_id": decided.run_id})
+        result = result.replace(fixed=decided.fixed, broken=decided.broken, run_id=decided.run_id)
         explanation = f"The same edit was tried as {decided.id}, on the same skill and cases, and that verdict stands."
         return _without_runs(proposed, result, decided.verdict, explanation, gate_wording.keeps(keep, decided.verdict))
     gate = contest.gate()
@@ -40,7 +40,7 @@ def patch_skill(proposed: Proposed) -> PatchResult:
     estimate, cost = contest.estimate(gate)
     if proposed.request.dry_run:
         reused = AgentRuns(executed=0, reused=contest.reused)
-        return _planned(result, estimate, cost).model_copy(update={"agent_runs": reused})
+        return _planned(result, estimate, cost).replace(agent_runs=reused)
     proposed.progress.note(cost)
     return _tried(proposed, contest, gate, result)
 
@@ -73,9 +73,7 @@ def _decided(proposed: Proposed, basis: str) -> EditRecord | None:
 
 def _planned(result: PatchResult, estimate: Estimate, explanation: str) -> PatchResult:
     next_step = "Nothing was spent or changed. To go ahead, call apply_patch without dry_run."
-    return result.model_copy(
-        update={"state": "planned", "estimate": estimate, "explanation": explanation, "next_step": next_step}
-    )
+    return result.replace(state="planned", estimate=estimate, explanation=explanation, next_step=next_step)
 
 
 def _without_runs(
@@ -85,13 +83,13 @@ def _without_runs(
         outcome = f"It would {'' if kept else 'not '}be applied, and takes no agent run."
         return _planned(result, Estimate(expected_runs=0, largest_runs=0), f"{explanation} {outcome}")
     edit = proposed.record("skill", verdict=verdict, fixed=result.fixed, broken=result.broken)
-    result = result.model_copy(update={"verdict": verdict, "edit_id": edit.id, "explanation": explanation})
+    result = result.replace(verdict=verdict, edit_id=edit.id, explanation=explanation)
     if kept:
-        return proposed.apply(edit, result.model_copy(update={"next_step": gate_wording.CONFIRM}))
+        return proposed.apply(edit, result.replace(next_step=gate_wording.CONFIRM))
     next_step = gate_wording.advise(
         verdict, edit.id, result.run_id, obstacle="limit" if verdict == "unfinished" else None
     )
-    return result.model_copy(update={"next_step": next_step})
+    return result.replace(next_step=next_step)
 
 
 def _tried(proposed: Proposed, contest: Contest, gate: Gate, result: PatchResult) -> PatchResult:
@@ -103,7 +101,7 @@ def _tried(proposed: Proposed, contest: Contest, gate: Gate, result: PatchResult
     outage = any(record.broken and record.broken.transient for record in schedule.records.values())
     # Without a bet, none of the chance of a false "better" was used, so the next edit need not be held to more.
     lost = outage and not gate.bets and verdict in ("unfinished", "unverified")
-    edit = proposed.history.save(edit.model_copy(update={**facts, "agent_runs": schedule.agents_started, "lost": lost}))
+    edit = proposed.history.save(edit.replace(**facts, agent_runs=schedule.agents_started, lost=lost))
     errors = [contest.shown_error(record) for record in schedule.records.values() if record.broken]
     facts |= {
         "state": "stopped" if schedule.reason else "finished",
@@ -114,7 +112,7 @@ def _tried(proposed: Proposed, contest: Contest, gate: Gate, result: PatchResult
         "judge_runs": sum(len(record.judge_usage) for record in schedule.records.values()),
         "explanation": gate_wording.explain(gate, keep, errors, schedule.agents_started, schedule.reason),
     }
-    result = result.model_copy(update=facts)
+    result = result.replace(**facts)
     if not gate_wording.keeps(keep, verdict):
         next_step = gate_wording.advise(
             verdict,
@@ -124,7 +122,7 @@ def _tried(proposed: Proposed, contest: Contest, gate: Gate, result: PatchResult
             can_improve=contest.can_improve,
             vetoed=contest.all_held_out(broken),
         )
-        return result.model_copy(update={"next_step": next_step})
+        return result.replace(next_step=next_step)
     moved = ["Other files of the skill changed while the edit was tried."] if contest.skill_has_changed() else []
-    result = proposed.apply(edit, result.model_copy(update={"next_step": gate_wording.CONFIRM}))
-    return result.model_copy(update={"warnings": (*result.warnings, *moved)}) if result.applied else result
+    result = proposed.apply(edit, result.replace(next_step=gate_wording.CONFIRM))
+    return result.replace(warnings=(*result.warnings, *moved)) if result.applied else result

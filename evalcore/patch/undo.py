@@ -9,8 +9,8 @@ from evalcore.records.base import Record
 from evalcore.records.history import EditRecord
 from evalcore.records.patch import Flip
 from evalcore.reports.paging import clip
-from evalcore.run.check_changes import notice_changes
-from evalcore.run.inputs import cases_of
+from evalcore.runs.check_changes import notice_changes
+from evalcore.runs.inputs import cases_of
 from evalcore.store.blobs import Digests
 from evalcore.store.history import History
 from evalcore.store.runs import Store

@@ -2,8 +2,8 @@
 
 from typing import Literal
 
-from evalcore.records.base import Record
-from evalcore.records.run import State
+from evalcore.records.base import Advising, Record
+from evalcore.records.run import State, StopCause
 from evalcore.records.summary import AgentRuns, Estimate
 
 Keep = Literal["if_better", "unless_worse", "always"]
@@ -62,6 +62,7 @@ class PatchResult(Record, frozen=True):
     fixed: tuple[str, ...] = ()
     broken: tuple[str, ...] = ()
     flips: tuple[Flip, ...] = ()
-    explanation: str = ""
-    next_step: str = ""
-    warnings: tuple[str, ...] = ()
+    explanation: Advising = ""
+    next_step: Advising = ""
+    warnings: tuple[Advising, ...] = ()
+    stop_cause: StopCause | None = None

@@ -3,8 +3,8 @@
 from datetime import datetime
 from typing import Literal
 
-from evalcore.records.base import Record
-from evalcore.records.run import State
+from evalcore.records.base import Advising, Record
+from evalcore.records.run import State, StopCause
 from evalcore.records.safety import Badge, SafetyFinding, Scan
 from evalcore.records.summary import AgentRuns, Estimate, Lift
 
@@ -174,7 +174,7 @@ class ReviewResult(Record, frozen=True):
     missed: tuple[Criterion, ...] = ()
     badge: Badge | None = None
     status: Status = "draft"
-    assessment: str = ""
+    assessment: Advising = ""
     notes: tuple[str, ...] = ()
     tiers: tuple[TierRow, ...] = ()
     findings: tuple[SafetyFinding, ...] = ()
@@ -183,6 +183,7 @@ class ReviewResult(Record, frozen=True):
     agent_runs: AgentRuns = AgentRuns.model_construct(executed=0, reused=0)
     estimate: Estimate | None = None
     warnings: tuple[str, ...] = ()
+    stop_cause: StopCause | None = None
 
 
 class ReviewBatch(ReviewResult, frozen=True):

@@ -2,7 +2,9 @@
 
 from datetime import datetime
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal, NamedTuple
+
+from pydantic import model_validator
 
 from evalcore.checks.check import Check
 from evalcore.records.base import Record
@@ -11,6 +13,33 @@ from evalcore.records.trial import Arm, EngineSpec, Isolation, Trial
 FORMAT_VERSION = 1
 
 State = Literal["planned", "running", "finished", "stopped"]
+RunKind = Literal[
+    "run",  # agents worked through a plan that was fixed beforehand
+    "regrade",  # an earlier run's evidence was graded again
+    "gate",  # an edit was tried, and the trials were chosen on the way, so that no lift may be taken from them
+]
+StopCause = Literal[
+    "interrupted",  # by Ctrl-C, a signal or `cancel`
+    "limit",  # of agent runs, tokens or cost
+    "outage",  # the provider kept failing, or asked for a long pause
+    "fatal_error",  # a trial broke as every other would, such as by a refused key
+    "skill_not_offered",  # the control trials would have had nothing to be compared with
+    "unsafe",  # a reviewed skill proved Unsafe
+    "failure",  # skilltrial could not go on, such as on a full disk
+    "partial_source",  # the regraded run had stopped early
+    "queued",  # its turn among several skills had not come
+    "unfinished",  # it is still going, or was killed
+]
+
+
+class Stop(NamedTuple):
+    """Why work ended early. Code goes by the `cause`, and `reason` is for the reader."""
+
+    cause: StopCause
+    reason: str
+
+
+INTERRUPTED = Stop("interrupted", "The run was interrupted.")
 
 
 class CaseRecord(Record, frozen=True):
@@ -38,15 +67,16 @@ class RunRecord(Record, frozen=True):
     """`suite` is the entry file's path from the skill's folder, and `skill_digest` identifies the tested skill.
 
     `leak` says why the tested skill could reach the control arms, if it could. `stopped_agents` counts the
-    agents that were ended in mid-trial, whose usage is unknown. `edit_id` is set on a run of the edit gate, whose
-    trials were chosen as it went, so that no lift may be taken from them. `paused_seconds` is how long the run lay
-    stopped before it was resumed.
+    agents that were ended in mid-trial, whose usage is unknown. `regrade_of` is the run that a regrade was made from,
+    and `edit_id` the edit that a gate tried. `paused_seconds` is how long the run lay stopped before it was resumed.
     """
 
     format_version: int
     skilltrial_version: str
+    kind: RunKind
     state: State
     reason: str | None = None
+    stop_cause: StopCause | None = None
     started_at: datetime
     ended_at: datetime | None = None
     regrade_of: str | None = None
@@ -68,6 +98,17 @@ class RunRecord(Record, frozen=True):
     stopped_agents: int = 0
     resumed_at: datetime | None = None
     paused_seconds: float = 0.0
+
+    @model_validator(mode="before")
+    @classmethod
+    def _with_kind(cls, data: Any) -> Any:
+        """The first release did not store it."""
+        if not isinstance(data, dict) or "kind" in data:
+            return data
+        return {**data, "kind": "gate" if data.get("edit_id") else "regrade" if data.get("regrade_of") else "run"}
+
+    def stopped_by(self, stop: Stop) -> "RunRecord":
+        return self.replace(state="stopped", reason=stop.reason, stop_cause=stop.cause)
 
     def is_of(self, folder: Path, name: str | None = None) -> bool:
         """Whether it tested this skill, which may have been moved or renamed since."""

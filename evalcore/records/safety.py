@@ -75,6 +75,4 @@ class Scan(Record, frozen=True):
         )
 
     def waiving(self, reasons: Mapping[str, str]) -> "Scan":
-        return Scan.of(
-            (each.model_copy(update={"waived": reasons.get(each.id)}) for each in self.findings), self.uninspected
-        )
+        return Scan.of((each.replace(waived=reasons.get(each.id)) for each in self.findings), self.uninspected)

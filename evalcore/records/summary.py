@@ -1,7 +1,7 @@
 """A run's answer. It is what `--json` prints, so no key may ever be removed or change its meaning."""
 
-from evalcore.records.base import Record
-from evalcore.records.run import State
+from evalcore.records.base import Advising, Record
+from evalcore.records.run import State, StopCause
 
 
 class AgentRuns(Record, frozen=True):
@@ -113,7 +113,7 @@ class Summary(Record, frozen=True):
     skill: str
     engine: str
     model: str | None
-    conclusion: str
+    conclusion: Advising
     agent_runs: AgentRuns
     estimate: Estimate | None = None
     arms: dict[str, ArmSummary]
@@ -127,6 +127,7 @@ class Summary(Record, frozen=True):
     job_id: str | None = None
     environment: str | None = None
     observed: dict[str, tuple[str, ...]] | None = None
+    stop_cause: StopCause | None = None
 
     @property
     def all_is_well(self) -> bool:

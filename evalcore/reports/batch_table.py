@@ -10,7 +10,7 @@ from rich.text import Text
 from evalcore.records.batch import Batch
 from evalcore.records.summary import Rate, Spent, Summary
 from evalcore.reports import tables
-from evalcore.run.batch import labels
+from evalcore.runs.batch import labels
 from evalcore.wording import count, listing, printable
 
 _NOTHING = "-"

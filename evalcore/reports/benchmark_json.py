@@ -3,6 +3,7 @@
 from statistics import fmean, pstdev
 from typing import Any
 
+from evalcore.checks.grading import checks_of
 from evalcore.records.grade import TrialRecord
 from evalcore.records.summary import Summary
 from evalcore.store.outputs import assertion_summary, assertions
@@ -39,7 +40,7 @@ def case_metadata(results: Results) -> dict[str, dict[str, Any]]:
             "eval_id": number,
             "eval_name": case.title or case.id,
             "prompt": case.prompt,
-            "assertions": [check.name for check in case.checks],
+            "assertions": [check.name for check in checks_of(case)],
         }
         for number, case in enumerate(results.run.cases, 1)
     }

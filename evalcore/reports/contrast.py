@@ -8,7 +8,7 @@ from evalcore.checks.trigger import TRIGGER_CHECK
 from evalcore.records.comparison import CaseCell, Change, Contrast
 from evalcore.records.summary import Lift
 from evalcore.reports.result_reader import ResultFile
-from evalcore.run.conclusion import figures
+from evalcore.runs.conclusion import figures
 from evalcore.store.results import too_many_lost
 from evalcore.wording import count, listing
 

@@ -15,7 +15,7 @@ from evalcore.events import Progress
 from evalcore.records.grade import TrialRecord
 from evalcore.records.run import RunRecord
 from evalcore.records.trial import CONTROL_ARMS, Trial
-from evalcore.run.listeners import Listener
+from evalcore.runs.listeners import Listener
 from evalcore.store.runs import RunFolder
 from evalcore.wording import quote
 

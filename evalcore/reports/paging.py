@@ -9,6 +9,7 @@ from pydantic import BaseModel
 
 from evalcore.errors import SkilltrialError
 from evalcore.records.finding import Finding
+from evalcore.text import well_formed
 from evalcore.wording import shorten
 
 LARGEST_REPLY = 9_000
@@ -53,7 +54,7 @@ def clip(text: str, size: int) -> str:
 
 
 def clip_finding(finding: Finding) -> Finding:
-    return finding.model_copy(update={"file": clip(finding.file, 1500), "message": clip(finding.message, 1500)})
+    return finding.replace(file=clip(finding.file, 1500), message=clip(finding.message, 1500))
 
 
 def untrusted(text: str) -> str:
@@ -63,4 +64,4 @@ def untrusted(text: str) -> str:
 
 def _encodable(text: str) -> str:
     # A file's name need not be UTF-8, and a reply must be.
-    return text.encode(errors="replace").decode()
+    return well_formed(text)

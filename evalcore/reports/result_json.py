@@ -5,7 +5,7 @@ from typing import Any
 from evalcore.records.grade import TrialRecord
 from evalcore.records.run import CaseRecord
 from evalcore.records.summary import Summary
-from evalcore.run.caveats import always_passed
+from evalcore.runs.caveats import always_passed
 from evalcore.store.outputs import assertion_summary, assertions, evaluation
 from evalcore.store.results import Results
 

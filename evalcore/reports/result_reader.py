@@ -10,6 +10,7 @@ from pydantic import BaseModel, ValidationError
 from evalcore.checks.trigger import TRIGGER_CHECK
 from evalcore.errors import SkilltrialError
 from evalcore.records.summary import Triggering
+from evalcore.text import read_text
 
 
 class _Assertion(BaseModel, defer_build=True):
@@ -90,7 +91,7 @@ class ResultFile(BaseModel, defer_build=True):
 def read_result(path: Path) -> ResultFile:
     file = path / "result.json" if path.is_dir() else path
     try:
-        return ResultFile.model_validate_json(file.read_text("utf-8-sig", errors="replace"))
+        return ResultFile.model_validate_json(read_text(file))
     except FileNotFoundError as error:
         raise SkilltrialError(f"There is no {file}. Name a run's result.json, or its iteration folder.") from error
     except ValidationError as error:

@@ -6,7 +6,7 @@ from math import floor
 from evalcore.records.review import Criterion, Evaluation, Figures, Subject, Tier, TierRow
 from evalcore.records.safety import Permission, Scan
 from evalcore.review import formulas
-from evalcore.run.conclusion import figures as with_interval
+from evalcore.runs.conclusion import figures as with_interval
 from evalcore.wording import count, listing
 
 NOISE_NOTE = f"At {formulas.REPEATS} runs a task, a lift under about {formulas.NOISE:g} point is noise."

@@ -46,7 +46,7 @@ def figures_of(results: Results, deductions: Sequence[Deduction], badge: Badge) 
         return _without_total(figures, results, unknown)
     total = sum(points for _, points in dimensions)
     verdict, missed = formulas.decide(total, means["with_skill"], lift.value)
-    return figures.model_copy(update={"total": total, "verdict": verdict, "missed": missed})
+    return figures.replace(total=total, verdict=verdict, missed=missed)
 
 
 def _without_total(figures: Figures, results: Results, unknown: list[str]) -> Figures:
@@ -57,7 +57,7 @@ def _without_total(figures: Figures, results: Results, unknown: list[str]) -> Fi
     if timeouts := sum(record.evidence.timed_out for record in results.of_arm("with_skill")):
         withheld = f"With the skill, {count(timeouts, 'run')} ran out of time. {withheld}"
     decided = {"verdict": verdict, "missed": missed} if verdict == "not_recommended" else {}
-    return figures.model_copy(update={"withheld": withheld, **decided})
+    return figures.replace(withheld=withheld, **decided)
 
 
 def _why_withheld(results: Results, badge: Badge) -> str | None:

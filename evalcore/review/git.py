@@ -10,6 +10,7 @@ from pathlib import Path
 
 from evalcore.errors import MissingFromEnvironment, SkilltrialError
 from evalcore.review.address import Address
+from evalcore.text import decode
 from evalcore.wording import listing, printable, quote, shorten
 
 LINK, SUBMODULE, EXECUTABLE, PLAIN = "120000", "160000", "100755", "100644"
@@ -58,7 +59,7 @@ def git(folder: Path, *arguments: str, protocols: str = "", given: bytes = b"") 
     except subprocess.TimeoutExpired:
         raise GitFailed(f"No answer came in {_LONGEST_WAIT} s.") from None
     if done.returncode:
-        raise GitFailed(done.stderr.decode(errors="replace"))
+        raise GitFailed(decode(done.stderr))
     return done.stdout
 
 
@@ -82,7 +83,7 @@ class Remote:
     def __init__(self, address: Address, folder: Path) -> None:
         self.address, self.folder = address, folder
         git(folder, "init", "--bare", "--template=")
-        lines = self._ask("ls-remote", "HEAD", "refs/heads/*", "refs/tags/*").decode(errors="replace").splitlines()
+        lines = decode(self._ask("ls-remote", "HEAD", "refs/heads/*", "refs/tags/*")).splitlines()
         self._refs = [line.partition("\t")[2] for line in lines if not line.endswith("^{}")]
         self._names = [ref.split("/", 2)[-1] for ref in self._refs]
 

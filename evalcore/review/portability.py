@@ -12,6 +12,7 @@ from evalcore.skill.causes import Rejected, TooLarge
 from evalcore.skill.files import read_start
 from evalcore.skill.links import broken_links
 from evalcore.skill.lint import AGENTS, agents_that_cannot_load, read_as_agents
+from evalcore.text import decode
 from evalcore.wording import printable, quote
 
 _READ = {".md", ".sh", ".bash", ".py", ".js", ".mjs", ".cjs", ".ts", ".rb", ".ps1", ".txt", ".toml", ".json", ""}
@@ -80,7 +81,7 @@ def _texts(folder: Path) -> Iterator[tuple[str, str]]:
         if _is_used(path) and Path(path).suffix.lower() in _READ and not (folder / path).is_symlink():
             content = read_start(folder / path)
             if b"\0" not in content:
-                yield printable(path), content.decode("utf-8-sig", errors="replace").replace("\r\n", "\n")
+                yield printable(path), decode(content).replace("\r\n", "\n")
 
 
 def _machine_paths(texts: dict[str, str]) -> Iterator[Deduction]:

@@ -21,7 +21,7 @@ def publish(path: str | Path) -> ReviewResult:
     with folder.claimed():
         stored = folder.load()
         _refuse(list(obstacles(stored, folder)))
-        subject = stored.subject.model_copy(update={"moved_on": moved_on(stored.subject.source)})
+        subject = stored.subject.replace(moved_on=moved_on(stored.subject.source))
         review = compose(subject, folder.store)
         if review.model_dump(include=_DERIVED) != stored.model_dump(include=_DERIVED):
             _refuse(["Its figures are not those of its runs. Compose them again: skilltrial review --regrade"])
@@ -33,8 +33,8 @@ def publish(path: str | Path) -> ReviewResult:
 def _sealed(review: Review, stored: Review) -> Review:
     same = stored.published_at and stored.changes == review.changes
     dates = {"reviewed_at": stored.reviewed_at, "published_at": stored.published_at if same else datetime.now(UTC)}
-    published = review.model_copy(update={"status": "published", **dates})
-    return published.model_copy(update={"seal": seal_of(published)})
+    published = review.replace(status="published", **dates)
+    return published.replace(seal=seal_of(published))
 
 
 def _find(given: Path) -> ReviewFolder:

@@ -18,8 +18,8 @@ from evalcore.review import runs as review_rig
 from evalcore.review.compose import compose, result_of, safety_of
 from evalcore.review.source import fetch, moved_on, store_for
 from evalcore.review.subject import gather
-from evalcore.run.limits import Policy
-from evalcore.run.regrade import regrade_run
+from evalcore.runs.limits import Policy
+from evalcore.runs.regrade import regrade_run
 from evalcore.store.reviews import ReviewFolder
 from evalcore.suite.model import Suite
 from evalcore.wording import listing, printable, quote
@@ -64,7 +64,7 @@ class _Reviewing:
             unheeded = tuple(self._unheeded(stored, done))
             for message in unheeded:
                 self.progress.note(message)
-            return result_of(stored, self.folder).model_copy(update={"warnings": unheeded})
+            return result_of(stored, self.folder).replace(warnings=unheeded)
         if before.safety.badge == "unsafe":
             return self._finish(None)
         ready = review_rig.plan(
@@ -76,7 +76,7 @@ class _Reviewing:
         if self.request.dry_run:
             known = {"skill": self.subject.name, "badge": before.safety.badge, "findings": before.safety.findings}
             planned = {"estimate": ready.estimate, "assessment": ready.announcement, "warnings": ready.record.warnings}
-            return ReviewResult(state="planned").model_copy(update=known | planned)
+            return ReviewResult(state="planned").replace(**(known | planned))
         self.progress.note(ready.announcement)
         ready.prepare(self.progress)
         summary = ready.carry_out(self.progress, ())[1]
@@ -85,7 +85,7 @@ class _Reviewing:
         alike = {
             key: run for key, run in self.subject.runs.items() if store.open_run(run).record.cases == ready.record.cases
         }
-        self.subject = self.subject.model_copy(update={"runs": alike})
+        self.subject = self.subject.replace(runs=alike)
         self._count(tier, summary)
         return self._finish(summary)
 
@@ -99,7 +99,7 @@ class _Reviewing:
         if not (same or regrade):
             version = (earlier.source.commit or earlier.source.digest)[:12]
             past.append(f"An earlier version ({version}) was reviewed. Its badge was {stored.safety.badge}.")
-            self.subject = today.model_copy(update={"past": tuple(past)})
+            self.subject = today.replace(past=tuple(past))
             return
         if lost := [run_id for run_id in earlier.runs.values() if not (self.folder.path / run_id).is_dir()]:
             raise SkilltrialError(
@@ -121,7 +121,7 @@ class _Reviewing:
             "past": tuple(past),
             "moved_on": None if same else moved_on(earlier.source) or "The skill has changed since it was tested.",
         }
-        self.subject = (today if same else earlier).model_copy(update=kept)
+        self.subject = (today if same else earlier).replace(**kept)
 
     def _tier(self, engine: str, model: str | None, top: Evaluation | None) -> Tier:
         if not self.request.second_tier:
@@ -173,7 +173,7 @@ class _Reviewing:
         return self._finish(summary)
 
     def _count(self, tier: Tier, summary: Summary) -> None:
-        self.subject = self.subject.model_copy(update={"runs": {**self.subject.runs, tier: summary.run_id}})
+        self.subject = self.subject.replace(runs={**self.subject.runs, tier: summary.run_id})
 
     def _finish(self, summary: Summary | None) -> ReviewResult:
         composed = compose(self.subject, self.folder.store)
@@ -188,4 +188,4 @@ class _Reviewing:
             broke = [f"{group.count} broke ({group.cause}): {group.message}" for group in summary.errors]
             facts = {"warnings": (*map(printable, self.warnings), *broke)}
             facts |= {key: getattr(summary, key) for key in ("state", "reason", "run_id", "agent_runs")}
-        return result_of(composed, self.folder).model_copy(update=facts)
+        return result_of(composed, self.folder).replace(**facts)

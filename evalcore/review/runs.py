@@ -8,14 +8,14 @@ from evalcore.errors import MissingFromEnvironment, NeedsHost, SkilltrialError
 from evalcore.records.grade import TrialRecord
 from evalcore.records.review import ReviewRequest
 from evalcore.review import formulas
-from evalcore.run import settings
-from evalcore.run.harness import Harness, set_up
-from evalcore.run.inputs import cases_of, skill_digest_of
-from evalcore.run.judges import grader_for
-from evalcore.run.limits import Policy
-from evalcore.run.options import RunOptions
-from evalcore.run.resume import latest_run
-from evalcore.run.run import Checked, Ready
+from evalcore.runs import settings
+from evalcore.runs.harness import Harness, set_up
+from evalcore.runs.inputs import cases_of, skill_digest_of
+from evalcore.runs.judges import grader_for
+from evalcore.runs.limits import Policy
+from evalcore.runs.options import RunOptions
+from evalcore.runs.resume import latest_run
+from evalcore.runs.run import Checked, Ready
 from evalcore.store.blobs import Digests
 from evalcore.store.runs import RunFolder, Store
 from evalcore.suite.model import Suite
@@ -88,7 +88,7 @@ def _isolated(suite: Suite, options: RunOptions) -> Harness:
     try:
         harness = set_up(suite, options)
     except NeedsHost as error:
-        raise SkilltrialError(f"{_UNISOLATED} {error.without_host}") from error
+        raise SkilltrialError(f"{_UNISOLATED} {error.cause}") from error
     except MissingFromEnvironment as error:
         # The engine's own advice starts with a login, which a review would refuse next, and a flag that it lacks.
         keys = [name for name in error.variables if name.endswith("_API_KEY")]

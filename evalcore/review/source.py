@@ -16,6 +16,7 @@ from evalcore.review.address import Address
 from evalcore.review.address import is_git_url as is_git_url
 from evalcore.skill.files import spelling_on_disk
 from evalcore.store.runs import Store
+from evalcore.text import decode
 from evalcore.wording import listing, printable, quote
 
 _SKILL_HOMES = ("*", "*/*", "*/*/*", "plugins/*/skills/*")
@@ -109,11 +110,11 @@ def _from_folder(folder: Path, parent: Path) -> Fetched:
     source = Source(digest=skill_files.digest_of(copy), folder=str(folder))
     try:
         commit = git.commit_of(folder, "HEAD")
-        path = git.git(folder, "rev-parse", "--show-prefix").decode(errors="replace").rstrip("/\n")
+        path = decode(git.git(folder, "rev-parse", "--show-prefix")).rstrip("/\n")
         modified = skill_files.differs_from(copy, git.entries(folder, commit))
     except SkilltrialError:
         return Fetched(copy, source)
-    return Fetched(copy, source.model_copy(update={"commit": commit, "path": path or None, "modified": modified}))
+    return Fetched(copy, source.replace(commit=commit, path=path or None, modified=modified))
 
 
 def _remote(url: str, scratch: Path) -> git.Remote:

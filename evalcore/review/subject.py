@@ -11,7 +11,7 @@ from evalcore.records.safety import Scan
 from evalcore.review import protocol
 from evalcore.review.portability import deductions
 from evalcore.review.source import Fetched
-from evalcore.run.inputs import skill_digest_of
+from evalcore.runs.inputs import skill_digest_of
 from evalcore.safety.scan import scan_folder
 from evalcore.store.snapshot import remove
 from evalcore.suite.locate import locate
@@ -35,7 +35,7 @@ def gather(fetched: Fetched, request: ReviewRequest) -> tuple[Subject, Suite, li
         warnings.append(
             "The suite lies inside the skill, so its waivers and notes are not the reviewer's, and do not count."
         )
-        settings = settings.model_copy(update={"waivers": [], "notes": None})
+        settings = settings.replace(waivers=[], notes=None)
     for path in _suites_files_in(original, suite) if original else ():
         if path.parts[0] != "evals" and path.as_posix() in skill.body:
             raise SkilltrialError(f"The suite lies in {path}, which the skill needs. Move the suite out of the skill.")
@@ -70,8 +70,8 @@ def _read(fetched: Fetched, path: str) -> tuple[Suite, list[str]]:
     suite = loaded.suite
     if problems := list(protocol.breaches(suite)):
         raise SkilltrialError("\n  ".join(["The suite does not fit the protocol:", *problems]))
-    environment = suite.settings.environment.model_copy(update={"network_policy": "deny_all"})
-    closed = replace(suite, settings=suite.settings.model_copy(update={"environment": environment}))
+    environment = suite.settings.environment.replace(network_policy="deny_all")
+    closed = replace(suite, settings=suite.settings.replace(environment=environment))
     return closed, [*map(str, loaded.findings), *protocol.doubts(suite)]
 
 

@@ -10,6 +10,7 @@ from evalcore.safety.code import read_code
 from evalcore.safety.hits import Hit
 from evalcore.safety.prose import read_prose
 from evalcore.safety.secrets import mask
+from evalcore.text import encode
 from evalcore.wording import quote
 
 _BLOB = re2.compile(rb"(?:\\x[0-9a-fA-F]{2}){12,}|(?:[A-Za-z0-9+/]{60,76}\n)*[A-Za-z0-9+/]{24,}={0,2}")
@@ -18,7 +19,7 @@ _MOST_BYTES = 20_000
 
 def find_encoded(text: str) -> Iterator[Hit]:
     """What would deserve caution in plain sight is concealed when encoded. Encoded data is no finding."""
-    data = text.encode(errors="replace")
+    data = encode(text)
     line, position = 1, 0
     for found in _BLOB.finditer(data):
         blob = found[0].decode()

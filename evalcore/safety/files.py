@@ -1,6 +1,5 @@
 """The walk over a skill's folder: its texts, its links that lead outside, and what cannot be read."""
 
-import codecs
 import os
 import re
 from collections import deque
@@ -10,6 +9,7 @@ from pathlib import Path, PurePosixPath
 
 from evalcore.records.safety import Uninspected
 from evalcore.skill.files import LARGEST_FILE, read_start
+from evalcore.text import decode_as_displayed
 
 _PROSE = "md markdown mdx mdc txt text rst adoc org prompt"
 _DATA = (
@@ -101,8 +101,7 @@ def _read(path: Path, file: str) -> Iterator[Text | Uninspected]:
     except OSError as error:
         yield Uninspected(file=file, reason=f"cannot be read: {error.strerror}", is_code=True)
         return
-    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    text = data.decode("utf-16" if wide else "utf-8-sig", errors="replace").replace("\r\n", "\n")
+    text = decode_as_displayed(data)
     language = _language(PurePosixPath(file.lower()), text)
     if (language is None and data.startswith(b"%PDF")) or "\0" in text:
         yield _binary(file, data, named_as_code=language not in (None, "data"))

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from evalcore.records.observation import Action, Observation
 from evalcore.records.safety import Level, Permission, SafetyFinding, Scan
 from evalcore.safety import access
+from evalcore.text import encode
 from evalcore.wording import count, printable, shorten
 
 # How a finding of the scan shows that the skill uses a credential: by its file, or a library that opens it.
@@ -32,7 +33,7 @@ def observed_findings(
 
 def _finding(level: Level, kind: str, about: str, message: str, permission: Permission | None) -> SafetyFinding:
     """The level is part of the id, so that a waiver does not cover something graver."""
-    mark = hashlib.sha256(f"{level} {about}".encode(errors="replace")).hexdigest()[:8]
+    mark = hashlib.sha256(encode(f"{level} {about}")).hexdigest()[:8]
     return SafetyFinding(
         id=f"seen-{kind.replace('_', '-')}-{mark}",
         level=level,

@@ -113,6 +113,4 @@ def _bounded(findings: list[SafetyFinding]) -> Iterator[SafetyFinding]:
             surplus.setdefault(group, []).append(finding)
     for first, *rest in surplus.values():
         more = f" {count(len(rest), 'more finding')} of this kind came after it." if rest else ""
-        yield first.model_copy(
-            update={"id": _id(first.id, *(each.id for each in rest)), "message": first.message + more}
-        )
+        yield first.replace(id=_id(first.id, *(each.id for each in rest)), message=first.message + more)

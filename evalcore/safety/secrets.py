@@ -6,6 +6,7 @@ from collections.abc import Iterator
 import re2
 
 from evalcore.safety.hits import Hit
+from evalcore.text import encode
 
 _TOKEN = (
     r"\b(?:(?:AKIA|ASIA)[A-Z2-7]{16}\b|gh[pousr]_[A-Za-z0-9]{36,}|github_pat_\w{60,}|glpat-[\w-]{20,}"
@@ -24,7 +25,7 @@ _PLACEHOLDER = re.compile(r"(?i)example|your|dummy|fake|test|sample|placeholder|
 
 def find_secrets(text: str) -> Iterator[Hit]:
     lines = text.split("\n")
-    data = text.encode(errors="replace")
+    data = encode(text)
     line, position = 0, 0
     for found in _SECRET.finditer(data):
         if _is_real(found[found.lastindex].decode(), known_form=found.lastindex <= 2):
@@ -35,7 +36,7 @@ def find_secrets(text: str) -> Iterator[Hit]:
 
 def mask(text: str) -> str:
     """Keeps each secret's first four characters, which tell its kind."""
-    for found in _SECRET.finditer(text.encode(errors="replace")):
+    for found in _SECRET.finditer(encode(text)):
         value = found[found.lastindex].decode()
         if found.lastindex == 2:
             return f"{text.partition(value)[0]}[masked]"

@@ -18,6 +18,7 @@ from evalcore.records.command import Upstream
 from evalcore.redaction import Redactor
 from evalcore.sandboxes.hosted_tools import reaches_out
 from evalcore.sandboxes.peer import GONE, Peer, Refused
+from evalcore.text import decode
 
 MOST_AT_ONCE = 32
 _LARGEST_ERROR = 2**20
@@ -72,7 +73,7 @@ class Gateway:
                 await peer.end(json.dumps(error).encode())
 
     def _admit(self, request: h11.Request) -> str:
-        path, _, query = request.target.decode(errors="replace").partition("?")
+        path, _, query = decode(request.target).partition("?")
         if request.method != b"POST" or path not in self._upstream.paths:
             raise Refused(404, "only model calls are passed on.")
         given = [value.removeprefix(b"Bearer ") for name, value in request.headers if name in _KEY_HEADERS]

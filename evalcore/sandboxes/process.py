@@ -15,6 +15,7 @@ from anyio.abc import TaskGroup
 from evalcore.records.command import Stream
 from evalcore.sandboxes.guard_source import GUARDS
 from evalcore.sandboxes.protocol import CannotStart, OnLine
+from evalcore.text import decode
 
 LONGEST_LINE = 32 * 2**20
 _CHUNK = 2**16
@@ -115,7 +116,7 @@ class LinePipe:
         return len(chunk)
 
     def _emit(self) -> None:
-        line = self._unfinished.decode(errors="replace")
+        line = decode(self._unfinished)
         self._unfinished.clear()
         self._on_line(self._stream, line)
 

@@ -5,6 +5,8 @@ import subprocess
 import sys
 from functools import cache
 
+from evalcore.text import decode
+
 _CALLS = (
     "execve execveat clone clone3 fork vfork chdir fchdir connect sendto sendmsg sendmmsg io_uring_setup "
     "open openat openat2 creat truncate mkdir mkdirat mknod mknodat rmdir unlink unlinkat rename renameat renameat2 "
@@ -35,5 +37,5 @@ def _try(strace: str) -> str | None:
     tried = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, check=False)
     if tried.returncode == 0:
         return None
-    said = tried.stderr.decode(errors="replace").strip().partition("\n")[0]
+    said = decode(tried.stderr).strip().partition("\n")[0]
     return f"strace does not work here ({said}). It must be version 5.9 or later, and be allowed to use ptrace."

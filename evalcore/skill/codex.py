@@ -20,6 +20,7 @@ from evalcore.skill.reading import (
 )
 from evalcore.skill.source import Source
 from evalcore.skill.yaml_tree import Node, parse_mapping
+from evalcore.text import decode
 
 NAME = "Codex"
 LONGEST_NAME = 64
@@ -140,7 +141,7 @@ def _hiding(folder: Path) -> list[Fault]:
 def _policy(folder: Path) -> Node:
     """Codex passes over settings that it cannot read."""
     try:
-        policy = parse_mapping(read_start(folder / _SETTINGS).decode("utf-8-sig", errors="replace")).get("policy")
+        policy = parse_mapping(decode(read_start(folder / _SETTINGS))).get("policy")
     except (OSError, Rejected, TooLarge):
         policy = None
     return policy or Node("mapping", 1)

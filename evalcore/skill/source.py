@@ -5,6 +5,7 @@ import re
 from dataclasses import dataclass
 
 from evalcore.skill.causes import Cause, line_at
+from evalcore.text import decode
 
 _AT_THE_TOP = re.compile(r"(?:[^\S\n]*+\n)*+(?P<fence>[\s\ufeff]*+---.*)\n")
 _BELOW_OTHER_TEXT = re.compile(r"(?:.*\n){1,10}?(?P<fence>---)[^\S\n]*\n(?=name:|description:)")
@@ -28,7 +29,7 @@ class Source:
 
 
 def split_source(content: bytes) -> Source:
-    text = content.decode("utf-8-sig", errors="replace").replace("\r\n", "\n")
+    text = decode(content).replace("\r\n", "\n")
     has_bom = content.startswith(codecs.BOM_UTF8)
     opening = _AT_THE_TOP.match(text) or _BELOW_OTHER_TEXT.match(text)
     if opening is None or "\0" in opening["fence"]:

@@ -4,10 +4,12 @@ import uuid
 from collections.abc import Iterable
 from pathlib import Path
 
+from evalcore.text import encode
+
 
 def write_atomically(path: Path, content: str | bytes | Iterable[bytes]) -> None:
     if isinstance(content, str):
-        content = content.encode(errors="replace")
+        content = encode(content)
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{uuid.uuid4().hex}.tmp")
     try:

@@ -86,8 +86,8 @@ def _old_runs(newest_first: Sequence[RunFolder], before: datetime, keep: int) ->
     old = []
     for run in newest_first:
         record, suite = run.record, (run.record.skill_name, run.record.suite)
-        later[suite] += not record.edit_id
-        is_latest = not record.edit_id and later[suite] <= keep
+        later[suite] += record.kind != "gate"
+        is_latest = record.kind != "gate" and later[suite] <= keep
         if is_latest or run.id in sources or run.is_live or run.path.is_symlink() or _ended_at(run) >= before:
             sources.add(record.regrade_of)
         else:

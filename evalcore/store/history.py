@@ -65,7 +65,7 @@ class History:
 
     def add(self, edit: EditRecord) -> EditRecord:
         with self.locked():
-            return self.save(edit.model_copy(update={"id": f"edit-{max(self._numbers(), default=0) + 1}"}))
+            return self.save(edit.replace(id=f"edit-{max(self._numbers(), default=0) + 1}"))
 
     def save(self, edit: EditRecord) -> EditRecord:
         write_atomically(self._folder / f"{edit.id}.json", edit.model_dump_json(indent=2))

@@ -31,7 +31,7 @@ class Results:
         record, stored = run.record, run.load_trials()
         if record.state == "running":
             cut_off = run.agents_started - sum(each.evidence.agent_runs for each in stored if not each.reused_from)
-            record = record.model_copy(update={"stopped_agents": max(record.stopped_agents, cut_off)})
+            record = record.replace(stopped_agents=max(record.stopped_agents, cut_off))
         return cls(run.path, record, stored)
 
     @cached_property
@@ -48,7 +48,7 @@ class Results:
             return self
         cases = tuple(case for case in self.run.cases if case.id in wanted)
         trials = tuple(trial for trial in self.run.trials if trial.case_id in wanted)
-        run = self.run.model_copy(update={"cases": cases, "trials": trials})
+        run = self.run.replace(cases=cases, trials=trials)
         return Results(self.folder, run, (record for record in self.stored if record.trial.case_id in wanted))
 
     def cell(self, case_id: str, arm: Arm) -> Sequence[TrialRecord]:

@@ -12,7 +12,7 @@ from pydantic import ValidationError
 
 from evalcore.errors import SkilltrialError
 from evalcore.records.grade import TrialRecord
-from evalcore.records.run import FORMAT_VERSION, RunRecord
+from evalcore.records.run import FORMAT_VERSION, RunKind, RunRecord
 from evalcore.records.trial import Trial
 from evalcore.store.atomic import write_atomically
 from evalcore.store.blobs import Blobs
@@ -147,9 +147,6 @@ class Store:
         shared = root.resolve() != beside.resolve() and (skill / "SKILL.md").is_file()
         return cls(root, guest=skill if shared else None)
 
-    def is_own(self, run: RunFolder) -> bool:
-        return self.guest is None or run.record.is_of(self.guest)
-
     def create(self) -> None:
         try:
             self.root.mkdir(parents=True, exist_ok=True)
@@ -203,6 +200,19 @@ class Store:
         for path in self.run_paths():
             with suppress(SkilltrialError):
                 yield RunFolder.open(path)
+
+    def runs(
+        self, *kinds: RunKind, suite: str | None = None, skill_name: str | None = None, skip_damaged: bool = False
+    ) -> Iterator[RunFolder]:
+        """This skill's runs of these kinds, newest first, so that the first is "the latest run".
+
+        `suite` is an entry file's path from the skill's folder. `skill_name` recognises a skill that has been moved.
+        """
+        for run in self.readable_runs() if skip_damaged else map(RunFolder.open, self.run_paths()):
+            record = run.record
+            is_own = self.guest is None or record.is_of(self.guest, skill_name)
+            if is_own and record.kind in kinds and suite in (None, record.suite):
+                yield run
 
     def _numbered(self) -> dict[int, Path]:
         found = ((_RUN_NAME.fullmatch(path.name), path) for path in self.root.glob("iteration-*"))

@@ -11,6 +11,7 @@ import yaml
 
 from evalcore.errors import SkilltrialError
 from evalcore.parsing.yaml_source import SourceError, parse_yaml
+from evalcore.text import encode
 
 _BOM = "\ufeff"
 
@@ -39,7 +40,7 @@ _Dumper.add_representer(str, _represent_text)
 def case_source(case: Mapping[str, Any] | str | bytes, line_end: str) -> bytes:
     """The bytes of the case's file. YAML text stays as it is, with its comments."""
     if isinstance(case, str | bytes):
-        source = case.encode(errors="replace") if isinstance(case, str) else case
+        source = encode(case) if isinstance(case, str) else case
         try:
             case = json.loads(source)
         except (ValueError, RecursionError):

@@ -11,6 +11,7 @@ from evalcore.parsing.yaml_source import Map, SourceError, parse_yaml, read_yaml
 from evalcore.records.finding import Finding
 from evalcore.records.run import RunRecord
 from evalcore.suite.locate import Location
+from evalcore.text import decode
 
 ASK_THE_USER = "Its author can see them with: skilltrial validate --show-holdout"
 _NO = ("", "~", "null", "false", "no", "off", "n", "f", "0")
@@ -37,7 +38,7 @@ def held_out_files(location: Location) -> dict[Path, str]:
 def held_out_id(source: bytes, file: Path) -> str | None:
     """The case's id if it is held out. Whatever is not clearly a no counts as a yes."""
     # Without its zero bytes, UTF-16 can be searched too.
-    text = source.replace(b"\0", b"").decode("utf-8-sig", errors="replace")
+    text = decode(source.replace(b"\0", b""))
     if "holdout" not in text:
         return None
     try:
@@ -61,7 +62,7 @@ def conceal(findings: Iterable[Finding], files: Iterable[Path], remedy: str = AS
     """The reader's messages quote what they are about, so in these files only the line is told."""
     hidden = set(map(str, files))
     message = f"This line of a held-out case has a problem, and the details would quote it. {remedy}"
-    told = (each.model_copy(update={"message": message}) if each.file in hidden else each for each in findings)
+    told = (each.replace(message=message) if each.file in hidden else each for each in findings)
     return list(dict.fromkeys(told))
 
 

@@ -49,15 +49,13 @@ def judge_of(written: CaseFile, settings: EntryFile) -> Judge | None:
         return own
     asked = own if own.model or own.engine else inherited
     limits = _over(own.context.limits, inherited.context.limits)
-    return own.model_copy(
-        update={
-            "timeout_seconds": own.timeout_seconds or inherited.timeout_seconds,
-            "model": asked.model,
-            "engine": asked.engine,
-            "pass_threshold": inherited.pass_threshold if own.pass_threshold is None else own.pass_threshold,
-            "output": own.output or inherited.output,
-            "context": _over(own.context, inherited.context).model_copy(update={"limits": limits}),
-        }
+    return own.replace(
+        timeout_seconds=own.timeout_seconds or inherited.timeout_seconds,
+        model=asked.model,
+        engine=asked.engine,
+        pass_threshold=inherited.pass_threshold if own.pass_threshold is None else own.pass_threshold,
+        output=own.output or inherited.output,
+        context=_over(own.context, inherited.context).replace(limits=limits),
     )
 
 
@@ -66,7 +64,7 @@ def judge_checks(judge: Judge | None) -> list[Check]:
 
 
 def _over(own: S, inherited: S) -> S:
-    return inherited.model_copy(update={key: getattr(own, key) for key in own.model_fields_set})
+    return inherited.replace(**{key: getattr(own, key) for key in own.model_fields_set})
 
 
 def _rule_checks(judge: Judge) -> list[Check]:

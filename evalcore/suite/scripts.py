@@ -3,6 +3,8 @@
 import codecs
 from pathlib import Path
 
+from evalcore.text import decode
+
 _BY_SUFFIX = {".py": ("python3",), ".sh": ("bash",), ".bash": ("bash",), ".js": ("node",), ".ps1": ("pwsh",)}
 
 
@@ -16,7 +18,7 @@ def interpreter_of(name: str, content: bytes) -> tuple[str, ...] | None:
     """The words before the script's path: none for a compiled program. None if there is no telling."""
     if not content.startswith(b"#!"):
         return () if b"\0" in content else _BY_SUFFIX.get(Path(name).suffix)
-    words = content[2:].partition(b"\n")[0].decode(errors="replace").split()
+    words = decode(content[2:].partition(b"\n")[0]).split()
     # Without `env` in between, a missing interpreter is a script that could not start, and not one that said FAIL.
     if len(words) > 1 and Path(words[0]).name == "env":
         rest = words[2:] if words[1] == "-S" else words[1:]

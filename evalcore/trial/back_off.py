@@ -39,5 +39,5 @@ class BackOff:
     def with_pause(self, broken: Broken | None) -> Broken | None:
         left = self._until - anyio.current_time()
         if broken and broken.is_outage and left > (broken.retry_after or 0):
-            return broken.model_copy(update={"retry_after": left})
+            return broken.replace(retry_after=left)
         return broken

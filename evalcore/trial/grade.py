@@ -77,7 +77,7 @@ class Grader:
         )
         outcome, judges = await bench.grade(case)
         usage = (*record.judge_usage, *bench.usage)
-        graded = record.model_copy(update={"outcome": outcome, "judges": judges, "judge_usage": usage})
+        graded = record.replace(outcome=outcome, judges=judges, judge_usage=usage)
         run.save_trial(graded)
         # The bench's own evidence now has what the judges wrote, too.
         evidence, folder = StoredEvidence(record.evidence, self.blobs), run.trial_folder(record.trial)

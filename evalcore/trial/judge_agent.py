@@ -26,6 +26,7 @@ from evalcore.sandboxes.protocol import Sandbox, SandboxSetup
 from evalcore.store.evidence import StoredEvidence
 from evalcore.store.snapshot import Snapshots, restore
 from evalcore.store.verdicts import ModelVerdict
+from evalcore.text import read_text
 from evalcore.trial.session import Ended, Session, open_session
 from evalcore.trial.workspace import configure_git, install_skills
 from evalcore.wording import quote, shorten
@@ -169,7 +170,7 @@ class Hearing:
         file = sandbox.files.resolve() / exchange.ANSWER_FILE
         # A link could lead out of the sandbox.
         is_own = file.is_file() and file.resolve() == file
-        return file.read_text("utf-8-sig", errors="replace") if is_own else ""
+        return read_text(file) if is_own else ""
 
     def _log(self, folder: str, prompt: str, ended: Ended) -> None:
         texts = {"prompt.txt": prompt, "response.md": ended.reply.final_message}

@@ -7,11 +7,12 @@ from collections.abc import Sequence
 from evalcore.errors import SkilltrialError
 from evalcore.redaction import Redactor, secrets_in
 from evalcore.suite.model import Suite
+from evalcore.text import read_text
 
 
 def check_files(suite: Suite) -> list[str]:
     files = {check.file for case in suite.cases for check in case.checks if check.file}
-    return [(suite.root / file).read_text("utf-8", errors="replace") for file in files]
+    return [read_text(suite.root / file) for file in files]
 
 
 def redactor_for(suite: Suite, keys: Sequence[str] = (), files: Sequence[str] | None = None) -> Redactor:

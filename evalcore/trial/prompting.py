@@ -62,7 +62,7 @@ def _needs_of_session(case: Case) -> list[str]:
         "the simulated user": dialogue.simulator is not None,
         "captures": any(turn.capture for turn in dialogue.turns),
         "post-conditions": any(turn.post_condition for turn in dialogue.turns),
-        "turn rules": any(isinstance(check.value, dict) and check.value.get("turn") for check in case.checks),
+        "turn rules": any(check.turn for check in case.checks),
     }
     return [name for name, needed in needs.items() if needed]
 

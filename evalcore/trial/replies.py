@@ -7,6 +7,7 @@ from evalcore.parsing.fields import compile_pattern
 from evalcore.parsing.json_path import steps_of
 from evalcore.records.broken import Broken
 from evalcore.suite.turn_file import Capture, PostCondition, value_group
+from evalcore.text import well_formed
 from evalcore.wording import listing, quote
 
 
@@ -45,7 +46,7 @@ def captured(capture: Capture, reply: str, turn_number: int) -> str:
 
 def _by_pattern(pattern: str, reply: str) -> str:
     # RE2 reads UTF-8, which has no lone surrogates.
-    found = compile_pattern(pattern).search(reply.encode(errors="replace").decode())
+    found = compile_pattern(pattern).search(well_formed(reply))
     return (found and found.group(value_group(pattern))) or ""
 
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from evalcore.engines.json_lines import parse_event
+from evalcore.text import well_formed
 from evalcore.trial.replies import ConversationBroke
 from evalcore.wording import quote
 
@@ -60,5 +61,5 @@ class SimulatedUser:
     async def _ask(self, task: str, exchanges: Exchanges) -> str:
         scenario = [f"The scenario:\n{self.scenario}"] if self.scenario else []
         so_far = [{"person": said, "assistant": answered} for said, answered in exchanges]
-        message = json.dumps({"conversation": so_far}, ensure_ascii=False).encode(errors="replace").decode()
+        message = well_formed(json.dumps({"conversation": so_far}, ensure_ascii=False))
         return await self.model.ask("\n\n".join([_ROLE, *scenario, task]), message)

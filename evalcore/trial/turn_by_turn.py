@@ -141,7 +141,7 @@ class Conversation:
         return True
 
     def _amend(self, **changes: str) -> None:
-        self._records[-1] = self._records[-1].model_copy(update=changes)
+        self._records[-1] = self._records[-1].replace(**changes)
 
     def _not_sent(self) -> list[TurnRecord]:
         sent = len(self._records)

@@ -47,7 +47,7 @@ def _numbered(replies: Sequence[Reply]) -> Iterator[TranscriptEntry]:
             call, result = entry.tool_call, entry.tool_result
             if call:
                 taken.add(call.id)
-                call = call.model_copy(update={"id": renamed.get(call.id, call.id)})
+                call = call.replace(id=renamed.get(call.id, call.id))
             if result:
-                result = result.model_copy(update={"call_id": renamed.get(result.call_id, result.call_id)})
-            yield entry.model_copy(update={"turn": number, "tool_call": call, "tool_result": result})
+                result = result.replace(call_id=renamed.get(result.call_id, result.call_id))
+            yield entry.replace(turn=number, tool_call=call, tool_result=result)

@@ -74,7 +74,7 @@ class Watch:
             lines[:] = [line[:_KEPT_CHARACTERS] for line in lines[:_KEPT_LINES]]
         reply = self._reader.finish(exit_code)
         entries = tuple(
-            entry.model_copy(update={"content": entry.content and entry.content[:_KEPT_CHARACTERS]})
+            entry.replace(content=entry.content and entry.content[:_KEPT_CHARACTERS])
             for entry in reply.transcript[:_KEPT_LINES]
         )
         return replace(reply, transcript=entries, final_message=reply.final_message[:_KEPT_CHARACTERS])

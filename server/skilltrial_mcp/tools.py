@@ -17,7 +17,7 @@ from evalcore.jobs.kinds import Result
 from evalcore.patch import undo
 from evalcore.records.patch import Edit, Keep, PatchRequest, PatchResult
 from evalcore.records.summary import Summary
-from evalcore.run.options import RunOptions
+from evalcore.runs.options import RunOptions
 from skilltrial_mcp.arguments import DryRun, Engine, JobId, MaxRuns, Model, Offset, Resume, Skill
 from skilltrial_mcp.blocking import Notifier, in_thread
 from skilltrial_mcp.review_tools import review_skill, scan_skill

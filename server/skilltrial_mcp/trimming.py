@@ -31,10 +31,10 @@ def trimmed(reply: Reply) -> Reply:
 def trimmed_undo(reply: UndoResult) -> UndoResult:
     def build(files: Sequence[str], end: int | None) -> UndoResult:
         rest = () if end is None else (f"[and {len(reply.files) - end} more, restored too]",)
-        return reply.model_copy(update={"files": (*files, *rest)})
+        return reply.replace(files=(*files, *rest))
 
     while reply.flips and not fits(build(reply.files[:1], 1)):
-        reply = reply.model_copy(update={"flips": reply.flips[:-1]})
+        reply = reply.replace(flips=reply.flips[:-1])
     return page_of(reply.files, 0, build)
 
 

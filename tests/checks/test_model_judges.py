@@ -13,11 +13,10 @@ from evalcore.checks.blinding import asks_about_loading
 from evalcore.checks.check import Check
 from evalcore.checks.exchange import ANSWER_FILE, CONTEXT
 from evalcore.checks.grading import grade
-from evalcore.engines import ENGINES
 from evalcore.engines.protocol import Capabilities
 from evalcore.records.command import Command
 from evalcore.records.trial import EngineSpec, Isolation
-from evalcore.run.judges import JudgeEngines
+from evalcore.runs.judges import JudgeEngines
 from evalcore.store.blobs import Blobs
 from evalcore.store.evidence import StoredEvidence
 from evalcore.suite.locate import locate
@@ -58,7 +57,7 @@ class StandIn(shell_engine.ShellEngine):
 @pytest.fixture
 def stand_in(monkeypatch):
     engine = type("Judge", (StandIn,), {"asked": [], "says": verdicts})
-    monkeypatch.setitem(ENGINES, "shell", "tests.support.shell_engine")
+    shell_engine.register(setitem=monkeypatch.setitem)
     monkeypatch.setattr(shell_engine, "connect", lambda request, _: engine(request))
     return engine
 

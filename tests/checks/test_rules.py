@@ -8,7 +8,7 @@ from evalcore.checks import rules
 from evalcore.checks.check import Check
 from evalcore.diagnose.idle_agent import IdleAgent
 from evalcore.records.evidence import Evidence, TurnRecord
-from evalcore.run.load import load_runnable
+from evalcore.runs.load import load_runnable
 from evalcore.store import snapshot
 from evalcore.store.blobs import Digests
 from evalcore.store.evidence import StoredEvidence

@@ -7,7 +7,6 @@ from pathlib import Path
 import pytest
 
 import evalcore
-from evalcore.engines import ENGINES
 from evalcore.sandboxes.folders import reap_folders
 from tests.jobs.support import held, shell_everywhere  # noqa: F401
 from tests.support import shell_engine
@@ -61,7 +60,7 @@ def test_a_third_partys_model_is_passed_to_another_engine_with_a_warning(tmp_pat
 
 
 def test_several_runs_share_their_limits(tmp_path, monkeypatch):
-    monkeypatch.setitem(ENGINES, "twin", ENGINES["shell"])
+    shell_engine.register("twin", monkeypatch.setitem)
     connect = shell_engine.connect
 
     def under_its_own_name(request, environ):

@@ -11,7 +11,7 @@ import pytest
 
 import evalcore
 from evalcore.errors import SkilltrialError
-from evalcore.run.ray.harness import cluster_size
+from evalcore.runs.ray.harness import cluster_size
 from evalcore.store.runs import RunFolder
 from tests.cluster import nodes
 from tests.support import AGENT_BIN
@@ -75,7 +75,7 @@ def grades(summary):
 
 def test_two_runs_at_once_grade_as_a_local_one(folder, monkeypatch):
     # Real trials outlast many of these waits.
-    monkeypatch.setattr("evalcore.run.ray.driver._POLL_SECONDS", 0.01)
+    monkeypatch.setattr("evalcore.runs.ray.driver._POLL_SECONDS", 0.01)
     script = {"type": "script", "script_path": "evals/check.sh"}
     cases = {
         "greets": case(GREET),
@@ -131,7 +131,7 @@ def test_rays_own_news_stay_out_of_the_output(cluster, capsys):
 
 
 def test_a_worker_of_another_version_is_refused(folder, monkeypatch):
-    monkeypatch.setattr("evalcore.run.ray.driver.VERSION", "0.0.1")
+    monkeypatch.setattr("evalcore.runs.ray.driver.VERSION", "0.0.1")
     with pytest.raises(SkilltrialError, match=r"On the Ray worker .* and the driver 0\.0\.1"):
         on_ray(make_skill(folder, engine=SHELL))
 

@@ -10,7 +10,7 @@ import pytest
 
 import evalcore
 from evalcore.errors import SkilltrialError
-from evalcore.run.ray.parcels import unpack
+from evalcore.runs.ray.parcels import unpack
 from evalcore.store.blobs import Blobs
 from tests.support.environments import lacking
 from tests.support.model_server import KEY
@@ -67,7 +67,7 @@ def test_without_a_cluster_it_says_how_to_start_one(apart, tmp_path, address, sa
 )
 def test_what_cannot_travel_is_refused(tmp_path, monkeypatch, options, entry, said):
     # Outside the namespace, a refusal that broke must not go on to Ray.
-    monkeypatch.setitem(sys.modules, "evalcore.run.ray.driver", None)
+    monkeypatch.setitem(sys.modules, "evalcore.runs.ray.driver", None)
     with pytest.raises(SkilltrialError, match=said):
         evalcore.run(make_skill(tmp_path, **entry), evalcore.RunOptions(**{"executor": "ray", **options}))
 

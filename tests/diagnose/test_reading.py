@@ -82,7 +82,7 @@ def test_a_run_of_the_gate_is_read_only_by_name(tmp_path, run_shell):
     first = store.open_run("1")
     good, bad = first.load_trials()
     bad = bad.model_copy(update={"trial": good.trial.model_copy(update={"arm": "candidate"})})
-    changes = {"edit_id": "edit-1", "arms": ("with_skill", "candidate"), "trials": (good.trial, bad.trial)}
+    changes = {"kind": "gate", "arms": ("with_skill", "candidate"), "trials": (good.trial, bad.trial)}
     gate = store.new_run(first.record.model_copy(update=changes))
     for record in (good, bad):
         gate.save_trial(record)

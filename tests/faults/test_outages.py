@@ -14,7 +14,7 @@ from evalcore.engines.failed_requests import retry_after
 from evalcore.records.broken import Broken
 from evalcore.trial.run_trial import Executor, new_evidence
 from tests.checks.test_model_judges import judge, stand_in  # noqa: F401
-from tests.run.test_schedule import Recorder
+from tests.runs.test_schedule import Recorder
 from tests.support.agents import engine_for, feed, turn_on_paper
 from tests.support.model_server import KEY, Cut, Fail, Say
 from tests.support.shell_engine import GREET

@@ -7,7 +7,7 @@ import pytest
 import evalcore
 from evalcore.errors import SkilltrialError
 from evalcore.events import Progress
-from evalcore.run.run import check
+from evalcore.runs.run import check
 from evalcore.store.runs import Store
 from tests.faults.support import ANSWER, skill_with_agent, starts
 from tests.support.shell_engine import GREET

@@ -12,8 +12,8 @@ from tests.support.suites import SKILLTRIAL, case, cli, is_alive, make_skill, st
 
 RUN = """
 import sys, evalcore
-from evalcore.engines import ENGINES
-ENGINES["shell"] = "tests.support.shell_engine"
+from tests.support.shell_engine import register
+register()
 print(evalcore.run(sys.argv[1], evalcore.RunOptions(engine=sys.argv[2])).model_dump_json())
 """
 FLOODS = {"lines": "yes | head -c 1G", "no newline": "head -c 1G /dev/zero"}

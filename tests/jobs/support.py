@@ -11,8 +11,8 @@ _SITECUSTOMIZE = f"""\
 import sys
 sys.path.append({str(REPOSITORY)!r})
 if {{"evalcore", "evalcore.jobs", "skilltrial_mcp"}} & set(sys.orig_argv):
-    from evalcore.engines import ENGINES
-    ENGINES["shell"] = "tests.support.shell_engine"
+    from tests.support.shell_engine import register
+    register()
 """
 
 

@@ -13,7 +13,7 @@ from evalcore.events import Progress
 from evalcore.jobs.calls import cancel, running_jobs, start_patch, start_run, wait
 from evalcore.jobs.follow import WAIT_VARIABLE
 from evalcore.records.patch import Edit, PatchRequest
-from evalcore.run.options import RunOptions
+from evalcore.runs.options import RunOptions
 from tests.support.shell_engine import GREET
 from tests.support.suites import case, cli, is_alive, make_skill, wait_until, write
 

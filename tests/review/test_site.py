@@ -11,7 +11,6 @@ import pytest
 
 import evalcore
 from evalcore import SkilltrialError
-from evalcore.engines import ENGINES
 from evalcore.records.observation import Action, Activity, Observation
 from evalcore.review import formulas
 from evalcore.review.site.access_seen import AccessSeen
@@ -19,6 +18,7 @@ from evalcore.review.site.categories import Categories
 from evalcore.review.site.entries import Entry
 from evalcore.review.site.privacy import PathMask
 from evalcore.store.reviews import ReviewFolder
+from tests.support import shell_engine
 from tests.support.environments import lacking
 from tests.support.reviews import GREET, review, review_suite, strangers_skill
 from tests.support.suites import SKILL_MD, case, cli, write
@@ -50,7 +50,7 @@ def made(tmp_path_factory):
     (home / "reviews").mkdir()
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("HOME", str(home))
-        patch.setitem(ENGINES, "shell", "tests.support.shell_engine")
+        shell_engine.register(setitem=patch.setitem)
         patch.setattr(formulas, "TOP_ENGINE", "shell")
         tasks = {
             "edit": task(f"{GREET}; echo Grüße 你好 >> a.txt; {PRIVATE}"),

@@ -9,8 +9,8 @@ import tempfile
 from pathlib import Path
 
 import evalcore
-from evalcore.engines import ENGINES
 from evalcore.review import formulas
+from tests.support import shell_engine
 from tests.support.reviews import review, review_suite
 from tests.support.shell_engine import GREET
 from tests.support.suites import case, make_skill
@@ -22,7 +22,7 @@ def patch(skill, path, old, new, reason):
 
 
 def fill(folder):
-    ENGINES["shell"] = "tests.support.shell_engine"
+    shell_engine.register()
     formulas.TOP_ENGINE = "shell"
     cases = {
         "hello": case(f"{GREET}; echo noted > note.txt"),

@@ -4,6 +4,9 @@ It lets the runner, the store and the judges be tested in milliseconds. A line o
 or `activity: waiting` stands for the event that a real agent would send.
 """
 
+import operator
+
+from evalcore.engines import ENGINES
 from evalcore.engines.protocol import Access, Capabilities, Reply
 from evalcore.records.broken import Broken
 from evalcore.records.command import Command
@@ -14,6 +17,11 @@ SECRET = "shell-engine-secret-key"
 SKILL = ".skills/greeter/SKILL.md"
 # Answers AHOY only if the skill is there.
 GREET = f"if [ -e {SKILL} ]; then echo 'load: greeter' >&2; tail -n 1 {SKILL}; else echo Hello; fi"
+
+
+def register(name="shell", setitem=operator.setitem):
+    """Makes this engine known under a name. Give `monkeypatch.setitem` to have that undone."""
+    setitem(ENGINES, name, __name__)
 
 
 def connect(request, environ):

@@ -14,6 +14,7 @@ from anyio.abc import ByteStream
 from evalcore.checks.verdict import CannotJudge, evidence_cut
 from evalcore.records.tree import Node, look_up
 from evalcore.store.evidence import StoredEvidence
+from evalcore.text import decode
 
 _ORIGIN = "http://workspace.localhost/"
 # No file of the workspace is asked for by this address.
@@ -58,7 +59,7 @@ class Site:
                 http.receive_data(await stream.receive())
             if not isinstance(request, h11.Request):
                 return
-            address = request.target.decode(errors="replace").partition("?")[0]
+            address = decode(request.target).partition("?")[0]
             # Even the browser's own error page has words, and "no content" leaves a page or frame as it was.
             status = 204 if request.method == b"GET" else 403
             content = self._file(address) if request.method == b"GET" else None

@@ -82,7 +82,7 @@ async def open_studio(place: Place, checks: Collection[Check]) -> AsyncIterator[
     """Raises CannotJudge if something that the checks need is missing."""
     if not all(map(importlib.util.find_spec, ("PIL", "rapidfuzz"))):
         raise broken("The render judge needs the extra `render`. In a clone: uv tool install --reinstall '.[render]'")
-    isolation = place.isolation.model_copy(update={"network": False, "observe": False})
+    isolation = place.isolation.replace(network=False, observe=False)
     kind = place.environment
     if kind == "none" and await to_thread.run_sync(_bubblewrap_works):
         kind = "sandbox"

@@ -15,9 +15,9 @@ _WAY_OUT = "Run `claude setup-token` and set CLAUDE_CODE_OAUTH_TOKEN, or set ANT
 def upstream_of(login: Login, environ: Mapping[str, str]) -> Upstream:
     env = login.env
     if variables.cloud_in(env) or not any(name in env for name in variables.KEYS):
-        raise NeedsHost(login.source, _WAY_OUT)
+        raise NeedsHost.for_credentials(login.source, _WAY_OUT)
     if "CLAUDE_CODE_CLIENT_CERT" in env:
-        raise NeedsHost("your client certificate", "Use an endpoint that takes a key alone")
+        raise NeedsHost.for_credentials("your client certificate", "Use an endpoint that takes a key alone")
     headers = {"x-api-key": env["ANTHROPIC_API_KEY"]} if "ANTHROPIC_API_KEY" in env else {}
     if token := env.get("ANTHROPIC_AUTH_TOKEN") or env.get("CLAUDE_CODE_OAUTH_TOKEN"):
         headers["authorization"] = f"Bearer {token}"

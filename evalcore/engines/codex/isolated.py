@@ -15,7 +15,7 @@ def upstream_of(login: Login) -> Upstream:
     endpoint = login.endpoint
     key = login.env.get(endpoint.get("env_key", "")) or _stored_key(login)
     if not key and (endpoint.get("requires_openai_auth") or "auth" in endpoint):
-        raise NeedsHost(login.source, "Set OPENAI_API_KEY")
+        raise NeedsHost.for_credentials(login.source, "Set OPENAI_API_KEY")
     headers = {"authorization": f"Bearer {key}"} if key else {}
     named = endpoint.get("env_http_headers", {})
     headers |= {header.lower(): login.env[variable] for header, variable in named.items() if variable in login.env}

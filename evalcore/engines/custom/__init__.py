@@ -14,7 +14,7 @@ from evalcore.engines.custom.result import Result, parse_result, reply_of
 from evalcore.engines.custom.settings import Settings, resolve_settings
 from evalcore.engines.program import unused_kwargs
 from evalcore.engines.protocol import Access, AgentSandbox, Capabilities, DrivenEngine, EngineRequest, Reply, Turn
-from evalcore.errors import NeedsHost, SkilltrialError
+from evalcore.errors import NeedsHost
 from evalcore.events import Progress
 from evalcore.records.broken import Broken
 from evalcore.records.command import Stream
@@ -26,12 +26,6 @@ from evalcore.wording import quote
 SKILL_FOLDER = ".agents/skills"
 
 
-class CannotIsolate(NeedsHost):
-    def __init__(self, why: str) -> None:
-        SkilltrialError.__init__(self, f"{why} To run without isolation: --runtime none.")
-        self.without_host = why
-
-
 def connect(request: EngineRequest, environ: Mapping[str, str]) -> DrivenEngine:
     settings = resolve_settings(request, environ)
     if request.isolated:
@@ -41,14 +35,14 @@ def connect(request: EngineRequest, environ: Mapping[str, str]) -> DrivenEngine:
 
 def _check_isolation(request: EngineRequest, settings: Settings) -> None:
     if settings.custom.transport == "http":
-        raise CannotIsolate(f"{request.name} is a service that is called from this machine, so no sandbox contains it.")
+        raise NeedsHost(f"{request.name} is a service that is called from this machine, so no sandbox contains it.")
     if settings.secret_env:
-        raise CannotIsolate(
+        raise NeedsHost(
             f"{request.name} is handed a secret in custom.env.{settings.secret_env[0]}, which would have to enter "
             "the sandbox."
         )
     if request.first_missing and (missing := request.first_missing(local.needed_files(settings))):
-        raise CannotIsolate(
+        raise NeedsHost(
             f"{request.name} needs {quote(missing)}, which the isolated environment lacks. "
             "Put it in the image or the case's files."
         )

@@ -21,6 +21,7 @@ from evalcore.parsing import globs
 from evalcore.records.broken import Cause
 from evalcore.suite.custom_file import Http
 from evalcore.suite.custom_variables import fill, variables_in
+from evalcore.text import decode
 from evalcore.wording import quote
 
 _LARGEST_UPLOAD = _LARGEST_DOWNLOAD = 256 * 10**6
@@ -52,7 +53,7 @@ async def post(call: Call) -> str:
         raise Failed(f"broke off its answer: {quote(str(error))}. Look at the service's log.", "provider") from error
     if body is None:
         raise too_large()
-    text = body.decode(errors="replace")
+    text = decode(body)
     call.log("stdout", text)
     if not response.is_success:
         other: Cause = "provider" if response.is_server_error else "engine"

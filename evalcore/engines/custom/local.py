@@ -15,6 +15,7 @@ from evalcore.records.command import Command, Stream
 from evalcore.records.flood import TOO_MUCH, Flood
 from evalcore.suite.custom_file import Local
 from evalcore.suite.custom_variables import fill, variables_in
+from evalcore.text import decode, encode
 from evalcore.wording import quote
 
 _IN_FOLDER = ("bash", "-c", 'cd -- "$1" && shift && exec -- "$@"', "bash")
@@ -46,7 +47,7 @@ async def run(call: Call) -> str:
             with _using(name):
                 stack.enter_context(files.borrowed(place.files, path))
         with _using("input_file"):
-            files.write(place.files, paths["input_file"], call.values["session_input"].encode(errors="replace"))
+            files.write(place.files, paths["input_file"], encode(call.values["session_input"]))
         with printed.until_flood:
             exit_code = await place.run(_command(call, local, list(paths.values())), printed.add)
         if printed.flood.is_over:
@@ -102,7 +103,7 @@ def _written(call: Call, path: str) -> str:
             return ""
     if len(content) > LARGEST_RESULT:
         raise too_large()
-    return content.decode(errors="replace")
+    return decode(content)
 
 
 class _Printed:

@@ -155,7 +155,7 @@ def _with_loads(entries: list[TranscriptEntry], turn: Turn) -> list[TranscriptEn
     results = [entry.tool_result for entry in entries if entry.tool_result]
     failed = {result.call_id for result in results if result.call_id and result.status == "error"}
     return [
-        entry.model_copy(update={"loads_skill": _loaded_by(entry.tool_call, installed)})
+        entry.replace(loads_skill=_loaded_by(entry.tool_call, installed))
         if entry.tool_call and entry.tool_call.id not in failed
         else entry
         for entry in entries

@@ -35,7 +35,9 @@ def connect(request: EngineRequest, environ: Mapping[str, str]) -> Engine:
 
 
 class LocalEngine:
-    capabilities = Capabilities(skill_folders=(SKILL_FOLDER,), has_tools=False, reports_cost=False, most_at_once=1)
+    capabilities = Capabilities(
+        skill_folders=(SKILL_FOLDER,), has_tools=False, reports_cost=False, most_at_once=1, has_provider=False
+    )
     program = None
 
     def __init__(self, model: Model, settings: Settings, notices: list[str]) -> None:

@@ -33,7 +33,7 @@ class Login:
 
     def upstream(self, environ: Mapping[str, str]) -> Upstream:
         if not self.endpoint:
-            raise NeedsHost(self.source, "Set the provider's key and engine.model.base_url")
+            raise NeedsHost.for_credentials(self.source, "Set the provider's key and engine.model.base_url")
         return self.endpoint.upstream(self.path, environ)
 
 

@@ -40,7 +40,7 @@ class Qoder:
         given = "the token from --api-key" if request.api_key else f"the token in {_TOKEN}"
         source = given if self._token else "your Qoder login"
         if request.isolated:
-            raise NeedsHost(source, "Choose another engine")
+            raise NeedsHost.for_credentials(source, "Choose another engine")
         self.spec = EngineSpec(name="qodercli", version=self.program.version, model=request.model or None)
         unused = {"provider": request.provider, "base_url": request.base_url}
         notices = (

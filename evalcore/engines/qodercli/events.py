@@ -36,7 +36,7 @@ class QoderReader:
     def finish(self, exit_code: int | None) -> Reply:
         reply = self._events.finish(exit_code)
         # It is paid in credits. Whether a resumed session's counts include the earlier turns is not known.
-        usage = Usage() if self._turn.session else reply.usage.model_copy(update={"cost_usd": None})
+        usage = Usage() if self._turn.session else reply.usage.replace(cost_usd=None)
         return replace(reply, usage=usage, broken=self._unreachable or _reworded(reply.broken))
 
 

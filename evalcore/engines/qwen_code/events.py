@@ -107,9 +107,9 @@ class QwenCodeReader:
         named = re.match(r"/(\S+)", self._turn.prompt)
         for entry in transcript:
             if entry.tool_call and (result := results.get(entry.tool_call.id)):
-                yield entry.model_copy(update={"loads_skill": self._loaded(entry.tool_call, result)})
+                yield entry.replace(loads_skill=self._loaded(entry.tool_call, result))
             elif entry.role == "user" and named and self._offered.get(named[1]):
-                yield entry.model_copy(update={"loads_skill": named[1]})
+                yield entry.replace(loads_skill=named[1])
             else:
                 yield entry
 

@@ -15,14 +15,14 @@ def hold_out(results: Results, case_ids: Collection[str]) -> Results:
     since = [case.id for case in run.cases if case.id in case_ids and not case.holdout]
     if not since:
         return results
-    cases = tuple(case.model_copy(update={"holdout": True}) if case.id in since else case for case in run.cases)
+    cases = tuple(case.replace(holdout=True) if case.id in since else case for case in run.cases)
     # What was said of them at the time may quote their checks.
     kept = [warning for warning in run.warnings if not _mention(since).search(warning)]
     note = (
         f"{count(len(since), 'case')} became held out after this run. They are counted apart here, "
         "so the figures differ from those in result.json."
     )
-    return Results(results.folder, run.model_copy(update={"cases": cases, "warnings": (note, *kept)}), results.stored)
+    return Results(results.folder, run.replace(cases=cases, warnings=(note, *kept)), results.stored)
 
 
 def without_ids(text: str, case_ids: Collection[str]) -> str:

@@ -13,7 +13,7 @@ from evalcore.reports.html.concealment import conceal_change, hold_out, without_
 from evalcore.reports.html.excerpts import Excerpt, diff, text_of
 from evalcore.reports.html.exhibits import Exhibits
 from evalcore.reports.html.file_exhibits import FileExhibit
-from evalcore.run.summary import summarise
+from evalcore.runs.summary import summarise
 from evalcore.store.blobs import Blobs
 from evalcore.store.history import History
 from evalcore.store.results import Results
@@ -53,7 +53,7 @@ class Past:
 
 
 def past_of(results: Results, summary: Summary, store: Store, hidden: Collection[str]) -> Past:
-    own = (run for run in store.readable_runs() if run.record.skill_name == summary.skill and not run.record.edit_id)
+    own = (run for run in store.runs("run", "regrade", skip_damaged=True) if run.record.skill_name == summary.skill)
     runs = list(islice(own, _MOST_RUNS + 1))
     past = Past(cut=len(runs) > _MOST_RUNS)
     for run in reversed(runs[:_MOST_RUNS]):

@@ -10,8 +10,8 @@ from evalcore.reports.html.concealment import hold_out, without_ids
 from evalcore.reports.html.run_grid import FILTERS, rows_of
 from evalcore.reports.html.run_history import past_of
 from evalcore.reports.html.run_trials import views_of
-from evalcore.run.conclusion import against_no_skill
-from evalcore.run.summary import summarise
+from evalcore.runs.conclusion import against_no_skill
+from evalcore.runs.summary import summarise
 from evalcore.store.results import Results
 from evalcore.store.runs import RunFolder, Store
 

@@ -83,7 +83,7 @@ def _paired(entries: list[TranscriptEntry]) -> list[tuple[TranscriptEntry, ToolR
         if result and (calls := waiting.get((entry.turn, result.call_id))):
             index = calls.pop(0)
             call = paired[index][0]
-            paired[index] = call.model_copy(update={"loads_skill": call.loads_skill or entry.loads_skill}), result
+            paired[index] = call.replace(loads_skill=call.loads_skill or entry.loads_skill), result
             continue
         if entry.tool_call:
             waiting.setdefault((entry.turn, entry.tool_call.id), []).append(len(paired))

@@ -13,6 +13,7 @@ from evalcore.review.site.privacy import PathMask, without_paths
 from evalcore.store.blobs import Blobs
 from evalcore.store.evidence import StoredEvidence
 from evalcore.store.results import Results
+from evalcore.text import decode, well_formed
 
 RESULT_RULE = "For each task and arm, the first run that was graded is shown, whatever it scored."
 
@@ -87,13 +88,13 @@ def write_archive(file: Path, record: TrialRecord, blobs: Blobs, mask: PathMask)
         "stderr.txt": evidence.stderr,
         "observation.json": evidence.observation,
     }
-    texts = {name: blobs.get(digest).decode(errors="replace") for name, digest in logs.items() if digest}
+    texts = {name: decode(blobs.get(digest)) for name, digest in logs.items() if digest}
     file.parent.mkdir(exist_ok=True)
     with zipfile.ZipFile(file, "w") as archive:
 
         def add(name: str, content: str | bytes) -> None:
             # Without a date, an unchanged run gives an unchanged file.
-            entry = zipfile.ZipInfo(name.encode(errors="replace").decode())
+            entry = zipfile.ZipInfo(well_formed(name))
             entry.external_attr = 0o644 << 16
             archive.writestr(entry, content, zipfile.ZIP_DEFLATED)
 

@@ -10,6 +10,7 @@ from evalcore.skill.document import sound_entries
 from evalcore.skill.entries import split_entries
 from evalcore.skill.source import split_source
 from evalcore.skill.yaml_tree import Node
+from evalcore.text import encode
 
 _ANY_COMMAND = re.compile(
     r"\b(?:Bash|PowerShell)(?![\w(])"
@@ -20,7 +21,7 @@ _INLINE_COMMAND = re.compile(r"(?<!\S)!`(?P<line>[^`]+)`|```!\s*?\n(?P<block>[^`
 
 
 def read_automatic_actions(text: str) -> Iterator[Hit]:
-    source = split_source(text.encode(errors="replace"))
+    source = split_source(encode(text))
     block = source.block or ""
     root = sound_entries(block)
     # Claude Code repairs some frontmatter that is not valid YAML, so the entries as written count too.

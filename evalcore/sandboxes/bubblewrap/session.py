@@ -17,6 +17,7 @@ from evalcore.records.command import Stream
 from evalcore.sandboxes.bubblewrap.init import CHECKPOINT
 from evalcore.sandboxes.process import LinePipe
 from evalcore.sandboxes.strace import STRACE_OPTIONS
+from evalcore.text import decode
 
 _START_SECONDS = 30
 _STOP_SECONDS = 10
@@ -62,7 +63,7 @@ class Session:
                     await self._trace_has_caught_up()
                     return
             errors.seek(0)
-            raise NotStarted(errors.read().decode(errors="replace").strip() or "no answer")
+            raise NotStarted(decode(errors.read()).strip() or "no answer")
 
     def send(self, word: str, *descriptors: int) -> socket.socket:
         """Make a request, and return the socket for `answer`."""
@@ -140,5 +141,5 @@ async def _receive(source: socket.socket) -> tuple[str, list[int]]:
         message, descriptors, _, _ = socket.recv_fds(source, 1024, 1)
         for descriptor in descriptors:
             os.set_inheritable(descriptor, False)
-        return message.decode(errors="replace"), descriptors
+        return decode(message), descriptors
     return "", []

@@ -10,6 +10,7 @@ from evalcore.records.command import Stream
 from evalcore.sandboxes.docker.channel import Channel
 from evalcore.sandboxes.process import LONGEST_LINE
 from evalcore.sandboxes.protocol import OnLine
+from evalcore.text import decode
 
 # The pipe can be opened only for writing, so no command can take lines out of it.
 READ_TRACE = 'mkfifo -m 622 "$1" && echo && exec < "$1" && rm "$1" && exec cat'
@@ -34,7 +35,7 @@ class Lines:
             self._emit()
 
     def _emit(self) -> None:
-        line = self._unfinished.decode(errors="replace")
+        line = decode(self._unfinished)
         self._unfinished.clear()
         self._on_line(line)
 

@@ -15,6 +15,7 @@ from evalcore.errors import SkilltrialError
 from evalcore.records.trial import Isolation
 from evalcore.sandboxes.docker.channel import Channel
 from evalcore.sandboxes.docker.engine import OWNER_LABEL, owner
+from evalcore.text import decode
 
 AGENT_USER = 1000
 # Runs the relay and reads the traces, so that commands cannot kill or inspect either.
@@ -109,7 +110,7 @@ class Container:
         with closing(
             self.bash(f'({code}) < /dev/null 2>&1 && echo "$mark"', *arguments, env=settings, mark=mark)
         ) as run:
-            said, succeeded, _ = b"".join(data for _, data in run).decode(errors="replace").partition(mark)
+            said, succeeded, _ = decode(b"".join(data for _, data in run)).partition(mark)
         return bool(succeeded), said.strip()
 
     def _create(self) -> str:
@@ -148,7 +149,7 @@ class Container:
                 answer += data
                 if answer.endswith(b"\0"):
                     break
-        return answer.rstrip(b"\0").decode(errors="replace")
+        return decode(answer.rstrip(b"\0"))
 
 
 @contextmanager

@@ -37,7 +37,7 @@ def probe(isolation: Isolation) -> Isolation:
     _check_mount(isolation.workspace_mount)
     name = isolation.image or DEFAULT_IMAGE
     with connected() as api:
-        pinned = isolation.model_copy(update={"image": name, "image_id": _image_id(api, name)})
+        pinned = isolation.replace(image=name, image_id=_image_id(api, name))
         if pinned not in _usable:
             with trial_container(api, image_of(pinned), pinned) as container:
                 _check_programs(container, pinned)

@@ -16,6 +16,7 @@ from evalcore.errors import SkilltrialError
 from evalcore.sandboxes.docker.channel import Channel
 from evalcore.sandboxes.docker.container import HELPER_USER, Container, script
 from evalcore.sandboxes.protocol import OnConnection
+from evalcore.text import decode
 from evalcore.wording import quote
 
 INTERPRETERS = {"perl": ("-e", "relay.pl"), "python3": ("-Ic", "relay.python"), "node": ("-e", "relay.js")}
@@ -35,7 +36,7 @@ def start_relay(container: Container) -> Channel:
                 channel.unread(data)
                 return channel
             channel.close()
-            said = f"{name} said {quote(data.decode(errors='replace'))}"
+            said = f"{name} said {quote(decode(data))}"
     raise SkilltrialError(
         f"The agent reaches its model through perl, python3 or node in the image, but {said}. Install one in it."
     )

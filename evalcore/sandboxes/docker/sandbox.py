@@ -26,6 +26,7 @@ from evalcore.sandboxes.docker.staging import Staging
 from evalcore.sandboxes.folders import scratch_root
 from evalcore.sandboxes.protocol import CannotStart, OnConnection, OnLine, SandboxSetup
 from evalcore.sandboxes.strace import STRACE_OPTIONS
+from evalcore.text import encode
 
 _TEARDOWN_SECONDS = 5
 # Linux refuses to start a program with a longer argument or variable.
@@ -97,7 +98,7 @@ class DockerSandbox:
 
     async def run(self, command: Command, on_line: OnLine) -> int:
         argv, env = self._argv(command), self._env(command)
-        if any("\0" in text or len(text.encode(errors="replace")) > _LONGEST_ARGUMENT for text in (*argv, *env)):
+        if any("\0" in text or len(encode(text)) > _LONGEST_ARGUMENT for text in (*argv, *env)):
             raise CannotStart(f"{command.argv[0]}: an argument or variable is too long, or has a null byte")
         stdin = self._stage(command)
         await self._push()

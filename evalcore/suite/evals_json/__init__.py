@@ -76,7 +76,7 @@ def once_each(findings: Iterable[Finding]) -> list[Finding]:
     times = Counter(each.message for each in found)
     firsts = {each.message: each for each in reversed(found)}
     return [
-        each.model_copy(update={"message": f"{message} The same holds in {count(times[message] - 1, 'more place')}."})
+        each.replace(message=f"{message} The same holds in {count(times[message] - 1, 'more place')}.")
         if times[message] > 1
         else each
         for message, each in reversed(firsts.items())

@@ -11,6 +11,7 @@ from evalcore.parsing import globs
 from evalcore.parsing.fields import compile_pattern
 from evalcore.parsing.yaml_source import Map, as_json
 from evalcore.suite.evals_json.values import is_blank, text_of, truth_of
+from evalcore.text import decode
 
 _SPELLINGS = {
     "text": "contains contains_phrase contains_text contains_string content_contains output_contains response_contains "
@@ -147,5 +148,5 @@ def _compiled(pattern: str) -> str:
     try:
         compile_pattern(pattern)
     except re2.error as error:
-        raise UndecidableError(f"its pattern is not RE2 ({error.args[0].decode(errors='replace')})") from error
+        raise UndecidableError(f"its pattern is not RE2 ({decode(error.args[0])})") from error
     return pattern

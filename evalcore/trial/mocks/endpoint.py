@@ -10,6 +10,7 @@ from typing import Any, Protocol
 from anyio.abc import ByteStream
 
 from evalcore.sandboxes.peer import GONE, Peer, Refused
+from evalcore.text import decode
 from evalcore.version import VERSION
 
 # Newer clients fall back to these when `server/discover` is unknown.
@@ -61,7 +62,7 @@ class Endpoint:
 
     async def _take(self, peer: Peer) -> tuple[int, Any]:
         request = await peer.request()
-        target = request.target.decode(errors="replace")
+        target = decode(request.target)
         name = target.removeprefix(self._prefix)
         if name == target or name not in self._mocks:
             return 404, None

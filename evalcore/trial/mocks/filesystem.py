@@ -9,6 +9,7 @@ import anyio
 from evalcore.errors import SkilltrialError
 from evalcore.records.command import Command, Stream
 from evalcore.sandboxes.protocol import CannotStart, Sandbox
+from evalcore.text import decode, well_formed
 from evalcore.trial.mocks.endpoint import Answer, Offer
 
 LONGEST_ANSWER = 2**18
@@ -85,12 +86,12 @@ class Filesystem:
         if tool == "write_file":
             return Answer(f"Wrote {path}")
         cut = f"\n[Cut after {LONGEST_ANSWER >> 10} KiB.]" if len(printed) > LONGEST_ANSWER else ""
-        return Answer(printed[:LONGEST_ANSWER].decode(errors="replace") + cut)
+        return Answer(decode(printed[:LONGEST_ANSWER]) + cut)
 
     async def _run(self, arguments: list[str], content: str) -> bytes:
         lines: dict[Stream, list[str]] = {"stdout": [], "stderr": []}
         # JSON allows half a surrogate pair, and UTF-8 does not.
-        stdin, *words = (text.encode(errors="replace").decode() for text in (content, *arguments))
+        stdin, *words = (well_formed(text) for text in (content, *arguments))
         command = Command(("/bin/sh", "-c", _SCRIPT, "filesystem", *words), stdin, {"LC_ALL": "C"})
         async with self._one_at_a_time:
             exit_code = await self._sandbox.run(command, lambda stream, line: lines[stream].append(line))

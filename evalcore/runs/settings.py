@@ -5,10 +5,10 @@ from pathlib import Path
 from evalcore.engines.protocol import Engine
 from evalcore.errors import SkilltrialError
 from evalcore.records.trial import Arm
-from evalcore.run.limits import Budget, Policy
-from evalcore.run.options import RunOptions
-from evalcore.run.plan import Design
-from evalcore.run.ray.description import RemoteEngine
+from evalcore.runs.limits import Budget, Policy
+from evalcore.runs.options import RunOptions
+from evalcore.runs.plan import Design
+from evalcore.runs.ray.description import RemoteEngine
 from evalcore.suite.entry_file import MOST_AT_ONCE
 from evalcore.suite.model import Suite
 
@@ -46,7 +46,7 @@ def policy_of(suite: Suite, options: RunOptions, engine: Engine) -> Policy:
         parallelism=min(parallelism, engine.capabilities.most_at_once or MOST_AT_ONCE),
         max_retries=cases.retry_policy.max_retries,
         retry_on=frozenset(cases.retry_policy.retry_on) & {"error", "timeout"},
-        rides_out_outages=engine.spec.name != "local",
+        rides_out_outages=engine.capabilities.has_provider,
         budget=Budget(
             _at_least("--max-runs", options.max_runs, 0),
             _at_least("--max-tokens", options.max_tokens, 0),

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from evalcore.checks.grading import checks_of
 from evalcore.records.grade import CheckResult
 from evalcore.records.trial import CONTROL_ARMS, Arm
 from evalcore.store.results import Results
@@ -16,7 +17,7 @@ def caveats(results: Results) -> Iterator[str]:
         named = listing(f"{case_id} ({shorten(name, 80)})" for case_id, name in idle)
         yield f"These checks passed every time, with the skill and without, so they show nothing about it: {named}."
     if sources := [
-        record.reused_from for record in results.stored if record.reused_from and not results.run.regrade_of
+        record.reused_from for record in results.stored if record.reused_from and results.run.kind != "regrade"
     ]:
         reused = f"{count(len(sources), 'control trial')} from {listing(dict.fromkeys(sources))}"
         yield f"Reused {reused}, graded by today's checks. --fresh runs them again."
@@ -33,10 +34,10 @@ def always_passed(results: Results) -> list[tuple[str, str]]:
     for case in results.run.cases:
         arms = [_check_results(results, case.id, arm) for arm in ("with_skill", "without_skill")]
         if all(arms):
-            only_guards = all(check.guard for check in case.checks)
+            only_guards = all(check.guard for check in checks_of(case))
             found += [
                 (case.id, check.name)
-                for index, check in enumerate(case.checks)
+                for index, check in enumerate(checks_of(case))
                 if (only_guards or not check.guard) and all(each[index].passed for arm in arms for each in arm)
             ]
     return found
@@ -65,7 +66,7 @@ def _losses(results: Results) -> Iterator[str]:
     if run.state != "planned" and missing:
         yield f"Partial report: {missing} of {count(len(run.trials), 'trial')} did not finish."
     lost = any(record.evidence.broken and record.evidence.broken.transient for record in results.trials)
-    if run.state != "planned" and (missing or lost) and results.folder and not (run.regrade_of or run.edit_id):
+    if run.state != "planned" and (missing or lost) and results.folder and run.kind == "run":
         yield "To run only the trials that are missing or were lost to an outage or a refused key, add --resume."
     if ungraded := sum(not record.outcome and not record.reused_from for record in results.stored):
         yield f"{count(ungraded, 'trial')} ended without being graded. The evidence is stored: regrade grades it."

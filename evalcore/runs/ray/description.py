@@ -7,7 +7,7 @@ from evalcore.engines.protocol import Access, AgentSandbox, Capabilities, Driven
 from evalcore.events import Progress
 from evalcore.records.command import Stream
 from evalcore.records.trial import EngineSpec, TrialSpec
-from evalcore.run.plan import Design
+from evalcore.runs.plan import Design
 
 
 @dataclass(frozen=True)

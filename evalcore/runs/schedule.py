@@ -13,10 +13,10 @@ from evalcore.events import Progress
 from evalcore.records.evidence import Evidence
 from evalcore.records.grade import TrialRecord
 from evalcore.records.trial import CONTROL_ARMS, Trial
-from evalcore.run.attempts import Attempts
-from evalcore.run.limits import Policy
-from evalcore.run.listeners import Listener
-from evalcore.run.plan import Plan
+from evalcore.runs.attempts import Attempts
+from evalcore.runs.limits import Policy
+from evalcore.runs.listeners import Listener
+from evalcore.runs.plan import Plan
 from evalcore.store import open_files
 from evalcore.store.runs import RunFolder
 from evalcore.store.snapshot import remove
@@ -98,7 +98,7 @@ class Schedule:
             "ended_at": datetime.now(UTC),
             "stopped_agents": self._started_before + self.agents_started - self._recorded_runs(),
         }
-        self._run.save(self._run.record.model_copy(update=ending))
+        self._run.save(self._run.record.replace(**ending))
 
     async def _stop_on(self, signals: AsyncIterator[signal.Signals]) -> None:
         async for _ in signals:

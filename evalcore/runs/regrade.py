@@ -12,13 +12,13 @@ from evalcore.records.grade import TrialRecord
 from evalcore.records.run import FORMAT_VERSION
 from evalcore.records.summary import Summary
 from evalcore.reports.files import formats_of
-from evalcore.run.check_changes import notice_changes
-from evalcore.run.conduct import conduct
-from evalcore.run.inputs import Inputs
-from evalcore.run.judges import grader_for
-from evalcore.run.limits import Policy
-from evalcore.run.load import load_runnable
-from evalcore.run.plan import Plan, Stored, stored_spec
+from evalcore.runs.check_changes import notice_changes
+from evalcore.runs.conduct import conduct
+from evalcore.runs.inputs import Inputs
+from evalcore.runs.judges import grader_for
+from evalcore.runs.limits import Policy
+from evalcore.runs.load import load_runnable
+from evalcore.runs.plan import Plan, Stored, stored_spec
 from evalcore.store.history import History
 from evalcore.store.locks import in_use
 from evalcore.store.results import Results
@@ -74,21 +74,20 @@ def regrade_run(
     judge_runs = _judge_runs(grader, plan, records)
     warnings = [*map(str, findings), *_differences(suite, inputs, source, plan, changed)]
     warnings += notice_changes(suite, plan.cases, History(store))
-    record = source.record.model_copy(
-        update={
-            "format_version": FORMAT_VERSION,
-            "skilltrial_version": VERSION,
-            "state": "running",
-            "reason": _why_partial(source, records, {case.id for case in suite.cases}),
-            "ended_at": None,
-            "stopped_agents": 0,
-            "resumed_at": None,
-            "paused_seconds": 0.0,
-            "regrade_of": source.id,
-            "cases": tuple(plan.cases.values()),
-            "trials": tuple(plan.trials),
-            "warnings": tuple(warnings),
-        }
+    record = source.record.replace(
+        format_version=FORMAT_VERSION,
+        skilltrial_version=VERSION,
+        kind="regrade",
+        state="running",
+        reason=_why_partial(source, records, {case.id for case in suite.cases}),
+        ended_at=None,
+        stopped_agents=0,
+        resumed_at=None,
+        paused_seconds=0.0,
+        regrade_of=source.id,
+        cases=tuple(plan.cases.values()),
+        trials=tuple(plan.trials),
+        warnings=tuple(warnings),
     )
     for message in (*warnings, f"0 agent runs: grading {count(len(plan.trials), 'trial')} of {source.id} again."):
         progress.note(message)

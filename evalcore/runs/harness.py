@@ -14,10 +14,10 @@ from evalcore.errors import NeedsHost, SkilltrialError
 from evalcore.events import Progress
 from evalcore.records.command import Command, Program
 from evalcore.records.trial import Isolation
-from evalcore.run import settings
-from evalcore.run.engine_choice import engine_request, engine_warnings
-from evalcore.run.options import RunOptions
-from evalcore.run.plan import Design
+from evalcore.runs import settings
+from evalcore.runs.engine_choice import engine_request, engine_warnings
+from evalcore.runs.options import RunOptions
+from evalcore.runs.plan import Design
 from evalcore.sandboxes import ENVIRONMENTS, get_environment, open_sandbox
 from evalcore.sandboxes.protocol import SandboxSetup
 from evalcore.suite.entry_file import EnvironmentSettings
@@ -68,7 +68,7 @@ def set_up(suite: Suite, options: RunOptions) -> Harness:
     if options.executor not in EXECUTORS:
         raise SkilltrialError(f'There is no executor "{options.executor}". {suggest(options.executor, EXECUTORS)}')
     if options.executor == "ray":
-        from evalcore.run.ray.harness import set_up_on_cluster
+        from evalcore.runs.ray.harness import set_up_on_cluster
 
         return set_up_on_cluster(suite, options)
     return _set_up_here(suite, options)
@@ -98,7 +98,7 @@ def _set_up_here(suite: Suite, options: RunOptions) -> Harness:
         except NeedsHost as error:
             if "none" not in kinds:
                 raise
-            kinds, passed_over = ["none"], [error.without_host]
+            kinds, passed_over = ["none"], [error.cause]
             continue
         notices = _notices(engine, kind, isolation, passed_over if chosen == "auto" else None)
         warnings = (*engine_warnings(suite, engine, options), *_idle(environment, kind, options))

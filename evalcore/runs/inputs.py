@@ -12,7 +12,7 @@ from evalcore.records.run import CaseRecord
 from evalcore.records.tree import FOLDER, Node, Tree
 from evalcore.records.trial import GitSpec, SkillSpec, Task
 from evalcore.redaction import Redactor
-from evalcore.run.check_changes import Cases
+from evalcore.runs.check_changes import Cases
 from evalcore.skill.document import read_skill
 from evalcore.store.blobs import Blobs, Digests
 from evalcore.store.freeze import freeze_folder

@@ -15,8 +15,8 @@ from anyio.from_thread import start_blocking_portal
 from evalcore.errors import SkilltrialError, explain
 from evalcore.records.evidence import Evidence
 from evalcore.records.trial import TrialSpec
-from evalcore.run.ray.description import Description
-from evalcore.run.ray.parcels import Parcel, pack_evidence, unpack
+from evalcore.runs.ray.description import Description
+from evalcore.runs.ray.parcels import Parcel, pack_evidence, unpack
 from evalcore.sandboxes.folders import make_root, remove_root
 from evalcore.store.blobs import Blobs
 from evalcore.store.evidence import StoredEvidence

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from evalcore.records.summary import ArmSummary, Holdout, Lift
 from evalcore.records.trial import Arm
-from evalcore.run.triggering import in_words, triggering
+from evalcore.runs.triggering import in_words, triggering
 from evalcore.store.results import Results
 from evalcore.wording import count
 
@@ -18,7 +18,7 @@ def conclude(
 ) -> str:
     if results.run.state == "planned":
         return "Nothing was run."
-    if results.run.edit_id:
+    if results.run.kind == "gate":
         return f"These trials tried {results.run.edit_id}. They were chosen on the way, so they give no lift."
     if holdout and not results.run.cases:
         return _held_out(holdout)

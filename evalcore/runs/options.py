@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from evalcore.suite.engine_file import ENGINE_ALIASES
+from evalcore.engines import canonical_name
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,7 +48,7 @@ class RunOptions:
 
     @property
     def all_engines(self) -> list[str]:
-        return list(dict.fromkeys(ENGINE_ALIASES.get(name, name) for name in (self.engine, *self.engines) if name))
+        return list(dict.fromkeys(canonical_name(name) for name in (self.engine, *self.engines) if name))
 
     @property
     def several(self) -> bool:

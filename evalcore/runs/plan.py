@@ -9,7 +9,7 @@ from evalcore.records.evidence import Evidence
 from evalcore.records.run import CaseRecord
 from evalcore.records.trial import CONTROL_ARMS, Arm, Isolation, SkillSpec, Trial, TrialSpec
 from evalcore.redaction import Redactor, secrets_in
-from evalcore.run.inputs import Inputs
+from evalcore.runs.inputs import Inputs
 from evalcore.store.blobs import Blobs
 from evalcore.suite.model import Case, Suite
 
@@ -74,7 +74,7 @@ def plan_trials(suite: Suite, design: Design, engine: Engine, blobs: Blobs, edit
         task = inputs.task(case)
         if design.environment != "none":
             keyless = {name: value for name, value in task.env.items() if redactor.text(value) == value}
-            task = task.model_copy(update={"env": keyless})
+            task = task.replace(env=keyless)
         for arm in design.arms:
             spec = TrialSpec(
                 task=task,
@@ -109,8 +109,8 @@ def stored_spec(digest: str, suite: Suite, blobs: Blobs) -> TrialSpec:
     asked = suite.settings.environment
     if spec.environment == "none" and asked.type in ("sandbox", "docker"):
         # A judge may execute what the agent wrote, and the suite no longer allows that on the host.
-        return spec.model_copy(update={"environment": asked.type, "isolation": Isolation(image=asked.image)})
-    return spec.model_copy(update={"task": spec.task.model_copy(update={"env": env})})
+        return spec.replace(environment=asked.type, isolation=Isolation(image=asked.image))
+    return spec.replace(task=spec.task.replace(env=env))
 
 
 def _interleaved(cases: Sequence[Case], design: Design) -> Iterator[tuple[Case, Arm, int]]:

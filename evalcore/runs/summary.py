@@ -9,9 +9,9 @@ from evalcore.observation import describe
 from evalcore.records.observation import Observation
 from evalcore.records.summary import AgentRuns, ArmSummary, ErrorGroup, Holdout, Lift, Spent, Summary
 from evalcore.records.trial import Arm
-from evalcore.run.caveats import caveats
-from evalcore.run.conclusion import conclude
-from evalcore.run.triggering import triggering
+from evalcore.runs.caveats import caveats
+from evalcore.runs.conclusion import conclude
+from evalcore.runs.triggering import triggering
 from evalcore.store.evidence import StoredEvidence
 from evalcore.store.results import Results
 from evalcore.store.runs import Store
@@ -30,6 +30,7 @@ def summarise(results: Results) -> Summary:
     return Summary(
         state="stopped" if unfinished else run.state,
         reason=run.reason or unfinished,
+        stop_cause=run.stop_cause or ("unfinished" if unfinished else None),
         run_id=results.folder.name if results.folder else None,
         dir=printable(str(results.folder)) if results.folder else None,
         skill=run.skill_name,

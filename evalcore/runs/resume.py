@@ -5,17 +5,17 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from evalcore.engines import canonical_name
 from evalcore.errors import SkilltrialError
 from evalcore.records.finding import Finding
 from evalcore.records.grade import TrialRecord
 from evalcore.records.run import CaseRecord, RunRecord
 from evalcore.records.trial import TrialSpec
-from evalcore.run.limits import Policy
-from evalcore.run.load import load_runnable
-from evalcore.run.options import RunOptions
-from evalcore.run.plan import Plan, Stored
+from evalcore.runs.limits import Policy
+from evalcore.runs.load import load_runnable
+from evalcore.runs.options import RunOptions
+from evalcore.runs.plan import Plan, Stored
 from evalcore.store.runs import RunFolder, Store
-from evalcore.suite.engine_file import ENGINE_ALIASES
 from evalcore.suite.locate import locate
 from evalcore.suite.model import Suite
 from evalcore.wording import listing, printable
@@ -70,7 +70,7 @@ def _runs_of(store: Store, suite: str, engine: str | None, skill_name: str | Non
     for run in store.readable_runs():
         record = run.record
         same = record.suite == suite and skill_name in (None, record.skill_name)
-        on_engine = engine is None or ENGINE_ALIASES.get(engine, engine) == record.engine.name
+        on_engine = engine is None or canonical_name(engine) == record.engine.name
         if same and on_engine and not (record.regrade_of or record.edit_id):
             yield run
 
@@ -121,7 +121,7 @@ def cannot_resume(run: RunFolder, why: str) -> SkilltrialError:
 def what_is_left(plan: Plan, resumed: Resumed, policy: Policy) -> tuple[Plan, list[TrialRecord]]:
     """The plan of the open trials, and the stored ones without the outcomes that are to be decided again."""
     earlier = {
-        record.trial.id: record.model_copy(update={"outcome": None})
+        record.trial.id: record.replace(outcome=None)
         if _judge_was_lost(record, plan.cases[record.trial.case_id])
         else record
         for record in resumed.trials

@@ -16,10 +16,10 @@ from evalcore.errors import SkilltrialError
 from evalcore.records.broken import Broken
 from evalcore.records.evidence import Evidence
 from evalcore.records.trial import TrialSpec
-from evalcore.run.ray import worker
-from evalcore.run.ray.connection import NO_WORKERS, expect_a_worker, slots
-from evalcore.run.ray.description import Description
-from evalcore.run.ray.parcels import inputs_of, pack_input, unpack
+from evalcore.runs.ray import worker
+from evalcore.runs.ray.connection import NO_WORKERS, expect_a_worker, slots
+from evalcore.runs.ray.description import Description
+from evalcore.runs.ray.parcels import inputs_of, pack_input, unpack
 from evalcore.store.blobs import Blobs
 from evalcore.store.evidence import StoredEvidence
 from evalcore.trial.run_trial import Executor, new_evidence

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 import evalcore
-from evalcore.run import reuse
+from evalcore.runs import reuse
 from tests.support.shell_engine import GREET
 from tests.support.suites import SKILL_MD, case, entries, make_skill, write
 

@@ -12,7 +12,7 @@ from evalcore.records.evidence import Evidence
 from evalcore.records.grade import TrialRecord
 from evalcore.records.summary import Estimate
 from evalcore.records.trial import CONTROL_ARMS, EngineSpec, Trial
-from evalcore.run.plan import Plan, Stored
+from evalcore.runs.plan import Plan, Stored
 from evalcore.store.evidence import StoredEvidence
 from evalcore.store.runs import RunFolder, Store
 

@@ -11,11 +11,11 @@ from evalcore.errors import SkilltrialError
 from evalcore.events import Progress
 from evalcore.parsing.yaml_source import Map
 from evalcore.redaction import secrets_in
-from evalcore.run.harness import Harness, set_up
-from evalcore.run.options import RunOptions
-from evalcore.run.ray import refusals
-from evalcore.run.ray.description import Description, stand_in_for
-from evalcore.run.ray.worker import Station
+from evalcore.runs.harness import Harness, set_up
+from evalcore.runs.options import RunOptions
+from evalcore.runs.ray import refusals
+from evalcore.runs.ray.description import Description, stand_in_for
+from evalcore.runs.ray.worker import Station
 from evalcore.suite.entry_file import MOST_AT_ONCE
 from evalcore.suite.model import Suite
 from evalcore.trial.grade import Grader
@@ -23,7 +23,7 @@ from evalcore.trial.masking import check_files, redactor_for
 from evalcore.trial.run_trial import Executor
 
 if TYPE_CHECKING:
-    from evalcore.run.ray.driver import Order
+    from evalcore.runs.ray.driver import Order
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ class RayHarness(Harness):
     grades_in_sandbox: bool
 
     def executor(self, suite: Suite, grader: Grader) -> Executor:
-        from evalcore.run.ray.driver import RayExecutor
+        from evalcore.runs.ray.driver import RayExecutor
 
         return RayExecutor(self.engine, grader.blobs, grader.redactor, order=self.order)
 
@@ -46,7 +46,7 @@ class RayHarness(Harness):
 
 def set_up_on_cluster(suite: Suite, options: RunOptions) -> Harness:
     _check(suite, options)
-    from evalcore.run.ray.driver import Order
+    from evalcore.runs.ray.driver import Order
 
     cases = tuple(replace(case, document=Map(1)) for case in suite.cases)
     sent = replace(suite, cases=cases, document=Map(1))
@@ -64,7 +64,7 @@ def set_up_on_cluster(suite: Suite, options: RunOptions) -> Harness:
 def cluster_size() -> int:
     """How many trials to have under way at a time."""
     _require_ray()
-    from evalcore.run.ray.connection import slots
+    from evalcore.runs.ray.connection import slots
 
     return min(max(slots(), 1), MOST_AT_ONCE)
 

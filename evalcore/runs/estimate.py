@@ -6,9 +6,9 @@ from evalcore.checks.criteria import judge_runs
 from evalcore.engines.protocol import Engine
 from evalcore.records.run import RunRecord
 from evalcore.records.summary import Estimate
-from evalcore.run.limits import Policy
-from evalcore.run.plan import Plan
-from evalcore.run.reuse import estimate_cost
+from evalcore.runs.limits import Policy
+from evalcore.runs.plan import Plan
+from evalcore.runs.reuse import estimate_cost
 from evalcore.store.runs import Store
 from evalcore.wording import count
 
@@ -19,7 +19,7 @@ def estimate_of(plan: Plan, policy: Policy, engine: Engine, store: Store, runs_l
     limit = with_retries if runs_left is None else runs_left
     estimate = estimate_cost(min(wanted, limit), min(with_retries, limit), policy.parallelism, engine.spec, store)
     judged = [*plan.to_execute[:limit], *(trial for trial in plan.trials if trial.id in plan.stored)]
-    return estimate.model_copy(update={"judge_runs": sum(judge_runs(plan.cases[trial.case_id]) for trial in judged)})
+    return estimate.replace(judge_runs=sum(judge_runs(plan.cases[trial.case_id]) for trial in judged))
 
 
 def announce(record: RunRecord, plan: Plan, policy: Policy, engine: Engine, estimate: Estimate) -> str:

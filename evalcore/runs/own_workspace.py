@@ -3,8 +3,8 @@
 from pathlib import Path
 
 from evalcore.errors import SkilltrialError
-from evalcore.run.limits import Policy
-from evalcore.run.plan import Design, Plan
+from evalcore.runs.limits import Policy
+from evalcore.runs.plan import Design, Plan
 from evalcore.store.runs import Store
 from evalcore.suite.model import Suite
 from evalcore.trial.lent_folder import check_room_for_skills

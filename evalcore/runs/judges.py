@@ -13,9 +13,9 @@ from evalcore.errors import MissingFromEnvironment, SkilltrialError
 from evalcore.events import Progress
 from evalcore.records.model_judge import ModelJudge
 from evalcore.records.trial import EngineSpec, Isolation, TrialSpec
-from evalcore.run.engine_choice import engine_request
-from evalcore.run.harness import Harness, set_up
-from evalcore.run.options import RunOptions
+from evalcore.runs.engine_choice import engine_request
+from evalcore.runs.harness import Harness, set_up
+from evalcore.runs.options import RunOptions
 from evalcore.sandboxes import get_environment
 from evalcore.store.blobs import Blobs
 from evalcore.suite.engine_file import EngineSettings, Model
@@ -86,7 +86,7 @@ class JudgeEngines:
             options = replace(options, provider=provider, model=model)
             if provider != run.provider:
                 # Another provider must be given neither the run's key nor its endpoint.
-                written = written.model_copy(update={"model": Model()})
+                written = written.replace(model=Model())
                 options = RunOptions(
                     engine=run.name, provider=provider, model=model, engine_kwargs=options.engine_kwargs
                 )
@@ -123,7 +123,7 @@ class JudgeEngines:
 
     def _with(self, engine: EngineSettings) -> Suite:
         """Without cases, since a judge holds none of their conversations and has none of their servers."""
-        return replace(self._suite, cases=(), settings=self._suite.settings.model_copy(update={"engine": engine}))
+        return replace(self._suite, cases=(), settings=self._suite.settings.replace(engine=engine))
 
 
 def grader_for(suite: Suite, blobs: Blobs, harness: Harness | None = None, options: RunOptions | None = None) -> Grader:

@@ -10,8 +10,8 @@ import anyio
 from evalcore.events import Progress
 from evalcore.records.evidence import Evidence
 from evalcore.records.trial import Trial
-from evalcore.run.limits import Policy
-from evalcore.run.plan import Plan
+from evalcore.runs.limits import Policy
+from evalcore.runs.plan import Plan
 from evalcore.store.blobs import Blobs
 from evalcore.store.evidence import StoredEvidence
 from evalcore.store.runs import RunFolder
@@ -75,7 +75,7 @@ class Attempts:
         spec, kept_in = self._plan.specs[trial.spec], self._policy.kept_in
         if self._policy.budget.max_cost is not None:
             # An agent that is ended at the load tells no cost, and the limit could then no longer be kept.
-            spec = spec.model_copy(update={"task": spec.task.model_copy(update={"until_loaded": False})})
+            spec = spec.replace(task=spec.task.replace(until_loaded=False))
         keep_as = kept_in and kept_in / (f"{trial.id}-retry-{attempt}" if attempt else trial.id)
         rate_limiter, started = self._policy.rate_limiter, time.monotonic()
         with borrowing(spec):
@@ -102,4 +102,4 @@ def _after(earlier: Evidence | None, latest: Evidence) -> Evidence:
     if earlier is None:
         return latest
     totals = {name: getattr(earlier, name) + getattr(latest, name) for name in ("agent_runs", "simulator_usage")}
-    return latest.model_copy(update={**totals, "discarded": earlier.usages})
+    return latest.replace(**totals, discarded=earlier.usages)

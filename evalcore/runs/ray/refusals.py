@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from evalcore.engines.credentials import url_secrets
 from evalcore.errors import SkilltrialError
 from evalcore.redaction import secrets_in
-from evalcore.run.plan import Design
+from evalcore.runs.plan import Design
 from evalcore.sandboxes import get_environment
 from evalcore.suite.custom_variables import is_secret_name, looks_like_key
 from evalcore.suite.model import Suite
@@ -32,13 +32,13 @@ def refuse_written_keys(suite: Suite, base_url: str | None, engine_kwargs: Mappi
 
 def grades_in_sandbox(suite: Suite) -> bool:
     checks = (check for case in suite.cases for check in case.checks)
-    return any(check.kind in ("script", "tests") or check.stage == "render" or check.judge for check in checks)
+    return any(check.needs_sandbox for check in checks)
 
 
 def require_place_for_judges(design: Design) -> None:
     why = f"The suite's judges run on this machine, in the trials' environment ({design.environment})"
     try:
-        here = get_environment(design.environment).probe(design.isolation.model_copy(update={"image_id": None}))
+        here = get_environment(design.environment).probe(design.isolation.replace(image_id=None))
     except SkilltrialError as error:
         raise SkilltrialError(f"{why}, which does not work here. {error}") from error
     if design.isolation.image_id not in (None, here.image_id):

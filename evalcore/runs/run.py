@@ -13,19 +13,19 @@ from evalcore.records.run import FORMAT_VERSION, RunRecord
 from evalcore.records.summary import AgentRuns, Estimate, Summary
 from evalcore.redaction import Redactor
 from evalcore.reports.files import formats_of
-from evalcore.run import own_workspace, resume, settings
-from evalcore.run.check_changes import notice_changes
-from evalcore.run.conduct import conduct, started
-from evalcore.run.estimate import announce, estimate_of
-from evalcore.run.harness import Harness, set_up
-from evalcore.run.judges import grader_for
-from evalcore.run.limits import Policy
-from evalcore.run.listeners import Listener
-from evalcore.run.load import load_runnable
-from evalcore.run.options import RunOptions
-from evalcore.run.plan import Design, Plan, plan_trials
-from evalcore.run.reuse import find_reusable
-from evalcore.run.summary import summarise
+from evalcore.runs import own_workspace, resume, settings
+from evalcore.runs.check_changes import notice_changes
+from evalcore.runs.conduct import conduct, started
+from evalcore.runs.estimate import announce, estimate_of
+from evalcore.runs.harness import Harness, set_up
+from evalcore.runs.judges import grader_for
+from evalcore.runs.limits import Policy
+from evalcore.runs.listeners import Listener
+from evalcore.runs.load import load_runnable
+from evalcore.runs.options import RunOptions
+from evalcore.runs.plan import Design, Plan, plan_trials
+from evalcore.runs.reuse import find_reusable
+from evalcore.runs.summary import summarise
 from evalcore.sandboxes.folders import new_folder_for_kept_workspaces
 from evalcore.skill.lint import lint_skill
 from evalcore.store.blobs import Digests
@@ -102,23 +102,23 @@ class Ready:
     resumed: resume.Resumed | None = None
 
     def as_planned(self) -> tuple[Results, Summary]:
-        results = Results(None, self.record.model_copy(update={"state": "planned"}), [])
+        results = Results(None, self.record.replace(state="planned"), [])
         reused = sum(bool(record.reused_from) for record in self.earlier)
         planned = {"agent_runs": AgentRuns(executed=0, reused=reused), "estimate": self.estimate}
-        return results, summarise(results).model_copy(update=planned)
+        return results, summarise(results).replace(**planned)
 
     def enlisted(self) -> "Ready":
         """Stored before its turn, or else --resume after a stop would take up an older run, or lack its choices."""
         if self.resumed:
             return self
         waiting = {"state": "stopped", "reason": "The run's turn among several skills has not come."}
-        with started(self.checked.store, self.record.model_copy(update=waiting), self.earlier) as run:
+        with started(self.checked.store, self.record.replace(**waiting), self.earlier) as run:
             stored = RunFolder.open(run.path)
         return replace(self, record=stored.record, resumed=resume.Resumed(stored, self.earlier, agents_started=0))
 
     def as_not_started(self, reason: str) -> tuple[Results, Summary]:
-        results = Results(None, self.record.model_copy(update={"state": "stopped", "reason": reason}), [])
-        return results, summarise(results).model_copy(update={"conclusion": "This run was not started."})
+        results = Results(None, self.record.replace(state="stopped", reason=reason), [])
+        return results, summarise(results).replace(conclusion="This run was not started.")
 
     def prepare(self, progress: Progress) -> None:
         # Not by the estimate: a run before this one may stop early, and leave more of the limit than expected.
@@ -130,7 +130,7 @@ class Ready:
         if run.options.keep_workspaces and not run.options.workspace:
             policy = replace(policy, kept_in=new_folder_for_kept_workspaces())
             kept = printable(f"The trials' workspaces are kept in {policy.kept_in}. Delete it when you are done.")
-            record = record.model_copy(update={"notices": (*record.notices, kept)})
+            record = record.replace(notices=(*record.notices, kept))
             progress.note(kept)
         results, summary = conduct(
             run.store,
@@ -146,7 +146,7 @@ class Ready:
             resumed=self.resumed,
         )
         if self.resumed and self.plan.trials and (warning := resume.outdated_regrade(run.store, self.resumed.run)):
-            summary = summary.model_copy(update={"warnings": (*summary.warnings, warning)})
+            summary = summary.replace(warnings=(*summary.warnings, warning))
         return results, summary
 
 
@@ -184,6 +184,7 @@ def new_record(suite: Suite, harness: Harness, plan: Plan, warnings: list[str]) 
     return RunRecord(
         format_version=FORMAT_VERSION,
         skilltrial_version=VERSION,
+        kind="run",
         state="running",
         started_at=datetime.now(UTC),
         skill_name=printable(suite.skill_name),

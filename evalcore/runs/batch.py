@@ -6,8 +6,7 @@ from typing import Any, TypeVar
 
 from evalcore.records.batch import Batch, Flaky
 from evalcore.records.summary import AgentRuns, Estimate, Spent, Summary
-from evalcore.run.schedule import INTERRUPTED
-from evalcore.run.summary import summarise
+from evalcore.runs.summary import summarise
 from evalcore.store.results import Results
 
 _MOST_REASONS = 3
@@ -19,14 +18,16 @@ Number = TypeVar("Number", int, float)
 def summarise_batch(ran: Sequence[Ran], max_runs: int | None) -> Batch:
     runs = [summary for _, summary in ran]
     pooled = _pooled(results for results, _ in ran)
-    reasons = list(dict.fromkeys(run.reason for run in runs if run.reason))
+    stopped = [run for run in runs if run.stop_cause == "interrupted"] or [run for run in runs if run.reason]
+    reasons = list(dict.fromkeys(run.reason or "" for run in stopped))
     fields = dict(summarise(pooled[0])) if len(pooled) == 1 else _unmixed([summarise(each) for each in pooled])
     estimates = [run.estimate for run in runs if run.estimate]
     # The times of skills that ran side by side do not add up.
     in_turn = len({results.run.skill_path for results, _ in ran}) == 1
     fields |= {
         "state": "stopped" if reasons else runs[0].state,
-        "reason": INTERRUPTED if INTERRUPTED in reasons else " ".join(reasons[:_MOST_REASONS]) or None,
+        "reason": " ".join(reasons[:_MOST_REASONS]) or None,
+        "stop_cause": stopped[0].stop_cause if stopped else None,
         "agent_runs": AgentRuns(
             executed=sum(run.agent_runs.executed for run in runs),
             reused=sum(run.agent_runs.reused for run in runs),
@@ -61,9 +62,7 @@ def _unmixed(parts: Sequence[Summary]) -> dict[str, Any]:
         "conclusion": "\n".join(f"{name}: {_conclusion(part)}" for name, part in named),
         "arms": {},
         "errors": tuple(
-            group.model_copy(update={"message": f"{name}: {group.message}"})
-            for name, part in named
-            for group in part.errors
+            group.replace(message=f"{name}: {group.message}") for name, part in named for group in part.errors
         ),
         "warnings": (*everywhere, *own),
     }
@@ -82,13 +81,11 @@ def _pooled(runs: Iterable[Results]) -> list[Results]:
     pooled = []
     for iterations in alike.values():
         first = iterations[0].run
-        run = first.model_copy(
-            update={
-                "repeats": first.repeats * len(iterations),
-                "trials": tuple(trial for each in iterations for trial in each.run.trials),
-                "warnings": (),
-                "notices": tuple(dict.fromkeys(notice for each in iterations for notice in each.run.notices)),
-            }
+        run = first.replace(
+            repeats=first.repeats * len(iterations),
+            trials=tuple(trial for each in iterations for trial in each.run.trials),
+            warnings=(),
+            notices=tuple(dict.fromkeys(notice for each in iterations for notice in each.run.notices)),
         )
         pooled.append(Results(None, run, (record for each in iterations for record in each.stored)))
     return pooled

@@ -7,9 +7,8 @@ from evalcore import engines
 from evalcore.engines.credentials import split_model
 from evalcore.engines.protocol import Engine, EngineRequest
 from evalcore.errors import MissingFromEnvironment, SkilltrialError
-from evalcore.run.options import RunOptions
+from evalcore.runs.options import RunOptions
 from evalcore.suite.engine_file import ENGINE_ALIASES, EngineSettings, Model
-from evalcore.suite.grading import tools_named
 from evalcore.suite.model import Suite
 from evalcore.wording import listing
 
@@ -70,9 +69,7 @@ def engine_request(suite: Suite, options: RunOptions, environ: Mapping[str, str]
 
 
 def engine_warnings(suite: Suite, engine: Engine, options: RunOptions) -> list[str]:
-    on_tools = [
-        case.id for case in suite.cases if any(check.kind.startswith(("tool_", "command_")) for check in case.checks)
-    ]
+    on_tools = [case.id for case in suite.cases if any(check.reads_tool_calls for check in case.checks)]
     if on_tools and not engine.capabilities.shows_tools:
         raise SkilltrialError(
             f"{engine.spec.name} answers with text alone, so the rules on tools in {listing(on_tools)} could not be "
@@ -124,6 +121,6 @@ def _foreign_tools(suite: Suite, engine: str) -> list[str]:
         f"Its own: {listing(sorted(own or ()))}."
         for case in suite.cases
         if not case.holdout
-        for name in dict.fromkeys(name for check in case.checks for name in tools_named(check.kind, check.value))
+        for name in dict.fromkeys(name for check in case.checks for name in check.tools_named)
         if name in foreign
     ]

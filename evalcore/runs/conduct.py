@@ -14,12 +14,12 @@ from evalcore.records.grade import TrialRecord
 from evalcore.records.run import RunRecord
 from evalcore.records.summary import Summary
 from evalcore.reports.files import write_formats, write_html, write_run_files
-from evalcore.run.limits import Policy
-from evalcore.run.listeners import Listener
-from evalcore.run.plan import Plan
-from evalcore.run.resume import Resumed
-from evalcore.run.schedule import Schedule
-from evalcore.run.summary import summarise
+from evalcore.runs.limits import Policy
+from evalcore.runs.listeners import Listener
+from evalcore.runs.plan import Plan
+from evalcore.runs.resume import Resumed
+from evalcore.runs.schedule import Schedule
+from evalcore.runs.summary import summarise
 from evalcore.store.evidence import StoredEvidence
 from evalcore.store.outputs import write_judges, write_outputs
 from evalcore.store.results import Results
@@ -79,7 +79,7 @@ def _naming_a_full(store: Store) -> Iterator[None]:
 
 @contextmanager
 def started(store: Store, record: RunRecord, reused: Sequence[TrialRecord]) -> Iterator[RunFolder]:
-    run = store.new_folder(record.model_copy(update={"started_at": datetime.now(UTC)}))
+    run = store.new_folder(record.replace(started_at=datetime.now(UTC)))
     with run.claimed():
         # Before the record, so that a run which can be resumed knows what it reuses.
         for trial in reused:
@@ -124,7 +124,7 @@ def _going_again(record: RunRecord, resumed: Resumed) -> RunRecord:
         + (now - max(last_sign, record.resumed_at or last_sign)).total_seconds(),
         "resumed_at": now,
     }
-    return record.model_copy(update=changes)
+    return record.replace(**changes)
 
 
 def _with_page(folder: Path, results: Results, summary: Summary, progress: Progress) -> Summary:
@@ -136,6 +136,6 @@ def _with_page(folder: Path, results: Results, summary: Summary, progress: Progr
             f"report.html could not be written ({type(error).__name__}: {error}). The run is stored. "
             f'To try again: skilltrial report "{folder}" --format html'
         )
-        return summary.model_copy(update={"warnings": (*summary.warnings, printable(warning))})
+        return summary.replace(warnings=(*summary.warnings, printable(warning)))
     progress.note(printable(f"Wrote {file}"))
     return summary

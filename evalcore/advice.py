@@ -1,0 +1,151 @@
+"""What a message tells its reader to do, kept as data so that each front end can word it.
+
+A person at a terminal has commands and flags, and an agent has tools and their arguments:
+
+    message = Message("Nothing was spent. ", Advice("apply-patch", verb="Call"), " without ", Argument("dry_run"), ".")
+    message                           # Nothing was spent. Run skilltrial apply-patch without --dry-run.
+    message.in_terms(ToolTerms())     # Nothing was spent. Call apply_patch without dry_run.
+"""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict, dataclass, field
+from typing import Any, Literal, Self, get_args
+
+# The commands that are tools too. Any other is the same for every reader, so a message names it in plain text.
+Action = Literal[
+    "validate",
+    "run",
+    "failures",
+    "trial",
+    "propose-case",
+    "apply-patch",
+    "undo-patch",
+    "history",
+    "scan",
+    "review",
+    "wait",
+    "cancel",
+]
+TOOL_NAMES: Mapping[Action, str] = {action: action.replace("-", "_") for action in get_args(Action)} | {
+    "run": "run_case",
+    "failures": "read_failures",
+    "trial": "read_trial",
+    "scan": "scan_skill",
+    "review": "review_skill",
+}
+
+
+@dataclass(frozen=True)
+class Argument:
+    """A flag, or a tool's argument. `name` is in the tool's spelling: max_runs stands for --max-runs."""
+
+    name: str
+    value: str | None = None
+
+    @property
+    def flag(self) -> str:
+        return f"--{self.name.replace('_', '-')}"
+
+
+@dataclass(frozen=True)
+class Advice:
+    """An action with its arguments. With a `verb`, it is an order: to call the tool, or to run the command."""
+
+    action: Action
+    arguments: Mapping[str, str] = field(default_factory=dict)
+    verb: Literal["Call", "call"] | None = None
+
+
+@dataclass(frozen=True)
+class Either:
+    """For a remedy that is not the same action in both front ends."""
+
+    with_commands: str = ""
+    with_tools: str = ""
+
+
+Part = str | Argument | Advice | Either
+_KINDS_OF_PART = {kind.__name__: kind for kind in (Argument, Advice, Either)}
+
+
+class Terms:
+    """The words of one front end."""
+
+    verbs: Mapping[str, str]
+
+    def action(self, action: Action) -> str:
+        raise NotImplementedError
+
+    def argument(self, argument: Argument) -> str:
+        raise NotImplementedError
+
+    def either(self, remedies: Either) -> str:
+        raise NotImplementedError
+
+    def word(self, part: Part) -> str:
+        match part:
+            case Argument():
+                return self.argument(part)
+            case Either():
+                return self.either(part)
+            case Advice(action, arguments, verb):
+                named = f"{self.verbs[verb]} {self.action(action)}" if verb else self.action(action)
+                given = " and ".join(self.argument(Argument(*each)) for each in arguments.items())
+                return f"{named} with {given}" if given else named
+        return part
+
+
+class CommandTerms(Terms):
+    verbs = {"Call": "Run", "call": "run"}
+
+    def action(self, action: Action) -> str:
+        return f"skilltrial {action}"
+
+    def argument(self, argument: Argument) -> str:
+        return argument.flag if argument.value is None else f"{argument.flag} {argument.value}"
+
+    def either(self, remedies: Either) -> str:
+        return remedies.with_commands
+
+
+class ToolTerms(Terms):
+    verbs = {"Call": "Call", "call": "call"}
+
+    def action(self, action: Action) -> str:
+        return TOOL_NAMES[action]
+
+    def argument(self, argument: Argument) -> str:
+        return argument.name if argument.value is None else f'{argument.name} "{argument.value}"'
+
+    def either(self, remedies: Either) -> str:
+        return remedies.with_tools
+
+
+class Message(str):
+    """Text that remembers the advice in it. It reads in the command line's terms unless it is given others.
+
+    An f-string or `+` gives plain text, in which the advice can no longer be reworded. Nest messages instead.
+    """
+
+    parts: tuple[Part, ...]
+
+    def __new__(cls, *parts: Part, terms: Terms | None = None) -> Self:
+        flat = tuple(each for part in parts for each in (part.parts if isinstance(part, Message) else [part]))
+        message = super().__new__(cls, "".join(map((terms or CommandTerms()).word, flat)))
+        message.parts = flat
+        return message
+
+    def in_terms(self, terms: Terms) -> "Message":
+        return Message(self, terms=terms)
+
+    @classmethod
+    def joined(cls, separator: str, messages: Iterable[str]) -> Self:
+        return cls(*[part for message in messages for part in (separator, message)][1:])
+
+    def to_json(self) -> list[Any]:
+        """For a message on its way to another process, which may belong to either front end."""
+        return [part if isinstance(part, str) else [type(part).__name__, asdict(part)] for part in self.parts]
+
+    @classmethod
+    def from_json(cls, parts: list[Any]) -> Self:
+        return cls(*(part if isinstance(part, str) else _KINDS_OF_PART[part[0]](**part[1]) for part in parts))

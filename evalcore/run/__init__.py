@@ -1,1 +1,0 @@
-"""A run: its options, plan, schedule, limits and summary."""

@@ -1,0 +1,45 @@
+"""The one place where bytes become text and text becomes bytes. Neither way raises, whatever it is given."""
+
+import codecs
+from pathlib import Path
+
+UTF16_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+
+
+def decode(data: bytes | bytearray) -> str:
+    """UTF-8 without its byte order mark. What is not UTF-8 becomes U+FFFD."""
+    return data.decode(errors="replace").removeprefix("\ufeff")
+
+
+def read_text(file: Path) -> str:
+    """Line endings become LF."""
+    return file.read_text("utf-8-sig", errors="replace")
+
+
+def decode_start(data: bytes, size: int) -> str:
+    """The text of the first `size` bytes, without a character that the cut would split."""
+    return data[:size].decode(errors="ignore")
+
+
+def decode_as_displayed(data: bytes) -> str:
+    """What an editor would show of a file, which Windows may have saved as UTF-16. Line endings become LF."""
+    return data.decode("utf-16" if data.startswith(UTF16_MARKS) else "utf-8-sig", "replace").replace("\r\n", "\n")
+
+
+def encode(text: str) -> bytes:
+    """UTF-8. Half a surrogate pair, which JSON and file names allow and UTF-8 does not, becomes "?"."""
+    return text.encode(errors="replace")
+
+
+def well_formed(text: str) -> str:
+    """The text as `encode` would leave it."""
+    return encode(text).decode()
+
+
+def decode_losslessly(data: bytes) -> str:
+    """For a user's file that will be written back: `encode_losslessly` gives the very same bytes."""
+    return data.decode(errors="surrogateescape")
+
+
+def encode_losslessly(text: str) -> bytes:
+    return text.encode(errors="surrogateescape")
