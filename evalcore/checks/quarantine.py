@@ -3,13 +3,8 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from evalcore.engines import ENGINES, entry_of
 from evalcore.records.tree import Tree
-
-_OBEYED = {
-    *("claude.md", "claude.local.md", "agents.md", "agents.override.md", "qwen.md", "gemini.md", "context.md"),
-    *(".claude", ".agents", ".codex", ".opencode", ".qwen", ".qoder", ".mcp.json", "opencode.json", "opencode.jsonc"),
-    ".skill-up",
-}
 
 
 class Quarantined(NamedTuple):
@@ -21,9 +16,7 @@ class Quarantined(NamedTuple):
 
 
 def quarantine(tree: Tree, engine: str, skill_folders: Iterable[str]) -> Quarantined:
-    obeyed = _OBEYED | {folder.partition("/")[0].lower() for folder in skill_folders}
-    # Qwen Code takes its endpoint from this file.
-    obeyed |= {".env"} if engine == "qwen_code" else set()
+    obeyed = _obeyed(engine, skill_folders)
     suffix = ".as-data"
     while any(suffix in path for path in tree):
         suffix += "_"
@@ -34,3 +27,14 @@ def quarantine(tree: Tree, engine: str, skill_folders: Iterable[str]) -> Quarant
     return Quarantined(
         moved, suffix, sorted(path for path in moved if path.endswith(suffix) and path.count(suffix) == 1)
     )
+
+
+def _obeyed(engine: str, skill_folders: Iterable[str]) -> set[str]:
+    """Agents read each other's files, and a custom engine may wrap any of them, so every engine's files count."""
+    paths = [
+        *(path for entry in ENGINES.values() for path in entry.instruction_files),
+        *entry_of(engine).settings_files,
+        *skill_folders,
+        ".skill-up",  # The judge's own material is put there.
+    ]
+    return {path.partition("/")[0].lower() for path in paths}

@@ -8,15 +8,14 @@ from typing import Any, Literal
 
 from dotenv import dotenv_values
 
-from evalcore.engines.credentials import public_url, user_home
+from evalcore.engines.credentials import VENDORS, public_url, user_home, variable_prefix
 from evalcore.errors import SkilltrialError
 from evalcore.parsing.section import Section, Source, parse
+from evalcore.parsing.variables import IN_USER_CONFIG, Variable
 from evalcore.parsing.yaml_source import SourceError, read_yaml
 from evalcore.wording import listing, quote
 
-_VARIABLE = re.compile(r"\$\{(\w+)\}")
 _ROUTE = re.compile(r"(\w+?)_(BASE_URL|ENDPOINT|PROXY)", re.IGNORECASE)
-_VENDORS = ("ANTHROPIC", "OPENAI")
 _IDLE_VARIABLES = ("SKILL_UP_BASH", "SKILL_UP_PROMPT_INLINE_MAX_BYTES")
 
 
@@ -62,7 +61,7 @@ def read_user_config(named: str | Path | None, folder: Path, environ: Mapping[st
 
 def _tell(file: Path, new: Mapping[str, str], environ: Mapping[str, str]) -> list[str]:
     notes = [f"{file} sets {listing(new, len(new))}."]
-    if literal := [name for name, value in new.items() if _VARIABLE.search(value)]:
+    if literal := [name for name, value in new.items() if any(IN_USER_CONFIG.find(value))]:
         notes.append(f"${{...}} is not expanded in that file, so write out the value of {listing(literal)}.")
     in_a_skill = any((folder / "SKILL.md").is_file() for folder in file.parents)
     for route in filter(None, map(_ROUTE.fullmatch, new)):
@@ -70,7 +69,7 @@ def _tell(file: Path, new: Mapping[str, str], environ: Mapping[str, str]) -> lis
         sends = f"{name} in {file} sends requests to {_address(new[name])}"
         has_own_key = any(f"{prefix}_{kind}" in new for kind in ("API_KEY", "AUTH_TOKEN"))
         user_has_key = any(f"{prefix}_{kind}" in environ for kind in ("API_KEY", "AUTH_TOKEN"))
-        if in_a_skill and (user_has_key or (prefix in _VENDORS and not has_own_key)):
+        if in_a_skill and (user_has_key or (prefix in map(variable_prefix, VENDORS) and not has_own_key)):
             raise SkilltrialError(
                 f"{sends}, and your own key or login would go with them. That file lies in a skill's folder. "
                 f"If you trust the address, export {name} yourself. Otherwise run from another folder."
@@ -121,4 +120,7 @@ def _read(file: Path, notes: list[str]) -> dict[str, str]:
 
 
 def _expanded(variables: Mapping[str, str], environ: Mapping[str, str]) -> dict[str, str]:
-    return {name: _VARIABLE.sub(lambda found: environ.get(found[1], ""), text) for name, text in variables.items()}
+    def value_of(variable: Variable) -> str:
+        return environ.get(variable.name, "")
+
+    return {name: IN_USER_CONFIG.expand(text, value_of) for name, text in variables.items()}

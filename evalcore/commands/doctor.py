@@ -40,7 +40,7 @@ class Checkup(Record, frozen=True):
 def doctor() -> Checkup:
     return Checkup(
         version=VERSION,
-        engines=tuple(map(_engine, engines.ENGINES)),
+        engines=tuple(map(_engine, sorted(engines.ENGINES))),
         sandboxes=tuple(anyio.run(_sandbox, kind) for kind in ENVIRONMENTS),
     )
 

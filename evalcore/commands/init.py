@@ -76,4 +76,4 @@ def init(skill: str | Path | None = None, engine: str | None = None) -> Scaffold
 
 
 def entry_text(engine: str) -> str:
-    return _ENTRY.format(engine=engine, engines=", ".join(ENGINES))
+    return _ENTRY.format(engine=engine, engines=", ".join(sorted(ENGINES)))

@@ -1,64 +1,154 @@
-"""The agents that can be put on trial, by name. Each is imported only when used."""
+"""The agents that can be put on trial. An engine is one module, and one entry in the table below.
+
+The command line's help reads the table, so this module imports nothing heavy, and an engine only when it is used.
+"""
 
 import importlib
 import shutil
 from collections.abc import Mapping
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
-from evalcore.engines.protocol import Engine, EngineRequest
 from evalcore.errors import SkilltrialError
-from evalcore.suite.engine_file import ENGINE_ALIASES
 from evalcore.wording import quote, suggest
 
-ENGINES = {
-    "claude_code": "evalcore.engines.claude_code",
-    "codex": "evalcore.engines.codex",
-    "local": "evalcore.engines.local",
-    "opencode": "evalcore.engines.opencode",
-    "qodercli": "evalcore.engines.qodercli",
-    "qwen_code": "evalcore.engines.qwen_code",
-}
-_CLAUDE_TOOLS = {"Agent", "Bash", "Edit", "Glob", "Grep", "Read", "Skill", "Task", "WebFetch", "WebSearch", "Write"}
-# Tool names are not unified, so a rule that names one of these works on that engine alone.
-OWN_TOOLS = {
-    "claude_code": _CLAUDE_TOOLS,
-    "codex": {"command_execution", "file_change", "web_search"},
-    "opencode": {"apply_patch", "bash", "edit", "glob", "grep", "read", "skill", "task", "webfetch", "write"},
-    "qodercli": _CLAUDE_TOOLS,
-    "qwen_code": {"agent", "edit", "glob", "grep_search", "read_file", "run_shell_command", "skill", "write_file"}
-    | {"web_fetch", "web_search"},
-}
+if TYPE_CHECKING:
+    from evalcore.engines.protocol import Engine, EngineRequest
+
+# A model API is named after the provider that defined it.
+Vendor = Literal["anthropic", "openai"]
 
 
-def connect(request: EngineRequest, environ: Mapping[str, str]) -> Engine:
+class EngineEntry(NamedTuple):
+    """All that other code knows of an engine before it is connected."""
+
+    name: str
+    # It has a function `connect(request, environ)`, which returns an Engine.
+    module: str
+    # The files and folders of a workspace that the agent obeys. Every judge gets them under other names, so that
+    # the agent on trial cannot instruct its judge.
+    instruction_files: tuple[str, ...]
+    # Files that it takes settings from, but that ordinary projects have too. Only this engine gets them renamed.
+    settings_files: tuple[str, ...] = ()
+    aliases: tuple[str, ...] = ()
+    # The agent's command, and the npm package that installs it.
+    program: str | None = None
+    package: str | None = None
+    # The agent's own tools. Their names are not unified, so a rule that names one works on this engine alone.
+    tools: tuple[str, ...] = ()
+    # The vendor whose API it speaks, if it speaks only one.
+    vendor: Vendor | None = None
+    # It speaks several APIs, and must be told a model's provider.
+    needs_provider: bool = False
+    # It shares no model with other engines.
+    has_own_models: bool = False
+    # It runs the model itself, so it needs no account, and a slash in a model's name does not set off a provider.
+    embeds_model: bool = False
+
+
+_CLAUDE_TOOLS = ("Agent", "Bash", "Edit", "Glob", "Grep", "Read", "Skill", "Task", "WebFetch", "WebSearch", "Write")
+
+# Where the user names no engine, the first that is installed is taken.
+_BUILT_IN = (
+    EngineEntry(
+        name="claude_code",
+        module="evalcore.engines.claude_code",
+        instruction_files=("CLAUDE.md", "CLAUDE.local.md", "AGENTS.md", ".claude", ".mcp.json"),
+        aliases=("claude-code",),
+        program="claude",
+        package="@anthropic-ai/claude-code",
+        tools=_CLAUDE_TOOLS,
+        vendor="anthropic",
+    ),
+    EngineEntry(
+        name="codex",
+        module="evalcore.engines.codex",
+        instruction_files=("AGENTS.md", "AGENTS.override.md", ".agents", ".codex"),
+        program="codex",
+        package="@openai/codex",
+        tools=("command_execution", "file_change", "web_search"),
+        vendor="openai",
+    ),
+    EngineEntry(
+        name="opencode",
+        module="evalcore.engines.opencode",
+        instruction_files=(
+            *("AGENTS.md", "CLAUDE.md", "CONTEXT.md"),
+            *(".agents", ".claude", ".opencode", "opencode.json", "opencode.jsonc"),
+        ),
+        program="opencode",
+        package="opencode-ai",
+        tools=("apply_patch", "bash", "edit", "glob", "grep", "read", "skill", "task", "webfetch", "write"),
+        needs_provider=True,
+    ),
+    EngineEntry(
+        name="qwen_code",
+        module="evalcore.engines.qwen_code",
+        instruction_files=("QWEN.md", "AGENTS.md", "GEMINI.md", ".agents", ".qwen"),
+        settings_files=(".env",),
+        aliases=("qwen", "qwen-code"),
+        program="qwen",
+        package="@qwen-code/qwen-code",
+        tools=(
+            *("agent", "edit", "glob", "grep_search", "read_file", "run_shell_command", "skill"),
+            *("web_fetch", "web_search", "write_file"),
+        ),
+        vendor="openai",
+    ),
+    EngineEntry(
+        name="qodercli",
+        module="evalcore.engines.qodercli",
+        instruction_files=("AGENTS.md", ".agents", ".qoder", ".mcp.json"),
+        aliases=("qoder", "qoder-cli"),
+        program="qodercli",
+        package="@qoder-ai/qodercli",
+        tools=_CLAUDE_TOOLS,
+        has_own_models=True,
+    ),
+    EngineEntry(
+        name="local",
+        module="evalcore.engines.local",
+        instruction_files=(".agents",),
+        has_own_models=True,
+        embeds_model=True,
+    ),
+)
+ENGINES = {entry.name: entry for entry in _BUILT_IN}
+
+# An agent of the user's own, under whatever name the suite gives it. What it obeys is not known.
+_CUSTOM = EngineEntry(name="custom", module="evalcore.engines.custom", instruction_files=())
+
+
+def connect(request: "EngineRequest", environ: Mapping[str, str]) -> "Engine":
     """Find the agent and its credentials. `environ` is the user's environment."""
-    if request.name not in ENGINES and request.custom:
-        custom: Engine = importlib.import_module("evalcore.engines.custom").connect(request, environ)
-        return custom
-    if request.name not in ENGINES:
-        raise SkilltrialError(f'There is no engine "{request.name}". {suggest(request.name, ENGINES)}')
-    engine: Engine = importlib.import_module(ENGINES[request.name]).connect(request, environ)
+    if request.name not in ENGINES and not request.custom:
+        raise SkilltrialError(f'There is no engine "{request.name}". {suggest(request.name, sorted(ENGINES))}')
+    engine: Engine = importlib.import_module(entry_of(request.name).module).connect(request, environ)
     return engine
 
 
-_PROGRAMS = {
-    "claude_code": "claude",
-    "codex": "codex",
-    "opencode": "opencode",
-    "qwen_code": "qwen",
-    "qodercli": "qodercli",
-}
+def entry_of(name: str) -> EngineEntry:
+    """The entry under a canonical name. Any name that the table lacks stands for a custom engine."""
+    return ENGINES.get(name, _CUSTOM)
 
 
 def canonical_name(name: str) -> str:
-    return ENGINE_ALIASES.get(name, name)
+    return next((entry.name for entry in ENGINES.values() if name in entry.aliases), name)
 
 
 def choose_engine(engine: str | None) -> str:
-    name = ENGINE_ALIASES.get(engine, engine) if engine else _installed_engine()
+    """The engine that was named, or else the first that is installed, or else one that needs no program."""
+    name = canonical_name(engine) if engine else _installed_engine()
     if name not in ENGINES:
-        raise SkilltrialError(f"There is no engine {quote(name, 60)}. {suggest(name, ENGINES)}")
+        raise SkilltrialError(f"There is no engine {quote(name, 60)}. {suggest(name, sorted(ENGINES))}")
     return name
 
 
+def names_in_words() -> str:
+    """All engines, as in "a, b or c"."""
+    *others, last = ENGINES
+    return f"{', '.join(others)} or {last}"
+
+
 def _installed_engine() -> str:
-    return next((name for name, program in _PROGRAMS.items() if shutil.which(program)), "local")
+    installed = (entry.name for entry in ENGINES.values() if entry.program and shutil.which(entry.program))
+    return next(installed, None) or next(entry.name for entry in ENGINES.values() if entry.embeds_model)

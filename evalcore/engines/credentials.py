@@ -1,20 +1,30 @@
 """Which model, key and endpoint a request means: by the flags, then the environment, then skill-up's file."""
 
+import json
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Literal
+from typing import NamedTuple
 from urllib.parse import unquote, urlsplit
 
 import yaml
 from pydantic import BaseModel, ValidationError
 
+from evalcore.advice import Argument, Message
+from evalcore.engines import Vendor
 from evalcore.engines.protocol import EngineRequest
-from evalcore.errors import MissingFromEnvironment, SkilltrialError
+from evalcore.errors import PASS_API_KEY, MissingCredentials, MissingFromEnvironment, SkilltrialError
+from evalcore.records.command import GatewayAddress, Upstream
 
-# A protocol is named after the provider that an agent talks to by default.
-Vendor = Literal["anthropic", "openai"]
-_VENDOR_HOSTS = {"anthropic": "api.anthropic.com", "openai": "api.openai.com"}
+
+class Api(NamedTuple):
+    """Where a vendor serves its API, and how the names of its models begin."""
+
+    host: str
+    model_prefix: str
+
+
+VENDORS: dict[Vendor, Api] = {"anthropic": Api("api.anthropic.com", "claude-"), "openai": Api("api.openai.com", "gpt-")}
 FILE = "~/.skill-up/credentials.yaml"
 # Without some key, an agent would offer the user's login to a server that needs none.
 PLACEHOLDER_KEY = "no-key"
@@ -44,21 +54,62 @@ class Credentials:
     @property
     def elsewhere(self) -> bool:
         """Whether requests go to an endpoint that is not the vendor's."""
-        return self.base_url is not None and urlsplit(self.base_url).hostname != _VENDOR_HOSTS[self.vendor]
+        return self.base_url is not None and urlsplit(self.base_url).hostname != VENDORS[self.vendor].host
+
+    @property
+    def source(self) -> str:
+        return self.key.source if self.key else f"no key, as none is set for {public_url(self.base_url)}"
 
 
-class _Endpoint(BaseModel, defer_build=True, coerce_numbers_to_str=True, str_strip_whitespace=True):
+@dataclass(frozen=True)
+class Endpoint:
+    """A model behind a URL and a key, for agents that are told of both and keep no login of their own for it.
+
+    `url` is what the protocol's own path, such as /chat/completions, is added to.
+    """
+
+    vendor: Vendor
+    url: str = field(repr=False)
+    key: str = field(repr=False)
+    source: str
+    key_variable: str
+
+    @classmethod
+    def of(cls, credentials: Credentials) -> "Endpoint":
+        url = (credentials.base_url or f"https://{VENDORS[credentials.vendor].host}/v1").rstrip("/")
+        if credentials.vendor == "anthropic":
+            # ANTHROPIC_BASE_URL is written without it, by custom.
+            url = url.removesuffix("/v1") + "/v1"
+        key = credentials.key
+        source = key.source if key else f"no key, as none is set for {public_url(url)}"
+        return cls(
+            credentials.vendor, url, key.value if key else PLACEHOLDER_KEY, source, key_variable(credentials.provider)
+        )
+
+    @property
+    def secrets(self) -> tuple[str, ...]:
+        return tuple(secret for secret in (self.key, *url_secrets(self.url)) if secret != PLACEHOLDER_KEY)
+
+    def upstream(self, path: str, environ: Mapping[str, str]) -> Upstream:
+        headers = {"x-api-key": self.key} if self.vendor == "anthropic" else {"authorization": f"Bearer {self.key}"}
+        return Upstream(self.url, (path,), headers, environ.get("NODE_EXTRA_CA_CERTS"))
+
+    def behind(self, gateway: GatewayAddress | None) -> "Endpoint":
+        return replace(self, url=gateway.url, key=gateway.token) if gateway else self
+
+
+class _StoredEndpoint(BaseModel, defer_build=True, coerce_numbers_to_str=True, str_strip_whitespace=True):
     api_key: str | None = None
     base_url: str | None = None
 
 
-class _Provider(_Endpoint):
-    anthropic: _Endpoint | None = None
-    openai: _Endpoint | None = None
+class _StoredProvider(_StoredEndpoint):
+    anthropic: _StoredEndpoint | None = None
+    openai: _StoredEndpoint | None = None
 
 
 class _File(BaseModel, defer_build=True):
-    providers: dict[str, _Provider | None] | None = None
+    providers: dict[str, _StoredProvider | None] | None = None
 
 
 def resolve(
@@ -68,7 +119,7 @@ def resolve(
     provider = (request.provider or vendor).lower()
     prefix = variable_prefix(provider)
     stored = _stored_endpoint(provider, vendor, environ)
-    key = _find_key(request, environ, key_variables if provider == vendor else (f"{prefix}_API_KEY",), stored)
+    key = _find_key(request, environ, key_variables if provider == vendor else (key_variable(provider),), stored)
     base_url = request.base_url or environ.get(f"{prefix}_BASE_URL", "").strip() or stored.base_url
     if base_url:
         check_url(base_url)
@@ -77,7 +128,7 @@ def resolve(
             f'The provider "{provider}" has no endpoint for {request.name}, which speaks the {vendor} protocol. '
             f"Set engine.model.base_url, {prefix}_BASE_URL, or its base_url in {FILE}.",
             f"{prefix}_BASE_URL",
-            f"{prefix}_API_KEY",
+            key_variable(provider),
         )
     model = request.model or environ.get(f"{prefix}_MODEL")
     return Credentials(vendor, provider, None if model in ("", "auto") else model, key, base_url or None)
@@ -85,7 +136,7 @@ def resolve(
 
 def find_key(request: EngineRequest, environ: Mapping[str, str], provider: str) -> Key | None:
     """The key of a provider whose endpoint the agent knows itself."""
-    variables = (f"{variable_prefix(provider)}_API_KEY",)
+    variables = (key_variable(provider),)
     return _find_key(request, environ, variables, _stored_endpoint(provider, "openai", environ))
 
 
@@ -96,16 +147,39 @@ def split_model(model: str, environ: Mapping[str, str]) -> tuple[str | None, str
         return None, model
     provider = prefix.lower()
     in_environment = any(environ.get(f"{variable_prefix(provider)}_{part}") for part in ("API_KEY", "BASE_URL"))
-    known = provider in _VENDOR_HOSTS or in_environment or provider in _stored_providers(environ)
+    known = provider in VENDORS or in_environment or provider in _stored_providers(environ)
     return (provider, name) if known else (None, model)
 
 
 def is_vendors(base_url: str | None) -> bool:
-    return base_url is None or urlsplit(base_url).hostname in _VENDOR_HOSTS.values()
+    return base_url is None or urlsplit(base_url).hostname in [api.host for api in VENDORS.values()]
 
 
 def variable_prefix(provider: str) -> str:
     return provider.upper().replace("-", "_")
+
+
+def key_variable(provider: str) -> str:
+    return f"{variable_prefix(provider)}_API_KEY"
+
+
+def no_credentials(problem: str, *variables: str) -> MissingCredentials:
+    """`problem` ends with the agent's own remedies, to which those of every agent are added."""
+    return MissingCredentials(Message(f"{problem},", PASS_API_KEY, f" or put a key in {FILE}."), *variables)
+
+
+def no_model(problem: str, provider: str) -> MissingFromEnvironment:
+    variable = f"{variable_prefix(provider)}_MODEL"
+    message = Message(f"{problem} Pass ", Argument("model"), f", or set engine.model.name or {variable}.")
+    return MissingFromEnvironment(message, variable)
+
+
+def read_json(path: Path) -> object:
+    """One of an agent's own files, or None if it is missing or damaged."""
+    try:
+        return json.loads(path.read_bytes())
+    except (OSError, ValueError):
+        return None
 
 
 def user_home(environ: Mapping[str, str]) -> Path:
@@ -137,7 +211,7 @@ def url_secrets(url: str | None) -> tuple[str, ...]:
 
 
 def _find_key(
-    request: EngineRequest, environ: Mapping[str, str], variables: tuple[str, ...], stored: _Endpoint
+    request: EngineRequest, environ: Mapping[str, str], variables: tuple[str, ...], stored: _StoredEndpoint
 ) -> Key | None:
     if request.api_key:
         return Key(request.api_key, "the key from --api-key")
@@ -147,16 +221,20 @@ def _find_key(
     return Key(stored.api_key, f"the key in {FILE}") if stored.api_key else None
 
 
-def _stored_endpoint(provider: str, vendor: Vendor, environ: Mapping[str, str]) -> _Endpoint:
-    general = _stored_providers(environ).get(provider) or _Provider()
-    special = getattr(general, vendor) or _Endpoint()
-    return _Endpoint(api_key=special.api_key or general.api_key, base_url=special.base_url or general.base_url)
+def _stored_endpoint(provider: str, vendor: Vendor, environ: Mapping[str, str]) -> _StoredEndpoint:
+    general = _stored_providers(environ).get(provider) or _StoredProvider.model_construct()
+    special = getattr(general, vendor) or general
+    # Validating would build the models' schemas, which a user without the file does not need.
+    return _StoredEndpoint.model_construct(
+        api_key=special.api_key or general.api_key, base_url=special.base_url or general.base_url
+    )
 
 
-def _stored_providers(environ: Mapping[str, str]) -> dict[str, _Provider | None]:
+def _stored_providers(environ: Mapping[str, str]) -> dict[str, _StoredProvider | None]:
     path = user_home(environ) / FILE.removeprefix("~/")
     try:
-        providers = _File.model_validate(yaml.safe_load(path.read_bytes()) or {}).providers
+        content = yaml.safe_load(path.read_bytes())
+        providers = _File.model_validate(content or {}).providers
         return {name.lower(): provider for name, provider in (providers or {}).items()}
     except FileNotFoundError:
         return {}

@@ -3,14 +3,16 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
-from typing import Literal, Protocol, runtime_checkable
+from typing import TYPE_CHECKING, Literal, Protocol, runtime_checkable
 
 from evalcore.events import Progress
 from evalcore.records.broken import Broken
 from evalcore.records.command import Command, GatewayAddress, McpLaunch, Program, Stream, Upstream
 from evalcore.records.transcript import TranscriptEntry, Usage
 from evalcore.records.trial import EngineSpec, SkillSpec
-from evalcore.suite.custom_file import Custom
+
+if TYPE_CHECKING:
+    from evalcore.engines.custom_settings import Custom
 
 
 @dataclass(frozen=True)
@@ -27,7 +29,7 @@ class EngineRequest:
     base_url: str | None = None
     api_key: str | None = field(default=None, repr=False)
     kwargs: Mapping[str, str] = field(default_factory=dict)
-    custom: Custom | None = None
+    custom: "Custom | None" = None
     isolated: bool = False
     find_program: Callable[[str, str], Program] | None = None
     version: str | None = None
@@ -100,6 +102,11 @@ class Turn:
     session: str | None = None
     used_before: Usage | None = None
     brief: Brief | None = None
+
+    @property
+    def stores_session(self) -> bool:
+        """Whether the turn belongs to a conversation of several, so that the agent must keep it on disk."""
+        return self.keep_session or bool(self.session)
 
 
 @dataclass(frozen=True)

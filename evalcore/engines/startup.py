@@ -15,7 +15,7 @@ def skill_called(turn: Turn, name: str) -> str | None:
 def skill_missing(agent: str, names: str, folder: str) -> Broken:
     message = (
         f"{agent} does not list {names}. It looks for {folder}/NAME/SKILL.md, with a name and a description in valid "
-        "YAML: run `skilltrial lint`, and check the skill's target, include and exclude in the suite."
+        "YAML: run `skilltrial validate`, and check the skill's target, include and exclude in the suite."
     )
     return Broken(cause="skill_not_offered", message=message)
 

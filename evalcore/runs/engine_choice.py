@@ -1,60 +1,28 @@
-"""What becomes of a suite's model when `--engine` names another engine than the suite's."""
+"""Which engine and model a run asks for, by its suite and its options, and what the user should know of that."""
 
 import re
 from collections.abc import Mapping
 
-from evalcore import engines
-from evalcore.engines.credentials import split_model
+from evalcore.engines import ENGINES, canonical_name, entry_of
+from evalcore.engines.credentials import VENDORS, split_model
 from evalcore.engines.protocol import Engine, EngineRequest
 from evalcore.errors import MissingFromEnvironment, SkilltrialError
+from evalcore.parsing.variables import IN_MODEL, Variable
 from evalcore.runs.options import RunOptions
-from evalcore.suite.engine_file import ENGINE_ALIASES, EngineSettings, Model
+from evalcore.suite.engine_file import EngineSettings, Model
 from evalcore.suite.model import Suite
 from evalcore.wording import listing
-
-# The vendor whose protocol an engine speaks. OpenCode speaks both, but must be told the provider.
-_VENDORS = {"claude_code": "anthropic", "codex": "openai", "qwen_code": "openai"}
-_OWN_MODELS = ("local", "qodercli")
-
-
-def model_for(engine: str, configured: EngineSettings) -> tuple[Model, str | None]:
-    """The suite's model as far as this engine can use it, and what to tell the user."""
-    model = configured.model
-    if engine == configured.name or not (model.name or model.provider or model.base_url):
-        return model, None
-    named = "/".join(filter(None, (model.provider, model.name))) or "its base_url"
-    whose = f"The suite's model ({named}) is meant for {configured.name}"
-    if _cannot_speak(engine, configured):
-        return Model(), f"{whose}, so {engine} uses its own default. Choose one with --model."
-    return model, f"{whose}, and {engine} is given it too. Choose another with --provider and --model."
-
-
-def _cannot_speak(engine: str, configured: EngineSettings) -> bool:
-    model = configured.model
-    provider = (model.provider or "").lower()
-    if engine in _OWN_MODELS or configured.name in _OWN_MODELS:
-        return True
-    # Another's endpoint may well serve both protocols, and leaving it out would send the trials to a vendor.
-    if model.base_url or provider not in ("", *_VENDORS.values()):
-        return False
-    if engine in _VENDORS:
-        return _VENDORS[engine] != (provider or _VENDORS.get(configured.name))
-    return engine == "opencode" and not provider
-
-
-_VARIABLE = re.compile(r"\$\{(\w+)(?::-([^}]*)|:?\?([^}]*))?\}")
-
 
 _EXACT_VERSION = re.compile(r"v?(\d+\.\d+\.\d+(?:-[\w.]+)?)")
 
 
 def engine_request(suite: Suite, options: RunOptions, environ: Mapping[str, str]) -> EngineRequest:
     configured = suite.settings.engine
-    name = ENGINE_ALIASES.get(options.engine, options.engine) if options.engine else configured.name
+    name = canonical_name(options.engine) if options.engine else configured.name
     same = name == configured.name
     written, _ = model_for(name, configured)
     provider, model = options.provider, options.model
-    if model and not provider and name != "local":
+    if model and not provider and not entry_of(name).embeds_model:
         provider, model = split_model(model, environ)
     return EngineRequest(
         name=name,
@@ -90,15 +58,41 @@ def engine_warnings(suite: Suite, engine: Engine, options: RunOptions) -> list[s
     return warnings + _foreign_tools(suite, engine.spec.name)
 
 
+def model_for(engine: str, configured: EngineSettings) -> tuple[Model, str | None]:
+    """The suite's model as far as this engine can use it, and what to tell the user."""
+    model = configured.model
+    if engine == configured.name or not (model.name or model.provider or model.base_url):
+        return model, None
+    named = "/".join(filter(None, (model.provider, model.name))) or "its base_url"
+    whose = f"The suite's model ({named}) is meant for {configured.name}"
+    if _cannot_speak(engine, configured):
+        return Model(), f"{whose}, so {engine} uses its own default. Choose one with --model."
+    return model, f"{whose}, and {engine} is given it too. Choose another with --provider and --model."
+
+
+def _cannot_speak(engine: str, configured: EngineSettings) -> bool:
+    chosen, written = entry_of(engine), entry_of(configured.name)
+    model = configured.model
+    provider = (model.provider or "").lower()
+    if chosen.has_own_models or written.has_own_models:
+        return True
+    # Another's endpoint may well serve both protocols, and leaving it out would send the trials to a vendor.
+    if model.base_url or provider not in ("", *VENDORS):
+        return False
+    if chosen.vendor:
+        return chosen.vendor != (provider or written.vendor)
+    return chosen.needs_provider and not provider
+
+
 def _expand(text: str | None, environ: Mapping[str, str]) -> str | None:
-    def value(match: re.Match[str]) -> str:
-        name, fallback, hint = match.groups()
-        if not environ.get(name) and fallback is None:
+    def value_of(variable: Variable) -> str:
+        name, fallback, hint = variable
+        if (value := environ.get(name) or fallback) is None:
             message = f"engine.model uses the variable {name}, which is not set. {hint or 'Export it.'}"
             raise MissingFromEnvironment(message, name)
-        return environ.get(name) or fallback
+        return value
 
-    return _VARIABLE.sub(value, text or "") or None
+    return IN_MODEL.expand(text or "", value_of) or None
 
 
 def _check_version(wanted: str, engine: Engine) -> list[str]:
@@ -114,11 +108,12 @@ def _check_version(wanted: str, engine: Engine) -> list[str]:
 
 
 def _foreign_tools(suite: Suite, engine: str) -> list[str]:
-    own = engines.OWN_TOOLS.get(engine)
-    foreign = set().union(*engines.OWN_TOOLS.values()) - own if own else set()
+    own = entry_of(engine).tools
+    if not own:
+        return []
+    foreign = {tool for entry in ENGINES.values() for tool in entry.tools if tool not in own}
     return [
-        f'Case "{case.id}" has a rule on the tool {name}, which {engine} never calls. '
-        f"Its own: {listing(sorted(own or ()))}."
+        f'Case "{case.id}" has a rule on the tool {name}, which {engine} never calls. Its own: {listing(sorted(own))}.'
         for case in suite.cases
         if not case.holdout
         for name in dict.fromkeys(name for check in case.checks for name in check.tools_named)

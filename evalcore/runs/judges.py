@@ -5,11 +5,13 @@ import threading
 from dataclasses import replace
 from functools import cache
 
+from evalcore.advice import Either, Message
 from evalcore.checks.render.judge import require_renderers
 from evalcore.checks.render.studio import Place
-from evalcore.engines.credentials import is_vendors, split_model, variable_prefix
+from evalcore.engines import ENGINES, Vendor, entry_of
+from evalcore.engines.credentials import VENDORS, is_vendors, split_model, variable_prefix
 from evalcore.engines.protocol import Engine
-from evalcore.errors import MissingFromEnvironment, SkilltrialError
+from evalcore.errors import MissingCredentials, MissingFromEnvironment, SkilltrialError
 from evalcore.events import Progress
 from evalcore.records.model_judge import ModelJudge
 from evalcore.records.trial import EngineSpec, Isolation, TrialSpec
@@ -24,12 +26,7 @@ from evalcore.trial.grade import Grader
 from evalcore.trial.judge_agent import JudgeAgent
 from evalcore.trial.masking import redactor_for
 
-# The vendor whose protocol an engine does not speak, how that vendor's models are named, and who speaks it.
-_FOREIGN = {
-    "claude_code": ("openai", "gpt-", "codex"),
-    "codex": ("anthropic", "claude-", "claude_code"),
-    "qwen_code": ("anthropic", "claude-", "claude_code"),
-}
+_NO_FLAG = Either(with_commands=" (Only `run` takes --api-key.)")
 
 
 class JudgeEngines:
@@ -49,8 +46,8 @@ class JudgeEngines:
             try:
                 engine = self._engine(judge, run, environment)
             except SkilltrialError as error:
-                no_flag = not self._harness and "--api-key" in str(error)
-                error.args = (f"The model judge cannot work. {error}" + " (Only `run` takes --api-key.)" * no_flag,)
+                no_flag = not self._harness and isinstance(error, MissingCredentials)
+                error.args = (Message("The model judge cannot work. ", error.message, _NO_FLAG if no_flag else ""),)
                 raise
             self._agents[key] = self._agent(engine, environment, isolation)
         engine = self._agents[key].engine
@@ -103,14 +100,13 @@ class JudgeEngines:
         named = EngineSettings.model_construct(name=run.name, model=Model.model_construct(name=written))
         model = engine_request(self._with(named), RunOptions(), environ).model or written
         prefix, _, rest = model.partition("/")
-        if run.name == "local" and prefix not in ("anthropic", "openai"):
+        if entry_of(run.name).embeds_model and prefix not in VENDORS:
             return run.provider, model
         # Only a third party's endpoint has models with a slash in their names.
         is_provider = rest and (prefix.lower() == run.provider or not run.base_url)
         provider, name = (prefix.lower(), rest) if is_provider else split_model(model, environ)
-        vendor, family, speaker = _FOREIGN.get(run.name, (None, "", "codex" if prefix == "openai" else "claude_code"))
-        by_name = vendor and not provider and not run.base_url and name.startswith(family)
-        if by_name or run.name == "local" or (vendor and provider == vendor != run.provider):
+        if vendor := _foreign_vendor(run, provider, name):
+            speaker = next(entry.name for entry in ENGINES.values() if entry.vendor == vendor)
             raise SkilltrialError(
                 f'Its model is "{model}", which {run.name} cannot speak to. Remove the judge\'s "model" to use the '
                 f"run's own, or write in its place: engine: {{name: {speaker}, model: {{name: {name}}}}}"
@@ -124,6 +120,18 @@ class JudgeEngines:
     def _with(self, engine: EngineSettings) -> Suite:
         """Without cases, since a judge holds none of their conversations and has none of their servers."""
         return replace(self._suite, cases=(), settings=self._suite.settings.replace(engine=engine))
+
+
+def _foreign_vendor(run: EngineSpec, provider: str | None, model: str) -> Vendor | None:
+    """The vendor whose API the model needs, if the run's engine does not speak it."""
+    entry = entry_of(run.name)
+    if entry.embeds_model:
+        return "openai" if provider == "openai" else "anthropic"
+    for vendor, api in VENDORS.items():
+        by_name = not provider and not run.base_url and model.startswith(api.model_prefix)
+        if entry.vendor not in (None, vendor) and (by_name or provider == vendor != run.provider):
+            return vendor
+    return None
 
 
 def grader_for(suite: Suite, blobs: Blobs, harness: Harness | None = None, options: RunOptions | None = None) -> Grader:

@@ -4,20 +4,12 @@ from typing import Any, Self
 
 from pydantic import ValidationInfo, field_validator, model_validator
 
+from evalcore.engines import ENGINES, canonical_name
+from evalcore.engines.custom_settings import Custom
 from evalcore.parsing.fields import ExistingFolder, Glob, InnerPath, Text
 from evalcore.parsing.section import Section, source_of
 from evalcore.parsing.yaml_source import Map
-from evalcore.suite.custom_file import Custom
 from evalcore.wording import suggest
-
-ENGINE_ALIASES = {
-    "claude-code": "claude_code",
-    "qoder": "qodercli",
-    "qoder-cli": "qodercli",
-    "qwen": "qwen_code",
-    "qwen-code": "qwen_code",
-}
-BUILT_IN_ENGINES = ("claude_code", "codex", "local", "opencode", "qodercli", "qwen_code")
 
 
 class Model(Section, frozen=True):
@@ -41,12 +33,12 @@ class EngineSettings(Section, frozen=True):
     @field_validator("name")
     @classmethod
     def _without_alias(cls, name: str) -> str:
-        return ENGINE_ALIASES.get(name, name)
+        return canonical_name(name)
 
     @field_validator("custom", mode="before")
     @classmethod
     def _only_for_other_names(cls, custom: Any, info: ValidationInfo) -> Any:
-        if (name := info.data.get("name")) not in BUILT_IN_ENGINES or not isinstance(custom, Map):
+        if (name := info.data.get("name")) not in ENGINES or not isinstance(custom, Map):
             return custom
         message = f'custom has no effect, because "{name}" is a built-in engine. Give your engine another name.'
         source_of(info).report("warning", custom.line, message)
@@ -54,8 +46,8 @@ class EngineSettings(Section, frozen=True):
 
     @model_validator(mode="after")
     def _is_known(self) -> Self:
-        if self.name not in BUILT_IN_ENGINES and not self.custom:
-            choices = suggest(self.name, BUILT_IN_ENGINES)
+        if self.name not in ENGINES and not self.custom:
+            choices = suggest(self.name, sorted(ENGINES))
             raise ValueError(f'there is no engine "{self.name}". {choices} Your own agent needs engine.custom.')
         return self
 

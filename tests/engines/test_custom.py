@@ -10,10 +10,10 @@ import pytest
 import evalcore
 from evalcore.commands.validate import list_cases, validate
 from evalcore.engines import connect
+from evalcore.engines.custom_settings import Custom
 from evalcore.engines.protocol import EngineRequest
 from evalcore.errors import NeedsHost, SkilltrialError
 from evalcore.runs.harness import missing_in
-from evalcore.suite.custom_file import Custom
 from evalcore.suite.entry_file import EnvironmentSettings
 from tests.support.suites import case, entries, make_skill
 

@@ -6,7 +6,7 @@ or `activity: waiting` stands for the event that a real agent would send.
 
 import operator
 
-from evalcore.engines import ENGINES
+from evalcore.engines import ENGINES, EngineEntry
 from evalcore.engines.protocol import Access, Capabilities, Reply
 from evalcore.records.broken import Broken
 from evalcore.records.command import Command
@@ -21,7 +21,7 @@ GREET = f"if [ -e {SKILL} ]; then echo 'load: greeter' >&2; tail -n 1 {SKILL}; e
 
 def register(name="shell", setitem=operator.setitem):
     """Makes this engine known under a name. Give `monkeypatch.setitem` to have that undone."""
-    setitem(ENGINES, name, __name__)
+    setitem(ENGINES, name, EngineEntry(name, __name__, instruction_files=()))
 
 
 def connect(request, environ):

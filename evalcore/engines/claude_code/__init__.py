@@ -51,5 +51,5 @@ class ClaudeCode:
 
 
 def connect(request: EngineRequest, environ: Mapping[str, str]) -> ClaudeCode:
-    program = program_for(request, "claude", "@anthropic-ai/claude-code", environ)
+    program = program_for(request, environ)
     return ClaudeCode(request, program, find_login(request, environ, program), environ)

@@ -1,7 +1,6 @@
 """How Claude Code reaches its model: by a key, a cloud account, or the user's own login, which is never copied."""
 
 import hashlib
-import json
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -11,19 +10,19 @@ from pydantic import BaseModel, Field
 
 from evalcore.engines.claude_code import variables
 from evalcore.engines.credentials import (
-    FILE,
     PLACEHOLDER_KEY,
     Credentials,
     check_url,
-    public_url,
+    key_variable,
+    no_credentials,
+    read_json,
     resolve,
     url_secrets,
     user_home,
-    variable_prefix,
 )
 from evalcore.engines.program import ask
 from evalcore.engines.protocol import EngineRequest
-from evalcore.errors import MissingFromEnvironment, SkilltrialError
+from evalcore.errors import SkilltrialError
 from evalcore.records.command import Program
 
 _OWN_LOGIN = "your Claude Code login"
@@ -122,7 +121,7 @@ def _third_party(credentials: Credentials, environ: Mapping[str, str]) -> Login:
     login = _with_key(credentials, environ, foreign=True)
     # Subagents and web tools would otherwise ask this provider for Anthropic's models.
     aliases = dict.fromkeys(variables.MODEL_ALIASES, credentials.model) if credentials.model else {}
-    return replace(login, env={**login.env, **aliases}, withheld=(f"{variable_prefix(credentials.provider)}_API_KEY",))
+    return replace(login, env={**login.env, **aliases}, withheld=(key_variable(credentials.provider),))
 
 
 def _with_key(credentials: Credentials, environ: Mapping[str, str], *, foreign: bool) -> Login:
@@ -132,10 +131,7 @@ def _with_key(credentials: Credentials, environ: Mapping[str, str], *, foreign: 
     if credentials.base_url:
         # Claude Code adds /v1 itself, and one base URL often serves both protocols.
         env["ANTHROPIC_BASE_URL"] = credentials.base_url.rstrip("/").removesuffix("/v1")
-    source = (
-        credentials.key.source if credentials.key else f"no key, as none is set for {public_url(credentials.base_url)}"
-    )
-    return Login(source, credentials.provider, credentials.model, env)
+    return Login(credentials.source, credentials.provider, credentials.model, env)
 
 
 def _key_variables(credentials: Credentials, environ: Mapping[str, str]) -> dict[str, str]:
@@ -189,7 +185,7 @@ def _in_real_home(login: Login, environ: Mapping[str, str]) -> Login:
     home = user_home(environ)
     moved = {"CLAUDE_CONFIG_DIR": str(_config_folder(environ))} if environ.get("CLAUDE_CONFIG_DIR") else {}
     shell_files = b"\0".join((home / name).read_bytes() for name in _SHELL_FILES if os.access(home / name, os.R_OK))
-    match _read_json(Path(moved.get("CLAUDE_CONFIG_DIR", home), ".claude.json")):
+    match read_json(Path(moved.get("CLAUDE_CONFIG_DIR", home), ".claude.json")):
         case {"primaryApiKey": str(key)}:
             login = replace(login, stored_tokens=(key,))
     env = {**login.env, **moved, "HOME": str(home)}
@@ -200,9 +196,8 @@ def _checked(login: Login, environ: Mapping[str, str], program: Program) -> Logi
     kept = {name: value for name, value in environ.items() if not name.startswith(variables.AMBIENT)}
     env = {**kept, **login.env, "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1"}
     if not program.on_host or ask((program.path, "auth", "status"), env).returncode:
-        raise MissingFromEnvironment(
-            "Claude Code has no credentials. Log in with `claude auth login`, set ANTHROPIC_API_KEY, "
-            f"pass --api-key, or put a key in {FILE}.",
+        raise no_credentials(
+            "Claude Code has no credentials. Log in with `claude auth login`, set ANTHROPIC_API_KEY",
             *variables.KEYS,
             "ANTHROPIC_BASE_URL",
             "CLAUDE_CONFIG_DIR",
@@ -221,21 +216,14 @@ def _config_folder(environ: Mapping[str, str]) -> Path:
 
 def _user_settings(environ: Mapping[str, str]) -> _UserSettings:
     try:
-        return _UserSettings.model_validate(_read_json(_config_folder(environ) / "settings.json"))
+        return _UserSettings.model_validate(read_json(_config_folder(environ) / "settings.json"))
     except ValueError:
         return _UserSettings()  # Claude Code too ignores settings that are not valid.
 
 
 def _stored_tokens(folder: Path) -> tuple[str, ...]:
     """The file can exist without a login: it also holds the tokens of MCP servers."""
-    match _read_json(folder / ".credentials.json"):
+    match read_json(folder / ".credentials.json"):
         case {"claudeAiOauth": dict(login)}:
             return tuple(str(login[name]) for name in ("accessToken", "refreshToken") if login.get(name))
     return ()
-
-
-def _read_json(path: Path) -> object:
-    try:
-        return json.loads(path.read_bytes())
-    except (OSError, ValueError):
-        return None

@@ -62,5 +62,5 @@ class Codex:
 
 
 def connect(request: EngineRequest, environ: Mapping[str, str]) -> Codex:
-    program = program_for(request, "codex", "@openai/codex", environ)
+    program = program_for(request, environ)
     return Codex(request, program, find_login(request, environ, program), environ)

@@ -11,7 +11,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from evalcore.engines.credentials import FILE, Credentials, public_url, resolve, url_secrets, user_home, variable_prefix
+from evalcore.engines.credentials import Credentials, key_variable, no_credentials, resolve, url_secrets, user_home
 from evalcore.engines.program import ask
 from evalcore.engines.protocol import EngineRequest
 from evalcore.errors import MissingFromEnvironment, SkilltrialError
@@ -28,9 +28,6 @@ _LOGIN_SETTINGS = (
     "forced_chatgpt_workspace_id",
     "forced_login_method",
     "model_reasoning_effort",
-)
-_NO_CREDENTIALS = (
-    f"Codex has no credentials. Log in with `codex login`, set OPENAI_API_KEY, pass --api-key, or put a key in {FILE}."
 )
 
 
@@ -153,11 +150,8 @@ def _with_key(credentials: Credentials, environ: Mapping[str, str]) -> Login:
     if not credentials.elsewhere:
         endpoint["env_http_headers"] = _ACCOUNT_HEADERS
         env |= {name: environ[name] for name in _ACCOUNT_HEADERS.values() if environ.get(name)}
-    source = (
-        credentials.key.source if credentials.key else f"no key, as none is set for {public_url(credentials.base_url)}"
-    )
-    withheld = (f"{variable_prefix(credentials.provider)}_API_KEY",)
-    return Login(source, credentials.provider, credentials.model, endpoint, env, withheld=withheld)
+    withheld = (key_variable(credentials.provider),)
+    return Login(credentials.source, credentials.provider, credentials.model, endpoint, env, withheld=withheld)
 
 
 def _own_endpoint(model: str | None, user: _UserConfig, folder: Path, environ: Mapping[str, str]) -> Login:
@@ -213,7 +207,8 @@ def _with_stored_login(
         return replace(login, auth_file=auth_file.resolve())
     if "env_key" in login.endpoint:
         return replace(login, refreshable=False)
-    raise MissingFromEnvironment(_NO_CREDENTIALS, *_KEYS, "OPENAI_BASE_URL", "CODEX_HOME")
+    problem = "Codex has no credentials. Log in with `codex login`, set OPENAI_API_KEY"
+    raise no_credentials(problem, *_KEYS, "OPENAI_BASE_URL", "CODEX_HOME")
 
 
 def _user_config(folder: Path) -> _UserConfig:

@@ -6,11 +6,11 @@ from collections.abc import Callable
 from typing import Any
 
 from evalcore.engines.custom.settings import Settings
+from evalcore.engines.custom_settings import fill
 from evalcore.engines.protocol import AgentSandbox, Brief, Turn
 from evalcore.records.broken import Cause
 from evalcore.records.command import Stream
 from evalcore.records.dialogue import DEFAULT_MAX_TURNS
-from evalcore.suite.custom_variables import fill
 
 LARGEST_RESULT = 64 * 2**20
 _FILES = {"input_file": "inputs/messages.json", "output_file": "outputs/session-result.json"}

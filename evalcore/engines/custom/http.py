@@ -16,11 +16,10 @@ from evalcore.engines.credentials import public_url
 from evalcore.engines.custom import files
 from evalcore.engines.custom.call import LARGEST_RESULT, Call, Failed, too_large
 from evalcore.engines.custom.result import Skipped
+from evalcore.engines.custom_settings import Http, fill, is_from_environment, variables_in
 from evalcore.engines.failed_requests import retry_after
 from evalcore.parsing import globs
 from evalcore.records.broken import Cause
-from evalcore.suite.custom_file import Http
-from evalcore.suite.custom_variables import fill, variables_in
 from evalcore.text import decode
 from evalcore.wording import quote
 
@@ -78,7 +77,7 @@ async def download(url: str) -> bytes:
 
 def _url(call: Call, template: str) -> str:
     """The user's variables may be whole addresses. A trial's own values are only ever text in one."""
-    texts = {variable.name for variable in variables_in(template) if not variable.from_environment}
+    texts = {variable.name for variable in variables_in(template) if not is_from_environment(variable)}
     return fill(template, call.values | {name: parse.quote(call.values.get(name, "")) for name in texts})
 
 

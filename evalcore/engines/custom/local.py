@@ -11,10 +11,9 @@ import anyio
 from evalcore.engines.custom import files
 from evalcore.engines.custom.call import LARGEST_RESULT, Call, Failed, too_large
 from evalcore.engines.custom.settings import Settings
+from evalcore.engines.custom_settings import Local, fill, variables_in
 from evalcore.records.command import Command, Stream
 from evalcore.records.flood import TOO_MUCH, Flood
-from evalcore.suite.custom_file import Local
-from evalcore.suite.custom_variables import fill, variables_in
 from evalcore.text import decode, encode
 from evalcore.wording import quote
 

@@ -3,11 +3,19 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
-from evalcore.engines import credentials
+from evalcore.advice import Either, Message
+from evalcore.engines import Vendor, credentials
+from evalcore.engines.custom_settings import (
+    SECRETS_GO,
+    Custom,
+    fill,
+    is_from_environment,
+    is_secret_name,
+    looks_like_key,
+    variables_in,
+)
 from evalcore.engines.protocol import EngineRequest
-from evalcore.errors import MissingFromEnvironment, SkilltrialError
-from evalcore.suite.custom_file import SECRETS_GO, Custom
-from evalcore.suite.custom_variables import fill, is_secret_name, looks_like_key, variables_in
+from evalcore.errors import MissingCredentials, MissingFromEnvironment, SkilltrialError
 
 
 @dataclass(frozen=True)
@@ -29,17 +37,18 @@ def resolve_settings(request: EngineRequest, environ: Mapping[str, str]) -> Sett
     assert custom
     values = _model_values(request, environ)
     for variable in variables_in(custom.active):
-        if variable.from_environment:
+        if is_from_environment(variable):
             values[variable.name] = environ.get(variable.name, "")
         if values.get(variable.name) or variable.fallback is not None:
             continue
-        if variable.from_environment:
+        if is_from_environment(variable):
             message = f"engine.custom uses the variable {variable.name}, which is not set."
             raise MissingFromEnvironment(f"{message} {variable.hint or 'Export it.'}", variable.name)
         if variable.name == "api_key":
-            name = f"{credentials.variable_prefix(request.provider or '<provider>')}_API_KEY"
-            fix = f"Pass --api-key, or set engine.model.provider and {name}."
-            raise MissingFromEnvironment(f"engine.custom uses ${{api_key}}, and there is no key. {fix}", name)
+            name = credentials.key_variable(request.provider or "<provider>")
+            problem = "engine.custom uses ${api_key}, and there is no key. "
+            verb = Either(with_commands="Pass --api-key, or set", with_tools="Set")
+            raise MissingCredentials(Message(problem, verb, f" engine.model.provider and {name}."), name)
 
     secrets = [value for name, value in values.items() if value and (is_secret_name(name) or looks_like_key(value))]
     _refuse_keys_in_public(custom, values)
@@ -57,7 +66,7 @@ def _model_values(request: EngineRequest, environ: Mapping[str, str]) -> dict[st
     if request.provider:
         # Only the key and the model are wanted, and a provider without an endpoint would be refused.
         anywhere = replace(request, base_url="http://unused.invalid")
-        vendor: credentials.Vendor = "anthropic" if request.provider.lower() == "anthropic" else "openai"
+        vendor: Vendor = "anthropic" if request.provider.lower() == "anthropic" else "openai"
         found = credentials.resolve(anywhere, environ, vendor, (f"{vendor.upper()}_API_KEY",))
         key, model = found.key.value if found.key else None, found.model
     return {

@@ -20,7 +20,7 @@ class OpenCode:
     capabilities = Capabilities(skill_folders=SKILL_FOLDERS, resumes=True, takes_mcp_servers=True)
 
     def __init__(self, request: EngineRequest, environ: Mapping[str, str]) -> None:
-        self.program = program_for(request, "opencode", "opencode-ai", environ)
+        self.program = program_for(request, environ)
         if self.program.on_host and not shutil.which("rg", path=environ.get("PATH")):
             raise MissingFromEnvironment(
                 f"{AGENT} cannot load a skill without `rg`, which is not on PATH. Install the package ripgrep.", "PATH"

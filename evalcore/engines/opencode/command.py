@@ -3,7 +3,7 @@
 import json
 import re
 
-from evalcore.engines.credentials import variable_prefix
+from evalcore.engines.credentials import key_variable
 from evalcore.engines.launch import hiding
 from evalcore.engines.opencode.login import Login
 from evalcore.engines.protocol import Turn
@@ -41,7 +41,7 @@ def build_command(program: str, login: Login, turn: Turn) -> Command:
         argv,
         stdin=turn.prompt,
         env=env | _NPM | {"OPENCODE_CONFIG_CONTENT": config},
-        unset_prefixes=("OPENCODE", "OPENAI_", "ANTHROPIC_", f"{variable_prefix(login.provider or 'openai')}_API_KEY"),
+        unset_prefixes=("OPENCODE", "OPENAI_", "ANTHROPIC_", key_variable(login.provider or "openai")),
         home_links={".local/share/opencode/auth.json": str(login.auth_file)} if login.auth_file else {},
     )
     return hiding(command, turn, "OPENCODE_CONFIG_CONTENT", *_NPM)

@@ -5,17 +5,23 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from evalcore.engines.credentials import FILE, Credentials, Vendor, find_key, resolve, user_home, variable_prefix
-from evalcore.engines.endpoint import Endpoint
+from evalcore.advice import Argument
+from evalcore.engines import Vendor
+from evalcore.engines.credentials import (
+    Credentials,
+    Endpoint,
+    find_key,
+    key_variable,
+    no_credentials,
+    no_model,
+    resolve,
+    user_home,
+)
 from evalcore.engines.protocol import EngineRequest
 from evalcore.errors import MissingFromEnvironment, NeedsHost, SkilltrialError
 from evalcore.records.command import Upstream
 
 _VARIABLES = ("OPENAI_API_KEY", "OPENAI_BASE_URL", "ANTHROPIC_API_KEY", "ANTHROPIC_BASE_URL")
-_NO_CREDENTIALS = (
-    "OpenCode has no credentials{whose}. Log in with `opencode auth login`, set {variables}, pass --api-key, "
-    f"or put a key in {FILE}."
-)
 
 
 @dataclass(frozen=True)
@@ -66,11 +72,7 @@ def _credentials(request: EngineRequest, environ: Mapping[str, str]) -> Credenti
 
 def _at_endpoint(credentials: Credentials) -> Login:
     if credentials.elsewhere and not credentials.model:
-        variable = f"{variable_prefix(credentials.provider)}_MODEL"
-        raise MissingFromEnvironment(
-            f"OpenCode needs a model's name at this endpoint. Pass --model, or set engine.model.name or {variable}.",
-            variable,
-        )
+        raise no_model("OpenCode needs a model's name at this endpoint.", credentials.provider)
     path = "/chat/completions" if credentials.elsewhere else "/responses"
     endpoint = Endpoint.of(credentials)
     path = "/messages" if credentials.vendor == "anthropic" else path
@@ -86,12 +88,14 @@ def _own_login(provider: str | None, model: str | None, environ: Mapping[str, st
     except (OSError, ValueError, TypeError, AttributeError):
         raise SkilltrialError(f"{file} cannot be read as OpenCode's logins. Run `opencode auth login`.") from None
     if not logins or (provider and provider not in logins):
-        named = (f"{variable_prefix(provider)}_API_KEY",) if provider else _VARIABLES[::2]
+        named = (key_variable(provider),) if provider else _VARIABLES[::2]
         whose = f' for the provider "{provider}"' if provider else ""
-        message = _NO_CREDENTIALS.format(whose=whose, variables=" or ".join(named))
-        raise MissingFromEnvironment(message, *named, *_VARIABLES[1::2], "XDG_DATA_HOME")
+        problem = f"OpenCode has no credentials{whose}. Log in with `opencode auth login`, set {' or '.join(named)}"
+        raise no_credentials(problem, *named, *_VARIABLES[1::2], "XDG_DATA_HOME")
     if model and not provider:
-        raise SkilltrialError(f"Name the model's provider too, as in --model {next(iter(logins))}/{model}.")
+        raise SkilltrialError(
+            "Name the model's provider too, as in ", Argument("model", f"{next(iter(logins))}/{model}"), "."
+        )
     kinds = ("key", "token", "access", "refresh")
     secrets = tuple(str(login[kind]) for login in logins.values() for kind in kinds if login.get(kind))
     return Login("your OpenCode login", provider, model, secrets, auth_file=file.resolve())

@@ -3,13 +3,14 @@
 from collections.abc import Mapping
 from pathlib import Path
 
+from evalcore.advice import Either, Message
 from evalcore.engines.credentials import user_home
 from evalcore.engines.failures import Connection
 from evalcore.engines.launch import hiding, mcp_config
 from evalcore.engines.program import program_for, unused_kwargs
 from evalcore.engines.protocol import Access, Capabilities, EngineRequest, Turn
 from evalcore.engines.qodercli.events import AGENT, SKILL_FOLDERS, QoderReader
-from evalcore.errors import MissingFromEnvironment, NeedsHost, SkilltrialError
+from evalcore.errors import MissingCredentials, NeedsHost, SkilltrialError
 from evalcore.events import Progress
 from evalcore.records.command import Command
 from evalcore.records.trial import EngineSpec
@@ -28,15 +29,13 @@ class Qoder:
             raise SkilltrialError(
                 f'engine.kwargs.edition "{edition}" is not supported. Use "global", or run it as a custom engine.'
             )
-        self.program = program_for(request, "qodercli", "@qoder-ai/qodercli", environ)
+        self.program = program_for(request, environ)
         self._token = request.api_key or environ.get(_TOKEN, "").strip()
         self._folder = Path(environ.get("QODER_CONFIG_DIR") or user_home(environ) / ".qoder").absolute()
         if not self._token and not (self._folder / ".auth/user").exists():
-            raise MissingFromEnvironment(
-                f"{AGENT} has no credentials. Log in with `qodercli login`, set {_TOKEN}, or pass --api-key.",
-                _TOKEN,
-                "QODER_CONFIG_DIR",
-            )
+            fix = Either(with_commands=f"set {_TOKEN}, or pass --api-key.", with_tools=f"or set {_TOKEN}.")
+            message = Message(f"{AGENT} has no credentials. Log in with `qodercli login`, ", fix)
+            raise MissingCredentials(message, _TOKEN, "QODER_CONFIG_DIR")
         given = "the token from --api-key" if request.api_key else f"the token in {_TOKEN}"
         source = given if self._token else "your Qoder login"
         if request.isolated:

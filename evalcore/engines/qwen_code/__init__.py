@@ -2,14 +2,12 @@
 
 from collections.abc import Mapping
 
-from evalcore.engines.credentials import FILE, public_url, resolve
-from evalcore.engines.endpoint import Endpoint
+from evalcore.engines.credentials import Endpoint, no_credentials, no_model, public_url, resolve
 from evalcore.engines.failures import Connection
 from evalcore.engines.program import program_for, unused_kwargs
 from evalcore.engines.protocol import Access, Capabilities, EngineRequest, Turn
 from evalcore.engines.qwen_code.command import build_command
 from evalcore.engines.qwen_code.events import AGENT, SKILL_FOLDERS, QwenCodeReader
-from evalcore.errors import MissingFromEnvironment
 from evalcore.events import Progress
 from evalcore.records.command import Command
 from evalcore.records.trial import EngineSpec
@@ -19,19 +17,17 @@ class QwenCode:
     capabilities = Capabilities(skill_folders=SKILL_FOLDERS, resumes=True, takes_mcp_servers=True)
 
     def __init__(self, request: EngineRequest, environ: Mapping[str, str]) -> None:
-        self.program = program_for(request, "qwen", "@qwen-code/qwen-code", environ)
+        self.program = program_for(request, environ)
         credentials = resolve(request, environ, "openai", ("OPENAI_API_KEY",))
         if not (credentials.key or credentials.elsewhere):
-            raise MissingFromEnvironment(
+            raise no_credentials(
                 f"{AGENT} has no credentials, and its own login and settings are not used. Set OPENAI_API_KEY and "
-                f"OPENAI_BASE_URL, pass --api-key, or put a key in {FILE}.",
+                "OPENAI_BASE_URL",
                 "OPENAI_API_KEY",
                 "OPENAI_BASE_URL",
             )
         if not credentials.model:
-            raise MissingFromEnvironment(
-                f"{AGENT} needs a model's name. Pass --model, or set engine.model.name or OPENAI_MODEL.", "OPENAI_MODEL"
-            )
+            raise no_model(f"{AGENT} needs a model's name.", "openai")
         self._model, self._endpoint = credentials.model, Endpoint.of(credentials)
         self.spec = EngineSpec(
             name="qwen_code",

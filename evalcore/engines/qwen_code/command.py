@@ -2,7 +2,7 @@
 
 import json
 
-from evalcore.engines.endpoint import Endpoint
+from evalcore.engines.credentials import Endpoint
 from evalcore.engines.launch import hiding, mcp_config
 from evalcore.engines.protocol import Turn
 from evalcore.records.command import Command

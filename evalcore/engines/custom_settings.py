@@ -1,16 +1,53 @@
-"""`engine.custom`, as written. Its variables are looked up only when a run starts."""
+"""`engine.custom` as a suite writes it, with its variables, which are looked up only when a run starts.
 
+Reading any suite needs this module, so it lies outside the package `custom`, which only a custom engine needs.
+"""
+
+import re
+from collections.abc import Iterator, Mapping
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, NonNegativeInt, field_validator, model_validator
 
 from evalcore.parsing.fields import Glob, Text
 from evalcore.parsing.section import Section
+from evalcore.parsing.variables import IN_CUSTOM_ENGINE, Variable
 from evalcore.parsing.yaml_source import as_json
-from evalcore.suite.custom_variables import BUILT_IN, is_secret_name, looks_like_key, variables_in
 
+STRUCTURES = ("session_input", "messages", "kwargs")
+BUILT_IN = frozenset(
+    {*STRUCTURES, *(f"{name}_json" for name in STRUCTURES)}
+    | {"workspace", "prompt", "session_id", "input_file", "output_file", "case_id", "variant"}
+    | {"model", "model_provider", "model_name", "api_key", "max_turns", "timeout_seconds"}
+)
+_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
+_SECRET_WORDS = {"KEY", "APIKEY", "TOKEN", "SECRET", "PASSWORD", "PASSWD", "CREDENTIAL", "CREDENTIALS", "AUTHORIZATION"}
+_KEY_SHAPE = re.compile(
+    r"(?<![\w/.-])(sk-[\w-]{20,}|gh[pousr]_\w{20,}|github_pat_\w{20,}|xox[abprs]-[\w-]{10,}|A[KS]IA[0-9A-Z]{16}"
+    r"|AIza[\w-]{30,}|eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*)"
+)
 SECRETS_GO = "Pass secrets in custom.env or http.headers."
 _MAY_HOLD_SECRETS = ("kwargs", "kwargs_json", "session_input", "session_input_json")
+
+
+def variables_in(value: object) -> Iterator[Variable]:
+    return IN_CUSTOM_ENGINE.find(value)
+
+
+def fill(template: str, values: Mapping[str, str]) -> str:
+    return IN_CUSTOM_ENGINE.expand(template, lambda variable: values.get(variable.name) or variable.fallback or "")
+
+
+def is_from_environment(variable: Variable) -> bool:
+    return variable.name not in BUILT_IN and not variable.name.startswith("kwargs.")
+
+
+def is_secret_name(name: str) -> bool:
+    return any(word.upper() in _SECRET_WORDS for word in _WORD.findall(name))
+
+
+def looks_like_key(text: str) -> bool:
+    return bool(_KEY_SHAPE.search(text))
 
 
 def _public(text: str) -> str:
