@@ -1,4 +1,4 @@
-"""The command `skilltrial-mcp`. The SDK takes a second to import, so `--help` and `--version` do without it."""
+"""The command `skilltrial-mcp`. The MCP SDK is slow to import, so it is loaded only after the handshake."""
 
 import gc
 
@@ -18,11 +18,14 @@ def main() -> None:
       claude mcp add --scope user skilltrial -- skilltrial-mcp
       codex mcp add skilltrial -- skilltrial-mcp
     """
-    # What the imports build lives to the end, so the collector would search it in vain while the agent waits.
-    gc.disable()
-    from skilltrial_mcp.server import create_server
+    from skilltrial_mcp import handshake
 
-    server = create_server()
-    gc.freeze()
-    gc.enable()
-    server.run()
+    with handshake.replaying(handshake.answer_opening()):
+        # What the imports build lives to the end, so the collector would search it in vain while the agent waits.
+        gc.disable()
+        from skilltrial_mcp.server import create_server
+
+        server = create_server()
+        gc.freeze()
+        gc.enable()
+        server.run()

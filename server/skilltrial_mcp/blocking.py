@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 import anyio
 from mcp.server.mcpserver import Context
 
+from evalcore.advice import Advice
 from evalcore.errors import SkilltrialError
 from evalcore.jobs.follow import USUAL_WAIT, Follower, wait_seconds
 from evalcore.wording import printable, shorten
@@ -56,6 +57,7 @@ async def in_thread(work: Callable[[], Result]) -> Result:
     with anyio.move_on_after(limit):
         return await anyio.to_thread.run_sync(work, abandon_on_cancel=True)
     raise SkilltrialError(
-        f"There was no answer within {limit:g} s, and the work may yet finish. Call history to see whether anything "
-        "changed. The command `skilltrial`, in a shell, has no such limit."
+        f"There was no answer within {limit:g} s, and the work may yet finish. ",
+        Advice("history", verb="Call"),
+        " to see whether anything changed. The command `skilltrial`, in a shell, has no such limit.",
     )

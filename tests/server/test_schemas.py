@@ -2,15 +2,13 @@
 
 import json
 import os
-from pathlib import Path
 
 import pytest
+from skilltrial_mcp.handshake import SCHEMAS
 
 from evalcore.version import VERSION
 from tests.server.support import both_protocols, in_memory
 from tests.support.suites import cli
-
-SNAPSHOTS = Path(__file__).with_name("snapshots")
 
 
 @pytest.mark.anyio
@@ -23,8 +21,8 @@ async def test_the_tools_are_as_in_the_snapshots(mode):
     found = {tool.name: tool.model_dump(mode="json", by_alias=True, exclude_none=True) for tool in tools}
     if os.environ.get("UPDATE_SNAPSHOTS"):
         for name, tool in found.items():
-            (SNAPSHOTS / f"{name}.json").write_text(json.dumps(tool, indent=2) + "\n")
-    assert found == {file.stem: json.loads(file.read_text()) for file in SNAPSHOTS.glob("*.json")}
+            (SCHEMAS / f"{name}.json").write_text(json.dumps(tool, indent=2) + "\n")
+    assert found == {file.stem: json.loads(file.read_text()) for file in SCHEMAS.glob("*.json")}
     # Older clients refuse a server over one output schema that is not an object's.
     assert {tool.output_schema["type"] for tool in tools} == {"object"}
 
