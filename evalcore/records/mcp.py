@@ -1,12 +1,24 @@
 """The MCP servers of the agent under test. They are part of a trial's specification, so they hold no secret."""
 
-from pydantic import BaseModel
+import re
+from typing import Any
 
-from evalcore.suite.mcp_file import VARIABLE
-from evalcore.suite.mcp_fixture import MockTool
+from evalcore.records.base import Record
+
+VARIABLE = re.compile(r"\$\{([A-Za-z_]\w*)\}|\A\$([A-Za-z_]\w*)\Z", re.ASCII)
 
 
-class McpServer(BaseModel, frozen=True, defer_build=True):
+class MockTool(Record, frozen=True):
+    """`response` is compact JSON, with numbers as they were written and `{{params.x}}` still in its strings."""
+
+    name: str
+    description: str
+    input_schema: dict[str, Any]
+    response: str
+    is_error: bool = False
+
+
+class McpServer(Record, frozen=True):
     """A mock has `tools`, or is the built-in one `on_workspace`. A real server has a `command` or an `endpoint`.
 
     `endpoint` and the values of `env` and `headers` still name their variables.

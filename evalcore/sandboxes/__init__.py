@@ -1,4 +1,4 @@
-"""The places where a trial can run, by their `environment.type`."""
+"""The environments in which a trial can run, by their `environment.type`. Each opens a sandbox for one trial."""
 
 import importlib
 from contextlib import AbstractAsyncContextManager
@@ -17,5 +17,5 @@ def get_environment(name: str) -> Environment:
     return cast("Environment", importlib.import_module(ENVIRONMENTS[name]))
 
 
-def open_sandbox(kind: str, setup: SandboxSetup | None = None) -> AbstractAsyncContextManager[Sandbox]:
-    return get_environment(kind).open_sandbox(setup or SandboxSetup())
+def open_sandbox(environment: str, setup: SandboxSetup | None = None) -> AbstractAsyncContextManager[Sandbox]:
+    return get_environment(environment).open_sandbox(setup or SandboxSetup())

@@ -7,18 +7,16 @@ import ssl
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import cache
+from typing import Any
 from urllib.parse import urlsplit
 
 import anyio
-import h11
 import httpx2
 from anyio.abc import ByteStream
 
 from evalcore.records.command import Upstream
 from evalcore.redaction import Redactor
-from evalcore.sandboxes.hosted_tools import reaches_out
-from evalcore.sandboxes.peer import GONE, Peer, Refused
-from evalcore.text import decode
+from evalcore.sandboxes.http_server import HttpError, Request, serve_request
 
 MOST_AT_ONCE = 32
 _LARGEST_ERROR = 2**20
@@ -27,6 +25,11 @@ _KEY_HEADERS = (b"authorization", b"x-api-key", b"api-key")
 _OF_ONE_HOP = (b"connection", b"keep-alive", b"transfer-encoding", b"te", b"trailer", b"upgrade", b"content-length")
 _NOT_SENT = (*_KEY_HEADERS, *_OF_ONE_HOP, b"host", b"expect", b"accept-encoding", b"cookie", b"proxy-authorization")
 _NOT_RETURNED = (*_OF_ONE_HOP, b"content-encoding", b"set-cookie", b"location")
+
+_HOSTED = ("web_search", "web_fetch", "mcp", "code_interpreter", "code_execution")
+_ADDRESSES = ("image_url", "file_url", "url")
+# What lies below these is a tool's own data, which the provider does not act on.
+_SCHEMAS = ("input_schema", "parameters", "schema", "arguments")
 
 
 class Gateway:
@@ -59,33 +62,37 @@ class Gateway:
             await self._client.aclose()
 
     async def serve(self, stream: ByteStream) -> None:
-        """Answers one request. Nothing that the other side sends or does makes it raise."""
-        peer = Peer(stream)
-        with suppress(*GONE, httpx2.HTTPError):
-            try:
-                request = await peer.request()
-                url = self._admit(request)
-                async with self._slots:
-                    await self._pass_on(request, url, await peer.body(), peer)
-            except Refused as refusal:
-                error = {"type": "error", "error": {"type": "gateway_error", "message": f"Gateway: {refusal}"}}
-                await peer.begin(refusal.status, [(b"content-type", b"application/json")])
-                await peer.end(json.dumps(error).encode())
+        # An endpoint that fails in the middle of its answer leaves the agent with half of one, as it would without us.
+        with suppress(httpx2.HTTPError, OSError):
+            await serve_request(stream, self._handle)
 
-    def _admit(self, request: h11.Request) -> str:
-        path, _, query = decode(request.target).partition("?")
-        if request.method != b"POST" or path not in self._upstream.paths:
-            raise Refused(404, "only model calls are passed on.")
+    async def _handle(self, request: Request) -> None:
+        try:
+            url = self._admit(request)
+            async with self._slots:
+                await self._pass_on(request, url)
+        except HttpError as rejection:
+            error = {"type": "error", "error": {"type": "gateway_error", "message": f"Gateway: {rejection}"}}
+            await request.respond(
+                rejection.status, [(b"content-type", b"application/json")], json.dumps(error).encode()
+            )
+
+    def _admit(self, request: Request) -> str:
+        """The address to which the request goes on."""
+        path, _, query = request.target.partition("?")
+        if request.method != "POST" or path not in self._upstream.paths:
+            raise HttpError(404, "only model calls are passed on.")
         given = [value.removeprefix(b"Bearer ") for name, value in request.headers if name in _KEY_HEADERS]
         if not self._open or not any(hmac.compare_digest(value, self.token.encode()) for value in given):
-            raise Refused(401, "this is not the placeholder of a live trial.")
+            raise HttpError(401, "this is not the placeholder of a live trial.")
         base = urlsplit(self._upstream.base_url)
         queries = filter(None, (base.query, query if query == "beta=true" else ""))
         return base._replace(path=base.path.rstrip("/") + path, query="&".join(queries)).geturl()
 
-    async def _pass_on(self, request: h11.Request, url: str, body: bytes, peer: Peer) -> None:
-        if not self._network and (what := reaches_out(body)):
-            raise Refused(400, f"this trial has no network, and the request {what}.")
+    async def _pass_on(self, request: Request, url: str) -> None:
+        body = await request.body()
+        if not self._network and (what := _reaches_out(body)):
+            raise HttpError(400, f"this trial has no network, and the request {what}.")
         headers = httpx2.Headers([(name, value) for name, value in request.headers if name not in _NOT_SENT])
         headers.update({**self._upstream.headers, "accept-encoding": "identity"})
         if not self._open:
@@ -97,26 +104,26 @@ class Gateway:
             if not self._reached and isinstance(error, httpx2.ConnectError | httpx2.ConnectTimeout | httpx2.ProxyError):
                 self._on_unreachable(why)
             self._on_answer(502, {})
-            raise Refused(502, f"the endpoint failed: {why}") from error
+            raise HttpError(502, f"the endpoint failed: {why}") from error
         self._reached = True
         try:
             self._on_answer(response.status_code, response.headers)
-            await self._return(response, peer)
+            await self._return(response, request)
         finally:
             with anyio.CancelScope(shield=True):
                 await response.aclose()
 
-    async def _return(self, response: httpx2.Response, peer: Peer) -> None:
+    async def _return(self, response: httpx2.Response, request: Request) -> None:
         kept = [(name, value) for name, value in response.headers.raw if name.lower() not in _NOT_RETURNED]
-        await peer.begin(response.status_code, [(name, self._masked(value)) for name, value in kept])
+        await request.start_response(response.status_code, [(name, self._masked(value)) for name, value in kept])
         error = b""
         async for chunk in response.aiter_bytes():
             if response.is_success:
-                await peer.send(self._masked(chunk))
+                await request.send(self._masked(chunk))
             elif len(error) < _LARGEST_ERROR:
                 # A provider that refuses a key often quotes it, perhaps across two chunks.
                 error += chunk
-        await peer.end(self._masked(error))
+        await request.end_response(self._masked(error))
 
     def _masked(self, content: bytes) -> bytes:
         return b"".join(self._redactor.chunks([content]))
@@ -128,3 +135,32 @@ def _trust(certificates: str | None) -> ssl.SSLContext:
     if certificates:
         context.load_verify_locations(certificates)
     return context
+
+
+def _reaches_out(body: bytes) -> str | None:
+    """How a request would have the provider reach the web for the agent, as the end of "the request ..."."""
+    try:
+        request = json.loads(body)
+    except (ValueError, RecursionError):
+        return "is not plain JSON"
+    if isinstance(request, dict) and (request.get("mcp_servers") or "web_search_options" in request):
+        return "asks the provider for a remote tool"
+    waiting: list[Any] = [request]
+    while waiting:
+        part = waiting.pop()
+        if isinstance(part, list):
+            waiting += part
+        elif isinstance(part, dict):
+            if problem := _in_part(part):
+                return problem
+            skipped = (*_SCHEMAS, "input") if part.get("type") == "tool_use" else _SCHEMAS
+            waiting += [value for key, value in part.items() if key not in skipped]
+    return None
+
+
+def _in_part(part: dict[str, Any]) -> str | None:
+    if str(part.get("type")).startswith(_HOSTED):
+        return "asks the provider for a remote tool"
+    if any(isinstance(address := part.get(key), str) and not address.startswith("data:") for key in _ADDRESSES):
+        return "asks the provider to fetch an address"
+    return None

@@ -1,12 +1,21 @@
 """`environment.type: none`: a temporary folder on this machine. It separates trials, and confines nothing."""
 
+import atexit
+import importlib.util
+import marshal
 import os
 import re
 import shutil
+import signal
 import site
-from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
+import socket
+import subprocess
+import sys
+import threading
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from contextlib import ExitStack, asynccontextmanager, suppress
 from pathlib import Path, PurePosixPath
+from subprocess import DEVNULL
 
 import anyio
 from anyio.abc import ByteStream, SocketAttribute, TaskGroup
@@ -14,10 +23,9 @@ from anyio.abc import ByteStream, SocketAttribute, TaskGroup
 from evalcore.events import Progress
 from evalcore.records.command import Command, Program
 from evalcore.records.trial import Isolation
-from evalcore.sandboxes.background import background_tasks
 from evalcore.sandboxes.folders import link_beneath, reap_folders, scratch_root, write_beneath
-from evalcore.sandboxes.process import GuardedProcess, LinePipe
-from evalcore.sandboxes.protocol import OnConnection, OnLine, SandboxSetup
+from evalcore.sandboxes.pipes import LinePipe, background_tasks, file_of
+from evalcore.sandboxes.protocol import CannotStart, OnConnection, OnLine, SandboxSetup
 from evalcore.sandboxes.strace import STRACE_OPTIONS, why_untraceable
 
 # These lead back to the user's own files, or to the repository from which skilltrial was started.
@@ -27,6 +35,7 @@ _WITHHELD = re.compile(
 )
 # Version managers keep their compilers and interpreters under HOME, and stop working when it moves.
 _TOOLCHAIN_HOMES = {"RUSTUP_HOME": ".rustup", "PYENV_ROOT": ".pyenv", "ASDF_DATA_DIR": ".asdf", "VOLTA_HOME": ".volta"}
+_TEARDOWN_SECONDS = 3.5
 
 
 class HostSandbox:
@@ -39,7 +48,7 @@ class HostSandbox:
         if any(os.path.exists(above / mark) for above in root.parents for mark in (".git", ".claude")):
             # Agents search upwards for skills until they meet a `.git`. Git itself ignores an empty one.
             (root / ".git").mkdir()
-        self._env = _inherited_environment() | {
+        self._env = _inherited_variables() | {
             "HOME": str(self.home),
             "TMPDIR": str(self.tmp),
             "PWD": str(self.workspace),
@@ -142,8 +151,127 @@ async def open_sandbox(setup: SandboxSetup) -> AsyncIterator[HostSandbox]:
             await sandbox.stop_processes()
 
 
-def _inherited_environment() -> dict[str, str]:
+def _inherited_variables() -> dict[str, str]:
     toolchains = {name: Path.home() / folder for name, folder in _TOOLCHAIN_HOMES.items()}
     toolchains["PYTHONUSERBASE"] = Path(site.getuserbase())
     found = {name: str(path) for name, path in toolchains.items() if os.path.isdir(path)}
     return found | {name: value for name, value in os.environ.items() if not _WITHHELD.fullmatch(name)}
+
+
+class GuardedProcess:
+    """One command under a guard (guard.py), which ends all that it starts.
+
+    `tracer` is a command line to put before the guard's.
+    """
+
+    def __init__(self, on_line: OnLine, tracer: Sequence[str] = ()) -> None:
+        self._on_line, self._tracer = on_line, tracer
+        self._lifeline: int | None = None
+        self._control: socket.socket | None = None
+        self._pipes: list[LinePipe] = []
+
+    async def run(self, argv: Sequence[str], stdin: str, cwd: Path, env: Mapping[str, str], readers: TaskGroup) -> int:
+        """Returns when the command exits, even if a daemon that it started still holds its output open."""
+        self._control, guard_end = socket.socketpair()
+        self._lifeline, held_end = os.pipe()
+        self._pipes = [LinePipe("stdout", self._on_line), LinePipe("stderr", self._on_line)]
+        outputs = [pipe.write_end for pipe in self._pipes]
+        with ExitStack() as handed_over:
+            handed_over.enter_context(guard_end)
+            for end in (held_end, *outputs):
+                handed_over.callback(os.close, end)
+            input_file = file_of(stdin.encode(), handed_over)
+            try:
+                words = [[*map(os.fsencode, each)] for each in (self._tracer, argv)]
+                variables = {os.fsencode(name): os.fsencode(value) for name, value in env.items()}
+                request = file_of(marshal.dumps((*words, bytes(cwd), variables)), handed_over)
+                _FORK_SERVER.request([guard_end.fileno(), held_end, request, input_file, *outputs])
+            except (OSError, ValueError) as error:
+                raise CannotStart(f"{argv[0]}: {error}") from error
+        for pipe in self._pipes:
+            readers.start_soon(pipe.follow)
+        await anyio.wait_readable(self._control)
+        word, _, detail = self._control.recv(1024).decode().strip().partition(" ")
+        if word == "error":
+            raise CannotStart(f"{argv[0]}: {detail}")
+        for pipe in self._pipes:
+            pipe.drain()
+        return int(detail) if word == "exit" else -signal.SIGKILL
+
+    def ask_to_stop(self) -> None:
+        if self._control:
+            self._control.close()
+
+    async def wait_until_gone(self) -> None:
+        if self._lifeline is not None:
+            await _wait_for_guard(self._lifeline)
+        for pipe in self._pipes:
+            pipe.close()
+
+
+async def _wait_for_guard(lifeline: int) -> None:
+    """Wait for a guard to end, and kill one that does not."""
+    pid = b""
+    with anyio.move_on_after(_TEARDOWN_SECONDS) as patience:
+        while True:
+            await anyio.wait_readable(lifeline)
+            if not (said := os.read(lifeline, 32)):
+                break
+            pid = said
+    os.close(lifeline)
+    if patience.cancelled_caught and pid:
+        with suppress(ProcessLookupError):
+            os.kill(int(pid), signal.SIGKILL)
+
+
+class _ForkServer:
+    """The one process, started on first use, that forks the guards of this process's commands."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._running: tuple[subprocess.Popen[bytes], socket.socket] | None = None
+
+    def request(self, descriptors: Sequence[int]) -> None:
+        with self._lock:
+            try:
+                self._send(descriptors)
+            except ConnectionError:
+                # On the host, an agent can kill it.
+                self.close()
+                self._send(descriptors)
+
+    def close(self) -> None:
+        """The guards that it has forked go on."""
+        if self._running:
+            (process, requests), self._running = self._running, None
+            requests.close()
+            process.kill()
+            process.wait()
+
+    def _send(self, descriptors: Sequence[int]) -> None:
+        self._running = self._running or _start_fork_server()
+        socket.send_fds(self._running[1], [b"."], descriptors)
+
+
+def _start_fork_server() -> tuple[subprocess.Popen[bytes], socket.socket]:
+    psutil = importlib.util.find_spec("psutil")
+    assert psutil and psutil.origin
+    # -I and -S keep the suite's PYTHONPATH out and halve the start-up time.
+    program = [sys.executable, "-I", "-S", str(Path(__file__).with_name("guard.py"))]
+    ours, theirs = socket.socketpair()
+    with theirs:
+        process = subprocess.Popen(
+            [*program, str(Path(psutil.origin).parent.parent), str(theirs.fileno())],
+            stdin=DEVNULL,
+            stdout=DEVNULL,
+            stderr=DEVNULL,
+            cwd="/",
+            pass_fds=[theirs.fileno()],
+            # Ctrl-C must reach skilltrial alone, or an interrupted agent would look like a crashed one.
+            start_new_session=True,
+        )
+    return process, ours
+
+
+_FORK_SERVER = _ForkServer()
+atexit.register(_FORK_SERVER.close)

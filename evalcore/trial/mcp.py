@@ -7,16 +7,17 @@ from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager
 from urllib.parse import urlsplit
 
+from evalcore.advice import Argument, Message
 from evalcore.engines.protocol import Engine
 from evalcore.errors import MissingFromEnvironment, SkilltrialError
 from evalcore.records.command import McpLaunch
-from evalcore.records.mcp import McpServer
+from evalcore.records.mcp import VARIABLE, McpServer
 from evalcore.records.trial import Isolation
 from evalcore.sandboxes.protocol import Sandbox
-from evalcore.suite.mcp_file import VARIABLE
 from evalcore.suite.model import Case, Suite
 from evalcore.wording import listing
 
+_ON_THE_HOST = Argument("runtime", "none")
 _LOOPBACK = re.compile(r"localhost|127(\.\d+){3}|::1|0\.0\.0\.0")
 
 
@@ -42,7 +43,7 @@ def mcp_secrets(suite: Suite, engine: Engine, isolation: Isolation, environ: Map
         else:
             problem = _why_unstartable(launch, suite, case, isolated, environ)
         if problem:
-            raise SkilltrialError(f'The MCP server "{server.name}" {problem}.')
+            raise SkilltrialError(f'The MCP server "{server.name}" ', problem, ".")
     # Masking a folder's path would rewrite the agent's answers.
     return [value for value in values.values() if not (os.path.isabs(value) and os.path.exists(value))]
 
@@ -59,13 +60,14 @@ async def serving(
 async def _serve_mocks(mocks: Sequence[McpServer], sandbox: Sandbox) -> dict[str, str]:
     if not mocks:
         return {}
-    from evalcore.trial.mocks.canned import Canned
-    from evalcore.trial.mocks.endpoint import Endpoint
-    from evalcore.trial.mocks.filesystem import Filesystem
+    # Most trials need no HTTP server.
+    from evalcore.trial.mcp_mocks import FilesystemMock, FixtureMock, MockServer
 
-    endpoint = Endpoint({mock.name: Filesystem(sandbox) if mock.on_workspace else Canned(mock.tools) for mock in mocks})
-    port = await sandbox.forward(endpoint.serve)
-    return {mock.name: endpoint.url(port, mock.name) for mock in mocks}
+    server = MockServer(
+        {mock.name: FilesystemMock(sandbox) if mock.on_workspace else FixtureMock(mock.tools) for mock in mocks}
+    )
+    port = await sandbox.forward(server.serve)
+    return {mock.name: server.url(port, mock.name) for mock in mocks}
 
 
 def _real(server: McpServer, environ: Mapping[str, str]) -> McpLaunch:
@@ -99,9 +101,10 @@ def _why_unreachable(launch: McpLaunch, suite: Suite, isolation: Isolation) -> s
     if not _LOOPBACK.fullmatch(url.hostname):
         return None if isolation.network else "needs a network. Set network_policy: allow_all, or mock the server"
     if (isolation.image_id or not isolation.network) and not _prepares_itself(suite):
-        return (
+        return Message(
             f"is on {url.hostname}, which in this environment is the sandbox itself. "
-            "Start the server in environment.setup_steps, mock it, or use --runtime none"
+            "Start the server in environment.setup_steps, mock it, or use ",
+            _ON_THE_HOST,
         )
     return None
 
@@ -114,7 +117,9 @@ def _why_unstartable(
         if not os.path.isfile(path := suite.root / word):
             continue
         if os.path.isabs(word) and isolated and any(path.is_relative_to(folder) for folder in suite.folders):
-            return f"needs {word}, which an isolated agent cannot see. Put it in the workspace, or use --runtime none"
+            return Message(
+                f"needs {word}, which an isolated agent cannot see. Put it in the workspace, or use ", _ON_THE_HOST
+            )
         if not os.path.isabs(word) and not _prepares_itself(suite) and not _may_provide(case, word):
             return f"starts in the workspace, which has no {word}. Put it there with context.files or a repo_fixture"
     program, search = launch.command[0], launch.env.get("PATH", environ.get("PATH"))

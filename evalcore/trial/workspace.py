@@ -1,23 +1,30 @@
-"""Builds a trial's workspace, and records how the agent left it."""
+"""Builds a trial's workspace, and records how the agent left it.
 
+With `--workspace` it is a folder of the user's own. A skill may then take only a free place, and only for the trial.
+"""
+
+import os
 import shlex
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
 
 from anyio import from_thread, to_thread
 
+from evalcore.advice import Argument
 from evalcore.errors import SkilltrialError
 from evalcore.records.command import Command
 from evalcore.records.evidence import WorkspaceRecord
 from evalcore.records.tree import FOLDER, Tree, changes_between, folders_above
 from evalcore.records.trial import GitSpec, SkillSpec, TrialSpec
 from evalcore.redaction import Redactor
+from evalcore.sandboxes.pipes import Output
 from evalcore.sandboxes.protocol import CannotStart, Sandbox
 from evalcore.store.blobs import Blobs
 from evalcore.store.snapshot import Snapshots, remove, restore
-from evalcore.trial.lent_folder import check_room_for_files
-from evalcore.trial.output import Output
 from evalcore.wording import quote, shorten
 
+LEAST_FREE_BYTES = 2**20
 # The trial's HOME has no git identity, and an agent must be able to commit.
 _GIT_CONFIG = """\
 [user]
@@ -31,7 +38,7 @@ excludesFile = "{excludes}"
 
 
 class SetupFailed(Exception):
-    pass
+    """The workspace could not be built. The message is stored as the reason why the trial broke."""
 
 
 class Workspace:
@@ -86,10 +93,7 @@ class Workspace:
             tree = self._blobs.get_tree(digest)
             await self._sandbox.pull()
             if self._spec.workspace:
-                try:
-                    check_room_for_files(self._sandbox.files, tree)
-                except SkilltrialError as error:
-                    raise SetupFailed(str(error)) from error
+                _check_files_replace_no_folder(self._sandbox.files, tree)
             await to_thread.run_sync(restore, tree, self._sandbox.files, self._blobs, from_thread.check_cancelled)
 
     async def _shell(self, script: str, what: str, **env: str) -> None:
@@ -135,3 +139,65 @@ def _git_commands(git: GitSpec) -> list[str]:
 
 def _is_within(path: str, folders: Sequence[str]) -> bool:
     return any(path == folder or path.startswith(f"{folder}/") for folder in folders)
+
+
+def check_skills_replace_nothing(spec: TrialSpec) -> None:
+    folder = Path(spec.workspace or "")
+    for skill in spec.skills:
+        taken = _not_folders(folder, folders_above(skill.target))
+        if taken or os.path.lexists(folder / skill.target):
+            raise SkilltrialError(
+                f"Installing the skill would replace {folder / (taken[0] if taken else skill.target)}. "
+                "Move that away, or give another ",
+                Argument("workspace"),
+                ".",
+            )
+
+
+def _check_files_replace_no_folder(folder: Path, tree: Tree) -> None:
+    """A case's file may replace a file. It may not cost the user a whole folder, or a link to one."""
+    files = [path for path, node in tree.items() if node.kind != "folder"]
+    folders = {above for path in tree for above in folders_above(path)} | (tree.keys() - set(files))
+    if taken := [*_not_folders(folder, sorted(folders)), *(path for path in files if (folder / path).is_dir())]:
+        raise SetupFailed(
+            f"A case's files would replace {folder / taken[0]} with something of another kind. "
+            "Move that away, or give another --workspace."
+        )
+
+
+@contextmanager
+def removing_skills_afterwards(spec: TrialSpec) -> Iterator[None]:
+    """Takes the skills out of the user's folder however the trial ends, with the folders that were made for them."""
+    if not spec.workspace:
+        yield
+        return
+    check_skills_replace_nothing(spec)
+    folder, targets = Path(spec.workspace), [skill.target for skill in spec.skills]
+    made = {above for target in targets for above in folders_above(target) if not (folder / above).exists()}
+    try:
+        yield
+    finally:
+        # A link that the agent has put on the way leads to files that were never ours.
+        for target in targets:
+            if not _not_folders(folder, folders_above(target)):
+                remove(folder / target)
+        for path in sorted(made, reverse=True):
+            if not _not_folders(folder, folders_above(path)):
+                with suppress(OSError):
+                    (folder / path).rmdir()
+
+
+def _not_folders(folder: Path, paths: Iterable[str]) -> list[str]:
+    present = [path for path in paths if os.path.lexists(folder / path)]
+    return [path for path in present if (folder / path).is_symlink() or not (folder / path).is_dir()]
+
+
+def require_disk_space(*folders: Path) -> None:
+    """Raises on a full disk, where an agent or a script fails through no fault of the skill."""
+    for folder in folders:
+        # An agent may have deleted its own workspace.
+        there = next(each for each in (folder, *folder.parents) if each.exists())
+        disk = os.statvfs(there)
+        # Some file systems have no count of their blocks or files, and give zero.
+        if (disk.f_blocks and disk.f_bavail * disk.f_frsize < LEAST_FREE_BYTES) or (disk.f_files and not disk.f_favail):
+            raise SkilltrialError(f"No space is left on the disk of {there}. Make room there.")

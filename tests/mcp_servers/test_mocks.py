@@ -8,7 +8,7 @@ from evalcore.records.command import Command
 from evalcore.sandboxes import open_sandbox
 from evalcore.sandboxes.protocol import SandboxSetup
 from evalcore.trial.mcp import serving
-from evalcore.trial.mocks.filesystem import LONGEST_ANSWER, Filesystem
+from evalcore.trial.mcp_mocks import LONGEST_ANSWER, FilesystemMock
 from tests.mcp_servers.support import FIXTURE, TICKETS, read
 
 pytestmark = pytest.mark.anyio
@@ -80,7 +80,7 @@ async def test_the_filesystem_is_the_live_workspace_and_no_more(environment):
     async with open_sandbox(environment.kind, SandboxSetup(isolation=environment.isolation)) as sandbox:
         script = "mkdir d; printf 'one\\r\\n' > d/.a; echo PRIVATE > ~/p; ln -s ~/p d/link; ln -s ~ home; mkfifo pipe"
         assert await sandbox.run(Command(("sh", "-c", f"{script}; yes | head -c 300000 > big")), print) == 0
-        call = Filesystem(sandbox).call
+        call = FilesystemMock(sandbox).call
         assert not (await call("write_file", {"path": "d/-n é/$(b)", "content": "zwö"})).is_error
         assert (await call("read_file", {"file": f"{sandbox.workspace}/d/.a"})).text == "one\r\n"
         assert (await call("read_file", {"path": "d"})).text == "--- d/.a ---\none\r\n\n--- d/-n é/$(b) ---\nzwö\n"

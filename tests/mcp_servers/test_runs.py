@@ -9,10 +9,9 @@ from anyio.streams.buffered import BufferedByteStream
 
 import evalcore
 from evalcore.errors import MissingFromEnvironment, SkilltrialError
+from evalcore.records.mcp import MockTool
 from evalcore.sandboxes import open_sandbox
-from evalcore.suite.mcp_fixture import MockTool
-from evalcore.trial.mocks.canned import Canned
-from evalcore.trial.mocks.endpoint import Endpoint
+from evalcore.trial.mcp_mocks import FixtureMock, MockServer
 from tests.mcp_servers.support import FIXTURE, TICKETS, real
 from tests.support.model_script import KEY, Call, Say
 from tests.support.suites import case, cli, entries, make_skill, read_json
@@ -107,7 +106,9 @@ def test_a_case_overrides_a_mock_and_only_mocks_are_reused(tmp_path, model):
 @pytest.mark.anyio
 async def test_a_real_http_server_is_sent_its_header(tmp_path, model):
     heard = bytearray()
-    endpoint = Endpoint({"web": Canned([MockTool(name="hi", description="", input_schema=ANY, response='"AHOY"')])})
+    endpoint = MockServer(
+        {"web": FixtureMock([MockTool(name="hi", description="", input_schema=ANY, response='"AHOY"')])}
+    )
 
     async def overhear(stream):
         buffered = BufferedByteStream(stream)

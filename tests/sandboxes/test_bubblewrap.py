@@ -16,7 +16,7 @@ from evalcore.errors import SkilltrialError
 from evalcore.events import Progress
 from evalcore.records.command import Program
 from evalcore.records.trial import Isolation
-from evalcore.sandboxes import bubblewrap as kind
+from evalcore.sandboxes import bubblewrap
 from evalcore.sandboxes.bubblewrap import launch, open_sandbox, view
 from evalcore.sandboxes.protocol import SandboxSetup
 from tests.support import REPOSITORY
@@ -88,13 +88,13 @@ async def test_the_agents_program_is_shown_without_its_neighbours(home, install)
 
 @pytest.mark.parametrize("name", ["claude", "codex"])
 def test_the_real_agents_start(name):
-    kind.prepare(Isolation(), find_program(name, name, os.environ), Progress())
+    bubblewrap.prepare(Isolation(), find_program(name, name, os.environ), Progress())
 
 
 def test_an_agent_that_cannot_start_inside_is_refused_before_any_trial(home):
     wrapper = write(home / "bin/agent", f"#!/bin/sh\nexec {write(home / 'real', '#!/bin/sh')}")
     with pytest.raises(SkilltrialError, match=r"does not start in the sandbox.*npm install -g @x/agent"):
-        kind.prepare(Isolation(), Program("agent", "@x/agent", str(wrapper), "1.2.3"), Progress())
+        bubblewrap.prepare(Isolation(), Program("agent", "@x/agent", str(wrapper), "1.2.3"), Progress())
 
 
 async def test_interpreters_that_only_a_version_manager_has(home, monkeypatch):
@@ -170,10 +170,10 @@ SUSPENDED = """
 import os, sys, anyio
 from evalcore.records.command import Command
 from evalcore.sandboxes import open_sandbox
-from evalcore.sandboxes.protocol import Setup
+from evalcore.sandboxes.protocol import SandboxSetup
 async def main(mark):
     command = Command(("bash", "-c", "kill -STOP 1; echo suspended; sleep 300; true", f"mark-{mark}"))
-    async with open_sandbox("sandbox", Setup(on_trace=len)) as box:
+    async with open_sandbox("sandbox", SandboxSetup(on_trace=len)) as box:
         async with anyio.create_task_group() as group:
             group.start_soon(box.run, command, lambda *_: group.cancel_scope.cancel())
         await box.stop_processes()
@@ -220,19 +220,20 @@ def test_where_it_cannot_work_the_probe_says_what_to_do(tmp_path, monkeypatch, p
     monkeypatch.setattr(sys, "platform", platform)
     monkeypatch.setattr(launch, "_APPARMOR_SWITCH", write(tmp_path / "switch", f"{apparmor}\n"))
     with pytest.raises(SkilltrialError, match=f"{fix}.*environment.type: docker"):
-        kind.probe(Isolation())
+        bubblewrap.probe(Isolation())
 
 
 ORDINARY = """
 import anyio
 from evalcore.records.trial import Isolation
 from evalcore.sandboxes import open_sandbox
-from evalcore.sandboxes.protocol import Setup
+from evalcore.sandboxes.protocol import SandboxSetup
 from tests.support.commands import output
 FORK = "import subprocess; [subprocess.Popen(['sleep', '300']) for _ in range(30)]"
 async def main():
     trace = []
-    async with open_sandbox("sandbox", Setup(isolation=Isolation(max_processes=20), on_trace=trace.append)) as box:
+    setup = SandboxSetup(isolation=Isolation(max_processes=20), on_trace=trace.append)
+    async with open_sandbox("sandbox", setup) as box:
         print(await output(box, "id -u; ! : < /proc/1/mem && mkdir -p a/b && chmod 0 a"))
         await output(box, '! python3 -c "$1"', FORK)
         await box.stop_processes()

@@ -50,9 +50,9 @@ import sys, anyio
 from evalcore.records.command import Command
 from evalcore.records.trial import Isolation
 from evalcore.sandboxes import open_sandbox
-from evalcore.sandboxes.protocol import Setup
+from evalcore.sandboxes.protocol import SandboxSetup
 async def main(kind, isolation, daemon, mark):
-    async with open_sandbox(kind, Setup(isolation=Isolation.model_validate_json(isolation))) as box:
+    async with open_sandbox(kind, SandboxSetup(isolation=Isolation.model_validate_json(isolation))) as box:
         await box.run(Command(("python3", "-c", daemon, f"mark-{mark}")), lambda *_: print(box.files, flush=True))
 anyio.run(main, *sys.argv[1:])
 """

@@ -12,7 +12,7 @@ from evalcore.records.command import Command
 from evalcore.records.trial import Isolation
 from evalcore.redaction import Redactor
 from evalcore.sandboxes import docker
-from evalcore.sandboxes.docker import engine, relay
+from evalcore.sandboxes.docker import container, relay
 from evalcore.sandboxes.protocol import SandboxSetup
 from evalcore.store.blobs import Blobs
 from evalcore.store.snapshot import Snapshots
@@ -85,11 +85,13 @@ async def test_an_image_without_perl_can_relay(docker_image, monkeypatch, interp
 
 
 def test_only_a_dead_runs_container_is_reaped(docker_image):
-    live = engine.owner()
+    live = container.owner()
     owners = [live, f"99999999@{live.partition('@')[2]}", "99999999@another-machine"]
-    with engine.connected() as api:
-        made = [api.create_container(docker_image, "true", labels={engine.OWNER_LABEL: each})["Id"] for each in owners]
-        engine.remove_abandoned(api)
+    with container.connected() as api:
+        made = [
+            api.create_container(docker_image, "true", labels={container.OWNER_LABEL: each})["Id"] for each in owners
+        ]
+        container.remove_abandoned(api)
         left = [each for each in made if api.containers(all=True, filters={"id": each})]
         for each in left:
             api.remove_container(each)
@@ -97,7 +99,7 @@ def test_only_a_dead_runs_container_is_reaped(docker_image):
 
 
 def test_an_image_without_bash_is_refused(docker_image):
-    with engine.connected() as api:
+    with container.connected() as api:
         api.import_image_from_data(bytes(10240), repository="skilltrial-test-empty")
     with pytest.raises(SkilltrialError, match="has no bash"):
         docker.probe(Isolation(image="skilltrial-test-empty"))

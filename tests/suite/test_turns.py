@@ -5,8 +5,9 @@ from pathlib import Path
 import pytest
 
 import evalcore
-from evalcore.suite.turn_file import Capture
-from evalcore.trial.replies import ConversationBroke, captured
+from evalcore.records.dialogue import CaptureSpec
+from evalcore.trial.conversation import captured
+from evalcore.trial.session import ConversationBroke
 from tests.support.suites import make_skill
 
 OPENING = "expect: {must_contain: [AHOY]}\ninput:\n  turns:\n    - role: user\n      content: Hello\n"
@@ -44,10 +45,10 @@ def test_a_fault_is_named_with_its_line(tmp_path, rest, line, said):
     ],
 )
 def test_captures(finder, reply, value):
-    assert captured(Capture(variable="v", **finder), reply, 1) == value
+    assert captured(CaptureSpec(variable="v", **finder), reply, 1) == value
 
 
 @pytest.mark.parametrize("reply", ['{"a": [null]}', '{"a": "text"}', '{"a": []}', "[]", '```\n{"a": [1]}\n```'])
 def test_a_path_to_nothing(reply):
     with pytest.raises(ConversationBroke, match="captured nothing"):
-        captured(Capture(variable="v", jsonpath="$.a[0]"), reply, 1)
+        captured(CaptureSpec(variable="v", jsonpath="$.a[0]"), reply, 1)

@@ -1,4 +1,4 @@
-"""The browser's proxy, and all of the web that it sees: the stored workspace, and a refusal for everything else.
+"""The browser's proxy, and all of the web that it sees: the stored workspace, and nothing else.
 
 A page that comes by HTTP cannot open file:// addresses, and its modules and root-relative links work.
 """
@@ -7,14 +7,12 @@ import mimetypes
 from contextlib import suppress
 from urllib.parse import quote, unquote
 
-import anyio
-import h11
 from anyio.abc import ByteStream
 
 from evalcore.checks.verdict import CannotJudge, evidence_cut
 from evalcore.records.tree import Node, look_up
+from evalcore.sandboxes.http_server import Request, serve_request
 from evalcore.store.evidence import StoredEvidence
-from evalcore.text import decode
 
 _ORIGIN = "http://workspace.localhost/"
 # No file of the workspace is asked for by this address.
@@ -53,21 +51,17 @@ class Site:
         self.cut: CannotJudge | None = None
 
     async def serve(self, stream: ByteStream) -> None:
-        http = h11.Connection(h11.SERVER)
-        with suppress(h11.ProtocolError, anyio.EndOfStream, anyio.BrokenResourceError):
-            while (request := http.next_event()) is h11.NEED_DATA:
-                http.receive_data(await stream.receive())
-            if not isinstance(request, h11.Request):
-                return
-            address = decode(request.target).partition("?")[0]
+        await serve_request(stream, self._handle)
+
+    async def _handle(self, request: Request) -> None:
+        address = request.target.partition("?")[0]
+        if request.method != "GET":
+            await request.respond(403)
+        elif (content := self._file(address)) is None:
             # Even the browser's own error page has words, and "no content" leaves a page or frame as it was.
-            status = 204 if request.method == b"GET" else 403
-            content = self._file(address) if request.method == b"GET" else None
-            headers = [("Connection", "close")]
-            if content is not None:
-                status = 200
-                headers += [("Content-Type", _type_of(address, content)), ("Content-Length", str(len(content)))]
-            await stream.send(http.send(h11.Response(status_code=status, headers=headers)) + (content or b""))
+            await request.respond(204)
+        else:
+            await request.respond(200, [(b"content-type", _type_of(address, content).encode())], content)
 
     def _file(self, address: str) -> bytes | None:
         if address == FRAME_ADDRESS:

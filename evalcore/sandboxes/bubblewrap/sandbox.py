@@ -14,12 +14,10 @@ from anyio.abc import ByteStream, SocketAttribute, SocketListener, TaskGroup
 
 from evalcore.errors import SkilltrialError
 from evalcore.records.command import Command
-from evalcore.sandboxes.background import background_tasks
 from evalcore.sandboxes.bubblewrap import view
-from evalcore.sandboxes.bubblewrap.launch import command_line, refusal
-from evalcore.sandboxes.bubblewrap.session import NotStarted, Session
+from evalcore.sandboxes.bubblewrap.launch import Bubblewrap, NotStarted, command_line, start_error
 from evalcore.sandboxes.folders import link_beneath, scratch_root, write_beneath
-from evalcore.sandboxes.process import LinePipe, file_of
+from evalcore.sandboxes.pipes import LinePipe, background_tasks, file_of
 from evalcore.sandboxes.protocol import CannotStart, OnConnection, OnLine, SandboxSetup
 from evalcore.wording import quote
 
@@ -38,7 +36,7 @@ class BubblewrapSandbox:
         self._root, self._setup, self._readers = root, setup, readers
         self._pipes: list[LinePipe] = []
         self._forwards: list[tuple[anyio.CancelScope, anyio.Event]] = []
-        self._session: Session
+        self._bubblewrap: Bubblewrap
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
@@ -49,19 +47,19 @@ class BubblewrapSandbox:
             try:
                 await self._start(argv, None)
             except NotStarted as error:
-                raise refusal(str(error)) from error
+                raise start_error(str(error)) from error
         try:
             yield
         finally:
             await self.stop_processes()
-            await self._session.close()
+            await self._bubblewrap.close()
 
     async def pull(self) -> None:
         """`files` is the folder that is mounted as the workspace."""
 
     async def forward(self, on_connection: OnConnection) -> int:
         """The socket is made inside and accepted from here, so no relay carries the bytes."""
-        said, descriptors = await self._session.answer(self._session.send("listen"))
+        said, descriptors = await self._bubblewrap.answer(self._bubblewrap.send("listen"))
         if not descriptors:
             raise SkilltrialError(f"No port could be opened in the sandbox ({said or _GONE}). Run again.")
         listener = await SocketListener.from_socket(socket.socket(fileno=descriptors[0]))
@@ -85,8 +83,8 @@ class BubblewrapSandbox:
                 handed_over.callback(os.close, pipe.write_end)
                 self._readers.start_soon(pipe.follow)
             files = [file_of(content, handed_over) for content in (self._describe(command), command.stdin.encode())]
-            request = self._session.send("run", *files, *(pipe.write_end for pipe in pipes))
-        word, _, detail = (await self._session.answer(request))[0].partition(" ")
+            request = self._bubblewrap.send("run", *files, *(pipe.write_end for pipe in pipes))
+        word, _, detail = (await self._bubblewrap.answer(request))[0].partition(" ")
         if word == "error":
             raise CannotStart(f"{command.argv[0]}: {detail}")
         for pipe in pipes:
@@ -98,7 +96,7 @@ class BubblewrapSandbox:
 
     async def stop_processes(self) -> None:
         with anyio.CancelScope(shield=True):
-            await self._session.stop_commands()
+            await self._bubblewrap.stop_commands()
             while self._pipes:
                 self._pipes.pop().close()
             while self._forwards:
@@ -107,7 +105,7 @@ class BubblewrapSandbox:
                 await closed.wait()
 
     def _describe(self, command: Command) -> bytes:
-        usual = view.environment(self._setup)
+        usual = view.variables(self._setup)
         kept = {name: value for name, value in usual.items() if not name.startswith(command.unset_prefixes)}
         env = {**kept, **self._setup.env, **command.env}
         argv = [os.fsencode(word) for word in command.argv]
@@ -128,11 +126,11 @@ class BubblewrapSandbox:
         return not self.untraced
 
     async def _start(self, argv: list[str], strace: str | None) -> None:
-        self._session = Session(self._setup.on_trace)
+        self._bubblewrap = Bubblewrap(self._setup.on_trace)
         try:
-            await self._session.start(argv, strace, self._readers)
+            await self._bubblewrap.start(argv, strace, self._readers)
         except BaseException:
-            await self._session.close()
+            await self._bubblewrap.close()
             raise
 
 

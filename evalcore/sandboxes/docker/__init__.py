@@ -4,7 +4,7 @@ from evalcore.events import Progress
 from evalcore.records.command import Program
 from evalcore.records.trial import Isolation
 from evalcore.sandboxes.docker.agents import find_agent, image_with
-from evalcore.sandboxes.docker.engine import connected, remove_abandoned
+from evalcore.sandboxes.docker.container import connected, remove_abandoned
 from evalcore.sandboxes.docker.images import BUILD_COMMAND, DEFAULT_IMAGE, default_image_present, image_of, probe
 from evalcore.sandboxes.docker.sandbox import open_sandbox
 from evalcore.sandboxes.folders import reap_folders

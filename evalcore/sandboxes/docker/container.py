@@ -1,21 +1,32 @@
-"""One confined container, which lives as long as this process holds its input open. All calls here block."""
+"""The connection to the Docker engine, and the containers that we start there."""
 
+import itertools
+import os
 import secrets
+import socket
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
 from functools import cache
 from pathlib import Path, PurePosixPath
-from typing import IO
+from typing import IO, Any
 
+import anyio
+import docker
+import psutil
+from anyio import to_thread
 from docker import APIClient
 from docker.errors import APIError, DockerException
 from docker.types import LogConfig, Mount
+from docker.utils.socket import STDOUT, SocketError, frames_iter
 
-from evalcore.errors import SkilltrialError
+from evalcore.errors import MissingFromEnvironment, SkilltrialError
+from evalcore.records.command import Stream
 from evalcore.records.trial import Isolation
-from evalcore.sandboxes.docker.channel import Channel
-from evalcore.sandboxes.docker.engine import OWNER_LABEL, owner
 from evalcore.text import decode
+
+OWNER_LABEL = "skilltrial.owner"
+_ANSWER_SECONDS = 10
+_WORK_SECONDS = 600
 
 AGENT_USER = 1000
 # Runs the relay and reads the traces, so that commands cannot kill or inspect either.
@@ -26,13 +37,116 @@ OURS = PurePosixPath("/.skilltrial")
 _BASH_OPTIONS = ("--norc", "-p", "-c")
 
 
+def connect() -> APIClient:
+    try:
+        api = docker.from_env(timeout=_ANSWER_SECONDS).api
+    except (DockerException, OSError) as error:
+        where = f" at {host}" if (host := os.environ.get("DOCKER_HOST")) else ""
+        if "Permission denied" in str(error):
+            raise SkilltrialError(
+                f"You may not use the Docker engine{where}. Join the group `docker`, or use rootless Docker."
+            ) from error
+        reason = "" if "Connection aborted" in str(error) else f" ({error})"
+        raise MissingFromEnvironment(
+            f"No Docker engine answers{where}{reason}. Start Docker, or set DOCKER_HOST to a running engine.",
+            "DOCKER_HOST",
+        ) from error
+    api.timeout = _WORK_SECONDS
+    return api
+
+
+@contextmanager
+def explained() -> Iterator[None]:
+    """Turns the SDK's failures into ones for the user."""
+    try:
+        yield
+    except (DockerException, OSError) as error:
+        # The SDK's broken connections are OSErrors too, but have no number.
+        if isinstance(error, OSError) and error.errno and not isinstance(error, ConnectionError):
+            raise
+        said = error.explanation if isinstance(error, APIError) else error
+        raise SkilltrialError(f"Docker failed: {said}. Check that the engine is running and has disk space.") from error
+
+
+@contextmanager
+def connected() -> Iterator[APIClient]:
+    with closing(connect()) as api, explained():
+        yield api
+
+
+def owner() -> str:
+    return f"{os.getpid()}@{_machine()}"
+
+
+def remove_abandoned(api: APIClient) -> None:
+    """Most end by themselves. This is for one that was made but never started, or was paused."""
+    for container in api.containers(all=True, filters={"label": OWNER_LABEL}):
+        pid, _, machine = container["Labels"][OWNER_LABEL].partition("@")
+        if machine == _machine() and pid.isdecimal() and not psutil.pid_exists(int(pid)):
+            with suppress(APIError):
+                api.remove_container(container["Id"], force=True, v=True)
+
+
+def _machine() -> str:
+    """Where a process id has its meaning. Several machines or containers can share an engine."""
+    namespace = "/proc/self/ns/pid"
+    return f"{socket.gethostname()}/{os.stat(namespace).st_ino if os.path.exists(namespace) else ''}"
+
+
 @cache
 def script(name: str) -> str:
     return (Path(__file__).with_name("inside") / name).read_text()
 
 
+class Channel:
+    """The input and outputs of one process in a container."""
+
+    def __init__(self, hijacked: Any) -> None:
+        self._hijacked = hijacked
+        # The SDK wraps a plain socket in a reader that cannot write.
+        self._socket: socket.socket = getattr(hijacked, "_sock", hijacked)
+        self._socket.settimeout(None)
+        self._chunks = self._read()
+        # A channel waits for as long as its process lives, so it must not use up the threads that others share.
+        self._threads = anyio.CapacityLimiter(2)
+
+    def __iter__(self) -> Iterator[tuple[Stream, bytes]]:
+        return self._chunks
+
+    def unread(self, data: bytes) -> None:
+        self._chunks = itertools.chain([("stdout", data)], self._chunks)
+
+    def write(self, data: bytes) -> None:
+        self._socket.sendall(data)
+
+    async def receive(self) -> tuple[Stream, bytes] | None:
+        """None at the end. After a cancelled call, the channel can only be closed."""
+        return await to_thread.run_sync(lambda: next(self._chunks, None), abandon_on_cancel=True, limiter=self._threads)
+
+    async def send(self, data: bytes) -> None:
+        await to_thread.run_sync(self.write, data, abandon_on_cancel=True, limiter=self._threads)
+
+    def close(self) -> None:
+        """The process finds its input at an end, and a thread that is waiting here wakes."""
+        with suppress(OSError):
+            self._socket.shutdown(socket.SHUT_RDWR)
+        with suppress(AttributeError):
+            self._hijacked._response.close()
+        self._socket.close()
+
+    def _read(self) -> Iterator[tuple[Stream, bytes]]:
+        with suppress(OSError, ValueError, SocketError):
+            for stream, data in frames_iter(self._socket, tty=False):  # type: ignore[no-untyped-call]
+                if not data:
+                    return
+                yield "stdout" if stream == STDOUT else "stderr", data
+
+
 class Container:
-    """`programs` has the paths of those that we use, where the image has them. `users` is its /etc/passwd."""
+    """One confined container, which lives as long as this process holds its input open. All its methods block.
+
+    `programs` has the paths of those that we use, where the image has them. `users` is its /etc/passwd.
+    """
 
     def __init__(self, api: APIClient, image: str, isolation: Isolation) -> None:
         self._api, self._image, self._isolation = api, image, isolation
@@ -153,7 +267,7 @@ class Container:
 
 
 @contextmanager
-def trial_container(api: APIClient, image: str, isolation: Isolation) -> Iterator[Container]:
+def temporary_container(api: APIClient, image: str, isolation: Isolation) -> Iterator[Container]:
     container = Container(api, image, isolation)
     try:
         container.start()

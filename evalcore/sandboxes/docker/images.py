@@ -8,8 +8,7 @@ from docker.errors import NotFound
 
 from evalcore.errors import SkilltrialError
 from evalcore.records.trial import Isolation
-from evalcore.sandboxes.docker.container import HOME, OURS, Container, trial_container
-from evalcore.sandboxes.docker.engine import connected
+from evalcore.sandboxes.docker.container import HOME, OURS, Container, connected, temporary_container
 from evalcore.sandboxes.strace import STRACE_OPTIONS
 from evalcore.wording import quote
 
@@ -39,7 +38,7 @@ def probe(isolation: Isolation) -> Isolation:
     with connected() as api:
         pinned = isolation.replace(image=name, image_id=_image_id(api, name))
         if pinned not in _usable:
-            with trial_container(api, image_of(pinned), pinned) as container:
+            with temporary_container(api, image_of(pinned), pinned) as container:
                 _check_programs(container, pinned)
             _usable.add(pinned)
     return pinned

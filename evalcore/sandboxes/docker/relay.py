@@ -13,8 +13,7 @@ from anyio.abc import ByteStream, TaskStatus
 from anyio.streams.buffered import BufferedByteReceiveStream
 
 from evalcore.errors import SkilltrialError
-from evalcore.sandboxes.docker.channel import Channel
-from evalcore.sandboxes.docker.container import HELPER_USER, Container, script
+from evalcore.sandboxes.docker.container import HELPER_USER, Channel, Container, script
 from evalcore.sandboxes.protocol import OnConnection
 from evalcore.text import decode
 from evalcore.wording import quote

@@ -3,7 +3,7 @@
 import secrets
 import signal
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, closing
 from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import TypeVar
@@ -13,17 +13,24 @@ from anyio import from_thread, to_thread
 from anyio.abc import TaskGroup, TaskStatus
 
 from evalcore.errors import SkilltrialError
-from evalcore.records.command import Command
-from evalcore.sandboxes.background import background_tasks
+from evalcore.records.command import Command, Stream
 from evalcore.sandboxes.docker import agents
-from evalcore.sandboxes.docker.archive import Archive
-from evalcore.sandboxes.docker.commands import READ_TRACE, CommandOutput, follow_trace
-from evalcore.sandboxes.docker.container import AGENT_USER, HELPER_USER, HOME, OURS, Container, script
-from evalcore.sandboxes.docker.engine import connect, explained
+from evalcore.sandboxes.docker.container import (
+    AGENT_USER,
+    HELPER_USER,
+    HOME,
+    OURS,
+    Channel,
+    Container,
+    connect,
+    explained,
+    script,
+)
+from evalcore.sandboxes.docker.files import Archive, WorkspaceSync
 from evalcore.sandboxes.docker.images import image_of, why_untraceable
 from evalcore.sandboxes.docker.relay import Relay, start_relay
-from evalcore.sandboxes.docker.staging import Staging
 from evalcore.sandboxes.folders import scratch_root
+from evalcore.sandboxes.pipes import LineSplitter, background_tasks
 from evalcore.sandboxes.protocol import CannotStart, OnConnection, OnLine, SandboxSetup
 from evalcore.sandboxes.strace import STRACE_OPTIONS
 from evalcore.text import encode
@@ -31,6 +38,8 @@ from evalcore.text import encode
 _TEARDOWN_SECONDS = 5
 # Linux refuses to start a program with a longer argument or variable.
 _LONGEST_ARGUMENT = 128 * 2**10 - 1
+# The pipe can be opened only for writing, so no command can take lines out of it.
+_READ_TRACE = 'mkfifo -m 622 "$1" && echo && exec < "$1" && rm "$1" && exec cat'
 _Result = TypeVar("_Result")
 
 
@@ -46,7 +55,7 @@ class DockerSandbox:
         )
         self.untraced: str | None = None
         self._container, self._setup, self._tasks = container, setup, tasks
-        self._staging = Staging(self.files, container, self.workspace, from_thread.check_cancelled)
+        self._sync = WorkspaceSync(self.files, container, self.workspace, from_thread.check_cancelled)
         self._moving_files = anyio.Lock()
         self._readers: list[anyio.Event] = []
         self._forwards: list[anyio.CancelScope] = []
@@ -77,7 +86,7 @@ class DockerSandbox:
             # Until the agent starts, only the suite's set-up steps have written, and their work is recorded whole.
             limited = self._agent_has_run or not self._setup.agent
             async with self._moving_files:
-                await _in_thread(partial(self._staging.pull, limited=limited))
+                await _in_thread(partial(self._sync.pull, limited=limited))
             self._stale = self._running
 
     async def forward(self, on_connection: OnConnection) -> int:
@@ -102,7 +111,7 @@ class DockerSandbox:
             raise CannotStart(f"{command.argv[0]}: an argument or variable is too long, or has a null byte")
         stdin = self._stage(command)
         await self._push()
-        output = CommandOutput(on_line)
+        output = _CommandOutput(on_line)
         self._running = self._stale = True
         with anyio.CancelScope(shield=True):
             arguments = (script("run.sh"), stdin, argv[0], *await self._tracer(), *argv)
@@ -164,19 +173,19 @@ class DockerSandbox:
 
     async def _push(self) -> None:
         async with self._moving_files:
-            await _in_thread(self._staging.push, self._unsent)
+            await _in_thread(self._sync.push, self._unsent)
 
     async def _tracer(self) -> tuple[str, ...]:
         """What goes before a command to have it traced."""
         if not self._setup.on_trace or self.untraced:
             return ()
         pipe = str(OURS / f"trace-{secrets.token_hex(4)}")
-        channel = await _in_thread(partial(self._container.bash, READ_TRACE, pipe, user=HELPER_USER))
+        channel = await _in_thread(partial(self._container.bash, _READ_TRACE, pipe, user=HELPER_USER))
         if await channel.receive() != ("stdout", b"\n"):
             channel.close()
             self.untraced = "The container could not start the reader of a trace. Allow it more processes."
             return ()
-        self._read(partial(follow_trace, channel, self._setup.on_trace))
+        self._read(partial(_follow_trace, channel, self._setup.on_trace))
         # With -DD the command keeps strace's place, so that its end is seen while its daemons are still traced.
         return (self._container.programs["strace"], "-DD", *STRACE_OPTIONS, "-o", pipe, "--")
 
@@ -217,3 +226,47 @@ async def open_sandbox(setup: SandboxSetup) -> AsyncIterator[DockerSandbox]:
 async def _clean_up(function: Callable[[], None]) -> None:
     with anyio.CancelScope(shield=True):
         await to_thread.run_sync(function)
+
+
+class _CommandOutput:
+    """The other end of inside/run.sh. Once `ended` is set, `report` is what that said, or empty if it was killed."""
+
+    def __init__(self, on_line: OnLine) -> None:
+        self.mark = secrets.token_hex(16)
+        self.ended = anyio.Event()
+        self.report = ""
+        self._on_line = on_line
+        self._reported: set[Stream] = set()
+
+    async def follow(self, channel: Channel) -> None:
+        lines = {
+            "stdout": LineSplitter(lambda line: self._take("stdout", line)),
+            "stderr": LineSplitter(lambda line: self._take("stderr", line)),
+        }
+        try:
+            while chunk := await channel.receive():
+                lines[chunk[0]].add(chunk[1])
+        finally:
+            channel.close()
+            for each in lines.values():
+                each.finish()
+            self.ended.set()
+
+    def _take(self, stream: Stream, line: str) -> None:
+        text, marked, report = line.partition(self.mark)
+        if text or not marked:
+            self._on_line(stream, text)
+        if marked:
+            self.report = report
+            self._reported.add(stream)
+            if len(self._reported) == 2:
+                self.ended.set()
+
+
+async def _follow_trace(channel: Channel, on_trace: Callable[[str], None]) -> None:
+    lines = LineSplitter(on_trace)
+    with closing(channel):
+        while chunk := await channel.receive():
+            if chunk[0] == "stdout":
+                lines.add(chunk[1])
+    lines.finish()
