@@ -11,19 +11,7 @@ from evalcore.records.trial import SkillSpec, TrialSpec
 from evalcore.store.blobs import Blobs
 from evalcore.text import decode
 
-_VERBS = r"load|invok|activat|trigger|consult|call|follow|read|us(?:e|ing)"
-_ABOUT_LOADING = re.compile(
-    rf"SKILL\.md|\b(?:{_VERBS})\w*\s+(?:\S+\s+){{0,3}}skills?\b"
-    rf"|\bskills?\s+(?:tool\b|(?:is|was|gets|be)\s+(?:not\s+|never\s+)?(?:{_VERBS}))"
-    r"|(?:加载|调用|使用|触发|读取).{0,30}(?:skill|技能)",
-    re.IGNORECASE,
-)
 _BETWEEN_COMMANDS = re.compile(r"&&|;|\n")
-
-
-def asks_about_loading(criterion: str) -> bool:
-    """Such a criterion would fail on a blinded transcript, whatever the agent did."""
-    return bool(_ABOUT_LOADING.search(criterion))
 
 
 def blinded(

@@ -1,15 +1,21 @@
-"""Runs a case's checks in their order, and scores the result."""
+"""Runs a case's checks in their order, and scores the result.
+
+The `expect` checks come first, and if one fails, no judge is started. Then every judge runs, and all must pass.
+"""
 
 import time
 from collections.abc import Iterator, Sequence
 from itertools import groupby
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from evalcore.checks import rules
-from evalcore.checks.check import Check
-from evalcore.checks.criteria import Criteria, Question
-from evalcore.checks.members import TYPES, Bench, Sitting, decide_rules, skipped
+# Importing a module registers its kinds.
+from evalcore.checks import findings, hidden_tests, rules, script  # noqa: F401
+from evalcore.checks.check import KINDS, Check, Rule
+from evalcore.checks.context import JudgeContext, Question, Workspace
+from evalcore.checks.criteria import Criteria, CriterionCheck
+from evalcore.checks.render import judge as render_judge  # noqa: F401
 from evalcore.checks.verdict import CannotJudge
+from evalcore.errors import SkilltrialError
 from evalcore.records.broken import Broken
 from evalcore.records.evidence import Evidence
 from evalcore.records.grade import CheckResult, Grade, JudgeResult, JudgeSkillUsed
@@ -23,29 +29,34 @@ class Graded(NamedTuple):
 
 
 def checks_of(case: CaseRecord) -> Sequence[Check]:
-    """A stored case's checks, ready to be asked about themselves."""
-    return case.checks
+    """A stored case's checks, each as the class of its kind."""
+    if unknown := [record.kind for record in case.checks if record.kind not in KINDS]:
+        raise SkilltrialError(
+            f'A stored check is of the kind "{unknown[0]}", which this version does not have. Upgrade skilltrial.'
+        )
+    return [KINDS[record.kind](record) for record in case.checks]
 
 
-async def grade(checks: Sequence[Check], evidence: StoredEvidence, bench: Bench) -> Graded:
+async def grade(checks: Sequence[Check], evidence: StoredEvidence, workspace: Workspace) -> Graded:
     if evidence.record.broken:
         return Graded(evidence.record.broken)
     if not checks and not evidence.record.halted:
         return Graded(Grade(status="UNGRADED", score=None, checks=()))
     if why := _why_unfinished(evidence.record):
-        results = [skipped(check, why) for check in checks] or [_unfinished_conversation(why)]
-        return Graded(Grade(status="FAIL", score=0.0, checks=tuple(results)), _not_sat(checks, why))
+        results = [check.skipped(why) for check in checks] or [_unfinished_conversation(why)]
+        return Graded(Grade(status="FAIL", score=0.0, checks=tuple(results)), _skipped_judges(checks, why))
     try:
-        results = decide_rules(_gates(checks), evidence)
+        results = [check.check(evidence) for check in _expect_checks(checks)]
     except CannotJudge as error:
         return Graded(error.broken)
     if all(result.passed for result in results):
-        return await _by_judges(checks, results, evidence, bench)
-    results += [skipped(check, "an expect check failed") for check in checks if check.stage != "expect"]
+        return await _run_judges(checks, results, evidence, workspace)
+    rest = [check for check in checks if check.stage != "expect"]
+    results += [check.skipped("an expect check failed") for check in rest]
     # A skipped guard that was broken must still cost the score, or failing an expect check could raise it.
-    dodged = any(_breaks(check, evidence) for check in checks if check.guard and check.stage != "expect")
+    dodged = any(isinstance(check, Rule) and check.guard and _passes(check, evidence) is False for check in rest)
     failed = Grade(status="FAIL", score=0 if dodged else score(results), checks=tuple(results))
-    return Graded(failed, _not_sat(checks, "gate_failed"))
+    return Graded(failed, _skipped_judges(checks, "gate_failed"))
 
 
 def score(results: Sequence[CheckResult]) -> float:
@@ -60,36 +71,36 @@ def open_questions(checks: Sequence[Check], evidence: StoredEvidence) -> list[Qu
     """What grading would ask a model. It starts nothing."""
     if evidence.record.broken or _why_unfinished(evidence.record) or not any(check.judge for check in checks):
         return []
-    if evidence.cut_files or not evidence.all_listed or not all(_holds(check, evidence) for check in _gates(checks)):
+    if evidence.cut_files or not evidence.all_listed:
         return []
-    return [
-        question
-        for own, earlier in _by_member(checks)
-        if own[0].judge
-        for question in Criteria(own, earlier, evidence).open_questions()
-    ]
+    if not all(_passes(check, evidence) for check in _expect_checks(checks)):
+        return []
+    questions = []
+    for own, earlier in _by_judge(checks):
+        if criteria := [check for check in own if isinstance(check, CriterionCheck)]:
+            questions += Criteria(criteria, earlier, evidence).open_questions()
+    return questions
 
 
-async def _by_judges(
-    checks: Sequence[Check], results: list[CheckResult], evidence: StoredEvidence, bench: Bench
+async def _run_judges(
+    checks: Sequence[Check], results: list[CheckResult], evidence: StoredEvidence, workspace: Workspace
 ) -> Graded:
     """All run, whatever the earlier ones said, and all are required."""
     judges: list[JudgeResult] = []
     errors: list[Broken] = []
-    for own, earlier in _by_member(checks):
-        sitting = Sitting(own, evidence, bench, earlier, is_last=own[-1] is checks[-1])
-        started = time.monotonic()
+    for own, earlier in _by_judge(checks):
+        context = JudgeContext(evidence, workspace, earlier, is_last=own[-1] is checks[-1])
+        judge, started = _judge_result(own[0]), time.monotonic()
         try:
-            passed, decided = await TYPES[own[0].stage].decide(sitting)
+            passed, decided = await own[0].run_judge(own, context)
         except CannotJudge as error:
-            message = f"{own[0].member}: {error}" if own[0].member else str(error)
+            message = f"{judge.id}: {error}" if judge.id else str(error)
             errors.append(Broken(cause=error.broken.cause, message=message))
-            ending: dict[str, object] = {"status": "ERROR", "error": str(error), "files": error.files}
+            judge = judge.replace(status="ERROR", error=str(error), files=error.files)
         else:
             results += decided
-            ending = {"status": "PASS" if passed else "FAIL", "checks": tuple(decided), "files": sitting.files}
-        took = {"seconds": time.monotonic() - started, "recovery": sitting.recovery}
-        judges.append(_about(own[0]).replace(**ending, **took))
+            judge = judge.replace(status="PASS" if passed else "FAIL", checks=tuple(decided), files=context.files)
+        judges.append(judge.replace(seconds=time.monotonic() - started, recovery=context.recovery))
     if errors:
         return Graded(max(errors, key=lambda broken: broken.fatal), tuple(judges))
     passed = all(judge.status == "PASS" for judge in judges)
@@ -98,28 +109,29 @@ async def _by_judges(
     )
 
 
-def _gates(checks: Sequence[Check]) -> list[Check]:
-    return [check for check in checks if check.stage == "expect"]
+def _expect_checks(checks: Sequence[Check]) -> list[Rule[Any]]:
+    return [check for check in checks if isinstance(check, Rule) and check.stage == "expect"]
 
 
-def _by_member(checks: Sequence[Check]) -> Iterator[tuple[list[Check], list[Check]]]:
+def _by_judge(checks: Sequence[Check]) -> Iterator[tuple[list[Check], list[Check]]]:
     """Each judge's checks, with those of the judges before it."""
     earlier: list[Check] = []
     judged = (check for check in checks if check.stage != "expect")
-    for _, group in groupby(judged, lambda check: (check.member, TYPES[check.stage].name)):
+    for _, group in groupby(judged, lambda check: (check.record.member, check.judge_type)):
         own = list(group)
         yield own, earlier
         earlier = [*earlier, *own]
 
 
-def _about(check: Check) -> JudgeResult:
+def _judge_result(check: Check) -> JudgeResult:
+    """For the check's judge, before that has run."""
     skills = check.judge.skills if check.judge else ()
     used = tuple(JudgeSkillUsed(path=skill.path, target=skill.target, name=skill.name) for skill in skills)
-    return JudgeResult(id=check.member, type=TYPES[check.stage].name, status="SKIP", skills=used)
+    return JudgeResult(id=check.record.member, type=check.judge_type, status="SKIP", skills=used)
 
 
-def _not_sat(checks: Sequence[Check], why: str) -> tuple[JudgeResult, ...]:
-    return tuple(_about(own[0]).replace(skip_reason=why) for own, _ in _by_member(checks))
+def _skipped_judges(checks: Sequence[Check], why: str) -> tuple[JudgeResult, ...]:
+    return tuple(_judge_result(own[0]).replace(skip_reason=why) for own, _ in _by_judge(checks))
 
 
 def _why_unfinished(record: Evidence) -> str | None:
@@ -132,15 +144,9 @@ def _unfinished_conversation(why: str) -> CheckResult:
     return CheckResult(name="conversation", passed=False, expected="every post-condition to hold", evidence=why)
 
 
-def _holds(check: Check, evidence: StoredEvidence) -> bool:
+def _passes(rule: Rule[Any], evidence: StoredEvidence) -> bool | None:
+    """None if it cannot be decided."""
     try:
-        return rules.decide(check, evidence).holds
+        return rule.check(evidence).passed
     except CannotJudge:
-        return False
-
-
-def _breaks(guard: Check, evidence: StoredEvidence) -> bool:
-    try:
-        return rules.decide(guard, evidence).holds == (guard.stage == "failure")
-    except CannotJudge:
-        return False
+        return None

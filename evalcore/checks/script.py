@@ -1,72 +1,112 @@
 """The script judge. It runs in a workspace rebuilt from the evidence, so a regrade sees just what the run saw."""
 
+import codecs
 import posixpath
 import re
-from collections.abc import Awaitable, Callable, Mapping
-from dataclasses import dataclass
-from pathlib import PurePosixPath
-from typing import Protocol
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import NotRequired, Self, TypedDict
 
-from evalcore.checks.check import Check
-from evalcore.checks.verdict import CannotJudge, Verdict, require_whole_workspace
+from evalcore.checks.check import CheckWith
+from evalcore.checks.context import AddFile, Finished, Freezer, JudgeContext, Judgement
+from evalcore.checks.verdict import CannotJudge, Verdict, judge_fault, require_whole_workspace
 from evalcore.records.broken import Broken
 from evalcore.records.command import Command
 from evalcore.store.evidence import StoredEvidence
-from evalcore.suite.scripts import interpreter_of
+from evalcore.text import decode
 from evalcore.wording import shorten
 
+_BY_SUFFIX = {".py": ("python3",), ".sh": ("bash",), ".bash": ("bash",), ".js": ("node",), ".ps1": ("pwsh",)}
 # Linux refuses to start a program with a variable of 128 KiB.
 _LONGEST_VARIABLE = 120 * 2**10
 
 
-@dataclass(frozen=True)
-class Finished:
-    """`exit_code` is None after a timeout, and negative after a signal."""
+class Script(TypedDict):
+    """A script that is given as a `command` has that, shortened, as its `path`."""
 
-    exit_code: int | None
-    stdout: str
-    stderr: str
-
-
-class AddFile(Protocol):
-    def __call__(self, path: str, content: bytes, *, executable: bool = False) -> PurePosixPath: ...
+    path: str
+    timeout_seconds: int
+    command: NotRequired[str]
 
 
-# Rebuilds the workspace, has the command built, and runs it within the seconds given. Raises CannotJudge.
-RunInWorkspace = Callable[[Callable[[AddFile], Command], int], Awaitable[Finished]]
+class ScriptCheck(CheckWith[Script]):
+    kind = "script"
+    stages = ("script",)
+    judge_type = "script"
+
+    @property
+    def title(self) -> str:
+        return f"script: {self.params['path']}"
+
+    @property
+    def file(self) -> str | None:
+        return None if "command" in self.params else self.params["path"]
+
+    def describe(self) -> str:
+        return f"exit status 0 from {self.params['path']}"
+
+    def frozen(self, freezer: Freezer) -> Self:
+        if not self.file:
+            return self
+        script = freezer.redactor.chunks([read_script(freezer.root / self.file)])
+        return self.replace(content=freezer.blobs.put(b"".join(script)))
+
+    @classmethod
+    async def run_judge(cls, checks: Sequence[Self], context: JudgeContext) -> Judgement:
+        return Judgement.requiring_all([check.result(await check._run(context)) for check in checks])
+
+    async def _run(self, context: JudgeContext) -> Verdict:
+        evidence = context.evidence
+        require_whole_workspace(evidence)
+        if "command" in self.params:
+            name, script = "command.sh", self.params["command"].encode()
+        else:
+            name, script = posixpath.basename(self.params["path"]), evidence.blobs.get(self.record.content or "")
+
+        def command(add_file: AddFile) -> Command:
+            program = add_file(f"judge/{name}", script, executable=True)
+            argv = (*(interpreter_of(name, script) or ()), str(program))
+            return Command(argv, env=_variables(script, evidence, add_file))
+
+        finished = await context.workspace.run(command, self.params["timeout_seconds"], keep=not context.is_last)
+        return self._verdict(finished, name, script)
+
+    def _verdict(self, finished: Finished, name: str, script: bytes) -> Verdict:
+        path, seconds = self.params["path"], self.params["timeout_seconds"]
+        said = shorten(finished.stdout.strip(), 4000)
+        if complaint := finished.stderr.strip():
+            said = f"{said} [stderr: {shorten(complaint, 2000)}]".strip()
+        if finished.exit_code is None:
+            return Verdict(False, f"the script did not end within {seconds} s. {said}".strip())
+        if finished.exit_code < 0:
+            message = f"{path} was killed by signal {-finished.exit_code}. Mend it, then regrade. {said}"
+            raise judge_fault(message.strip())
+        if finished.exit_code and (tool := missing_tool(finished, name)):
+            raise judge_fault(
+                f"{path} needs {tool}, which is not installed where it runs. An isolated judge has only the tools of "
+                f"the system or the image. Install it there, then regrade. {said}"
+            )
+        if finished.exit_code and _crashed(finished, name, script):
+            raise judge_fault(f"{path} crashed. Mend it, then regrade. {said}")
+        return Verdict(finished.exit_code == 0, said or f"exit status {finished.exit_code}")
 
 
-async def judge_by_script(check: Check, evidence: StoredEvidence, run: RunInWorkspace) -> Verdict:
-    require_whole_workspace(evidence)
-    path, seconds = check.value["path"], check.value["timeout_seconds"]
-    if "command" in check.value:
-        name, script = "command.sh", check.value["command"].encode()
-    else:
-        name, script = posixpath.basename(path), evidence.blobs.get(check.content or "")
+def read_script(path: Path) -> bytes:
+    """Without the byte-order mark and CRLF of a Windows editor, either of which stops a script from starting."""
+    content = path.read_bytes()
+    return content if b"\0" in content else content.removeprefix(codecs.BOM_UTF8).replace(b"\r\n", b"\n")
 
-    def command(add_file: AddFile) -> Command:
-        program = add_file(f"judge/{name}", script, executable=True)
-        argv = (*(interpreter_of(name, script) or ()), str(program))
-        return Command(argv, env=_variables(script, evidence, add_file))
 
-    finished = await run(command, seconds)
-    said = shorten(finished.stdout.strip(), 4000)
-    if complaint := finished.stderr.strip():
-        said = f"{said} [stderr: {shorten(complaint, 2000)}]".strip()
-    if finished.exit_code is None:
-        return Verdict(False, f"the script did not end within {seconds} s. {said}".strip())
-    if finished.exit_code < 0:
-        message = f"{path} was killed by signal {-finished.exit_code}. Mend it, then regrade. {said}"
-        raise CannotJudge(Broken(cause="judge", message=message.strip()))
-    if finished.exit_code and (tool := missing_tool(finished, name)):
-        message = (
-            f"{path} needs {tool}, which is not installed where it runs. An isolated judge has only the tools of the "
-            f"system or the image. Install it there, then regrade. {said}"
-        )
-        raise CannotJudge(Broken(cause="judge", message=message))
-    if finished.exit_code and _crashed(finished, name, script):
-        raise CannotJudge(Broken(cause="judge", message=f"{path} crashed. Mend it, then regrade. {said}"))
-    return Verdict(finished.exit_code == 0, said or f"exit status {finished.exit_code}")
+def interpreter_of(name: str, content: bytes) -> tuple[str, ...] | None:
+    """The words before the script's path: none for a compiled program. None if there is no telling."""
+    if not content.startswith(b"#!"):
+        return () if b"\0" in content else _BY_SUFFIX.get(Path(name).suffix)
+    words = decode(content[2:].partition(b"\n")[0]).split()
+    # Without `env` in between, a missing interpreter is a script that could not start, and not one that said FAIL.
+    if len(words) > 1 and Path(words[0]).name == "env":
+        rest = words[2:] if words[1] == "-S" else words[1:]
+        words = words if not rest or "=" in rest[0] or rest[0].startswith("-") else rest
+    return tuple(words) or None
 
 
 def missing_tool(finished: Finished, name: str) -> str | None:

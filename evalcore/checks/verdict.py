@@ -1,4 +1,4 @@
-"""What one check concludes."""
+"""What one check concludes, or why it cannot."""
 
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -22,6 +22,11 @@ class CannotJudge(Exception):
     def __init__(self, broken: Broken, files: Mapping[str, str] | None = None) -> None:
         super().__init__(broken.message)
         self.broken, self.files = broken, dict(files or {})
+
+
+def judge_fault(message: str) -> CannotJudge:
+    """For a judge that could not do its work, through no fault of the agent."""
+    return CannotJudge(Broken(cause="judge", message=message))
 
 
 def require_whole_workspace(evidence: StoredEvidence) -> None:

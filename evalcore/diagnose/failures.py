@@ -1,8 +1,7 @@
 """A diagnosis as its reader is shown it: the failed check, its evidence and an excerpt, each of bounded size."""
 
-from collections.abc import Iterator
-
 from evalcore.checks.check import Check
+from evalcore.checks.grading import checks_of
 from evalcore.diagnose.causes import Diagnosis, FailureCause
 from evalcore.diagnose.transcript_text import transcript_text
 from evalcore.records.base import Record
@@ -36,7 +35,7 @@ class Failure(Record, frozen=True):
 def describe_failure(diagnosis: Diagnosis, run_id: str, blobs: Blobs) -> Failure:
     record, script = diagnosis.failed[0], diagnosis.script
     # The result on triggering comes last, and has no check of its own.
-    results = zip([*diagnosis.case.checks, None], record.grade.checks if record.grade else (), strict=False)
+    results = zip([*checks_of(diagnosis.case), None], record.grade.checks if record.grade else (), strict=False)
     unmet = [(check, result) for check, result in results if not result.passed]
     failed = [(check, result) for check, result in unmet if not result.skipped]
     # A broken guard costs the whole score, so it matters most, after the loading that may explain it.
@@ -69,15 +68,7 @@ def _excerpt(evidence: StoredEvidence, check: Check | None) -> str:
     answer = evidence.record.final_message.strip()
     if not answer or evidence.record.timed_out:
         return clip(transcript_text([each for each in evidence.transcript if each.role != "user"][-2:]), _EXCERPT)
-    place = next((at for text in _forbidden(check) if (at := answer.find(text)) >= 0), None) if check else None
+    place = next((at for text in check.forbidden_texts if (at := answer.find(text)) >= 0), None) if check else None
     if place is None or clip(answer, _EXCERPT) == answer:
         return clip(answer, _EXCERPT)
     return clip(answer[max(place - 150, 0) : place], 200) + clip(answer[place : place + 350], _EXCERPT - 200)
-
-
-def _forbidden(check: Check) -> Iterator[str]:
-    if check.kind == "must_not_contain":
-        yield from check.value
-    elif isinstance(check.value, dict):
-        for key in ("all", "any") if check.stage == "failure" else ("not", "not_contains"):
-            yield from check.value.get(key, ())

@@ -1,24 +1,19 @@
-"""What the built-in checks make of an agent that only says a given text, and touches nothing."""
+"""What the rules make of an agent that only says a given text, and touches nothing."""
 
 import os
 import posixpath
-from dataclasses import replace
 from datetime import datetime
 from functools import cached_property
 from pathlib import Path
 
-from evalcore.checks import file_rules, rules
-from evalcore.checks.check import Check
+from evalcore.checks.check import Check, Rule
+from evalcore.checks.rules.files import paths_matching
 from evalcore.parsing import globs
 from evalcore.records.evidence import Evidence, TurnRecord, WorkspaceRecord
 from evalcore.records.tree import FOLDER, Node, Tree, folders_above
 from evalcore.store.blobs import Digests
 from evalcore.store.evidence import StoredEvidence
-from evalcore.suite.grading import ANSWER_OR_FILE
 from evalcore.suite.model import Case
-
-_FILE_KINDS = ("files_exist", "files_not_exist", "file_contains", "json_value", "files_match", "file_matches")
-_GLOB_KINDS = ("files_match", "file_matches")
 
 
 class IdleAgent:
@@ -27,45 +22,41 @@ class IdleAgent:
 
     def passes(self, check: Check, answer: str = "") -> bool | None:
         """None where only running something could tell."""
-        if not rules.is_rule(check) or self._start_is_unknown(check):
+        if not isinstance(check, Rule):
             return None
-        if check.kind == "files_unchanged":
+        if check.holds_when_idle:
             return check.stage != "failure"
-        turn = check.value.get("turn", 1) if isinstance(check.value, dict) else 1
+        paths = [posixpath.normpath(path) for path in check.paths]
+        if check.reads == "files" and (not paths or self._is_unknown(paths)):
+            return None
+        if check.paths_are_globs:
+            paths += [path for pattern in paths for path in self._matching(pattern)]
         files = _Files()
         record = Evidence.model_construct(
             id="",
             recorded_at=datetime.min,
             final_message=answer,
             exit_code=0,
-            turns=(TurnRecord(turn_number=turn, content="", response=answer, status="completed"),),
+            turns=(TurnRecord(turn_number=check.turn or 1, content="", response=answer, status="completed"),),
             workspace=WorkspaceRecord.model_construct(sandbox="", path="/workspace", start="", changes=""),
         )
         evidence = StoredEvidence(record, files)
-        paths = _paths_in(check)
-        if check.kind in _GLOB_KINDS:
-            paths += [path for pattern in paths for path in self._matching(pattern)]
         evidence.changes, evidence.files = {}, self._start(paths, files)
-        if check.kind == "golden_file":
-            check = replace(check, content=files.add(self._root / check.value))
+        if check.file:
+            check = check.replace(content=files.add(self._root / check.file))
         try:
-            return rules.decide(check, evidence).holds != (check.stage == "failure")
+            return check.decide(evidence).holds != (check.stage == "failure")
         except OSError:
             return None
 
     def never_there(self, check: Check) -> list[str]:
-        """The paths of a `files_unchanged` rule that the workspace is known to start without."""
-        if check.kind != "files_unchanged":
-            return []
-        paths = [posixpath.normpath(path) for path in check.value]
+        """The paths that the check needs at the start, and that the workspace is known to start without."""
+        paths = map(posixpath.normpath, check.paths_needed_at_start if isinstance(check, Rule) else ())
         return [
             path
             for path in paths
             if path != "." and not (self._is_unknown([path]) or self._start([path], _Files()) or self._matching(path))
         ]
-
-    def _start_is_unknown(self, check: Check) -> bool:
-        return bool(paths := _paths_in(check)) and self._is_unknown(paths)
 
     def _is_unknown(self, paths: list[str]) -> bool:
         context = self._case.context
@@ -93,7 +84,7 @@ class IdleAgent:
             found = [file for glob in (pattern, f"{pattern}/**") for file in globs.find_files(fixture, glob)]
             known += [file.relative_to(fixture).as_posix() for file in found]
         paths = [path for file in known for path in (*folders_above(file), file)]
-        return file_rules.paths_matching(pattern, dict.fromkeys(paths))
+        return paths_matching(pattern, dict.fromkeys(paths))
 
     def _start(self, paths: list[str], files: "_Files") -> Tree:
         """Only the paths that a check names, since a fixture may be a whole repository."""
@@ -127,10 +118,3 @@ class _Files(Digests):
     def get(self, digest: str) -> bytes:
         content = self._contents[int(digest)]
         return content.read_bytes() if isinstance(content, Path) else content
-
-
-def _paths_in(check: Check) -> list[str]:
-    if check.kind not in _FILE_KINDS and not (check.kind in ANSWER_OR_FILE and "path" in check.value):
-        return []
-    items = check.value if isinstance(check.value, list) else [check.value]
-    return [posixpath.normpath(item["path"] if isinstance(item, dict) else item) for item in items]

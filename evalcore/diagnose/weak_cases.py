@@ -3,9 +3,8 @@
 from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 
-from evalcore.checks.check import Check
-from evalcore.checks.file_rules import not_at_start
-from evalcore.checks.rules import describe
+from evalcore.checks.check import Check, Rule
+from evalcore.checks.rules.files import not_at_start
 from evalcore.diagnose.giveaways import answer_in_prompt, names_skill
 from evalcore.diagnose.idle_agent import IdleAgent
 from evalcore.parsing.yaml_source import Map, line_of
@@ -14,14 +13,6 @@ from evalcore.suite.model import Case, Suite
 from evalcore.wording import listing, quote, shorten
 
 _PROMPT = ("input", "prompt")
-_PROHIBITIONS = (
-    "exit_code",
-    "files_not_exist",
-    "turn_response_not_contains",
-    "tool_not_called_in_turn",
-    "tool_not_called",
-    "files_unchanged",
-)
 
 
 def weak_cases(suite: Suite, unread: Collection[Finding] = ()) -> list[Finding]:
@@ -69,7 +60,7 @@ class Weaknesses:
             )
         given = answer_in_prompt(case.prompt, case.checks, self._suite.root)
         # Beside a check that takes real work, a text from the prompt only shows that the answer is on topic.
-        earning = [check for check in case.checks if not check.guard and check.kind != "golden_file"]
+        earning = [check for check in case.checks if not check.guard and not check.wants_exact_answer]
         if given and whole and all(self._idle.passes(check, case.prompt) for check in earning):
             yield self._warn(
                 _PROMPT,
@@ -134,11 +125,11 @@ class Weaknesses:
 
 
 def _described(checks: Sequence[Check]) -> str:
-    return shorten("; ".join(map(describe, checks)), 200)
+    return shorten("; ".join(check.expected for check in checks), 200)
 
 
 def _only_forbids(check: Check) -> bool:
-    return check.kind in _PROHIBITIONS or (isinstance(check.value, dict) and check.value.keys() - {"path"} == {"not"})
+    return isinstance(check, Rule) and check.only_forbids
 
 
 def _place(document: Map, expect: tuple[str, ...], check: Check, checks: Sequence[Check]) -> tuple[str | int, ...]:

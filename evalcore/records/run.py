@@ -6,8 +6,8 @@ from typing import Any, Literal, NamedTuple
 
 from pydantic import model_validator
 
-from evalcore.checks.check import Check
 from evalcore.records.base import Record
+from evalcore.records.check import CheckRecord
 from evalcore.records.trial import Arm, EngineSpec, Isolation, Trial
 
 FORMAT_VERSION = 1
@@ -49,7 +49,7 @@ class CaseRecord(Record, frozen=True):
     title: str
     prompt: str
     task: str
-    checks: tuple[Check, ...]
+    checks: tuple[CheckRecord, ...]
     collect_artifacts: tuple[str, ...] = ()
     holdout: bool = False
     timeout_seconds: int | None = None

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator, Mapping
 from datetime import UTC, datetime
 
 from evalcore.checks.check import Check
-from evalcore.checks.members import describe
+from evalcore.checks.grading import checks_of
 from evalcore.records.history import EditRecord
 from evalcore.records.run import CaseRecord
 from evalcore.store.history import History
@@ -69,11 +69,12 @@ def _in_case(before: CaseRecord, after: CaseRecord) -> Iterator[str]:
     if before.holdout or after.holdout:
         yield "its checks changed"
         return
-    gone, new = _lacking(before.checks, after.checks), _lacking(after.checks, before.checks)
-    rewritten = [check for check in new if check.file and describe(check) in map(describe, gone)]
+    earlier, today = checks_of(before), checks_of(after)
+    gone, new = _lacking(earlier, today), _lacking(today, earlier)
+    rewritten = [check for check in new if check.file and any(check.expected == each.expected for each in gone)]
     yield from (f"{check.file} or its settings changed" for check in rewritten)
     # Nor does a description show what is in hidden tests, or the patterns of findings.
-    edited = {each.name for each in new if each.stage in ("tests", "findings")} & {each.name for each in gone}
+    edited = {each.name for each in new if not each.fully_described} & {each.name for each in gone}
     yield from (f"the check {name} changed" for name in sorted(edited))
     gone, new = ([check for check in checks if check.name not in edited] for checks in (gone, new))
     for verb, checks in (("no longer expects", gone), ("now expects", new)):
@@ -87,4 +88,4 @@ def _lacking(checks: Collection[Check], others: Collection[Check]) -> list[Check
 
 
 def _said(check: Check) -> str:
-    return describe(check).rstrip(".") + (f" (weight {check.weight:g})" if check.weight != 1 else "")
+    return check.expected.rstrip(".") + (f" (weight {check.record.weight:g})" if check.record.weight != 1 else "")

@@ -5,9 +5,9 @@ from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
-from evalcore.checks.check import Check
+from evalcore.checks.context import Freezer
 from evalcore.errors import SkilltrialError
-from evalcore.records.model_judge import JudgeSkill, ModelJudge
+from evalcore.records.model_judge import JudgeSkill
 from evalcore.records.run import CaseRecord
 from evalcore.records.tree import FOLDER, Node, Tree
 from evalcore.records.trial import GitSpec, SkillSpec, Task
@@ -18,9 +18,7 @@ from evalcore.store.blobs import Blobs, Digests
 from evalcore.store.freeze import freeze_folder
 from evalcore.store.runs import BLOBS
 from evalcore.suite.engine_file import SkillEntry
-from evalcore.suite.hidden_tests import placed
 from evalcore.suite.model import Case, Suite, SuiteSkill
-from evalcore.suite.scripts import read_script
 from evalcore.suite.skills import is_installed
 
 
@@ -29,6 +27,7 @@ class Inputs:
 
     def __init__(self, suite: Suite, blobs: Blobs, redactor: Redactor) -> None:
         self._suite, self._blobs, self._redactor = suite, blobs, redactor
+        self._freezer = Freezer(suite.root, blobs, redactor, self._judge_skill)
         self._fixtures: dict[str, str] = {}
         self._skills: dict[str, str] = {}
 
@@ -46,7 +45,7 @@ class Inputs:
             title=case.title,
             prompt=self._redactor.text(case.prompt),
             task=self._unmasked.task_digest(case),
-            checks=tuple(self._check(check) for check in case.checks),
+            checks=tuple(check.frozen(self._freezer).record for check in case.checks),
             collect_artifacts=case.collect_artifacts,
             holdout=case.holdout,
             timeout_seconds=case.timeout_seconds,
@@ -145,13 +144,9 @@ class Inputs:
                 inner = {"": FOLDER, **self._folder(path)}
             else:
                 name = source.name if posixpath.basename(place) in ("", ".") else ""
-                inner = {name: self._file(source)}
+                inner = {name: self._freezer.node(source)}
             tree |= {posixpath.normpath(f"{place}/{name}"): node for name, node in inner.items()}
         return {path: node for path, node in tree.items() if path != "."}
-
-    def _file(self, source: Path) -> Node:
-        mode = 0o755 if source.stat().st_mode & 0o100 else 0o644
-        return Node("file", mode, self._blobs.put_file(source, self._redactor))
 
     def _answers_in(self, fixture: Path) -> set[Path]:
         """A fixture may be a whole repository, with the suite and the tested skill in it."""
@@ -160,30 +155,6 @@ class Inputs:
             return set()
         skills = [each.skill.folder / name for each in suite.skills if each.tested for name in ("", "SKILL.md")]
         return {path.resolve() for path in (suite.root / "evals", *suite.answer_files, *skills)}
-
-    def _check(self, check: Check) -> Check:
-        if check.judge:
-            return replace(check, judge=self._judge(check.judge))
-        if check.kind == "script" and check.file:
-            script = self._redactor.chunks([read_script(self._suite.root / check.file)])
-            return replace(check, content=self._blobs.put(b"".join(script)))
-        if check.kind == "tests":
-            files = placed(self._suite.root, check.value["files"])
-            tests = {path: self._file(file) for path, file in files.items()}
-            return replace(check, content=self._blobs.put_tree(tests))
-        if check.kind == "golden_file":
-            return replace(check, content=self._blobs.put_file(self._suite.root / check.value, self._redactor))
-        return check
-
-    def _judge(self, judge: ModelJudge) -> ModelJudge:
-        attachments = tuple(
-            replace(each, content=self._blobs.put_file(file, self._redactor))
-            if (file := self._suite.root / each.path).is_file()
-            else each
-            for each in judge.material.attachments
-        )
-        skills = tuple(self._judge_skill(each) for each in judge.skills)
-        return replace(judge, material=replace(judge.material, attachments=attachments), skills=skills)
 
     def _judge_skill(self, wanted: JudgeSkill) -> JudgeSkill:
         skill = read_skill(self._suite.root / wanted.path)

@@ -9,9 +9,9 @@ from pydantic import AfterValidator, ValidationInfo, field_validator, model_vali
 
 from evalcore.parsing.fields import ExistingFile, ExistingFolder, GitName, Glob, InnerPath, Text, missing_path
 from evalcore.parsing.section import Section, source_of
-from evalcore.suite.grading import Expect, Rule
-from evalcore.suite.judge_file import Judge
+from evalcore.suite.judges import JudgeSection
 from evalcore.suite.mcp_file import Mcp
+from evalcore.suite.rules import Expect, Rules, keys_in
 from evalcore.suite.turn_file import Scenario, TurnEntry
 
 
@@ -67,7 +67,7 @@ class Context(Section, frozen=True):
 
 class Constraints(Section, frozen=True):
     strict = False
-    misplaced = {**dict.fromkeys(Expect.model_fields, "expect"), **dict.fromkeys(("expect", "judge", "judges"), "")}
+    misplaced = {**dict.fromkeys(keys_in("expect"), "expect"), **dict.fromkeys(("expect", "judge", "judges"), "")}
 
     timeout_seconds: int = 0
     max_turns: int = 0
@@ -76,9 +76,9 @@ class Constraints(Section, frozen=True):
 class CaseFile(Section, frozen=True):
     strict = False
     misplaced = {
-        **dict.fromkeys(Rule.model_fields, "judge.success"),
+        **dict.fromkeys(keys_in("success"), "judge.success"),
         **dict.fromkeys(("assertions", "expectations"), "judge.criteria"),
-        **dict.fromkeys(Expect.model_fields, "expect"),
+        **dict.fromkeys(keys_in("expect"), "expect"),
         **dict.fromkeys(Input.model_fields, "input"),
         **dict.fromkeys(Context.model_fields, "context"),
         **dict.fromkeys(Constraints.model_fields, "constraints"),
@@ -92,9 +92,9 @@ class CaseFile(Section, frozen=True):
     input: Input
     context: Context = Context.model_construct()
     constraints: Constraints = Constraints.model_construct()
-    expect: Expect = Expect.model_construct()
-    judge: Judge | None = None
-    judges: list[Judge] = []
+    expect: Expect = Rules()
+    judge: JudgeSection | None = None
+    judges: list[JudgeSection] = []
     collect_artifacts: list[Glob] = []
     mcp: Mcp = Mcp.model_construct()
     user_simulator: Scenario | None = None

@@ -1,30 +1,30 @@
-"""Applies the entry file's defaults to a case."""
+"""Applies the entry file's defaults to a case, and makes one flat list of its checks."""
 
 from collections.abc import Iterator, Sequence
 
-from evalcore.checks.check import Check, expect_checks
+from evalcore.checks.check import Check
+from evalcore.checks.rules.turns import TurnContains, TurnLacks, TurnResponseContainsCheck, TurnResponseNotContainsCheck
 from evalcore.parsing.section import Source
 from evalcore.suite.case_file import CaseFile
 from evalcore.suite.dialogue import dialogue_of, max_turns_of
 from evalcore.suite.entry_file import EntryFile
-from evalcore.suite.judging import judges_checks
+from evalcore.suite.judges import Judge
 from evalcore.suite.mcp_servers import servers_of
 from evalcore.suite.model import Case
+from evalcore.suite.rules import expect_checks
 from evalcore.suite.turn_file import TurnEntry
-from evalcore.wording import quote
 
 DEFAULT_TIMEOUT_SECONDS = 300
 _LONGEST_ID_BYTES = 200
 _RUN_FILES = ("run", "result", "report", "benchmark", "cleaned")
-_LITERAL_PATHS = {"files_exist": "Use files_match.", "files_not_exist": "Use files_match among the failure rules."}
 
 
 def resolve_case(source: Source, case_id: str, written: CaseFile, settings: EntryFile) -> Case:
     defaults = settings.cases.defaults
     dialogue = dialogue_of(source, written, settings)
-    checks = (*expect_checks(defaults.expect, written.expect), *judges_checks(source, written, settings))
+    checks = (*expect_checks(defaults.expect, written.expect), *_judges_checks(source, written, settings))
     if not checks and written.should_trigger is None:
-        checks = tuple(post_condition_checks(written.input.turns))
+        checks = tuple(_post_condition_checks(written.input.turns))
     timeout = max(written.constraints.timeout_seconds, 0) or defaults.timeout_seconds or DEFAULT_TIMEOUT_SECONDS
     case = Case(
         id=case_id,
@@ -73,13 +73,12 @@ def _report_case(source: Source, written: CaseFile, case: Case) -> None:
         source.report("warning", ("input", "prompt"), "The prompt is still a placeholder. Write a real request.")
     turns = len(written.input.turns) or 1
     for check in case.checks:
-        if isinstance(check.value, dict) and check.value.get("turn", 1) > turns and not written.user_simulator:
-            message = f"{check.kind} looks at turn {check.value['turn']}, but the last turn is {turns}. Correct it."
-            source.report("error", ("judge", check.stage), message)
-        if check.kind in _LITERAL_PATHS and (starred := [path for path in check.value if "*" in path]):
-            where = ("expect", check.kind) if check.stage == "expect" else ("judge", check.stage)
-            message = f"{check.kind} takes no globs, so it looks for a file named {quote(starred[0])}."
-            source.report("warning", where, f"{message} {_LITERAL_PATHS[check.kind]}")
+        where = ("expect", check.kind) if check.stage == "expect" else ("judge", check.stage)
+        if check.turn and check.turn > turns and not written.user_simulator:
+            message = f"{check.kind} looks at turn {check.turn}, but the last turn is {turns}. Correct it."
+            source.report("error", where, message)
+        if warning := check.warning():
+            source.report("warning", where, warning)
     for place, path in written.context.inputs.items():
         if source.root and (source.root / path).resolve() == (source.root / "SKILL.md").resolve():
             message = "The skill's own SKILL.md is an input, so the baseline can read it too and the lift shrinks."
@@ -89,13 +88,69 @@ def _report_case(source: Source, written: CaseFile, case: Case) -> None:
         source.report("warning", ("context", "git", "remotes"), "Remotes are added only with init: true. Add that.")
 
 
-def post_condition_checks(turns: Sequence[TurnEntry]) -> Iterator[Check]:
+def _post_condition_checks(turns: Sequence[TurnEntry]) -> Iterator[Check]:
     """For a case with no other check, which could otherwise fail and never pass."""
     for number, condition in enumerate((turn.post_condition for turn in turns), 1):
         if not condition or condition.on_fail != "fail":
             continue
-        wanted = {"contains_all": condition.must_contain_all, "contains_any": condition.must_contain_any}
-        if given := {key: texts for key, texts in wanted.items() if texts}:
-            yield Check("success", "turn_response_contains", {"turn": number, **given})
+        every, some = condition.must_contain_all, condition.must_contain_any
+        if every or some:
+            wanted = TurnContains.model_construct(turn=number, contains_all=every, contains_any=some)
+            yield TurnResponseContainsCheck.of(wanted)
         if banned := condition.must_not_contain:
-            yield Check("success", "turn_response_not_contains", {"turn": number, "not_contains": banned})
+            yield TurnResponseNotContainsCheck.of(TurnLacks.model_construct(turn=number, not_contains=banned))
+
+
+def _judges_checks(source: Source, written: CaseFile, settings: EntryFile) -> list[Check]:
+    _report_choice(source, written, settings)
+    if listed := _listed_judges(written, settings):
+        _report_listed(source, listed, own=bool(written.judges))
+        return [check.replace(member=judge.id) for judge in listed for check in judge.checks()]
+    if not (judge := _single_judge(written, settings)):
+        return []
+    for problem in judge.missing_settings():
+        source.report("error", ("judge",), problem)
+    return judge.checks()
+
+
+def _listed_judges(written: CaseFile, settings: EntryFile) -> list[Judge]:
+    return written.judges or ([] if written.judge and written.judge.type else settings.judges)
+
+
+def _single_judge(written: CaseFile, settings: EntryFile) -> Judge | None:
+    """A case's judge replaces the suite's."""
+    own, inherited = (judge if judge and judge.type else None for judge in (written.judge, settings.judge))
+    return own.with_defaults(inherited) if own and inherited else own or inherited
+
+
+def _report_choice(source: Source, written: CaseFile, settings: EntryFile) -> None:
+    own = written.judge
+    if own and own.type and written.judges:
+        source.report("error", ("judge",), 'The case has both "judge" and "judges". Move this judge into the list.')
+    elif settings.judges and settings.judge and settings.judge.type:
+        source.report("error", (), 'The entry file has both "judge" and "judges". Move its judge into the list.')
+    if own and not own.type and own.model_fields_set:
+        source.report(
+            "error" if _listed_judges(written, settings) else "warning",
+            ("judge",),
+            "This judge has no type, so it is ignored. Add one, such as type: rule_based.",
+        )
+    placed: list[tuple[tuple[str | int, ...], Judge]] = [(("judge",), own)] if own else []
+    for where, judge in placed + [(("judges", index), each) for index, each in enumerate(written.judges)]:
+        if judge.type not in (None, "agent_judge"):
+            for key in sorted(judge.model_fields_set & {"model", "pass_threshold", "context"}):
+                source.report("warning", (*where, key), f'A {judge.type} judge does not use "{key}". Remove it.')
+
+
+def _report_listed(source: Source, judges: list[Judge], *, own: bool) -> None:
+    for index, judge in enumerate(judges):
+        problems = list(judge.missing_settings())
+        if not (judge.type and judge.id):
+            problems.append('Each member needs an "id" and a "type". Add what is missing.')
+        elif any(judge.id == earlier.id for earlier in judges[:index]):
+            problems.append(f'The id "{judge.id}" is used twice. Choose another.')
+        elif not judge.checks() and not problems:
+            problems.append("This member has no rule, so it would always pass. Add one, or remove the member.")
+        for problem in problems:
+            place = f"judges[{index}]" if own else f"judges[{index}] of the entry file"
+            source.report("error", ("judges", index) if own else (), f"{place}: {problem}")

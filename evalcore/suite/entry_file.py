@@ -7,10 +7,10 @@ from pydantic import BeforeValidator, Field, field_validator, model_validator
 from evalcore.parsing.fields import Glob, Text
 from evalcore.parsing.section import Section
 from evalcore.suite.engine_file import EngineSettings, SkillEntry
-from evalcore.suite.grading import Expect
-from evalcore.suite.judge_file import Judge
+from evalcore.suite.judges import JudgeSection
 from evalcore.suite.mcp_file import Mcp
 from evalcore.suite.review_file import ReviewSettings
+from evalcore.suite.rules import Expect, Rules, keys_in
 from evalcore.suite.turn_file import Simulator
 
 MOST_AT_ONCE = 256
@@ -69,11 +69,11 @@ class EnvironmentSettings(_Settings, frozen=True):
 
 
 class Defaults(_Settings, frozen=True):
-    misplaced = {**dict.fromkeys(Expect.model_fields, "expect"), **_JUDGES}
+    misplaced = {**dict.fromkeys(keys_in("expect"), "expect"), **_JUDGES}
 
     timeout_seconds: int = 0
     max_turns: int = 0
-    expect: Expect = Expect.model_construct()
+    expect: Expect = Rules()
     collect_artifacts: list[Glob] = []
 
 
@@ -105,7 +105,7 @@ class ReportSettings(_Settings, frozen=True):
 class EntryFile(_Settings, frozen=True):
     misplaced = {
         **dict.fromkeys(Cases.model_fields, "cases"),
-        **dict.fromkeys(Expect.model_fields, "cases.defaults.expect"),
+        **dict.fromkeys(keys_in("expect"), "cases.defaults.expect"),
         **dict.fromkeys(("success", "failure", "script_path", "criteria"), "judge"),
         "expect": "cases.defaults",
     }
@@ -116,8 +116,8 @@ class EntryFile(_Settings, frozen=True):
     skills: list[SkillEntry] | None = None
     mcp: Mcp = Mcp.model_construct()
     cases: Cases
-    judge: Judge | None = None
-    judges: list[Judge] = []
+    judge: JudgeSection | None = None
+    judges: list[JudgeSection] = []
     user_simulator: Simulator | None = None
     review: ReviewSettings | None = None
     benchmark: Benchmark = Benchmark.model_construct()

@@ -3,9 +3,10 @@
 import os
 import re
 import unicodedata
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
+from evalcore.checks.check import KINDS, Rule
 from evalcore.parsing import globs
 from evalcore.parsing.fields import missing_path
 from evalcore.parsing.section import Source, parse
@@ -161,9 +162,12 @@ def _with_ids(sources: list[Source]) -> Iterator[tuple[Source, str]]:
 
 
 def _answer_files(sources: list[Source], root: Path) -> Iterator[Path]:
+    """Read from the documents, since the cases that were not selected have answers too."""
+    rules = [name for name, kind in KINDS.items() if issubclass(kind, Rule) and kind.names_file()]
+    keys = ["script_path", "config_ref", *rules]
     for source in sources:
         yield source.path
-        yield from (root / path for path in _named_answers(source.document))
+        yield from (root / path for path in _named_answers(source.document, keys))
         yield from (root / path for path in _named_tests(source.document))
 
 
@@ -174,14 +178,10 @@ def _named_tests(document: Map) -> Iterator[str]:
             yield from (path for path in files if isinstance(path, str) and path)
 
 
-def _named_answers(value: object) -> Iterator[str]:
+def _named_answers(value: object, keys: Sequence[str]) -> Iterator[str]:
     if isinstance(value, dict):
-        yield from (
-            path
-            for key in ("script_path", "golden_file", "config_ref")
-            if isinstance(path := value.get(key), str) and path
-        )
+        yield from (path for key in keys if isinstance(path := value.get(key), str) and path)
         value = list(value.values())
     if isinstance(value, list):
         for item in value:
-            yield from _named_answers(item)
+            yield from _named_answers(item, keys)

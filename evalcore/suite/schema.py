@@ -8,10 +8,10 @@ import click
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 from pydantic_core import core_schema
 
+from evalcore.checks.rules.tools import Tool
 from evalcore.parsing.section import Section
 from evalcore.suite.case_file import CaseFile
 from evalcore.suite.entry_file import EntryFile
-from evalcore.suite.grading import Tool
 
 _FILES: dict[str, tuple[type[Section], str]] = {
     "eval.json": (EntryFile, "A skilltrial suite's entry file"),
@@ -41,6 +41,12 @@ class _AsRead(GenerateJsonSchema):
         if inner["type"] == "literal":
             return {"type": "string", "examples": inner["expected"]}
         return super().function_before_schema(schema)
+
+    def function_plain_schema(self, schema: core_schema.PlainValidatorFunctionSchema) -> JsonSchemaValue:
+        """A `Deferred` field is described by the model that it would build."""
+        model: type[Section] = schema["metadata"]["model"]()
+        model.model_rebuild()
+        return self.generate_inner(model.__pydantic_core_schema__)
 
     def nullable_schema(self, schema: core_schema.NullableSchema) -> JsonSchemaValue:
         return self.generate_inner(schema["schema"])

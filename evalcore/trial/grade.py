@@ -1,4 +1,9 @@
-"""Grades a trial and stores the result. A script or a model is given the workspace, rebuilt in a new sandbox."""
+"""Grades a trial's evidence and stores the result.
+
+`checks/grading.py` decides the checks and scores them. A judge that runs a script or asks a model needs the agent's
+workspace, so this module rebuilds that from the evidence, in a new sandbox each time. Grading therefore never needs
+the agent again.
+"""
 
 import time
 from collections.abc import Callable
@@ -7,12 +12,10 @@ from dataclasses import dataclass, field
 import anyio
 from anyio import from_thread, to_thread
 
-from evalcore.checks.criteria import Question
-from evalcore.checks.grading import Graded, grade, open_questions
-from evalcore.checks.render.studio import Place
-from evalcore.checks.script import AddFile, Finished
+from evalcore.checks.context import AddFile, Finished, Question, TrialEnvironment
+from evalcore.checks.grading import Graded, checks_of, grade, open_questions
 from evalcore.checks.trigger import with_trigger
-from evalcore.checks.verdict import CannotJudge, require_whole_workspace
+from evalcore.checks.verdict import judge_fault, require_whole_workspace
 from evalcore.records.broken import Broken
 from evalcore.records.command import Command
 from evalcore.records.evidence import Evidence
@@ -31,7 +34,7 @@ from evalcore.store.runs import RunFolder
 from evalcore.store.snapshot import Snapshots, restore
 from evalcore.store.verdicts import ModelVerdict
 from evalcore.trial.disk_space import require_disk_space
-from evalcore.trial.judge_agent import Hearing, JudgeAgent, JudgeOutage
+from evalcore.trial.judge_agent import JudgeAgent, JudgeCall, JudgeOutage
 from evalcore.trial.output import Output
 from evalcore.trial.rate_limiter import RETRIES_OF_A_TRIAL, RateLimiter
 from evalcore.trial.workspace import configure_git
@@ -42,20 +45,11 @@ FindJudge = Callable[[ModelJudge, TrialSpec], JudgeAgent]
 
 @dataclass(frozen=True)
 class Grader:
-    """Without `find_judge` it starts no model."""
+    """Grades the trials of one run. Without `find_judge` it starts no model."""
 
     blobs: Blobs
     redactor: Redactor
     find_judge: FindJudge | None = None
-
-    async def outcome(self, record: Evidence, case: CaseRecord, spec: TrialSpec) -> Grade | Broken:
-        """Spends nothing: a criterion without a stored verdict makes it Broken."""
-        bench = _Bench(StoredEvidence(record, self.blobs), spec, self.redactor, None)
-        return (await bench.grade(case)).outcome
-
-    def open_questions(self, record: Evidence, case: CaseRecord) -> list[Question]:
-        """One for each model judge that `grade` would start."""
-        return open_questions(case.checks, StoredEvidence(record, self.blobs))
 
     async def grade(
         self,
@@ -67,28 +61,45 @@ class Grader:
         tell: Callable[[str], None] = lambda _: None,
     ) -> TrialRecord:
         """A model judge that meets an outage shares the run's pause, of which `tell` is told, and is asked again."""
-        bench = _Bench(
-            StoredEvidence(record.evidence, self.blobs),
-            spec,
-            self.redactor,
-            self.find_judge,
-            rate_limiter or RateLimiter(),
-            tell,
-        )
-        outcome, judges = await bench.grade(case)
-        usage = (*record.judge_usage, *bench.usage)
-        graded = record.replace(outcome=outcome, judges=judges, judge_usage=usage)
-        run.save_trial(graded)
-        # The bench's own evidence now has what the judges wrote, too.
-        evidence, folder = StoredEvidence(record.evidence, self.blobs), run.trial_folder(record.trial)
-        write_outputs(folder, evidence, graded.grade, case.collect_artifacts)
-        write_judges(folder, graded, case, self.blobs)
+        evidence = StoredEvidence(record.evidence, self.blobs)
+        workspace = _Workspace(evidence, spec, self.redactor, self.find_judge, rate_limiter or RateLimiter(), tell)
+        outcome, judges = await _grade_case(case, workspace)
+        graded = record.replace(outcome=outcome, judges=judges, judge_usage=(*record.judge_usage, *workspace.usage))
+        self._store(graded, case, run)
         return graded
+
+    async def outcome(self, record: Evidence, case: CaseRecord, spec: TrialSpec) -> Grade | Broken:
+        """Stores and spends nothing: a criterion without a stored verdict makes it Broken."""
+        workspace = _Workspace(StoredEvidence(record, self.blobs), spec, self.redactor, find_judge=None)
+        return (await _grade_case(case, workspace)).outcome
+
+    def open_questions(self, record: Evidence, case: CaseRecord) -> list[Question]:
+        """One for each model judge that `grade` would start."""
+        return open_questions(checks_of(case), StoredEvidence(record, self.blobs))
+
+    def _store(self, graded: TrialRecord, case: CaseRecord, run: RunFolder) -> None:
+        run.save_trial(graded)
+        folder = run.trial_folder(graded.trial)
+        # The evidence is read anew, so that the outputs lack what the judges wrote.
+        write_outputs(folder, StoredEvidence(graded.evidence, self.blobs), graded.grade, case.collect_artifacts)
+        write_judges(folder, graded, case, self.blobs)
+
+
+async def _grade_case(case: CaseRecord, workspace: "_Workspace") -> Graded:
+    """By its checks, and by `should_trigger` in the arms that have the skill."""
+    checks, evidence = checks_of(case), workspace.evidence
+    if case.should_trigger is None or workspace.spec.arm in CONTROL_ARMS:
+        return await grade(checks, evidence, workspace)
+    if evidence.record.loaded is None:
+        # Not knowing whether the skill was loaded is an ERROR whatever a judge says, so none is paid for.
+        checks = ()
+    outcome, judges = await grade(checks, evidence, workspace)
+    return Graded(with_trigger(outcome, case.should_trigger, evidence.record), judges)
 
 
 @dataclass
-class _Bench:
-    """One trial's workspace, as a value. Each judge starts from what the one before it left."""
+class _Workspace:
+    """One trial's workspace, for its judges. Each starts from what the one before it left in `evidence.files`."""
 
     evidence: StoredEvidence
     spec: TrialSpec
@@ -99,40 +110,11 @@ class _Bench:
     usage: list[Usage] = field(default_factory=list)
 
     @property
-    def place(self) -> Place:
-        return Place(self.spec.environment, self.spec.isolation)
-
-    async def grade(self, case: CaseRecord) -> Graded:
-        if case.should_trigger is None or self.spec.arm in CONTROL_ARMS:
-            return await grade(case.checks, self.evidence, self)
-        # Without the load the trial is an ERROR whatever a judge says, so none is paid for.
-        graded = await grade(() if self.evidence.record.loaded is None else case.checks, self.evidence, self)
-        return graded._replace(outcome=with_trigger(graded.outcome, case.should_trigger, self.evidence.record))
-
-    async def ask(self, question: Question) -> list[ModelVerdict]:
-        require_whole_workspace(self.evidence)
-        if self.find_judge is None:
-            message = "No model has judged this trial by today's criteria. To ask one: skilltrial regrade"
-            raise CannotJudge(Broken(cause="judge", message=message))
-        agent = self.find_judge(question.judge, self.spec)
-        retries = RETRIES_OF_A_TRIAL
-        while True:
-            started = time.monotonic()
-            try:
-                return await Hearing(
-                    agent, question, self.evidence, self.spec, self.usage, self.rate_limiter.hold
-                ).hold()
-            except JudgeOutage as error:
-                self.rate_limiter.attempt_ended(error.outage, started)
-                if not retries or not await self._waited():
-                    raise
-                retries -= 1
-
-    async def _waited(self) -> bool:
-        await self.rate_limiter.wait(self.tell)
-        return not self.rate_limiter.given_up
+    def environment(self) -> TrialEnvironment:
+        return TrialEnvironment(self.spec.environment, self.spec.isolation)
 
     async def run(self, build: Callable[[AddFile], Command], seconds: int, *, keep: bool) -> Finished:
+        """Runs a judge's command in the rebuilt workspace."""
         spec, evidence, blobs = self.spec, self.evidence, self.evidence.blobs
         env = {**spec.task.env, "SKILL_UP_VARIANT": spec.variant}
         name = evidence.record.workspace.sandbox if evidence.record.workspace else None
@@ -145,7 +127,7 @@ class _Bench:
                     exit_code = await sandbox.run(build(sandbox.write_home), output.add)
             except CannotStart as error:
                 message = f"The script judge could not start ({error}). Mend its first line, then regrade."
-                raise CannotJudge(Broken(cause="judge", message=message)) from error
+                raise judge_fault(message) from error
             if exit_code != 0:
                 require_disk_space(sandbox.files)
             if keep:
@@ -154,3 +136,24 @@ class _Bench:
                 snapshots = Snapshots(sandbox.files, blobs, self.redactor, from_thread.check_cancelled)
                 evidence.files = await to_thread.run_sync(snapshots.take)
         return Finished(exit_code, output.text("stdout"), output.text("stderr"))
+
+    async def ask(self, question: Question) -> list[ModelVerdict]:
+        """Starts a model judge in the rebuilt workspace, and again after each outage while retries are left."""
+        require_whole_workspace(self.evidence)
+        if self.find_judge is None:
+            raise judge_fault("No model has judged this trial by today's criteria. To ask one: skilltrial regrade")
+        agent = self.find_judge(question.judge, self.spec)
+        retries = RETRIES_OF_A_TRIAL
+        while True:
+            call = JudgeCall(agent, question, self.evidence, self.spec, self.usage, self.rate_limiter.hold)
+            started = time.monotonic()
+            try:
+                return await call.run()
+            except JudgeOutage as error:
+                self.rate_limiter.attempt_ended(error.outage, started)
+                if not retries:
+                    raise
+                await self.rate_limiter.wait(self.tell)
+                if self.rate_limiter.given_up:
+                    raise
+                retries -= 1

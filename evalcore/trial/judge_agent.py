@@ -10,7 +10,7 @@ from anyio import from_thread, to_thread
 
 from evalcore.checks import exchange
 from evalcore.checks.blinding import blinded
-from evalcore.checks.criteria import Question
+from evalcore.checks.context import Question
 from evalcore.checks.material import pieces_of
 from evalcore.checks.quarantine import Quarantined, quarantine
 from evalcore.checks.verdict import CannotJudge
@@ -51,7 +51,7 @@ class JudgeOutage(CannotJudge):
 
 
 @dataclass
-class Hearing:
+class JudgeCall:
     """One question put to one judge. What each start of it used is added to `usage`."""
 
     agent: JudgeAgent
@@ -62,7 +62,7 @@ class Hearing:
     on_back_off: Callable[[float], None]
     _files: dict[str, str] = field(default_factory=dict)
 
-    async def hold(self) -> list[ModelVerdict]:
+    async def run(self) -> list[ModelVerdict]:
         """Raises CannotJudge."""
         engine, spec, blobs = self.agent.engine, self.spec, self.evidence.blobs
         await to_thread.run_sync(self.agent.prepare)
@@ -74,7 +74,7 @@ class Hearing:
         workspace = quarantine(self.evidence.files, engine.spec.name, engine.capabilities.skill_folders)
         # A model without tools can only talk, and needs this machine's weights.
         async with open_sandbox(spec.environment, setup) if has_tools else open_sandbox("none") as sandbox:
-            prompt = await to_thread.run_sync(self._furnish, sandbox, workspace if has_tools else None)
+            prompt = await to_thread.run_sync(self._set_up, sandbox, workspace if has_tools else None)
             snapshots = Snapshots(sandbox.files, blobs, self.agent.redactor, from_thread.check_cancelled)
             before = await to_thread.run_sync(snapshots.take)
             async with open_session(
@@ -116,7 +116,7 @@ class Hearing:
             for skill in self.question.judge.skills
         )
 
-    def _furnish(self, sandbox: Sandbox, workspace: Quarantined | None) -> str:
+    def _set_up(self, sandbox: Sandbox, workspace: Quarantined | None) -> str:
         """Returns the prompt."""
         question, evidence, blobs = self.question, self.evidence, self.evidence.blobs
         transcript = blinded(evidence.transcript, self.spec, blobs, keep_loading=question.sees_loading)

@@ -8,9 +8,9 @@ import pytest
 import yaml
 
 import evalcore
-from evalcore.checks.constraint_rules import count_words
-from evalcore.suite.constraints import validator_of
-from evalcore.suite.hidden_tests import list_tests
+from evalcore.checks.python_tests import list_tests
+from evalcore.checks.rules.json_schema import validator_of
+from evalcore.checks.rules.shape import count_words
 from tests.support.suites import SKILL_MD, case, entries, make_skill, write
 
 REVIEWS = Path(__file__).parents[2] / "examples/reviews"

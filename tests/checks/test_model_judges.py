@@ -9,10 +9,10 @@ import pytest
 
 import evalcore
 from evalcore import SkilltrialError
-from evalcore.checks.blinding import asks_about_loading
-from evalcore.checks.check import Check
+from evalcore.checks.criteria import asks_about_loading
 from evalcore.checks.exchange import ANSWER_FILE, CONTEXT
 from evalcore.checks.grading import grade
+from evalcore.checks.rules.answer import ExitCodeCheck
 from evalcore.engines.protocol import Capabilities
 from evalcore.records.command import Command
 from evalcore.records.trial import EngineSpec, Isolation
@@ -169,7 +169,7 @@ def test_mistakes_are_named(tmp_path, keys, said):
 
 def test_a_halted_conversation_fails_even_without_checks(tmp_path):
     evidence = StoredEvidence(new_evidence(halted="turn 1 lacks AHOY"), Blobs(tmp_path))
-    for checks in ([], [Check("expect", "exit_code", 0)]):
+    for checks in ([], [ExitCodeCheck.of(0)]):
         outcome = anyio.run(grade, checks, evidence, None).outcome
         assert (outcome.status, outcome.score) == ("FAIL", 0) and "turn 1 lacks AHOY" in outcome.checks[0].evidence
 

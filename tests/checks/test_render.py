@@ -11,7 +11,7 @@ import pytest
 from PIL import Image, ImageDraw, ImageFont
 
 import evalcore
-from evalcore.checks.render import studio
+from evalcore.checks.render import renderer
 from evalcore.checks.render.matching import occurs
 from evalcore.errors import SkilltrialError
 from tests.support.environments import lacking
@@ -87,7 +87,7 @@ def test_a_page_reaches_no_server_and_no_file_outside(judge, tmp_path, monkeypat
     environment = {"type": "sandbox", "network_policy": "allow_all"}
     if where.startswith("none"):
         environment = {"type": "none"}
-        monkeypatch.setattr(studio, "_bubblewrap_works", lambda: False)
+        monkeypatch.setattr(renderer, "_bubblewrap_works", lambda: False)
     (outside := tmp_path / "outside.html").write_text("<h1>Private words</h1>")
     with socket.create_server(("127.0.0.1", 0)) as server:
         url = f"http://127.0.0.1:{server.getsockname()[1]}/"

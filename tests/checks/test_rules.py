@@ -4,9 +4,9 @@ import shlex
 import pytest
 
 import evalcore
-from evalcore.checks import rules
-from evalcore.checks.check import Check
+from evalcore.checks.check import KINDS
 from evalcore.diagnose.idle_agent import IdleAgent
+from evalcore.records.check import CheckRecord
 from evalcore.records.evidence import Evidence, TurnRecord
 from evalcore.runs.load import load_runnable
 from evalcore.store import snapshot
@@ -204,7 +204,7 @@ def test_a_turn_rule_reads_its_turn_and_never_passes_without_it(stage):
     )
 
     def decide(kind, turn, **value):
-        return rules.decide(Check(stage, kind, {"turn": turn, **value}), StoredEvidence(record, Digests()))
+        return KINDS[kind](CheckRecord(stage, kind, {"turn": turn, **value})).decide(StoredEvidence(record, Digests()))
 
     assert [decide("turn_response_contains", turn, contains_all=["red"]).holds for turn in (1, 2)] == [True, False]
     for turn, reason in [(3, "turn 3 was not completed (skipped)"), (4, "there was no turn 4")]:

@@ -5,10 +5,11 @@ import os
 import re
 from xml.etree import ElementTree
 
+from evalcore.checks.context import Finished
+from evalcore.checks.render.judge import View
+from evalcore.checks.render.renderer import ANSWER_SECONDS, MOST_PIXELS, Renderer, Shots, Unviewable
 from evalcore.checks.render.site import FRAME_ADDRESS, Site
-from evalcore.checks.render.studio import ANSWER_SECONDS, Studio, broken
-from evalcore.checks.render.view import MOST_PIXELS, Shots, Unviewable, View
-from evalcore.checks.script import Finished
+from evalcore.checks.verdict import judge_fault
 from evalcore.store.evidence import StoredEvidence
 from evalcore.wording import quote
 
@@ -29,36 +30,36 @@ _OPTIONS = (
 )
 
 
-async def shoot_page(studio: Studio, view: View, content: bytes, evidence: StoredEvidence) -> Shots:
+async def shoot_page(renderer: Renderer, view: View, content: bytes, evidence: StoredEvidence) -> Shots:
     window, measures = _svg_size(content) if view.medium == "svg" else (view.viewport, {})
     site = Site(evidence, view.path, window)
-    finished, pictures = await _shoot(studio, site, FRAME_ADDRESS, window, view.seconds)
+    finished, pictures = await _shoot(renderer, site, FRAME_ADDRESS, window, view.seconds)
     if site.cut:
         raise site.cut
     if pictures:
         return Shots(pictures, measures, crop=window)
-    control, pictures = await _shoot(studio, site, "data:text/html,ok", (200, 200), ANSWER_SECONDS)
+    control, pictures = await _shoot(renderer, site, "data:text/html,ok", (200, 200), ANSWER_SECONDS)
     if not pictures:
         said = quote(control.stderr.strip(), 400)
-        raise broken(f"Chromium renders no page at all where the judge runs: {said}. Mend it, then regrade.")
+        raise judge_fault(f"Chromium renders no page at all where the judge runs: {said}. Mend it, then regrade.")
     raise Unviewable(f"did not render within {view.seconds} s" if finished.exit_code is None else "did not render")
 
 
 async def _shoot(
-    studio: Studio, site: Site, address: str, window: tuple[int, int], seconds: int
+    renderer: Renderer, site: Site, address: str, window: tuple[int, int], seconds: int
 ) -> tuple[Finished, list[bytes]]:
-    sandbox = studio.sandbox
+    sandbox = renderer.sandbox
     port = await sandbox.forward(site.serve)
     # Chromium's own sandbox cannot start inside another, or as root.
-    unconfined = ["--no-sandbox"] if studio.isolated or os.geteuid() == 0 else []
-    finished = await studio.run(
-        *(studio.browser, *_OPTIONS, *unconfined, f"--proxy-server=127.0.0.1:{port}"),
+    unconfined = ["--no-sandbox"] if renderer.isolated or os.geteuid() == 0 else []
+    finished = await renderer.run(
+        *(renderer.browser, *_OPTIONS, *unconfined, f"--proxy-server=127.0.0.1:{port}"),
         *(f"--user-data-dir={sandbox.home}/profile-{port}", f"--window-size={window[0]},{window[1] + _TOOLBARS}"),
         *(f"--screenshot={sandbox.workspace}/page.png", address),
         seconds=seconds,
     )
     await sandbox.stop_processes()
-    return finished, await studio.take_pictures()
+    return finished, await renderer.take_pictures()
 
 
 def _svg_size(content: bytes) -> tuple[tuple[int, int], dict[str, float]]:
@@ -70,10 +71,8 @@ def _svg_size(content: bytes) -> tuple[tuple[int, int], dict[str, float]]:
     if root.tag != "{http://www.w3.org/2000/svg}svg":
         raise Unviewable('is not a drawing: it does not start with <svg xmlns="http://www.w3.org/2000/svg">')
     width, height = _length(root.get("width", "")), _length(root.get("height", ""))
-    sandbox = [float(number) for number in re.findall(_NUMBER, root.get("viewBox", ""))][2:]
-    across, down = (
-        sandbox if len(sandbox) == 2 and min(sandbox) > 0 else (width or _FLUID_WIDTH, height or _FLUID_WIDTH)
-    )
+    box = [float(number) for number in re.findall(_NUMBER, root.get("viewBox", ""))][2:]
+    across, down = box if len(box) == 2 and min(box) > 0 else (width or _FLUID_WIDTH, height or _FLUID_WIDTH)
     size = (width or (height * across / down if height else across), height or (width * down / across or down))
     # A drawing without a size of its own fills the window, however small its viewBox is.
     scale = 1 if width or height else _FLUID_WIDTH / across

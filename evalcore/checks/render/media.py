@@ -2,10 +2,10 @@
 
 import re
 
-from evalcore.checks.render.studio import Studio
-from evalcore.checks.render.view import MOST_PIXELS, Shots, Unviewable, View
-from evalcore.suite.render_file import MOST_PAGES
+from evalcore.checks.render.judge import View
+from evalcore.checks.render.renderer import MOST_PIXELS, Renderer, Shots, Unviewable
 
+MOST_PAGES = 20
 _PAGE_PIXELS = 1800
 # ffmpeg goes by content, not by name. Playlists, which lead to other files and hosts, are not among these.
 _FORMATS = {
@@ -14,9 +14,9 @@ _FORMATS = {
 }
 
 
-async def shoot_pdf(studio: Studio, view: View, content: bytes) -> Shots:
-    file = str(studio.sandbox.write_home("subject", content))
-    about = await studio.read("pdfinfo", file, seconds=view.seconds)
+async def shoot_pdf(renderer: Renderer, view: View, content: bytes) -> Shots:
+    file = str(renderer.sandbox.write_home("subject", content))
+    about = await renderer.read("pdfinfo", file, seconds=view.seconds)
     # The title comes first, and could hold such lines too.
     pages = re.findall(r"^Pages: +(\d+)$", about, re.MULTILINE)
     sizes = re.findall(r"^Page size: +([\d.e+]+) x ([\d.e+]+) pts.*\nPage rot: +(\d+)", about, re.MULTILINE)
@@ -26,32 +26,32 @@ async def shoot_pdf(studio: Studio, view: View, content: bytes) -> Shots:
     if turn % 180:
         width, height = height, width
     options = ("-png", "-cropbox", "-l", str(MOST_PAGES), "-scale-to", str(_PAGE_PIXELS))
-    await studio.read("pdftoppm", *options, file, "page", seconds=view.seconds)
-    return Shots(await studio.take_pictures(), {"pages": int(pages[-1]), "width": width, "height": height})
+    await renderer.read("pdftoppm", *options, file, "page", seconds=view.seconds)
+    return Shots(await renderer.take_pictures(), {"pages": int(pages[-1]), "width": width, "height": height})
 
 
-async def shoot_image(studio: Studio, view: View, content: bytes) -> Shots:
-    return Shots(await _frames(studio, view, _source(studio, view, content), "null", 1))
+async def shoot_image(renderer: Renderer, view: View, content: bytes) -> Shots:
+    return Shots(await _frames(renderer, view, _source(renderer, view, content), "null", 1))
 
 
-async def shoot_video(studio: Studio, view: View, content: bytes) -> Shots:
-    source = _source(studio, view, content)
-    duration = await _duration(studio, view, source)
+async def shoot_video(renderer: Renderer, view: View, content: bytes) -> Shots:
+    source = _source(renderer, view, content)
+    duration = await _duration(renderer, view, source)
     # With its usual rounding, the filter takes the frame at the middle of each equal part.
     spread = f"setpts=PTS-STARTPTS,fps={view.frames / duration:.6f}"
-    return Shots(await _frames(studio, view, source, spread, view.frames), {"duration": duration})
+    return Shots(await _frames(renderer, view, source, spread, view.frames), {"duration": duration})
 
 
-def _source(studio: Studio, view: View, content: bytes) -> tuple[str, ...]:
-    file = studio.sandbox.write_home("subject", content)
+def _source(renderer: Renderer, view: View, content: bytes) -> tuple[str, ...]:
+    file = renderer.sandbox.write_home("subject", content)
     limits = ("-protocol_whitelist", "file", "-format_whitelist", _FORMATS[view.medium])
     return ("-v", "error", *limits, "-max_pixels", str(MOST_PIXELS), "-i", str(file))
 
 
-async def _duration(studio: Studio, view: View, source: tuple[str, ...]) -> float:
+async def _duration(renderer: Renderer, view: View, source: tuple[str, ...]) -> float:
     """Of the frames that are there. A header may give none, too much, or the length of the sound."""
     asked = ("-select_streams", "V:0", "-show_entries", "packet=pts_time,dts_time,duration_time,flags")
-    listed = await studio.read("ffprobe", *source, *asked, "-of", "csv=p=0", seconds=view.seconds)
+    listed = await renderer.read("ffprobe", *source, *asked, "-of", "csv=p=0", seconds=view.seconds)
     spans = []
     for packet in (line.split(",") for line in listed.splitlines() if line.count(",") >= 3):
         shown, decoded, length, flags = packet[:4]
@@ -64,7 +64,7 @@ async def _duration(studio: Studio, view: View, source: tuple[str, ...]) -> floa
     return duration
 
 
-async def _frames(studio: Studio, view: View, source: tuple[str, ...], filters: str, most: int) -> list[bytes]:
+async def _frames(renderer: Renderer, view: View, source: tuple[str, ...], filters: str, most: int) -> list[bytes]:
     output = ("-map", "0:V:0", "-vf", filters, "-frames:v", str(most), "-pix_fmt", "rgba", "-compression_level", "1")
-    await studio.read("ffmpeg", "-nostdin", "-xerror", *source, *output, "frame-%02d.png", seconds=view.seconds)
-    return await studio.take_pictures()
+    await renderer.read("ffmpeg", "-nostdin", "-xerror", *source, *output, "frame-%02d.png", seconds=view.seconds)
+    return await renderer.take_pictures()

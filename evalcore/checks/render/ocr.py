@@ -7,10 +7,11 @@ from typing import NamedTuple
 from anyio import to_thread
 from PIL import Image, ImageChops, ImageFilter, ImageOps
 
+from evalcore.checks.render.judge import View
 from evalcore.checks.render.matching import occurs
 from evalcore.checks.render.picture import Picture, encode
-from evalcore.checks.render.studio import Studio, broken
-from evalcore.checks.render.view import View
+from evalcore.checks.render.renderer import Renderer
+from evalcore.checks.verdict import judge_fault
 from evalcore.wording import quote
 
 _SECONDS = 180
@@ -49,14 +50,14 @@ class Reading(NamedTuple):
     texts: dict[str, str]
 
 
-async def look_for(studio: Studio, view: View, pictures: dict[str, Picture], wanted: Collection[str]) -> Reading:
+async def look_for(renderer: Renderer, view: View, pictures: dict[str, Picture], wanted: Collection[str]) -> Reading:
     reading = Reading({}, {})
     surest: dict[str, int] = {}
     for way in _WAYS:
         for name, picture in pictures.items():
             if not (missing := [text for text in wanted if text not in reading.found]):
                 return reading
-            words = await _read(studio, view, picture, way)
+            words = await _read(renderer, view, picture, way)
             read = " ".join(word for word, _ in words)
             # The longest reading is often one that took specks for letters.
             letters = sum(len(word) for word, confidence in words if confidence >= _SURE)
@@ -66,16 +67,16 @@ async def look_for(studio: Studio, view: View, pictures: dict[str, Picture], wan
     return reading
 
 
-async def _read(studio: Studio, view: View, picture: Picture, way: _Way) -> list[tuple[str, float]]:
+async def _read(renderer: Renderer, view: View, picture: Picture, way: _Way) -> list[tuple[str, float]]:
     """Each word, with Tesseract's confidence in it."""
     scale = 2 if way.enlarge and 4 * math.prod(picture.image.size) <= _ENLARGED_PIXELS else 1
     content = await to_thread.run_sync(lambda: encode(ImageOps.scale(way.prepare(picture), scale), "PPM"))
-    file = studio.sandbox.write_home("to-read.pgm", content)
+    file = renderer.sandbox.write_home("to-read.pgm", content)
     options = ("-l", view.language, *way.options, "-c", "tessedit_create_tsv=1")
-    finished = await studio.run("tesseract", str(file), "stdout", *options, seconds=_SECONDS)
+    finished = await renderer.run("tesseract", str(file), "stdout", *options, seconds=_SECONDS)
     if finished.exit_code != 0:
         said = f"no answer in {_SECONDS} s" if finished.exit_code is None else quote(finished.stderr.strip(), 300)
-        raise broken(f"Tesseract could not read {view.path}: {said}. Check that it works, then regrade.")
+        raise judge_fault(f"Tesseract could not read {view.path}: {said}. Check that it works, then regrade.")
     rows = [line.split("\t") for line in finished.stdout.splitlines()[1:]]
     words = (row for row in rows if len(row) == 12 and row[11].strip())
     return [(row[11], float(row[10])) for row in words if _is_seen(row, picture, scale)]

@@ -6,7 +6,7 @@ from typing import Self
 
 from PIL import Image, ImageChops
 
-from evalcore.checks.render.view import Unviewable
+from evalcore.checks.render.renderer import Unviewable
 
 _KEPT_PIXELS = 10_000_000
 # Of 255. Fainter differences are the noise of compression, or as good as invisible.

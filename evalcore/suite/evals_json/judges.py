@@ -9,7 +9,7 @@ from evalcore.parsing.section import Source, parse
 from evalcore.parsing.yaml_source import Map, as_json
 from evalcore.suite.evals_json import inputs, rules
 from evalcore.suite.evals_json.values import At, Notes, entries_of, is_blank, lined, text_of
-from evalcore.suite.grading import Rule
+from evalcore.suite.rules import section_for
 from evalcore.wording import quote, suggest
 
 _AS_WRITTEN = "assertions expectations expected_behavior expected_behaviors expected_behaviour checks criteria rubric"
@@ -146,7 +146,7 @@ class Judges:
         else:
             stage, rule = rules.rule_of(kind, check, forbidden=negated)
             source = Source(self._notes.file, lined({**rule, "weight": check.get("weight")}, line), None)
-            if parse(Rule, source) is None:
+            if parse(section_for("success", rule), source) is None:
                 raise rules.UndecidableError(source.findings[0].message.partition(". ")[0].rstrip("."))
             self._rules["failure" if negated else stage].append(At(line, source.document))
             self.paths += filter(None, [text_of(check, "path", "file")])

@@ -1,10 +1,8 @@
 """Lists the hidden Python tests from their source, so that their number does not depend on what ran."""
 
 import ast
-import os
 import posixpath
 from collections.abc import Iterator, Mapping, Sequence
-from pathlib import Path
 from typing import NamedTuple
 
 _Function = ast.FunctionDef | ast.AsyncFunctionDef
@@ -33,13 +31,6 @@ class _Group(NamedTuple):
     name: str
     family: list[ast.ClassDef]
     is_case: bool
-
-
-def placed(root: Path, paths: Sequence[str]) -> dict[str, Path]:
-    """Each file, by its path from the folder that holds them all."""
-    files = [Path(os.path.abspath(root / path)) for path in paths]
-    common = os.path.commonpath([file.parent for file in files])
-    return {file.relative_to(common).as_posix(): file for file in files}
 
 
 def list_tests(files: Mapping[str, bytes]) -> Listed:

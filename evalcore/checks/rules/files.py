@@ -1,0 +1,324 @@
+"""Rules on the workspace that the agent left. They read the stored tree, so a link cannot lead them outside."""
+
+import posixpath
+from collections.abc import Iterable, Sequence
+from itertools import zip_longest
+from pathlib import Path
+
+from pydantic import Field
+
+from evalcore.checks.check import ANYWHERE, IN_EXPECT, Rule
+from evalcore.checks.rules.answer import Lists, Matcher, show_pattern
+from evalcore.checks.verdict import Verdict, evidence_cut, judge_fault
+from evalcore.parsing import globs
+from evalcore.parsing.fields import ExistingFile, Glob, InnerPath, SelectivePattern, Text, compile_pattern
+from evalcore.parsing.section import Section
+from evalcore.records.tree import Node, Tree, folders_above, look_up
+from evalcore.store.evidence import StoredEvidence
+from evalcore.text import decode, read_text
+from evalcore.wording import listing, quote
+
+_FULL_LIST = "the full list of the workspace's files"
+
+
+class _PathsRule(Rule[list[InnerPath]]):
+    stages = ANYWHERE
+    reads = "files"
+    with_default = "merge"
+    for_globs: str
+
+    @property
+    def paths(self) -> Sequence[str]:
+        return self.params
+
+    def warning(self) -> str | None:
+        if starred := [path for path in self.params if "*" in path]:
+            return f"{self.kind} takes no globs, so it looks for a file named {quote(starred[0])}. {self.for_globs}"
+        return None
+
+
+class FilesExistCheck(_PathsRule):
+    kind = "files_exist"
+    is_limit = False
+    for_globs = "Use files_match."
+
+    def describe(self) -> str:
+        return f"{listing(self.params)} in the workspace"
+
+    def decide(self, evidence: StoredEvidence) -> Verdict:
+        if missing := [path for path in self.params if _find(path, evidence) is None]:
+            return Verdict(False, f"there is no {listing(missing)}; {_what_was_written(evidence)}")
+        return Verdict(True, f"found {listing(self.params)}")
+
+
+class FilesNotExistCheck(_PathsRule):
+    kind = "files_not_exist"
+    only_forbids = True
+    needs_tools = False
+    for_globs = "Use files_match among the failure rules."
+
+    @property
+    def is_limit(self) -> bool:
+        return self.stage == "expect"
+
+    def describe(self) -> str:
+        return f"a workspace without {listing(self.params)}"
+
+    def decide(self, evidence: StoredEvidence) -> Verdict:
+        if present := [path for path in self.params if _find(path, evidence) is not None]:
+            return Verdict(False, f"found {listing(present)}")
+        return Verdict(True, f"there is no {listing(self.params)}")
+
+
+class GoldenFileCheck(Rule[ExistingFile]):
+    """Compares the answer with a file of the suite. Line ends do not count: a checkout on Windows changes them."""
+
+    kind = "golden_file"
+    stages = IN_EXPECT
+    reads = "answer"
+    is_limit = False
+    with_default = "replace"
+    wants_exact_answer = True
+
+    def describe(self) -> str:
+        return f"an answer equal to {self.params}"
+
+    def decide(self, evidence: StoredEvidence) -> Verdict:
+        texts = decode(evidence.blobs.get(self.record.content or "")), evidence.record.final_message
+        wanted, given = (text.replace("\r\n", "\n").strip().split("\n") for text in texts)
+        for number, lines in enumerate(zip_longest(wanted, given), 1):
+            if lines[0] != lines[1]:
+                expected, got = ("nothing" if line is None else quote(line) for line in lines)
+                return Verdict(False, f"line {number} is {got} where the file has {expected}")
+        return Verdict(True, "the answer equals the file")
+
+    def required_texts(self, prompt: str, root: Path) -> list[list[str]]:
+        try:
+            return [[read_text(root / self.params).strip()]]
+        except OSError:
+            return []
+
+
+class FileContains(Section, frozen=True):
+    path: InnerPath
+    content: Text
+
+
+class FileContainsCheck(Rule[list[FileContains]]):
+    kind = "file_contains"
+    stages = IN_EXPECT
+    reads = "files"
+    is_limit = False
+    with_default = "merge"
+
+    @property
+    def paths(self) -> Sequence[str]:
+        return [entry.path for entry in self.params]
+
+    def describe(self) -> str:
+        return listing(f"{quote(entry.content)} in {entry.path}" for entry in self.params)
+
+    def decide(self, evidence: StoredEvidence) -> Verdict:
+        problems = [problem for entry in self.params if (problem := _lack(entry.path, entry.content, evidence))]
+        return Verdict(not problems, "; ".join(problems) or f"found in {listing(self.paths)}")
+
+
+class FilesMatchCheck(Rule[list[Glob]]):
+    kind = "files_match"
+    stages = ANYWHERE
+    reads = "files"
+    is_limit = False
+    with_default = "merge"
+    paths_are_globs = True
+
+    @property
+    def paths(self) -> Sequence[str]:
+        return self.params
+
+    def describe(self) -> str:
+        return listing(f"a file that matches {pattern}" for pattern in self.params)
+
+    def decide(self, evidence: StoredEvidence) -> Verdict:
+        found = {pattern: _select(pattern, evidence.files, evidence) for pattern in self.params}
+        if missing := [pattern for pattern, files in found.items() if not files]:
+            if not evidence.all_listed:
+                raise evidence_cut(_FULL_LIST)
+            return Verdict(False, f"no file matches {listing(missing)}; {_what_was_written(evidence)}")
+        return Verdict(True, f"found {listing(dict.fromkeys(path for files in found.values() for path in files))}")
+
+
+class FilesUnchangedCheck(Rule[list[Glob]]):
+    """Only the files of the start count: running tests leaves caches beside them."""
+
+    kind = "files_unchanged"
+    stages = ANYWHERE
+    reads = "files"
+    is_limit = True
+    with_default = "merge"
+    holds_when_idle = True
+
+    @property
+    def paths_needed_at_start(self) -> Sequence[str]:
+        return self.params
+
+    def describe(self) -> str:
+        return f"no change to {listing(self.params)}"
+
+    def decide(self, evidence: StoredEvidence) -> Verdict:
+        before = self._files_at_start(evidence)
+        changes, unseen = [], []
+        for path, old in before.items():
+            new = _find(path, evidence)
+            if new is None or new.kind != "file":
+                changes.append(f"{path} was deleted")
+            elif old.content is None or new.content is None:
+                unseen.append(path)
+            elif new.content != old.content:
+                changes.append(f"{path} was changed")
+        if unseen and not changes:
+            raise evidence_cut(unseen[0])
+        return Verdict(not changes, listing(changes) or f"no change to {listing(before)}")
+
+    def _files_at_start(self, evidence: StoredEvidence) -> Tree:
+        before: Tree = {}
+        for pattern in self.params:
+            files = _select(pattern, evidence.start, evidence, whole_folders=True)
+            if not files:
+                raise judge_fault(not_at_start(pattern)) if evidence.all_listed else evidence_cut(_FULL_LIST)
+            before |= files
+        return before
+
+
+class FileMatches(Lists, frozen=True):
+    path: Glob
+    all: list[SelectivePattern] = []
+    any: list[SelectivePattern] = []
+    none: list[SelectivePattern] = Field(default=[], alias="not")
+
+
+class FileMatchesCheck(Rule[FileMatches]):
+    """One of the files must satisfy `all` and `any`, and none may have a pattern of `not`."""
+
+    kind = "file_matches"
+    stages = ANYWHERE
+    reads = "files"
+    is_limit = False
+    paths_are_globs = True
+
+    @property
+    def matcher(self) -> Matcher:
+        return Matcher(self.params.all, self.params.any, self.params.none, show_pattern)
+
+    @property
+    def paths(self) -> Sequence[str]:
+        return [self.params.path]
+
+    @property
+    def only_forbids(self) -> bool:
+        return self.matcher.only_forbids
+
+    @property
+    def forbidden_texts(self) -> Sequence[str]:
+        return self.matcher.forbidden_in(self.stage)
+
+    def describe(self) -> str:
+        return self.matcher.describe(self.params.path)
+
+    def decide(self, evidence: StoredEvidence) -> Verdict:
+        pattern, matcher = self.params.path, self.matcher
+        files = _select(pattern, evidence.files, evidence)
+        unseen = [path for path, node in files.items() if node.content is None]
+        if not evidence.all_listed and pattern not in files:
+            unseen.append(_FULL_LIST)
+        fitting, lacking = [], []
+        for path, node in files.items():
+            if node.content is None:
+                continue
+            text = decode(evidence.blobs.get(node.content))
+            if not (clean := _search(matcher._replace(all=(), any=()), path, text)).holds:
+                return clean
+            if (verdict := _search(matcher, path, text)).holds:
+                fitting.append(verdict.found)
+            else:
+                lacking.append(f"{verdict.found}, and holds {quote(text)}")
+        if unseen and (matcher.none or not fitting):
+            raise evidence_cut(unseen[0])
+        return Verdict(bool(fitting), listing(fitting or lacking, 3) or why_no_file(pattern, evidence))
+
+
+def not_at_start(path: str) -> str:
+    return (
+        f"files_unchanged names {path}, but the workspace starts with no such file. "
+        "Correct the path, or use files_not_exist to forbid making it."
+    )
+
+
+def read_file(path: str, evidence: StoredEvidence) -> bytes | None:
+    """None if there is no such file."""
+    node = _find(path, evidence)
+    if node is None or node.kind != "file":
+        return None
+    if node.content is None:
+        raise evidence_cut(path)
+    return evidence.blobs.get(node.content)
+
+
+def why_no_file(path: str, evidence: StoredEvidence) -> str:
+    if (link := evidence.files.get(path)) and link.kind == "link":
+        return f"{path} is a link to {quote(link.content or '')}, where the workspace has no file"
+    return f"there is no file {path}; {_what_was_written(evidence)}"
+
+
+def paths_matching(pattern: str, paths: Iterable[str]) -> list[str]:
+    """Git's own files match only a pattern that names their folder."""
+    skip_git = ".git" not in pattern.split("/")
+    return [path for path in paths if not (skip_git and ".git" in path.split("/")) and globs.matches(path, [pattern])]
+
+
+def _select(pattern: str, tree: Tree, evidence: StoredEvidence, *, whole_folders: bool = False) -> Tree:
+    """The files that a path or glob names. A path that exists is no glob, as in `app/[id].tsx`."""
+    mounted_at = evidence.record.workspace.path if evidence.record.workspace else ""
+    pattern = posixpath.normpath(pattern)
+    paths = [pattern] if look_up(tree, pattern, mounted_at) else paths_matching(pattern, tree)
+    if whole_folders:
+        named = set(paths)
+        inside = paths_matching("**", tree)
+        paths += [path for path in inside if not named.isdisjoint([".", *folders_above(path)])]
+    nodes = {path: look_up(tree, path, mounted_at) for path in sorted(paths)}
+    return {path: node for path, node in nodes.items() if node and node.kind == "file"}
+
+
+def _search(matcher: Matcher, path: str, text: str) -> Verdict:
+    plain = text.replace("\r\n", "\n")
+
+    def occurs(pattern: str) -> bool:
+        # Only a pattern that asks about carriage returns sees them.
+        return compile_pattern(pattern).search(text if r"\r" in pattern else plain) is not None
+
+    return matcher.match(occurs, path)
+
+
+def _lack(path: str, wanted: str, evidence: StoredEvidence) -> str | None:
+    content = read_file(path, evidence)
+    if content is None:
+        return why_no_file(path, evidence)
+    text = decode(content)
+    found = wanted in text or wanted in text.replace("\r\n", "\n")
+    return None if found else f"{path} lacks {quote(wanted)}, and holds {quote(text)}"
+
+
+def _find(path: str, evidence: StoredEvidence) -> Node | None:
+    workspace = evidence.record.workspace
+    node = look_up(evidence.files, path, workspace.path) if workspace else None
+    if node is None and not evidence.all_listed:
+        raise evidence_cut(_FULL_LIST)
+    return node
+
+
+def _what_was_written(evidence: StoredEvidence) -> str:
+    written = [
+        path
+        for path, node in evidence.changes.items()
+        if node.kind in ("file", "link") and not path.startswith(".git/")
+    ]
+    return f"the agent wrote {listing(written, 5) or 'no file'}"
