@@ -7,7 +7,6 @@ from functools import cache
 from pathlib import Path
 from typing import Annotated, Any
 
-import re2
 from pydantic import AfterValidator, Field, ValidationInfo
 
 from evalcore.parsing.json_path import steps_of
@@ -18,6 +17,8 @@ from evalcore.text import decode
 @cache
 def compile_pattern(pattern: str) -> Any:
     """Patterns are RE2, as in skill-up, so no answer can make a check run for ever."""
+    import re2
+
     options = re2.Options()
     options.log_errors = False
     return re2.compile(pattern, options)
@@ -30,6 +31,8 @@ def _not_blank(text: str) -> str:
 
 
 def _pattern(pattern: str) -> str:
+    import re2
+
     if "\b" in pattern:
         raise ValueError("inside double quotes, \\b is a backspace and no word boundary. Use single quotes.")
     try:

@@ -7,15 +7,13 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-import yaml
-
+from evalcore.parsing.yaml_tree import NULLS, InvalidCharacter, InvalidSyntax, Node, TreeBuilder, UnknownAnchor
 from evalcore.text import decode
 
 LARGEST_FILE = 16 * 2**20
 DEEPEST_NESTING = 64
 MOST_VALUES = 500_000
 
-_NULLS = ("", "~", "null", "Null", "NULL")
 _NUMBER_OR_COLOUR = re.compile(r" +#(\d+|[0-9a-fA-F]{3}|[0-9a-fA-F]{6})\b")
 _BOOLEANS = {"True": True, "TRUE": True, "False": False, "FALSE": False}
 
@@ -31,7 +29,7 @@ class Scalar(str):
 
     @property
     def is_null(self) -> bool:
-        return self.plain and self in _NULLS
+        return self.plain and self in NULLS
 
 
 class Map(dict[str, Any]):
@@ -64,14 +62,11 @@ def read_yaml(path: Path) -> Map:
 
 
 def parse_yaml(source: bytes) -> Map:
-    try:
-        builder = _Builder(source)
-        documents = builder.documents()
-    except yaml.MarkedYAMLError as error:
-        raise _syntax_error(error) from error
-    except yaml.reader.ReaderError as error:
-        line = source.count(b"\n", 0, error.position) + 1
-        raise SourceError(line, f"This is not UTF-8 text ({error.reason}). Save the file as UTF-8.") from error
+    root, stopped_by = _build_tree(source)
+    converter = _Converter(source, stopped_by)
+    documents = [
+        (line, value) for line, value in converter.children(root) if not (isinstance(value, Scalar) and value.is_null)
+    ]
     if not documents:
         raise SourceError(1, "The file is empty. Fill it in, or remove it from the suite.")
     if len(documents) > 1:
@@ -79,7 +74,7 @@ def parse_yaml(source: bytes) -> Map:
     line, content = documents[0]
     if not isinstance(content, Map):
         raise SourceError(line, 'The file must hold keys and values, as in "id: first-case".')
-    content.cut = builder.cut
+    content.cut = converter.cut
     return content
 
 
@@ -109,99 +104,94 @@ def as_json(value: Any) -> Any:
     return str(value)
 
 
-def _syntax_error(error: yaml.MarkedYAMLError) -> SourceError:
-    # An unclosed quote or bracket is noticed far below the line that needs mending.
-    unclosed = error.context_mark and any(word in (error.context or "") for word in ("flow", "quoted", "simple key"))
-    mark = error.context_mark if unclosed else error.problem_mark
-    fix = (
-        "Put text that has backslashes in single quotes."
-        if "escape" in (error.problem or "")
-        else 'Indent with spaces, close quotes and brackets, and quote text that has ": " or starts with a symbol.'
-    )
-    return SourceError(mark.line + 1 if mark else 1, f"This is not valid YAML ({error.problem}). {fix}")
+class _LimitedBuilder(TreeBuilder):
+    def check_limits(self, node: Node, line: int, *, is_alias: bool) -> None:
+        if self.depth > DEEPEST_NESTING and not is_alias:
+            raise SourceError(line, f"Values are nested over {DEEPEST_NESTING} deep. Flatten them.")
+        if self.values > MOST_VALUES:
+            raise SourceError(line, f"The file expands to over {MOST_VALUES:,} values. Use fewer aliases.")
 
 
-class _Builder:
-    """Works on the parser's events, so that the limits hold before anything is expanded."""
+def _build_tree(source: bytes) -> tuple[Node, SourceError | None]:
+    """As much of the tree as could be read, and the error that stopped the reading."""
+    builder = _LimitedBuilder()
+    try:
+        builder.build(source)
+    except SourceError as error:
+        return builder.root, error
+    except InvalidSyntax as error:
+        fix = (
+            "Put text that has backslashes in single quotes."
+            if "escape" in error.problem
+            else 'Indent with spaces, close quotes and brackets, and quote text that has ": " or starts with a symbol.'
+        )
+        return builder.root, SourceError(error.line, f"This is not valid YAML ({error.problem}). {fix}")
+    except InvalidCharacter as error:
+        line = source.count(b"\n", 0, error.position) + 1
+        return builder.root, SourceError(line, f"This is not UTF-8 text ({error.reason}). Save the file as UTF-8.")
+    except UnknownAnchor as error:
+        message = f'No anchor "&{error.anchor}" comes before. Quote text that starts with *.'
+        return builder.root, SourceError(error.line, message)
+    return builder.root, None
 
-    def __init__(self, source: bytes) -> None:
-        self._events: Iterator[Any] = yaml.parse(source, Loader=getattr(yaml, "CSafeLoader", yaml.SafeLoader))
-        self._anchors: dict[str, tuple[Any, int]] = {}
-        self._values = 0
+
+class _Converter:
+    """Turns nodes into values. It raises `stopped_by` only on reaching its place, so the first mistake is reported."""
+
+    def __init__(self, source: bytes, stopped_by: SourceError | None) -> None:
         self._lines = decode(source).split("\n")
+        self._stopped_by = stopped_by
+        self._converted: dict[Node, Any] = {}
         self.cut: dict[int, str] = {}
 
-    def documents(self) -> list[tuple[int, Any]]:
-        found = [(_line(event), self._value(event, 0)) for event in self._events if isinstance(event, yaml.NodeEvent)]
-        return [(line, value) for line, value in found if not (isinstance(value, Scalar) and value.is_null)]
+    def children(self, parent: Node) -> Iterator[tuple[int, Any]]:
+        for line, child in zip(parent.child_lines, parent.children, strict=True):
+            # An alias shares its anchor's value.
+            if child not in self._converted:
+                self._converted[child] = self._value(child)
+            yield line, self._converted[child]
+        if self._stopped_by and not parent.end_line:
+            raise self._stopped_by
 
-    def _value(self, event: Any, depth: int) -> Any:
-        if isinstance(event, yaml.AliasEvent):
-            return self._alias(event)
-        if depth > DEEPEST_NESTING:
-            raise SourceError(_line(event), f"Values are nested over {DEEPEST_NESTING} deep. Flatten them.")
-        before = self._values
-        self._count(1, event)
-        value: Any
-        if isinstance(event, yaml.ScalarEvent):
-            if event.tag and not event.tag.startswith("tag:yaml.org"):
-                raise SourceError(_line(event), f'YAML reads "{event.tag}" as a tag, not as text. Quote the value.')
-            value = Scalar(event.value)
-            value.plain = event.implicit[0]
-            self._note_cut(event)
-        elif isinstance(event, yaml.SequenceStartEvent):
-            value = self._items(depth + 1)
-        else:
-            value = self._map(_line(event), depth + 1)
-        if event.anchor:
-            self._anchors[event.anchor] = (value, self._values - before)
+    def _value(self, node: Node) -> Any:
+        if node.kind == "text":
+            return self._scalar(node)
+        return self._items(node) if node.kind == "list" else self._map(node)
+
+    def _scalar(self, node: Node) -> Scalar:
+        if node.tag and not node.tag.startswith("tag:yaml.org"):
+            raise SourceError(node.line, f'YAML reads "{node.tag}" as a tag, not as text. Quote the value.')
+        value = Scalar(node.text)
+        value.plain = node.plain and not node.tag
+        rest = "".join(self._lines[node.end_line - 1 : node.end_line])[node.end_column :]
+        if value.plain and value and _NUMBER_OR_COLOUR.match(rest):
+            self.cut[node.end_line] = rest.strip()
         return value
 
-    def _note_cut(self, event: Any) -> None:
-        end = event.end_mark
-        rest = "".join(self._lines[end.line : end.line + 1])[end.column :]
-        if event.implicit[0] and event.value and _NUMBER_OR_COLOUR.match(rest):
-            self.cut[end.line + 1] = rest.strip()
-
-    def _alias(self, event: Any) -> Any:
-        if event.anchor not in self._anchors:
-            raise SourceError(_line(event), f'No anchor "&{event.anchor}" comes before. Quote text that starts with *.')
-        value, size = self._anchors[event.anchor]
-        self._count(size, event)
-        return value
-
-    def _count(self, values: int, event: Any) -> None:
-        self._values += values
-        if self._values > MOST_VALUES:
-            raise SourceError(_line(event), f"The file expands to over {MOST_VALUES:,} values. Use fewer aliases.")
-
-    def _items(self, depth: int) -> Items:
+    def _items(self, node: Node) -> Items:
         items = Items()
-        while not isinstance(event := next(self._events), yaml.SequenceEndEvent):
-            items.lines[len(items)] = _line(event)
-            items.append(self._value(event, depth))
+        for line, value in self.children(node):
+            items.lines[len(items)] = line
+            items.append(value)
         return items
 
-    def _map(self, line: int, depth: int) -> Map:
-        mapping = Map(line)
+    def _map(self, node: Node) -> Map:
+        mapping = Map(node.line)
         merged: list[Any] = []
-        while not isinstance(event := next(self._events), yaml.MappingEndEvent):
-            key, value = self._value(event, depth), self._value(next(self._events), depth)
+        children = self.children(node)
+        for line, key in children:
+            _, value = next(children)
             if not isinstance(key, Scalar):
-                raise SourceError(_line(event), "A key must be text. Quote a value that starts with { or [.")
+                raise SourceError(line, "A key must be text. Quote a value that starts with { or [.")
             if key == "<<" and key.plain:
                 merged += value if isinstance(value, Items) else [value]
             elif key in mapping:
-                raise SourceError(_line(event), f'"{key}" is also on line {mapping.lines[key]}. Keep one of the two.')
+                raise SourceError(line, f'"{key}" is also on line {mapping.lines[key]}. Keep one of the two.')
             else:
-                mapping[str(key)], mapping.lines[str(key)] = value, _line(event)
+                mapping[str(key)], mapping.lines[str(key)] = value, line
         for other in merged:
             if not isinstance(other, Map):
-                raise SourceError(line, '"<<" merges keys and values. Give it the alias of a mapping.')
+                raise SourceError(node.line, '"<<" merges keys and values. Give it the alias of a mapping.')
             for name in [name for name in other if name not in mapping]:
                 mapping[name], mapping.lines[name] = other[name], other.lines[name]
         return mapping
-
-
-def _line(event: Any) -> int:
-    return int(event.start_mark.line) + 1

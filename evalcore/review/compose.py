@@ -1,24 +1,37 @@
 """Composes a review from its subject and its stored runs. Only notes and waivers are the reviewer's words."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import UTC, datetime
+from statistics import fmean
 
+from evalcore import stats
+from evalcore.records.evidence import Evidence
 from evalcore.records.grade import TrialRecord
 from evalcore.records.observation import Observation
-from evalcore.records.review import REVIEW_FORMAT_VERSION, Evaluation, Review, ReviewResult, Subject
-from evalcore.records.safety import Scan
-from evalcore.records.trial import CONTROL_ARMS
-from evalcore.review.assessment import assess, tier_rows
-from evalcore.review.changes import changes_since
-from evalcore.review.figures import figures_of, without_runs
+from evalcore.records.review import (
+    REVIEW_FORMAT_VERSION,
+    Deduction,
+    Dimensions,
+    Evaluation,
+    Figures,
+    Review,
+    ReviewResult,
+    Subject,
+)
+from evalcore.records.safety import Badge, Scan
+from evalcore.records.summary import Lift
+from evalcore.records.trial import CONTROL_ARMS, Arm
+from evalcore.review import formulas
+from evalcore.review.assessment import assess, points, tier_rows
 from evalcore.safety.observed import observed_findings
 from evalcore.store.blobs import Blobs
 from evalcore.store.evidence import StoredEvidence
+from evalcore.store.history import History
 from evalcore.store.results import Results
 from evalcore.store.reviews import ReviewFolder, run_digests
 from evalcore.store.runs import RunFolder, Store
 from evalcore.version import VERSION
-from evalcore.wording import printable
+from evalcore.wording import count, listing, printable, quote
 
 
 def compose(subject: Subject, store: Store) -> Review:
@@ -35,7 +48,7 @@ def compose(subject: Subject, store: Store) -> Review:
         figures = main.figures
     else:
         why = "The skill is Unsafe, so it was not run." if safety.badge == "unsafe" else "The skill has not been run."
-        figures = without_runs(subject.deductions, safety.badge, why)
+        figures = _without_runs(subject.deductions, safety.badge, why)
     return Review(
         format_version=REVIEW_FORMAT_VERSION,
         skilltrial_version=VERSION,
@@ -46,7 +59,7 @@ def compose(subject: Subject, store: Store) -> Review:
         evaluations=evaluations,
         tiers=tier_rows(evaluations),
         assessment=assess(figures, subject, safety),
-        changes=tuple(changes_since(subject, safety, store)),
+        changes=tuple(_changes_since(subject, safety, store)),
     )
 
 
@@ -98,3 +111,155 @@ def result_of(review: Review, folder: ReviewFolder) -> ReviewResult:
         deductions=subject.deductions,
         changes=review.changes,
     )
+
+
+def _without_runs(deductions: Sequence[Deduction], badge: Badge, withheld: str) -> Figures:
+    known = Dimensions(portability=formulas.portability_points(deductions), safety=formulas.SAFETY_POINTS[badge])
+    return Figures(dimensions=known, withheld=withheld)
+
+
+def figures_of(results: Results, deductions: Sequence[Deduction], badge: Badge) -> Figures:
+    """A review's figures, from one run of the protocol."""
+    if withheld := _why_withheld(results, badge):
+        return _without_runs(deductions, badge, withheld)
+    means = {arm: formulas.BEST * (stats.mean_score(results.scores(arm)) or 0.0) for arm in formulas.ARMS}
+    lift = _lift(results, "without_skill")
+    tokens, time = _ratio(results, lambda each: each.usage.tokens), _ratio(results, lambda each: each.seconds)
+    loads = [record.evidence.loaded for record in results.of_arm("with_skill") if record.grade]
+    dimensions = Dimensions(
+        quality=means["with_skill"],
+        lift=formulas.lift_points(lift.value),
+        trigger=None if None in loads else formulas.BEST * fmean(map(bool, loads)),
+        portability=formulas.portability_points(deductions),
+        cost=None if tokens is None or time is None else formulas.cost_points((tokens, time)),
+        safety=formulas.SAFETY_POINTS[badge],
+    )
+    figures = Figures(
+        dimensions=dimensions,
+        lift=lift,
+        lift_over_sentence=None if results.lost("one_sentence") else _lift(results, "one_sentence"),
+        means=means,
+        token_ratio=tokens,
+        time_ratio=time,
+    )
+    if unknown := [formulas.DIMENSION_NAMES[name].lower() for name, points in dimensions if points is None]:
+        return _without_total(figures, results, unknown)
+    total = sum(points for _, points in dimensions)
+    verdict, missed = formulas.decide(total, means["with_skill"], lift.value)
+    return figures.replace(total=total, verdict=verdict, missed=missed)
+
+
+def _without_total(figures: Figures, results: Results, unknown: list[str]) -> Figures:
+    """A skill that not even the best total could save is Not recommended, as when all its runs run out of time."""
+    assert figures.lift and figures.dimensions.quality is not None
+    verdict, missed = formulas.decide(formulas.BEST_TOTAL, figures.dimensions.quality, figures.lift.value)
+    withheld = f"The engine did not tell enough to score {listing(unknown)}."
+    if timeouts := sum(record.evidence.timed_out for record in results.of_arm("with_skill")):
+        withheld = f"With the skill, {count(timeouts, 'run')} ran out of time. {withheld}"
+    if verdict == "not_recommended":
+        return figures.replace(withheld=withheld, verdict=verdict, missed=missed)
+    return figures.replace(withheld=withheld)
+
+
+def _why_withheld(results: Results, badge: Badge) -> str | None:
+    if badge == "unsafe":
+        return "The skill proved Unsafe while it ran."
+    if len(results.run.cases) != formulas.TASKS:
+        return f"Only {len(results.run.cases)} of the {formulas.TASKS} tasks were graded."
+    empty = [
+        f"{case.id} ({arm})"
+        for arm in formulas.ARMS
+        for case, scores in zip(results.run.cases, results.scores(arm), strict=True)
+        if not scores
+    ]
+    if empty:
+        return f"There is no graded run of {listing(empty, 4)}."
+    if lost := results.lost("without_skill"):
+        return f"The lift is withheld, because {lost}, which is over a fifth."
+    leak = results.leak("without_skill") or results.leak("one_sentence")
+    return leak and f"The skill could reach a control arm: {leak}."
+
+
+def _lift(results: Results, control: Arm) -> Lift:
+    found = stats.lift(results.scores(control), results.scores("with_skill"))
+    assert found
+    value, low, high = (formulas.BEST * figure for figure in (found.value, found.low, found.high))
+    return Lift(value=value, low=low, high=high, cases=found.cases)
+
+
+def _ratio(results: Results, measure: Callable[[Evidence], float | None]) -> float | None:
+    """Over the tasks for which both arms have a figure, each task counting once."""
+    tested = control = 0.0
+    arms: tuple[Arm, Arm] = ("with_skill", "without_skill")
+    for case in results.run.cases:
+        measured = ([measure(each.evidence) for each in results.cell(case.id, arm) if each.grade] for arm in arms)
+        with_skill, without = ([value for value in values if value is not None] for values in measured)
+        if with_skill and without:
+            tested, control = tested + fmean(with_skill), control + fmean(without)
+    return tested / control if control else None
+
+
+def _changes_since(subject: Subject, safety: Scan, store: Store) -> Iterator[str]:
+    """What happened to the review after its first run, as its own store tells it."""
+    yield from subject.past
+    for edit in History(store).edits():
+        yield f"The tasks or their checks were changed on {edit.made_at:%Y-%m-%d}. {' '.join(edit.changes)}"
+    runs = {path.name: Results.of(RunFolder.open(path)) for path in reversed(list(store.run_paths()))}
+    counted = set(subject.runs.values())
+    regraded = {runs[run_id].run.regrade_of for run_id in counted if run_id in runs}
+    for run_id, results in runs.items():
+        if (source := results.run.regrade_of) in runs:
+            yield _regrade(run_id, results, runs[source or ""])
+        elif run_id in counted | regraded:
+            yield from _losses(run_id, results)
+        else:
+            yield _superseded(run_id, results, {runs[key].run.skill_digest for key in counted if key in runs})
+    yield from (f"{run_id} was removed from the record." for run_id in _missing(runs))
+    for finding in safety.findings:
+        if finding.waived:
+            yield f"The reviewer waived the {finding.level} finding {finding.id}: {quote(finding.waived, 400)}"
+    if subject.moved_on:
+        yield subject.moved_on
+
+
+def _regrade(run_id: str, results: Results, source: Results) -> str:
+    before = {record.trial.id: record.score for record in source.trials}
+    pairs = [(before.get(record.trial.id), record.score) for record in results.trials]
+    rose, fell = (
+        sum(old is not None and new is not None and sign * (new - old) > 0 for old, new in pairs) for sign in (1, -1)
+    )
+    loosened = " So checks were loosened." if rose else ""
+    moved = f"{count(rose, 'score')} rose and {fell} fell"
+    # The mean of a run that stopped may be one trial's own score, which only the pro edition may show.
+    earlier = f" Before that, {_means(source)}." if source.run.state == "finished" else ""
+    return f"{run_id} regraded {results.run.regrade_of}: {moved}.{loosened}{earlier}"
+
+
+def _losses(run_id: str, results: Results) -> Iterator[str]:
+    graded = {record.trial.id for record in results.trials if record.grade}
+    if lost := [trial.id for trial in results.run.trials if trial.id not in graded]:
+        yield f"In {run_id}, {count(len(lost), 'run')} broke or did not complete: {listing(lost, 6)}."
+    if repeated := [record.trial.id for record in results.trials if record.evidence.agent_runs > 1]:
+        yield f"In {run_id}, {count(len(repeated), 'run')} had to be repeated: {listing(repeated, 6)}."
+
+
+def _superseded(run_id: str, results: Results, tested: set[str | None]) -> str:
+    run = results.run
+    version = "" if run.skill_digest in tested else ", of another version of the skill"
+    ending = "was repeated" if run.state == "finished" else "did not complete"
+    agent = ", ".join(filter(None, (run.engine.name, run.engine.model)))
+    return (
+        f"{run_id} ({run.started_at:%Y-%m-%d}, {agent}{version}) {ending}, and does not count. "
+        f"In it, {_means(results)}."
+    )
+
+
+def _means(results: Results) -> str:
+    means = [stats.mean_score(results.scores(arm)) for arm in formulas.ARMS[:2]]
+    tested, control = ("nothing" if mean is None else points(formulas.BEST * mean, 2) for mean in means)
+    return f"runs scored {tested} with the skill and {control} without"
+
+
+def _missing(runs: dict[str, Results]) -> list[str]:
+    latest = max((int(run_id.rpartition("-")[2]) for run_id in runs), default=0)
+    return [f"iteration-{number}" for number in range(1, latest) if f"iteration-{number}" not in runs]

@@ -51,18 +51,18 @@ _TOLERANCE = 1e-9
 
 
 def lift_points(lift: float) -> float:
-    return _held(LIFT_FACTOR * lift)
+    return _clamped(LIFT_FACTOR * lift)
 
 
 def portability_points(deductions: Iterable[Deduction]) -> float:
     times = Counter(str(deduction.kind) for deduction in deductions)
-    return _held(BEST - sum(min(times[kind] * each, most) for kind, (each, most) in DEDUCTIONS.items()))
+    return _clamped(BEST - sum(min(times[kind] * each, most) for kind, (each, most) in DEDUCTIONS.items()))
 
 
 def cost_points(ratios: Iterable[float]) -> float:
     """Each ratio is the skill's use over the control's."""
     span = log(WORST_COST_RATIO / FREE_COST_RATIO)
-    return fmean(_held(BEST * (1 - log(max(ratio / FREE_COST_RATIO, 1)) / span)) for ratio in ratios)
+    return fmean(_clamped(BEST * (1 - log(max(ratio / FREE_COST_RATIO, 1)) / span)) for ratio in ratios)
 
 
 def decide(total: float, quality: float, lift: float) -> tuple[ReviewVerdict, tuple[Criterion, ...]]:
@@ -75,5 +75,5 @@ def decide(total: float, quality: float, lift: float) -> tuple[ReviewVerdict, tu
     return "situational" if missed else "recommended", missed
 
 
-def _held(points: float) -> float:
+def _clamped(points: float) -> float:
     return max(0.0, min(BEST, points))

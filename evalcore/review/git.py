@@ -1,19 +1,26 @@
-"""Reads a stranger's repository. Nothing is checked out, so no hook, filter or submodule has its turn."""
+"""Reads a git URL and a stranger's repository. Nothing is checked out, so no hook, filter or submodule runs."""
 
 import io
 import os
 import re
 import subprocess
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
+from urllib.parse import unquote
 
+from evalcore.advice import Argument, Message
 from evalcore.errors import MissingFromEnvironment, SkilltrialError
-from evalcore.review.address import Address
 from evalcore.text import decode
 from evalcore.wording import listing, printable, quote, shorten
 
+# The modes of a tree's entries.
 LINK, SUBMODULE, EXECUTABLE, PLAIN = "120000", "160000", "100755", "100644"
+
+_SCHEME = re.compile(r"(https?|ssh|git|file)://", re.IGNORECASE)
+_SCP_STYLE = re.compile(r"\w[\w.-]*@\w[\w.-]*:.|\w[\w-]*(\.[\w-]+)+:[^:]+/|\w[\w-]*:[^:]+\.git$")
+_LOGIN = re.compile(r"(?<=://)([^/:]*)(:[^/]*)?@")
+_WEB_PAGE = re.compile(r"(https?://[^/]+/[^/]+/[^/]+|https?://.+?(?=/-/))(?:/-)?/(?:tree|blob)/(.+)", re.IGNORECASE)
 
 _LONGEST_WAIT = 300
 _SETTINGS = ("core.hooksPath=/dev/null", "core.fsmonitor=false", "gc.auto=0", "maintenance.auto=false")
@@ -30,12 +37,59 @@ _UNATTENDED = {
 }
 
 
+def is_git_url(text: str) -> bool:
+    return bool(_SCHEME.match(text) or _SCP_STYLE.match(text))
+
+
+@dataclass(frozen=True)
+class Address:
+    """`url` may be shown and stored, and `with_login` is only for git.
+
+    `page` is the REV/PATH of a web page's URL. A branch's name may hold slashes, so only the repository can split it.
+    """
+
+    url: str
+    with_login: str = field(repr=False)
+    revision: str | None = None
+    page: str | None = None
+
+    @classmethod
+    def parse(cls, text: str) -> "Address":
+        if re.match(r"\w+://[^/@\[]*:(?!\d*(/|$))[^/@]*/", text):
+            raise SkilltrialError("The URL's host cannot be read. In a password, write / as %2F.")
+        if re.match(r"\w+://[^/]*[#?][^/]*@", text):
+            raise SkilltrialError("The URL's host cannot be read. In a password, write # as %23 and ? as %3F.")
+        full, _, fragment = text.strip().partition("#")
+        on_web = full.lower().startswith("http")
+        full = (full.partition("?")[0] if on_web else full).rstrip("/")
+        page = None
+        if found := _WEB_PAGE.fullmatch(full):
+            full, page, fragment = found[1], unquote(found[2]), ""
+        # On the web, a token often stands in the place of the user's name.
+        url = _LOGIN.sub("" if on_web else r"\1@", full, count=1)
+        return cls(url, full, unquote(fragment) or None, page)
+
+    @property
+    def name(self) -> str:
+        """The repository's, fit to name a folder."""
+        last = re.split("[/:]", unquote(self.url).removesuffix("/.git"))[-1].removesuffix(".git")
+        return re.sub(r"[^\w. -]+", "-", last).strip(". ")[:100] or "skill"
+
+    def masked(self, text: str) -> str:
+        text = text.replace(self.with_login, self.url)
+        if self.url != self.with_login and (login := _LOGIN.search(self.with_login)):
+            secret = (login[2] or "")[1:] or login[1]
+            for spelling in filter(None, (secret, unquote(secret))):
+                text = text.replace(spelling, "***")
+        return text
+
+
 class GitFailed(SkilltrialError):
     """The message is git's own."""
 
 
 @dataclass(frozen=True)
-class Entry:
+class TreeEntry:
     mode: str
     object_id: str
     size: int
@@ -63,13 +117,13 @@ def git(folder: Path, *arguments: str, protocols: str = "", given: bytes = b"") 
     return done.stdout
 
 
-def entries(folder: Path, commit: str) -> dict[str, Entry]:
+def entries(folder: Path, commit: str) -> dict[str, TreeEntry]:
     """The commit's files below `folder`, by their paths from there."""
     found = {}
     for line in filter(None, git(folder, "ls-tree", "-rlz", commit).split(b"\0")):
         facts, _, path = os.fsdecode(line).partition("\t")
         mode, _, object_id, size = facts.split()
-        found[path] = Entry(mode, object_id, int(size) if size.isdigit() else 0)
+        found[path] = TreeEntry(mode, object_id, int(size) if size.isdigit() else 0)
     return found
 
 
@@ -111,7 +165,7 @@ class Remote:
             self._fetch("--force", "refs/heads/*:refs/fetched/heads/*", "refs/tags/*:refs/fetched/tags/*")
         return self._commit(name, name)
 
-    def contents(self, files: Sequence[Entry]) -> list[bytes]:
+    def contents(self, files: Sequence[TreeEntry]) -> list[bytes]:
         wanted = "".join(f"{entry.object_id}\n" for entry in files).encode()
         stream = io.BytesIO(git(self.folder, "cat-file", "--batch", given=wanted))
         return [stream.read(int(stream.readline().split()[2]) + 1)[:-1] for _ in files]
@@ -124,8 +178,12 @@ class Remote:
 
     def _lacks(self, name: str) -> SkilltrialError:
         known = printable(listing(each for each in self._names if each != "HEAD"))
-        fix = f"Give --revision a commit, or one of: {known}." if known else "The repository is empty."
-        return SkilltrialError(f"{self.address.url} has no revision {quote(name)}. {fix}")
+        fix = (
+            Message("Give ", Argument("revision"), f" a commit, or one of: {known}.")
+            if known
+            else "The repository is empty."
+        )
+        return SkilltrialError(f"{self.address.url} has no revision {quote(name)}. ", fix)
 
     def _fetch(self, option: str, *refs: str) -> None:
         self._ask("fetch", *refs, options=(option, "--quiet", "--no-tags", "--no-recurse-submodules"))

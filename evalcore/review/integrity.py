@@ -4,6 +4,7 @@ import hashlib
 import json
 from collections.abc import Iterator
 
+from evalcore.advice import Message
 from evalcore.errors import SkilltrialError
 from evalcore.records.review import Evaluation, Review
 from evalcore.store.evidence import StoredEvidence
@@ -25,7 +26,7 @@ def obstacles(review: Review, folder: ReviewFolder) -> Iterator[str]:
         try:
             yield from _in_run(evaluation, folder.store)
         except SkilltrialError as error:
-            yield f"{evaluation.run_id} cannot be read. {error}"
+            yield Message(f"{evaluation.run_id} cannot be read. ", error.message)
 
 
 def seal_of(review: Review) -> str:

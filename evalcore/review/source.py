@@ -1,25 +1,35 @@
-"""Takes a private copy of a skill, from a folder or a git URL, and records where it came from."""
+"""Takes a private copy of a skill, from a folder or a git URL, and records where it came from.
 
+No link is followed, either to copy the files or to tell whether they have changed since.
+"""
+
+import hashlib
 import os
 import posixpath
+import shutil
+import stat
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from evalcore.advice import Argument
 from evalcore.errors import SkilltrialError
 from evalcore.records.review import Source
 from evalcore.records.safety import Uninspected
-from evalcore.review import git, skill_files
-from evalcore.review.address import Address
-from evalcore.review.address import is_git_url as is_git_url
-from evalcore.skill.files import spelling_on_disk
-from evalcore.store.runs import Store
+from evalcore.review import git
+from evalcore.review.git import EXECUTABLE, LINK, PLAIN, SUBMODULE, Address, Remote, TreeEntry
+from evalcore.review.git import is_git_url as is_git_url
+from evalcore.skill.source import spelling_on_disk
+from evalcore.store.runs import BLOBS, Store
 from evalcore.text import decode
 from evalcore.wording import listing, printable, quote
 
 _SKILL_HOMES = ("*", "*/*", "*/*/*", "plugins/*/skills/*")
+
+MOST_FILES = 50_000
+MOST_BYTES = 500 * 2**20
 
 
 @dataclass(frozen=True)
@@ -32,8 +42,8 @@ class Fetched:
 
     def drop_outward_links(self) -> None:
         """So that none of the reviewer's files is installed with the skill."""
-        paths = skill_files.files_in(self.folder)
-        for path in [path for path in paths if skill_files.leads_outside(self.folder, path)]:
+        paths = files_in(self.folder)
+        for path in [path for path in paths if leads_outside(self.folder, path)]:
             (self.folder / path).unlink()
 
 
@@ -57,7 +67,7 @@ def moved_on(source: Source) -> str | None:
         if source.url:
             return _moved_on_remote(source.url, source)
         if source.folder:
-            same = skill_files.digest_of(Path(source.folder)) == source.digest
+            same = _digest_of(Path(source.folder)) == source.digest
             return None if same else "The skill's files have changed since it was tested."
     except _NoSkill:
         return "The skill has been moved or removed from its repository since it was tested."
@@ -106,23 +116,23 @@ def _from_folder(folder: Path, parent: Path) -> Fetched:
         raise _NoSkill(f"{folder} has no SKILL.md. {fix}")
     copy = parent / folder.name
     copy.mkdir(parents=True)
-    skill_files.copy_folder(folder, copy)
-    source = Source(digest=skill_files.digest_of(copy), folder=str(folder))
+    _copy_folder(folder, copy)
+    source = Source(digest=_digest_of(copy), folder=str(folder))
     try:
         commit = git.commit_of(folder, "HEAD")
         path = decode(git.git(folder, "rev-parse", "--show-prefix")).rstrip("/\n")
-        modified = skill_files.differs_from(copy, git.entries(folder, commit))
+        modified = _differs_from(copy, git.entries(folder, commit))
     except SkilltrialError:
         return Fetched(copy, source)
     return Fetched(copy, source.replace(commit=commit, path=path or None, modified=modified))
 
 
-def _remote(url: str, scratch: Path) -> git.Remote:
+def _remote(url: str, scratch: Path) -> Remote:
     (scratch / "repository").mkdir()
-    return git.Remote(Address.parse(url), scratch / "repository")
+    return Remote(Address.parse(url), scratch / "repository")
 
 
-def _from_remote(remote: git.Remote, path: str | None, revision: str | None, parent: Path) -> Fetched:
+def _from_remote(remote: Remote, path: str | None, revision: str | None, parent: Path) -> Fetched:
     address = remote.address
     own_revision, own_path = remote.split(address.page) if address.page else (address.revision, None)
     revision = revision or own_revision
@@ -133,9 +143,9 @@ def _from_remote(remote: git.Remote, path: str | None, revision: str | None, par
     tree = {name.removeprefix(prefix): entry for name, entry in everything.items() if name.startswith(prefix)}
     copy = parent / (posixpath.basename(path) or address.name)
     copy.mkdir(parents=True)
-    skill_files.write_entries(remote, tree, copy)
-    digest = skill_files.digest_of(copy)
-    submodules = (name for name, entry in tree.items() if entry.mode == git.SUBMODULE)
+    _write_entries(remote, tree, copy)
+    digest = _digest_of(copy)
+    submodules = (name for name, entry in tree.items() if entry.mode == SUBMODULE)
     return Fetched(
         copy,
         Source(digest=digest, url=address.url, path=path or None, revision=revision, commit=commit),
@@ -143,7 +153,7 @@ def _from_remote(remote: git.Remote, path: str | None, revision: str | None, par
     )
 
 
-def _skill_path(tree: Mapping[str, git.Entry], path: str | None, url: str) -> str:
+def _skill_path(tree: Mapping[str, TreeEntry], path: str | None, url: str) -> str:
     """Empty for the repository's root. A repository's only skill needs no path."""
     skills = [folder for folder, name in map(posixpath.split, tree) if name.lower() == "skill.md"]
     wanted = posixpath.normpath(path or ".").strip("/")
@@ -156,7 +166,8 @@ def _skill_path(tree: Mapping[str, git.Entry], path: str | None, url: str) -> st
     if not skills:
         raise _NoSkill(f"{url} has no SKILL.md at that revision. Check the URL and the revision.")
     cause = f"{url} has no skill at {quote(path)}" if path else f"{url} has several skills"
-    raise _NoSkill(f"{cause}. Give --path one of: {printable(listing((each or '.' for each in skills), 30))}.")
+    known = printable(listing((each or "." for each in skills), 30))
+    raise _NoSkill(f"{cause}. Give ", Argument("path"), f" one of: {known}.")
 
 
 def _moved_on_remote(url: str, source: Source) -> str | None:
@@ -168,3 +179,98 @@ def _moved_on_remote(url: str, source: Source) -> str | None:
         return None
     tested, latest = (source.commit or "")[:12], (now.commit or "")[:12]
     return f"The skill has changed since the tested commit, {tested}: {branch or 'HEAD'} is now at {latest}."
+
+
+def files_in(folder: Path, prefix: str = "") -> Iterator[str]:
+    """Regular files and links, by their paths from `folder`."""
+    for name in sorted(os.listdir(folder / prefix)):
+        mode = (folder / prefix / name).lstat().st_mode
+        if name == ".git":
+            continue
+        if stat.S_ISDIR(mode):
+            yield from files_in(folder, f"{prefix}{name}/")
+        elif stat.S_ISREG(mode) or stat.S_ISLNK(mode):
+            yield prefix + name
+
+
+def leads_outside(folder: Path, path: str) -> bool:
+    return not Path(os.path.realpath(folder / path)).is_relative_to(os.path.realpath(folder))
+
+
+def _copy_folder(folder: Path, copy: Path) -> None:
+    paths = list(files_in(folder))
+    _check_size([(folder / path).lstat().st_size for path in paths])
+    for path in paths:
+        (copy / path).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(folder / path, copy / path, follow_symlinks=False)
+        if (mode := _mode(folder / path)) != LINK:
+            _set_mode(copy / path, mode)
+
+
+def _write_entries(remote: Remote, tree: Mapping[str, TreeEntry], copy: Path) -> None:
+    files = {path: entry for path, entry in tree.items() if entry.mode != SUBMODULE}
+    _check_size([entry.size for entry in files.values()])
+    for path in files:
+        if {"", ".", "..", ".git"} & set(path.lower().split("/")):
+            raise SkilltrialError(f"The repository holds the path {quote(path)}, which git forbids. Do not install it.")
+        # With all folders made first, and no file made twice, nothing is written through a link.
+        (copy / path).parent.mkdir(parents=True, exist_ok=True)
+    for (path, entry), content in zip(files.items(), remote.contents(list(files.values())), strict=True):
+        try:
+            if entry.mode == LINK:
+                (copy / path).symlink_to(os.fsdecode(content))
+            else:
+                (copy / path).touch(exist_ok=False)
+                (copy / path).write_bytes(content)
+                _set_mode(copy / path, entry.mode)
+        except (FileExistsError, ValueError) as error:
+            raise SkilltrialError(
+                f"The repository's {quote(path)} is a damaged link, or clashes with another path. Tell its author."
+            ) from error
+
+
+def _digest_of(folder: Path) -> str:
+    digest = hashlib.sha256()
+    for path in _own(list(files_in(folder))):
+        content = hashlib.sha256(_content(folder / path)).hexdigest()
+        digest.update(os.fsencode(f"{_mode(folder / path)} {content} {path}\0"))
+    return digest.hexdigest()
+
+
+def _differs_from(folder: Path, tree: Mapping[str, TreeEntry]) -> bool:
+    """`git status` would tell too, but it runs the programs that the repository's settings name."""
+    paths = _own(list(files_in(folder)))
+    if paths != _own([path for path, entry in tree.items() if entry.mode != SUBMODULE]):
+        return True
+    return not all(_is_entry(folder / path, tree[path]) for path in paths)
+
+
+def _is_entry(file: Path, entry: TreeEntry) -> bool:
+    content = _content(file)
+    blob = hashlib.new("sha1" if len(entry.object_id) == 40 else "sha256", b"blob %d\0%b" % (len(content), content))
+    return (_mode(file), blob.hexdigest()) == (entry.mode, entry.object_id)
+
+
+def _own(paths: Collection[str]) -> list[str]:
+    """Without what using the skill leaves behind. That is still copied, or it would be a place to hide from a scan."""
+    stores = tuple({path.partition(f"/{BLOBS}/")[0] + "/" for path in paths if f"/{BLOBS}/" in path})
+    return sorted(path for path in paths if not path.startswith(stores) and "__pycache__" not in path.split("/"))
+
+
+def _content(file: Path) -> bytes:
+    return os.fsencode(os.readlink(file)) if file.is_symlink() else file.read_bytes()
+
+
+def _mode(file: Path) -> str:
+    return LINK if file.is_symlink() else EXECUTABLE if file.stat().st_mode & stat.S_IXUSR else PLAIN
+
+
+def _set_mode(file: Path, mode: str) -> None:
+    file.chmod(0o755 if mode == EXECUTABLE else 0o644)
+
+
+def _check_size(sizes: Collection[int]) -> None:
+    if len(sizes) > MOST_FILES or sum(sizes) > MOST_BYTES:
+        raise SkilltrialError(
+            f"The skill has over {MOST_FILES:,} files or {MOST_BYTES // 2**20} MB. Give a copy without the bulk."
+        )

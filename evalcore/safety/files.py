@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
 from evalcore.records.safety import Uninspected
-from evalcore.skill.files import LARGEST_FILE, read_start
+from evalcore.skill.source import LARGEST_FILE, read_start
 from evalcore.text import decode_as_displayed
 
 _PROSE = "md markdown mdx mdc txt text rst adoc org prompt"

@@ -1,5 +1,6 @@
 """The static scan of a skill's folder."""
 
+import base64
 import hashlib
 import re
 import time
@@ -8,20 +9,25 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
+import re2
+
 from evalcore.errors import SkilltrialError
 from evalcore.records.safety import Level, SafetyFinding, Scan, Uninspected
 from evalcore.safety.code import read_code
-from evalcore.safety.encoded import find_encoded
 from evalcore.safety.files import OutwardLink, Text, walk
 from evalcore.safety.hits import Hit
 from evalcore.safety.places import CREDENTIAL_FILE
 from evalcore.safety.prose import read_prose
 from evalcore.safety.secrets import find_secrets, mask
-from evalcore.wording import count, printable, shorten
+from evalcore.text import encode
+from evalcore.wording import count, printable, quote, shorten
 
 MOST_SECONDS = 30
 MOST_OF_A_KIND = 20
 _TEST = re.compile(r"(^|/)((tests?|__tests__|fixtures|testdata|evals)/|test[_-][^/]*$)|[._](test|spec)\.\w+$")
+
+_BLOB = re2.compile(rb"(?:\\x[0-9a-fA-F]{2}){12,}|(?:[A-Za-z0-9+/]{60,76}\n)*[A-Za-z0-9+/]{24,}={0,2}")
+_MOST_ENCODED_BYTES = 20_000
 
 
 def scan_folder(folder: Path) -> Scan:
@@ -56,7 +62,7 @@ def _read(source: Text) -> Iterator[Hit]:
     else:
         yield from read_code(source.language, source.text)
     yield from find_secrets(source.text)
-    yield from find_encoded(source.text)
+    yield from _find_encoded(source.text)
 
 
 def _link(link: OutwardLink) -> Hit:
@@ -114,3 +120,32 @@ def _bounded(findings: list[SafetyFinding]) -> Iterator[SafetyFinding]:
     for first, *rest in surplus.values():
         more = f" {count(len(rest), 'more finding')} of this kind came after it." if rest else ""
         yield first.replace(id=_id(first.id, *(each.id for each in rest)), message=first.message + more)
+
+
+def _find_encoded(text: str) -> Iterator[Hit]:
+    """Finds base64 and hex that hold what would deserve caution in plain sight. Encoded data is no finding."""
+    data = encode(text)
+    line, position = 1, 0
+    for found in _BLOB.finditer(data):
+        blob = found[0].decode()
+        plain = _decoded(blob.replace("\n", "")[:_MOST_ENCODED_BYTES])
+        if plain is None:
+            continue
+        hits = [*read_code("unknown", plain), *read_prose("decoded.txt", plain)]
+        if grave := [hit for hit in hits if hit.level != "info"]:
+            line += data.count(b"\n", position, found.start())
+            position = found.start()
+            harmful = any(hit.level == "unsafe" or hit.kind == "remote_script" for hit in grave)
+            message = f"Holds encoded text that reads {quote(mask(plain), 120)}."
+            yield Hit("unsafe" if harmful else "caution", "encoded_payload", message, grave[0].permission, line, blob)
+
+
+def _decoded(blob: str) -> str | None:
+    digits = blob.replace("\\x", "")
+    try:
+        data = bytes.fromhex(digits) if re.fullmatch(r"[0-9a-fA-F]+", digits) else base64.b64decode(blob + "==")
+        # PowerShell encodes its commands as UTF-16.
+        plain = data.decode("utf-16-le" if data[1:2] == b"\0" else "utf-8")
+    except ValueError:
+        return None
+    return plain if " " in plain and "".join(plain.split()).isprintable() else None

@@ -3,10 +3,18 @@
 import json
 import re
 
-from evalcore.skill.causes import Cause, Rejected
-from evalcore.skill.entries import one_line
-from evalcore.skill.fields import ODD_CHARACTER, read_fields, rejection, single_quoted
+from evalcore.parsing.yaml_tree import Node
+from evalcore.skill.frontmatter import (
+    ODD_CHARACTER,
+    is_on,
+    one_line,
+    parse_mapping,
+    read_fields,
+    rejection,
+    single_quoted,
+)
 from evalcore.skill.reading import (
+    Effect,
     Fault,
     Reading,
     misreadings,
@@ -15,14 +23,13 @@ from evalcore.skill.reading import (
     read_until,
     too_long,
 )
-from evalcore.skill.source import Source
-from evalcore.skill.yaml_tree import Node, parse_mapping
+from evalcore.skill.source import Cause, Rejected, Source
 
 NAME = "Claude Code"
 
 _LONGEST_ENTRY = 1536
 # It keeps the skill, but lists a line of the file in place of the description.
-_FAILURE = "loses its description"
+_FAILURE = Effect("lose", "its description")
 _CLOSING = re.compile("---")
 _FRONTMATTER = re.compile(r"---[^\S\n]*(\n.*?)---", re.DOTALL)
 _TOP_LEVEL_VALUE = re.compile(r"^([A-Za-z_-]+:[ \t]++)(.+)$", re.MULTILINE)
@@ -35,16 +42,12 @@ def read(source: Source) -> Reading:
     bad_opening = source.bad_opening or _indented_opening(source)
     faults = [_fatal(bad_opening)] if bad_opening else []
     if source.bad_bytes:
-        faults.append(Fault(source.bad_bytes, "reads a replacement character there"))
+        faults.append(Fault(source.bad_bytes, Effect("read", "a replacement character there")))
     if source.block is None:
         return Reading(faults)
     if source.bad_closing:
         return _read_unclosed(source.text, source.bad_closing).with_faults(faults)
     return read_until(_CLOSING, source.block, _read_block, _FAILURE).with_faults(faults)
-
-
-def is_on(root: Node, key: str) -> bool:
-    return root.text_of(key).lower() in ("true", "yes", "on", "1")
 
 
 def _fatal(cause: Cause) -> Fault:
@@ -141,25 +144,27 @@ def _cutting(root: Node, entry: str) -> list[Fault]:
     if len(entry) <= _LONGEST_ENTRY:
         return []
     if len(one_line(root.text_of("description"))) > _LONGEST_ENTRY:
-        return [Fault(too_long(root), f"cuts it at {_LONGEST_ENTRY:,}")]
+        return [Fault(too_long(root), Effect("cut", f"it at {_LONGEST_ENTRY:,}"))]
     text = f"The description and when_to_use have {len(entry):,} characters together."
-    return [Fault(Cause(root.line_of("when_to_use"), text, "Shorten them."), f"cuts them at {_LONGEST_ENTRY:,}")]
+    return [
+        Fault(Cause(root.line_of("when_to_use"), text, "Shorten them."), Effect("cut", f"them at {_LONGEST_ENTRY:,}"))
+    ]
 
 
 def _escaping(root: Node) -> list[Fault]:
     if not re.search("[<>]", root.text_of("description")):
         return []
     cause = Cause(root.line_of("description"), "The description holds < or >.", "Say it without angle brackets.")
-    return [Fault(cause, "shows them to the model as &lt; and &gt;")]
+    return [Fault(cause, Effect("show", "them to the model as &lt; and &gt;"))]
 
 
 def _hiding(root: Node) -> list[Fault]:
     if is_on(root, "disable-model-invocation"):
         fix = "Remove the key, or call the skill as /name in each prompt."
         cause = Cause(root.line_of("disable-model-invocation"), "disable-model-invocation is on.", fix)
-        return [Fault(cause, "hides the skill from the model")]
+        return [Fault(cause, Effect("hide", "the skill from the model"))]
     if set(_texts(root, "paths")) - {"**"}:
         fix = "Remove the key, or have each case work on such a file."
         cause = Cause(root.line_of("paths"), "The skill is tied to paths.", fix)
-        return [Fault(cause, "hides it from the model until a matching file is in play")]
+        return [Fault(cause, Effect("hide", "it from the model until a matching file is in play"))]
     return []

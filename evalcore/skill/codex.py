@@ -4,11 +4,10 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from evalcore.skill.causes import Cause, Rejected, TooLarge
-from evalcore.skill.entries import one_line
-from evalcore.skill.fields import ODD_CHARACTER, read_fields, rejection, single_quoted
-from evalcore.skill.files import read_start
+from evalcore.parsing.yaml_tree import Node
+from evalcore.skill.frontmatter import ODD_CHARACTER, one_line, parse_mapping, read_fields, rejection, single_quoted
 from evalcore.skill.reading import (
+    Effect,
     Fault,
     Reading,
     misreadings,
@@ -18,15 +17,14 @@ from evalcore.skill.reading import (
     read_until,
     too_long,
 )
-from evalcore.skill.source import Source
-from evalcore.skill.yaml_tree import Node, parse_mapping
+from evalcore.skill.source import Cause, Rejected, Source, TooLarge, read_start
 from evalcore.text import decode
 
 NAME = "Codex"
 LONGEST_NAME = 64
 
 _LONGEST_DESCRIPTION = 1024
-_FAILURE = "skips the skill"
+_FAILURE = Effect("skip", "the skill")
 _SETTINGS = "agents/openai.yaml"
 _CLOSING = re.compile(r"^[^\S\n]*---[^\S\n]*$", re.MULTILINE)
 _BOM = Cause(1, "The file starts with a byte order mark (BOM).", "Save it as UTF-8 without a BOM.")
@@ -60,7 +58,7 @@ def _read_block(raw: str) -> Reading:
     faults += misreadings(block, root, "description")
     description = one_line(root.text_of("description"))
     if len(description) > _LONGEST_DESCRIPTION:
-        faults.append(Fault(too_long(root), f"cuts it at {_LONGEST_DESCRIPTION:,}"))
+        faults.append(Fault(too_long(root), Effect("cut", f"it at {_LONGEST_DESCRIPTION:,}")))
         description = description[: _LONGEST_DESCRIPTION - 3] + "..."
     return Reading(faults, description)
 
@@ -131,10 +129,10 @@ def _hiding(folder: Path) -> list[Fault]:
     if implicit and implicit.plain and implicit.text in ("false", "False", "FALSE"):
         fix = "Remove the line, or call the skill as $name in each prompt."
         cause = Cause(implicit.line, "allow_implicit_invocation is false.", fix, _SETTINGS)
-        return [Fault(cause, "hides the skill from the model")]
+        return [Fault(cause, Effect("hide", "the skill from the model"))]
     if products and products.children and {node.text.lower() for node in products.children} <= {"chatgpt", "atlas"}:
         cause = Cause(policy.line_of("products"), "The products leave out codex.", "Add it to the list.", _SETTINGS)
-        return [Fault(cause, "hides the skill from the model")]
+        return [Fault(cause, Effect("hide", "the skill from the model"))]
     return []
 
 

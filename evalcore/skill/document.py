@@ -6,13 +6,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from evalcore.errors import SkilltrialError
-from evalcore.skill.causes import TooLarge
-from evalcore.skill.claude_code import is_on
-from evalcore.skill.entries import last_entry
-from evalcore.skill.fields import ODD_CHARACTER, read_fields
-from evalcore.skill.files import read_start
-from evalcore.skill.source import split_source
-from evalcore.skill.yaml_tree import Node, parse_mapping
+from evalcore.parsing.yaml_tree import Node
+from evalcore.skill.frontmatter import is_on, last_entry, sound_entries
+from evalcore.skill.source import read_start, split_source
 
 _PORTABLE_NAME = re.compile(r"(?!(?i:con|prn|aux|nul|com[1-9]|lpt[1-9])\Z)[A-Za-z0-9][A-Za-z0-9_-]{0,63}")
 
@@ -58,14 +54,6 @@ def read_skill(folder: Path) -> Skill:
 def folder_name(folder: Path) -> str:
     """A linked folder goes by the link's name, as it does for the agents."""
     return os.path.basename(os.path.abspath(folder))
-
-
-def sound_entries(block: str) -> Node:
-    """The entries of the frontmatter that are valid YAML as they stand."""
-    try:
-        return read_fields(ODD_CHARACTER.sub(" ", block), parse_mapping, repair=lambda block: block).root
-    except TooLarge:
-        return Node("mapping", 1)
 
 
 def _text(block: str, root: Node, key: str) -> str:

@@ -3,34 +3,71 @@
 import difflib
 import os
 import posixpath
+import re
 from collections import deque
+from collections.abc import Iterator
 from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+from urllib.parse import unquote
 
 from evalcore.records.finding import Finding
-from evalcore.skill.files import composed, names_in, read_start, spelling_on_disk
-from evalcore.skill.mentions import Mention, find_mentions
-from evalcore.skill.source import split_source
+from evalcore.skill.source import composed, names_in, read_start, spelling_on_disk, split_source
 from evalcore.wording import quote
+
+if TYPE_CHECKING:
+    from markdown_it.token import Token
 
 # In inline code, these more likely mean the user's project than the skill's folder of the same name.
 _PROJECT_FOLDERS = {"app", "build", "config", "dist", "doc", "docs", "evals", "lib", "output", "src", "test", "tests"}
 
+# Every run lints its skill, and many skills name no path, so these are compiled only when first used.
+_MAY_HOLD_A_PATH = r"\]\(|\]:|`[^`\n/]*/"
+_SKILL_FOLDER = r"^(\$\{?(CLAUDE_)?SKILL_DIR\}?|\{baseDir\})/"
+_URL = r"(?i)[a-z][a-z0-9+.-]*:|//|www\.|[\w.-]+\.(com|org|net|io|dev|ai)(/|$)"
+_PLACEHOLDER = r"[{}<>$*|\[\]\u2026\x00-\x1f]|\.\.\.|(^|/)path/to/|\b(XXX+|NNN+|YYYY)|^[^./]*$"
+_SAMPLE_NAME = r"(?i)/(foo|bar|name|x|your[\w-]*|my[_-][\w-]*)\.\w+$"
+_CODE_PATH = r"(?:(?:python3?|bash|sh|node|ruby|cat|source|uv run) )?(\S+/\S+\.[A-Za-z]\w*)(?: .*)?"
+# A file that the text gives as an example, or tells the agent to make, need not exist.
+_NOT_BUNDLED = (
+    r"(?i)\b(e\.g\.|(for example|examples?:?|such as|like|if|creat\w+|writ\w+|sav\w+|generat\w+|produc\w+|add)\b)"
+    r"([^.;]|\.\S){0,80}$|\ban? +$"
+)
+
+
+class Mention(NamedTuple):
+    """A mention is `certain` if it has to mean a file of the skill; a path in inline code may mean any file."""
+
+    line: int
+    path: str
+    certain: bool
+
+
+class BrokenLink(NamedTuple):
+    """`page` is the file that holds the mention, by its path from the skill's folder."""
+
+    page: str
+    mention: Mention
+    message: str
+
 
 def broken_links(folder: Path) -> list[Finding]:
-    """Warnings for SKILL.md and the Markdown files that it leads to; one for each target in each file."""
-    findings = []
+    return [
+        Finding(severity="warning", file=str(folder / link.page), line=link.mention.line, message=link.message)
+        for link in find_broken_links(folder)
+    ]
+
+
+def find_broken_links(folder: Path) -> Iterator[BrokenLink]:
+    """Follows SKILL.md and the Markdown files that it leads to, and gives each target once for each file."""
     waiting, seen = deque(["SKILL.md"]), {"SKILL.md"}
     while waiting:
         page = waiting.popleft()
         for path, mention in _targets(folder, page).items():
             if message := _problem(folder, path, mention):
-                findings.append(
-                    Finding(severity="warning", file=str(folder / page), line=mention.line, message=message)
-                )
+                yield BrokenLink(page, mention, message)
             elif path not in seen and _is_own_markdown(folder, path):
                 seen.add(path)
                 waiting.append(path)
-    return findings
 
 
 def _targets(folder: Path, page: str) -> dict[str, Mention]:
@@ -40,7 +77,7 @@ def _targets(folder: Path, page: str) -> dict[str, Mention]:
     except OSError:
         return {}
     targets: dict[str, Mention] = {}
-    for mention in find_mentions(source.body if page == "SKILL.md" else source.text):
+    for mention in _find_mentions(source.body if page == "SKILL.md" else source.text):
         path = _locate(folder, page, mention)
         if mention.certain or _is_in_own_folder(folder, path):
             targets.setdefault(path, mention)
@@ -91,3 +128,60 @@ def _missing_fix(folder: Path, path: str) -> str:
     if nearest and os.path.exists(folder / parent / nearest[0]):
         return f"Did you mean {quote(posixpath.join(parent, nearest[0]))}?"
     return "Add the file, or correct the path."
+
+
+def _find_mentions(text: str) -> list[Mention]:
+    """The file paths that a Markdown page points to, without URLs, samples and placeholders."""
+    if not re.search(_MAY_HOLD_A_PATH, text):
+        return []
+    # The import takes longer than all the rest of a lint.
+    from markdown_it import MarkdownIt
+
+    parser = MarkdownIt("commonmark", {"inline_definitions": True, "store_labels": True})
+    return [mention for token in parser.parse(text) for mention in _in_block(token) if mention]
+
+
+def _in_block(block: "Token") -> Iterator[Mention | None]:
+    first_line = block.map[0] + 1 if block.map else 1
+    if block.type == "definition" and not block.meta["label"].startswith("^"):
+        yield _from_link(first_line, block.meta["url"])
+    position, line, prose = 0, first_line, ""
+    for token in block.children or []:
+        if token.type == "code_inline":
+            yield _from_code(line, token.content, prose)
+        elif token.type in ("link_open", "image") and "label" not in token.meta:
+            yield _from_link(line, str(token.attrs.get("href") or token.attrs.get("src", "")))
+        end = _skip(token, block.content, position)
+        position, line = end, line + block.content.count("\n", position, end)
+        prose = (prose + (token.content if token.type == "text" else " "))[-100:]
+
+
+def _skip(token: "Token", content: str, start: int) -> int:
+    """Inline tokens have no position, so lines are counted by passing over the tokens that can hold a line end."""
+    if token.type in ("softbreak", "hardbreak"):
+        return content.find("\n", start) + 1 or start
+    if token.type == "html_inline":
+        return max(start, content.find(token.content, start) + len(token.content))
+    if token.type != "code_inline":
+        return start
+    opening = content.find(token.markup, start)
+    closing = content.find(token.markup, opening + len(token.markup))
+    return closing + len(token.markup) if 0 <= opening < closing else start
+
+
+def _from_link(line: int, target: str) -> Mention | None:
+    path = re.sub(_SKILL_FOLDER, "./", unquote(re.split("[#?]", target)[0]))
+    is_site_route = path.startswith("/") and "." not in path.rpartition("/")[2]
+    if re.match(_URL, path) or re.search(_PLACEHOLDER, path) or is_site_route:
+        return None
+    return Mention(line, re.sub(r":\d+(-\d+)?$", "", path), certain=True)
+
+
+def _from_code(line: int, code: str, prose_before: str) -> Mention | None:
+    match = re.fullmatch(_CODE_PATH, code) if len(code) < 300 else None
+    if match is None or re.search(_NOT_BUNDLED, prose_before):
+        return None
+    path, anchored = re.subn(_SKILL_FOLDER, "", match[1])
+    if re.match(_URL, path) or re.search(_PLACEHOLDER, path) or re.search(_SAMPLE_NAME, path) or "?" in path:
+        return None
+    return Mention(line, path, certain=bool(anchored))

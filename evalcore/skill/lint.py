@@ -7,12 +7,22 @@ from pathlib import Path
 
 from evalcore.records.finding import Finding, Severity
 from evalcore.skill import claude_code, codex
-from evalcore.skill.causes import Cause, Rejected, TooLarge
-from evalcore.skill.document import folder_name, sound_entries
-from evalcore.skill.files import LARGEST_FILE, composed, names_in, read_start, spelling_on_disk
+from evalcore.skill.document import folder_name
+from evalcore.skill.frontmatter import sound_entries
 from evalcore.skill.links import broken_links
 from evalcore.skill.reading import Fault, Reading
-from evalcore.skill.source import Source, split_source
+from evalcore.skill.source import (
+    LARGEST_FILE,
+    Cause,
+    Rejected,
+    Source,
+    TooLarge,
+    composed,
+    names_in,
+    read_start,
+    spelling_on_disk,
+    split_source,
+)
 from evalcore.wording import listing, quote
 
 AGENTS = (codex.NAME, claude_code.NAME)
@@ -103,9 +113,9 @@ def _agent_findings(folder: Path, readings: dict[str, Reading]) -> list[Finding]
 def _effects(faults: dict[str, Fault]) -> str:
     effects = {fault.effect for fault in faults.values()}
     if len(faults) > 1 and len(effects) == 1:
-        verb, _, rest = effects.pop().partition(" ")
-        return f"{' and '.join(faults)} {verb.removesuffix('s')} {rest}"
-    return " and ".join(f"{agent} {fault.effect}" for agent, fault in faults.items())
+        verb, rest = effects.pop()
+        return f"{' and '.join(faults)} {verb} {rest}"
+    return " and ".join(f"{agent} {fault.effect.verb}s {fault.effect.rest}" for agent, fault in faults.items())
 
 
 def _name_findings(folder: Path, source: Source) -> list[Finding]:

@@ -3,21 +3,26 @@
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
-from evalcore.skill.causes import Cause, line_at
-from evalcore.skill.entries import last_entry, one_line, split_entries
-from evalcore.skill.fields import ODD_CHARACTER, Fields
-from evalcore.skill.yaml_advice import QUOTE_IT
-from evalcore.skill.yaml_tree import Node
+from evalcore.parsing.yaml_tree import Node
+from evalcore.skill.frontmatter import ODD_CHARACTER, QUOTE_IT, Fields, last_entry, one_line, split_entries
+from evalcore.skill.source import Cause, line_at
 from evalcore.wording import quote
 
 
-@dataclass(frozen=True)
-class Fault:
-    """`effect` continues a sentence whose subject is the agent. A `fatal` one costs the skill or its description."""
+class Effect(NamedTuple):
+    """What an agent does about a cause. The verb is in its base form, since the subject may be plural."""
+
+    verb: str
+    rest: str
+
+
+class Fault(NamedTuple):
+    """A `fatal` fault costs the skill or its description."""
 
     cause: Cause
-    effect: str
+    effect: Effect
     fatal: bool = False
 
 
@@ -37,7 +42,7 @@ class Reading:
         return Reading(faults + self.faults, self.description, self.hidden)
 
 
-def read_until(end: re.Pattern[str], block: str, read_block: Callable[[str], Reading], failure: str) -> Reading:
+def read_until(end: re.Pattern[str], block: str, read_block: Callable[[str], Reading], failure: Effect) -> Reading:
     """The reading of an agent that takes the first match of `end` for the close of the frontmatter."""
     whole = read_block(block)
     early = end.search(block)
@@ -51,8 +56,10 @@ def read_until(end: re.Pattern[str], block: str, read_block: Callable[[str], Rea
     cut = read_block(block[: early.start()])
     if not cut.loads:
         return whole.with_faults([Fault(cause, failure, fatal=True)] if whole.loads else [])
-    same = cut.description == whole.description or not whole.loads
-    effect = "ignores the rest of the frontmatter" if same else f"reads the description as {quote(cut.description)}"
+    if cut.description == whole.description or not whole.loads:
+        effect = Effect("ignore", "the rest of the frontmatter")
+    else:
+        effect = Effect("read", f"the description as {quote(cut.description)}")
     return cut.with_faults([Fault(cause, effect)])
 
 
@@ -103,7 +110,7 @@ def misreadings(block: str, root: Node, key: str) -> list[Fault]:
         cause = Cause(value.end_line, f'A space and "#" start a YAML comment in the middle of the {key}.', QUOTE_IT)
     else:
         cause = Cause(value.end_line + 1, f"YAML takes this line for a new key, not for the {key}.", "Indent it.")
-    return [Fault(cause, f"reads the {key} as {quote(read)}")]
+    return [Fault(cause, Effect("read", f"the {key} as {quote(read)}"))]
 
 
 def too_long(root: Node) -> Cause:

@@ -1,22 +1,95 @@
-"""Splits SKILL.md into frontmatter and body where its author meant to, even if the `---` lines are amiss."""
+"""A skill's files before any YAML is parsed: bounded reads, and SKILL.md split into frontmatter and body.
+
+The split is made where the author meant it, even if the `---` lines are amiss. Each mistake is kept as a `Cause`.
+"""
 
 import codecs
+import errno
+import os
 import re
-from dataclasses import dataclass
+import stat
+import unicodedata
+from pathlib import Path
+from typing import NamedTuple
 
-from evalcore.skill.causes import Cause, line_at
 from evalcore.text import decode
 
+# Claude Code skips a SKILL.md of more bytes than this.
+LARGEST_FILE = 1_000_000
 _AT_THE_TOP = re.compile(r"(?:[^\S\n]*+\n)*+(?P<fence>[\s\ufeff]*+---.*)\n")
 _BELOW_OTHER_TEXT = re.compile(r"(?:.*\n){1,10}?(?P<fence>---)[^\S\n]*\n(?=name:|description:)")
 _CLOSING = re.compile(r"^ ?---[^\S\n]*$", re.MULTILINE)
 _INDENTED_CLOSING = re.compile(r"^[^\S\n]*---[^\S\n]*$", re.MULTILINE)
-
 _SAVE_AS_UTF8 = "Save the file as UTF-8."
 
 
-@dataclass(frozen=True)
-class Source:
+class Cause(NamedTuple):
+    """What is wrong with a skill's files. Agents that trip over the same thing give equal causes.
+
+    `text` and `fix` are whole sentences.
+    """
+
+    line: int
+    text: str
+    fix: str
+    file: str = "SKILL.md"
+
+
+class Rejected(Exception):
+    """Text that a parser does not accept. After a `final` rejection, the rest is not worth parsing."""
+
+    def __init__(self, cause: Cause, final: bool = False) -> None:
+        self.cause = cause
+        self.final = final
+
+
+class TooLarge(Exception):
+    """Text that would take unreasonable time or memory to read."""
+
+    def __init__(self, cause: Cause) -> None:
+        self.cause = cause
+
+
+def line_at(text: str, position: int) -> int:
+    return text.count("\n", 0, position) + 1
+
+
+def read_start(path: Path) -> bytes:
+    """At most one byte more than `LARGEST_FILE`. A pipe or device raises `OSError`, as reading it may never end."""
+    if not stat.S_ISREG(path.stat().st_mode):
+        raise OSError(errno.EINVAL, "Not a regular file")
+    with path.open("rb") as file:
+        return file.read(LARGEST_FILE + 1)
+
+
+def names_in(folder: Path) -> list[str]:
+    try:
+        return sorted(os.listdir(folder))
+    except OSError:
+        return []
+
+
+def spelling_on_disk(folder: Path, relative: str) -> str | None:
+    """The path as the disk spells it, which may differ in letter case. None if there is no such path."""
+    found: list[str] = []
+    for part in relative.split("/"):
+        alike = [name for name in names_in(folder.joinpath(*found)) if _folded(name) == _folded(part)]
+        if not alike:
+            return None
+        found.append(part if part in alike else alike[0])
+    return "/".join(found)
+
+
+def composed(name: str) -> str:
+    """macOS may store an accent apart from its letter."""
+    return unicodedata.normalize("NFC", name)
+
+
+def _folded(name: str) -> str:
+    return composed(name).casefold()
+
+
+class Source(NamedTuple):
     """`block` and `body` are padded with empty lines, so that their line numbers are the file's."""
 
     text: str

@@ -7,7 +7,7 @@ from evalcore.records.summary import Lift
 from evalcore.records.transcript import Usage
 from evalcore.review import formulas
 from evalcore.review.assessment import missed_in_words, points
-from evalcore.review.figures import figures_of
+from evalcore.review.compose import figures_of
 from evalcore.store.results import Results
 from evalcore.store.runs import RunFolder
 from tests.support.shell_engine import GREET

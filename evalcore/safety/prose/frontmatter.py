@@ -4,12 +4,11 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
+from evalcore.parsing.yaml_tree import Node
 from evalcore.safety.code import read_code
 from evalcore.safety.hits import Hit
-from evalcore.skill.document import sound_entries
-from evalcore.skill.entries import split_entries
+from evalcore.skill.frontmatter import sound_entries, split_entries
 from evalcore.skill.source import split_source
-from evalcore.skill.yaml_tree import Node
 from evalcore.text import encode
 
 _ANY_COMMAND = re.compile(
