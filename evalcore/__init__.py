@@ -6,9 +6,7 @@ from typing import TYPE_CHECKING, Any
 from evalcore.version import VERSION
 
 if TYPE_CHECKING:
-    from evalcore.api import regrade as regrade
     from evalcore.api import report as report
-    from evalcore.api import run as run
     from evalcore.commands.apply_patch import apply_patch as apply_patch
     from evalcore.commands.clean import clean as clean
     from evalcore.commands.compare import compare as compare
@@ -19,7 +17,11 @@ if TYPE_CHECKING:
     from evalcore.commands.propose_case import propose_case as propose_case
     from evalcore.commands.read_failures import read_failures as read_failures
     from evalcore.commands.read_trial import read_trial as read_trial
+    from evalcore.commands.regrade import regrade as regrade
+    from evalcore.commands.review import publish as publish
+    from evalcore.commands.review import review_skill as review_skill
     from evalcore.commands.review import review_skills as review_skills
+    from evalcore.commands.run import run as run
     from evalcore.commands.scan import scan_skill as scan_skill
     from evalcore.commands.site import build_site as build_site
     from evalcore.commands.validate import list_cases as list_cases
@@ -34,8 +36,6 @@ if TYPE_CHECKING:
     from evalcore.records.review import ReviewRequest as ReviewRequest
     from evalcore.records.review import ReviewResult as ReviewResult
     from evalcore.records.summary import Summary as Summary
-    from evalcore.review.publish import publish as publish
-    from evalcore.review.reviewing import review_skill as review_skill
     from evalcore.runs.options import RunOptions as RunOptions
 
 __version__ = VERSION
@@ -61,14 +61,14 @@ _HOMES = {
     "init": "commands.init",
     "list_cases": "commands.validate",
     "propose_case": "commands.propose_case",
-    "publish": "review.publish",
+    "publish": "commands.review",
     "read_failures": "commands.read_failures",
     "read_trial": "commands.read_trial",
-    "regrade": "api",
+    "regrade": "commands.regrade",
     "report": "api",
-    "review_skill": "review.reviewing",
+    "review_skill": "commands.review",
     "review_skills": "commands.review",
-    "run": "api",
+    "run": "commands.run",
     "scan_skill": "commands.scan",
     "undo_patch": "patch.undo",
     "validate": "commands.validate",

@@ -9,11 +9,10 @@ import sys
 import click
 
 from evalcore.cli import authoring, cleaning, comparing, improving, jobs, reading, reviewing, running, scanning, site
+from evalcore.cli.help import Overview
 from evalcore.cli.output import fail
-from evalcore.cli.overview import Overview
 from evalcore.cli.skill_up import equip
 from evalcore.errors import SkilltrialError
-from evalcore.twins import for_commands
 from evalcore.version import VERSION
 
 
@@ -61,7 +60,7 @@ def main() -> None:
     except click.Abort:
         fail("Interrupted.", 130)
     except SkilltrialError as error:
-        fail(for_commands(str(error)), 2)
+        fail(error.message, 2)
     except OSError as error:
         fail(
             f"{error.strerror}: {error.filename or 'a file'}. Check the path, its permissions and the disk's space.", 2

@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from evalcore.advice import Message
 from evalcore.cli.output import background_option, json_option, print_json, say, store_option
 from evalcore.errors import SkilltrialError
 from evalcore.text import decode_losslessly
-from evalcore.twins import for_commands
 from evalcore.wording import count, listing
 
 if TYPE_CHECKING:
@@ -75,9 +75,8 @@ def undo_patch(skill: str | None, output_dir: str | None, as_json: bool) -> None
 def history(skill: str | None, offset: int, output_dir: str | None, as_json: bool) -> None:
     """List runs, edits and changes of checks, newest first."""
     from evalcore.commands.history import history
-    from evalcore.jobs.calls import running_jobs
 
-    page = history(skill, offset, output_dir=output_dir, running_jobs=running_jobs(skill, output_dir=output_dir))
+    page = history(skill, offset, output_dir=output_dir)
     if as_json:
         print_json(page)
         return
@@ -112,9 +111,9 @@ def _print_patch(result: "PatchResult") -> None:
         f"  {flip.case_id}/{flip.arm}: {flip.before} to {flip.after}, {count(flip.trials, 'trial')}"
         for flip in result.flips
     ]
-    warnings = [f"Warning: {warning}" for warning in result.warnings]
+    warnings = [Message("Warning: ", warning) for warning in result.warnings]
     for line in filter(None, (result.reason, result.explanation, *flips, *warnings, result.next_step)):
-        say(for_commands(line))
+        say(Message(line))
 
 
 def _request(options: dict[str, Any]) -> "PatchRequest":

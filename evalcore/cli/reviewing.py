@@ -45,11 +45,9 @@ def review(skills: tuple[str, ...], background: bool, as_json: bool, **options: 
     Each of SKILLS is a folder or a git URL.
     """
     from evalcore.cli.progress import TerminalProgress
-    from evalcore.commands.review import review_skills
+    from evalcore.commands.review import review_skill, review_skills
     from evalcore.jobs.calls import start_review
     from evalcore.records.review import ReviewRequest
-    from evalcore.review.reviewing import review_skill
-    from evalcore.runs.schedule import INTERRUPTED
 
     if background and len(skills) > 1:
         raise click.UsageError("A job belongs to one skill. Name one, or leave out --background.")
@@ -60,7 +58,7 @@ def review(skills: tuple[str, ...], background: bool, as_json: bool, **options: 
         else:
             result = (start_review if background else review_skill)(skills[0], request, progress)
     status = show_review(result, as_json)
-    return 130 if result.reason == INTERRUPTED else status
+    return 130 if result.stop_cause == "interrupted" else status
 
 
 @click.command()
@@ -71,7 +69,7 @@ def publish(path: str, as_json: bool) -> None:
 
     PATH is the review's folder, or the reviewed skill's.
     """
-    from evalcore.review.publish import publish
+    from evalcore.commands.review import publish
 
     result = publish(path)
     if as_json:

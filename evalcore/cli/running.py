@@ -6,22 +6,34 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from evalcore.advice import Message
+from evalcore.cli.help import WithSections
 from evalcore.cli.output import background_option, json_option, key_values, print_json, say, store_option
-from evalcore.twins import for_commands
 from evalcore.wording import count
 
 if TYPE_CHECKING:
     from evalcore.records.batch import Batch
     from evalcore.records.summary import Summary
-    from evalcore.runs.batch import Ran
+    from evalcore.runs.run import RunOutcome
     from evalcore.store.results import Results
 
 _format_option = click.option(
     "--format", "formats", multiple=True, metavar="NAME", help="Also write html, json, junit or markdown. Repeatable."
 )
+_RUN_SECTIONS = {
+    "What to compare": ("--baseline", "--one-sentence", "--repeats", "--iteration"),
+    "Which cases": ("--include-case-name", "--exclude-case-name"),
+    "What it may spend": ("--dry-run", "--max-runs", "--max-tokens", "--max-cost", "--resume", "--fresh"),
+    "Which agent and model": ("--engine", "--model", "--provider", "--base-url", "--api-key", "--engine-kwarg"),
+    "Where trials run": ("--runtime", "--parallelism", "--executor", "--background", "--workspace"),
+    "What to show and keep": (
+        *("--json", "--format", "--output-dir", "-v"),
+        *("--observe", "--no-delete", "--event-log", "--event-attribute"),
+    ),
+}
 
 
-@click.command()
+@click.command(cls=WithSections, sections=_RUN_SECTIONS)
 @click.argument("paths", nargs=-1)
 @click.option("--baseline/--no-baseline", default=None, help="Also run each case without the skill, for the lift.")
 @click.option("--one-sentence", metavar="TEXT", help="Also run each case with this rule in place of the skill.")
@@ -66,19 +78,17 @@ _format_option = click.option(
 @_format_option
 @store_option
 @json_option
-@click.option(
-    "--runtime-kwarg", "--rk", "runtime_kwargs", multiple=True, metavar="KEY=VALUE", callback=key_values,
-    help="Accepted with a warning: only opensandbox reads these.",
-)  # fmt: skip
-@click.option("--cleanup-sessions", is_flag=True, expose_value=False, help="Always so: no trial leaves a session.")
-@click.option("--auto", is_flag=True, expose_value=False, help="Always so: without eval.yaml, evals.json is run.")
+# These are accepted so that commands written for skill-up still work. None of them changes anything here.
+@click.option("--runtime-kwarg", "--rk", "runtime_kwargs", multiple=True, callback=key_values, hidden=True)
+@click.option("--cleanup-sessions", is_flag=True, expose_value=False, hidden=True)
+@click.option("--auto", is_flag=True, expose_value=False, hidden=True)
 def run(paths: tuple[str, ...], as_json: bool, background: bool, **options: Any) -> int:
     """Run a skill's cases and report the lift.
 
     Each of PATHS is a skill's folder or a suite's file. Default: the skill around the current folder.
     """
     from evalcore.cli.progress import TerminalProgress
-    from evalcore.commands.run import run
+    from evalcore.commands.run import run_suites
     from evalcore.runs.options import RunOptions
 
     if background and len(paths) > 1:
@@ -90,8 +100,8 @@ def run(paths: tuple[str, ...], as_json: bool, background: bool, **options: Any)
             summary = start_run(next(iter(paths), None), RunOptions(**options), progress)
         return show_summary(summary, as_json)
     with TerminalProgress() as progress:
-        ran, summary = run(paths, RunOptions(**options), progress)
-    return _finish(ran, summary, as_json)
+        outcomes, summary = run_suites(paths, RunOptions(**options), progress)
+    return _finish(outcomes, summary, as_json)
 
 
 @click.command()
@@ -105,11 +115,11 @@ def regrade(
 ) -> int:
     """Grade the latest run by today's checks, with no agent run."""
     from evalcore.cli.progress import TerminalProgress
-    from evalcore.runs.regrade import regrade
+    from evalcore.commands.regrade import regrade_run
 
     with TerminalProgress() as progress:
-        results, summary = regrade(path, output_dir, formats, progress, run_id)
-    return _finish([(results, summary)], summary, as_json)
+        outcome = regrade_run(path, run_id, output_dir, formats, progress)
+    return _finish([outcome], outcome.summary, as_json)
 
 
 @click.command()
@@ -149,24 +159,23 @@ def show_summary(summary: "Summary", as_json: bool) -> int:
     elif summary.dir and summary.arms:
         _show(Results.of(RunFolder.open(Path(summary.dir))), summary, as_json)
     else:
-        say(for_commands(" ".join(filter(None, (summary.reason, summary.conclusion)))))
+        say(Message.joined(" ", filter(None, (summary.reason, summary.conclusion))))
     return 0 if summary.all_is_well else 1
 
 
-def _finish(ran: Sequence["Ran"], summary: "Summary", as_json: bool) -> int:
+def _finish(outcomes: Sequence["RunOutcome"], summary: "Summary", as_json: bool) -> int:
     from evalcore.records.batch import Batch
-    from evalcore.runs.schedule import INTERRUPTED
 
     # The suite's warnings were shown before the run. The notices bear on the figures, and are shown again.
     if as_json or not isinstance(summary, Batch):
-        _show(ran[0][0], summary, as_json, ran[0][0].run.warnings)
+        _show(outcomes[0].results, summary, as_json, outcomes[0].results.run.warnings)
     else:
-        one_skill = len({results.run.skill_path for results, _ in ran}) == 1
-        for results, each in ran:
-            if each.dir and one_skill:
-                _show(results, each, as_json, results.run.warnings)
+        one_skill = len({each.results.run.skill_path for each in outcomes}) == 1
+        for each in outcomes:
+            if each.summary.dir and one_skill:
+                _show(each.results, each.summary, as_json, each.results.run.warnings)
         _show_batch(summary)
-    if summary.reason == INTERRUPTED:
+    if summary.stop_cause == "interrupted":
         return 130
     return 0 if summary.all_is_well else 1
 

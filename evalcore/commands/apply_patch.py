@@ -3,6 +3,7 @@
 from contextlib import nullcontext
 from pathlib import Path
 
+from evalcore.advice import Advice
 from evalcore.errors import SkilltrialError
 from evalcore.events import Progress
 from evalcore.patch.candidate import patched_copy
@@ -10,7 +11,7 @@ from evalcore.patch.checks import patch_checks
 from evalcore.patch.diff import parse_diff
 from evalcore.patch.edits import Patch, patch_from_diff, patch_from_edits, resolve_inside
 from evalcore.patch.files import finish_interrupted, moved_on
-from evalcore.patch.proposed import Proposed
+from evalcore.patch.proposed import WITH_KEEP_ALWAYS, Proposed
 from evalcore.patch.scope import Scope
 from evalcore.patch.skill import patch_skill
 from evalcore.records.patch import PatchRequest, PatchResult
@@ -36,13 +37,16 @@ def apply_patch(skill: str | Path | None, request: PatchRequest, progress: Progr
         of_checks = [path for path in patch.paths if scope.is_of_checks(path)]
         if of_checks and len(of_checks) < len(patch.paths):
             raise SkilltrialError(
-                f"This patch changes the checks ({listing(of_checks)}) and the skill, so neither could be judged. "
-                "Call apply_patch once for each."
+                f"This patch changes the checks ({listing(of_checks)}) and the skill, so neither could be judged. ",
+                Advice("apply-patch", verb="Call"),
+                " once for each.",
             )
         if request.keep != "always" and (shared := list(filter(scope.is_also_installed, of_checks))):
             raise SkilltrialError(
                 f"{listing(shared)} is part of the skill and of its checks, so an edit of it cannot be tried. "
-                'Give the checks their own copy under evals/, or patch with keep "always".'
+                "Give the checks their own copy under evals/, or ",
+                WITH_KEEP_ALWAYS,
+                ".",
             )
         with patched_copy(location.root, patch) as copy:
             proposed = Proposed(location, copy, patch, request, history, progress or Progress())
@@ -61,12 +65,15 @@ def _read_patch(root: Path, request: PatchRequest, scope: Scope, history: Histor
     edit = next((edit for edit in history.edits() if edit.id == request.candidate and edit.files), None)
     if edit is None:
         raise SkilltrialError(
-            f'There is no candidate "{request.candidate}". Call history for the ids of earlier edits.'
+            f'There is no candidate "{request.candidate}". ',
+            Advice("history", verb="Call"),
+            " for the ids of earlier edits.",
         )
     if stale := moved_on(root, edit.files):
         raise SkilltrialError(
-            f"{listing(stale)} changed after {edit.id} was made, so nothing is overwritten. "
-            "Read the skill again, and call apply_patch with new edits."
+            f"{listing(stale)} changed after {edit.id} was made, so nothing is overwritten. Read the skill again, and ",
+            Advice("apply-patch", verb="call"),
+            " with new edits.",
         )
     scope.refuse_held_out([change.path for change in edit.files])
     return Patch.stored(edit.files, history.store.blobs)

@@ -17,6 +17,7 @@ from evalcore.records.summary import Lift, Summary
 from evalcore.reports.paging import clip, page_of
 from evalcore.runs.summary import summarise
 from evalcore.store.history import History
+from evalcore.store.jobs import jobs_in
 from evalcore.store.results import Results
 from evalcore.store.runs import RunFolder, Store
 from evalcore.suite.locate import locate
@@ -64,10 +65,12 @@ def history(
     output_dir: str | Path | None = None,
     running_jobs: Sequence[str] = (),
 ) -> HistoryPage:
+    """It finds the skill's running jobs itself, and lists any `running_jobs` that it is given as well."""
     location = locate(skill)
     store = Store.of_skill(location.root, output_dir)
     if not store.root.is_dir():
         location.require_skill()
+    running = tuple(dict.fromkeys([*running_jobs, *(job.id for job in jobs_in(store) if job.running)]))
     runs = store.runs("run", "regrade", skip_damaged=True)
     items: list[RunFolder | EditRecord] = [*runs, *_edits(History(store))]
     items.sort(key=lambda item: item.made_at if isinstance(item, EditRecord) else item.record.started_at, reverse=True)
@@ -83,7 +86,7 @@ def history(
             events=tuple(map(event, indexes)),
             total=len(items),
             next_offset=end if end < len(items) else None,
-            running_jobs=tuple(running_jobs),
+            running_jobs=running,
         )
 
     return page_of(range(min(len(items), max(offset, 0) + _MOST_ON_A_PAGE)), offset, build)

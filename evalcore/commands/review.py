@@ -1,63 +1,77 @@
-"""Reviews many skills under one limit on concurrency and on spending. One that cannot be reviewed stops no other."""
+"""`review` and `publish`."""
 
+import os
 from collections import Counter
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
+import anyio
+from anyio import from_thread, to_thread
+
 from evalcore.errors import SkilltrialError, explain
 from evalcore.events import Progress
+from evalcore.patch.files import locate_after_patches
 from evalcore.records.review import ReviewBatch, ReviewRequest, ReviewResult
+from evalcore.records.run import INTERRUPTED, Stop
 from evalcore.records.summary import AgentRuns
+from evalcore.reports.at_end_of_run import report_writer
 from evalcore.review import formulas
-from evalcore.review.reviewing import review_skill
+from evalcore.review.publish import publish_review
+from evalcore.review.reviewing import ExecuteRun, review
 from evalcore.review.runs import AT_ONCE
 from evalcore.review.source import name_of
 from evalcore.runs.batch import total_estimate
-from evalcore.runs.limits import Budget, Policy
-from evalcore.runs.ray.harness import cluster_size
-from evalcore.runs.schedule import INTERRUPTED
-from evalcore.runs.side_by_side import side_by_side, without_stores
-from evalcore.trial.rate_limiter import RateLimiter
+from evalcore.runs.limits import Budget, Limits, RetryPolicy
+from evalcore.runs.run import Run, RunOutcome
+from evalcore.runs.several import side_by_side, without_stores
 from evalcore.wording import count
+
+
+def review_skill(
+    skill: str | Path, request: ReviewRequest, progress: Progress | None = None, *, shared: Limits | None = None
+) -> ReviewResult:
+    """`skill` is a folder or a git URL. Raises SkilltrialError, before any agent has started, if it cannot be done.
+
+    `shared` are limits to keep in place of the request's.
+    """
+
+    def execute(run: Run, told: Progress) -> RunOutcome:
+        return run.execute_alone(told, write_reports=report_writer())
+
+    return _review(skill, request, progress or Progress(), shared or _limits_of(request), execute)
 
 
 def review_skills(
     skills: Sequence[str | Path], request: ReviewRequest, progress: Progress | None = None
 ) -> ReviewBatch:
-    """`{name}` in the request's suite stands for the name of each skill's folder."""
+    """Under one limit on concurrency and on spending. A skill that cannot be reviewed stops no other.
+
+    `{name}` in the request's suite stands for the name of each skill's folder.
+    """
     if request.waivers or request.notes or request.path:
         raise SkilltrialError(
             "--waive, --note and --path concern one skill. Put waivers and notes in each suite, and a path in each URL."
         )
-    at_once = request.parallelism or (cluster_size() if request.executor == "ray" else AT_ONCE)
-    shared = Policy(
-        budget=Budget(request.max_runs, request.max_tokens, request.max_cost), rate_limiter=RateLimiter(at_once)
-    )
+    at_once, limits = _trials_at_once(request), _limits_of(request)
     named = dict.fromkeys(map(str, without_stores(skills)))
-    work = [(name_of(skill), partial(_review, skill, request, shared)) for skill in named]
+    work = [(name_of(skill), partial(_review_beside_others, skill, request, limits)) for skill in named]
     trials = 0 if request.dry_run else formulas.RUNS * len(work)
     progress = progress or Progress()
     if trials:
-        largest = shared.largest_runs(formulas.RUNS) * len(work)
+        largest = RetryPolicy().largest_runs(formulas.RUNS) * len(work)
         most = min(largest, request.max_runs) if request.max_runs is not None else largest
         progress.note(
             f"{count(len(work), 'review')} of {formulas.RUNS} agent runs each, {at_once} at a time. "
             f"With retries after outages, at most {most:,} in all."
         )
-    reviews = side_by_side(work, shared.rate_limiter, at_once=at_once, trials=trials, progress=progress)
-    reasons = list(dict.fromkeys(review.reason for review in reviews if review.reason))
-    unfinished = f"{count(len(reasons), 'cause')} left reviews unfinished." if reasons else None
-    outcomes = ", ".join(f"{times} {outcome}" for outcome, times in Counter(map(outcome_of, reviews)).items())
-    estimates = [review.estimate for review in reviews if review.estimate]
-    return ReviewBatch(
-        state="stopped" if reasons else reviews[0].state,
-        reason=INTERRUPTED if INTERRUPTED in reasons else unfinished,
-        assessment=f"{outcomes}.",
-        agent_runs=AgentRuns(executed=sum(review.agent_runs.executed for review in reviews), reused=0),
-        estimate=total_estimate(estimates, request.max_runs) if request.dry_run else None,
-        reviews=tuple(reviews),
-    )
+    reviews = side_by_side(work, limits, trials_at_once=at_once, trials=trials, progress=progress)
+    return _summed_up(reviews, request)
+
+
+def publish(path: str | Path) -> ReviewResult:
+    """`path` is a review's folder or its review.json, or a reviewed skill's folder."""
+    return publish_review(path)
 
 
 def outcome_of(review: ReviewResult) -> str:
@@ -66,17 +80,60 @@ def outcome_of(review: ReviewResult) -> str:
     return "Unsafe" if review.badge == "unsafe" else "planned" if review.state == "planned" else "without a verdict"
 
 
-def _review(skill: str, request: ReviewRequest, shared: Policy, progress: Progress) -> ReviewResult:
+def _review(
+    skill: str | Path, request: ReviewRequest, progress: Progress, limits: Limits, execute: ExecuteRun
+) -> ReviewResult:
+    if os.path.exists(skill):
+        locate_after_patches(skill)
+    return review(skill, request, progress, limits, execute)
+
+
+async def _review_beside_others(skill: str, request: ReviewRequest, limits: Limits, progress: Progress) -> ReviewResult:
+    """Fetching and scanning block, so they have a thread, which hands the review's runs back to the event loop."""
+
+    def execute(run: Run, told: Progress) -> RunOutcome:
+        return from_thread.run(run.execute, told, (), report_writer())
+
     name = name_of(skill)
-    reason = (
-        INTERRUPTED
-        if shared.rate_limiter.interrupted.is_set()
-        else shared.rate_limiter.given_up or shared.budget.spent_up()
-    )
     own = request.replace(suite=request.suite.replace("{name}", name))
-    try:
-        if not reason:
-            return review_skill(skill, own, progress, shared=shared)
-    except (SkilltrialError, OSError) as error:
-        progress.note(reason := explain(error))
-    return ReviewResult(state="stopped", skill=name, reason=reason)
+    if not (stop := limits.exhausted()):
+        try:
+            # With a limiter of its own, since waiting reviews must not take the threads that their trials need.
+            return await to_thread.run_sync(
+                _review, skill, own, progress, limits, execute, limiter=anyio.CapacityLimiter(1)
+            )
+        except (SkilltrialError, OSError) as error:
+            stop = Stop("failure", explain(error))
+            progress.note(stop.reason)
+    return ReviewResult(state="stopped", skill=name, reason=stop.with_way_on, stop_cause=stop.cause)
+
+
+def _summed_up(reviews: Sequence[ReviewResult], request: ReviewRequest) -> ReviewBatch:
+    outcomes = ", ".join(f"{times} {outcome}" for outcome, times in Counter(map(outcome_of, reviews)).items())
+    estimates = [each.estimate for each in reviews if each.estimate]
+    batch = ReviewBatch(
+        state=reviews[0].state,
+        assessment=f"{outcomes}.",
+        agent_runs=AgentRuns(executed=sum(each.agent_runs.executed for each in reviews), reused=0),
+        estimate=total_estimate(estimates, request.max_runs) if request.dry_run else None,
+        reviews=tuple(reviews),
+    )
+    stopped = [each for each in reviews if each.reason]
+    if any(each.stop_cause == "interrupted" for each in stopped):
+        return batch.replace(state="stopped", reason=INTERRUPTED.reason, stop_cause=INTERRUPTED.cause)
+    if stopped:
+        reason = f"{count(len({each.reason for each in stopped}), 'cause')} left reviews unfinished."
+        return batch.replace(state="stopped", reason=reason, stop_cause=stopped[0].stop_cause)
+    return batch
+
+
+def _limits_of(request: ReviewRequest) -> Limits:
+    return Limits(Budget(request.max_runs, request.max_tokens, request.max_cost))
+
+
+def _trials_at_once(request: ReviewRequest) -> int:
+    if request.parallelism or request.executor != "ray":
+        return request.parallelism or AT_ONCE
+    from evalcore.runs.ray.harness import cluster_size
+
+    return cluster_size()

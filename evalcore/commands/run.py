@@ -1,7 +1,7 @@
-"""Carries out what `run` was asked for: one run, or several that share their limits and one answer."""
+"""`run`: one run of a skill's suite, or several that share their limits and one answer."""
 
 from collections import Counter
-from collections.abc import Hashable, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import groupby
@@ -9,38 +9,116 @@ from pathlib import Path
 
 from evalcore.errors import SkilltrialError
 from evalcore.events import Progress
-from evalcore.records.summary import Summary
+from evalcore.patch.files import locate_after_patches
+from evalcore.records.summary import Estimate, Summary
+from evalcore.reports.at_end_of_run import report_writer
 from evalcore.reports.event_log import EventLog, check_attributes
-from evalcore.runs.batch import Ran, summarise_batch, total_estimate
-from evalcore.runs.listeners import Listener, Narrator
+from evalcore.reports.files import formats_of
+from evalcore.runs.batch import summarise_batch, total_estimate
+from evalcore.runs.estimate import announcement, estimate_run
+from evalcore.runs.event_loop import run_on_loop
+from evalcore.runs.limits import Budget, Limits
+from evalcore.runs.listeners import Listener, VerboseListener
+from evalcore.runs.load import load_runnable
 from evalcore.runs.options import RunOptions
-from evalcore.runs.run import Checked, Ready, check
-from evalcore.runs.schedule import INTERRUPTED
-from evalcore.runs.side_by_side import side_by_side, without_stores
+from evalcore.runs.resume import load_as_it_ran
+from evalcore.runs.run import Run, RunOutcome, plan_run
+from evalcore.runs.setup import RunSetup, set_up_run
+from evalcore.runs.several import in_turn, side_by_side, without_stores
+from evalcore.skill.lint import lint_skill
 from evalcore.store.locks import in_use
-from evalcore.store.results import Results
+from evalcore.store.runs import Store
 from evalcore.suite.locate import locate
-from evalcore.trial.rate_limiter import RateLimiter
 from evalcore.wording import count
 
 Skills = str | Path | Sequence[str | Path] | None
-Request = tuple[str | Path | None, RunOptions]
 
 
-def run(paths: Skills, options: RunOptions, progress: Progress) -> tuple[list[Ran], Summary]:
-    """The summary is a Batch if there are several skills, engines or iterations."""
+def run(skill: Skills = None, options: RunOptions | None = None, *, progress: Progress | None = None) -> Summary:
+    """Run a skill's suite. Blocks, and starts its own event loop: from async code, call it in a thread.
+
+    With a list of skills, or several `engines` or `iterations`, the summary is a `Batch`.
+    """
+    return run_suites(skill, options or RunOptions(), progress or Progress())[1]
+
+
+def run_suites(paths: Skills, options: RunOptions, progress: Progress) -> tuple[list[RunOutcome], Summary]:
+    """`run`, with each run's trials. Raises SkilltrialError, before any agent has started, if one cannot be made."""
+    limits = Limits(Budget(options.max_runs, options.max_tokens, options.max_cost))
+    setups = [_set_up(path, own, limits) for path, own in _each_run(paths, options)]
+    with in_use(setup.store for setup in setups if not options.dry_run):
+        runs = [plan_run(setup) for setup in setups]
+        estimates = list(_estimates(runs, options.max_runs))
+        for message in _announcements(setups, runs, estimates):
+            progress.note(message)
+        if options.dry_run:
+            outcomes = [each.as_planned(estimate) for each, estimate in zip(runs, estimates, strict=True)]
+        else:
+            outcomes = _execute(runs, options, limits, progress)
+    if len(outcomes) == 1:
+        return outcomes, outcomes[0].summary
+    return outcomes, summarise_batch([(each.results, each.summary) for each in outcomes], options.max_runs)
+
+
+def _set_up(path: str | Path | None, options: RunOptions, limits: Limits) -> RunSetup:
+    store = Store.of_skill(locate_after_patches(path, options.output_dir).root, options.output_dir)
+    if options.resume:
+        suite, findings, options = load_as_it_ran(path, options, store)
+    else:
+        suite, findings = load_runnable(path, options.cases, options.exclude_cases)
+    formats_of(suite, options.formats)
+    findings += [finding for each in suite.skills if each.tested for finding in lint_skill(each.skill.folder)]
+    return set_up_run(suite, options, store, limits, warnings=list(map(str, findings)))
+
+
+def _execute(runs: Sequence[Run], options: RunOptions, limits: Limits, progress: Progress) -> list[RunOutcome]:
+    """A skill's runs go in turn. Skills go side by side, unless one event log has to tell of them in order."""
+
+    async def execute_all(own: Sequence[Run], others: Sequence[Listener], told: Progress) -> list[RunOutcome]:
+        listeners = [VerboseListener(told, options.verbosity), *others] if options.verbosity else others
+
+        async def execute(each: Run) -> RunOutcome:
+            if options.keep_workspaces and not options.workspace:
+                each = each.keeping_workspaces(told)
+            return await each.execute(told, listeners, report_writer(formats_of(each.suite, options.formats)))
+
+        return await in_turn(own, execute)
+
+    for each in runs:
+        each.prepare(progress)
+    several = _of_several_skills(runs)
+    if several and options.iterations < 2:
+        runs = [each.queued() for each in runs]
+    if options.event_log:
+        records = [each.record for each in runs]
+        with EventLog(Path(options.event_log).expanduser(), options.event_attributes, records, progress) as log:
+            [outcomes] = run_on_loop([partial(execute_all, runs, [log], progress)], limits)
+            log.finish([each.stop for each in outcomes])
+        return outcomes
+    if not several:
+        return run_on_loop([partial(execute_all, runs, (), progress)], limits)[0]
+    skills = [list(own) for _, own in groupby(runs, lambda each: each.record.skill_path)]
+    by_skill = side_by_side(
+        [(own[0].record.skill_name, partial(execute_all, own, ())) for own in skills],
+        limits,
+        trials_at_once=_trials_at_once(runs),
+        trials=sum(len(each.plan.trials) for each in runs),
+        progress=progress,
+    )
+    return [outcome for outcomes in by_skill for outcome in outcomes]
+
+
+def _each_run(paths: Skills, options: RunOptions) -> list[tuple[str | Path | None, RunOptions]]:
     skills = _each_skill(paths, options)
     _check_options(options, len(skills))
     engines: Sequence[str | None] = options.all_engines or (None,)
     # Stored evidence stands for one trial, so only the first iteration may take it.
-    requests = [
+    return [
         (path, replace(options, engine=engine, output_dir=store, fresh=options.fresh or iteration > 0))
         for path, store in skills
         for iteration in range(options.iterations or 1)
         for engine in engines
     ]
-    ran = run_all(requests, options, progress)
-    return ran, summarise_batch(ran, options.max_runs) if len(ran) > 1 else ran[0][1]
 
 
 def _each_skill(paths: Skills, options: RunOptions) -> list[tuple[str | Path | None, str | Path | None]]:
@@ -57,134 +135,6 @@ def _each_skill(paths: Skills, options: RunOptions) -> list[tuple[str | Path | N
         (path, options.output_dir and Path(options.output_dir, root.name))
         for path, root in zip(paths, roots, strict=True)
     ]
-
-
-def run_all(requests: Sequence[Request], shared: RunOptions, progress: Progress) -> list[Ran]:
-    """Skills side by side, and one skill's runs in turn. Raises SkilltrialError, before any agent has started, if
-    one of them cannot be run.
-
-    `shared` gives the event log, the verbosity, and whether this is a dry run. All keep to the first one's limits.
-    """
-    checked = [check(path, options) for path, options in requests]
-    with in_use(each.store for each in checked if not shared.dry_run):
-        return _run_checked(checked, shared, progress)
-
-
-def _run_checked(checked: Sequence[Checked], shared: RunOptions, progress: Progress) -> list[Ran]:
-    budget, runs_left, runs = checked[0].policy.budget, checked[0].policy.budget.max_runs, []
-    several = len({each.suite.root for each in checked}) > 1
-    together = several and not shared.event_log
-    rate_limiter = RateLimiter(_at_once(checked) if together else None)
-    for each in checked:
-        runs.append(
-            replace(each, policy=replace(each.policy, budget=budget, rate_limiter=rate_limiter)).plan(runs_left)
-        )
-        runs_left = runs_left and runs_left - runs[-1].estimate.expected_runs
-    for message in _announcements(runs, several=several):
-        progress.note(message)
-    if shared.dry_run:
-        return [each.as_planned() for each in runs]
-    listeners: list[Listener] = [Narrator(progress, shared.verbosity)] if shared.verbosity else []
-    for ready in runs:
-        ready.prepare(progress)
-    if several and shared.iterations < 2:
-        runs = [each.enlisted() for each in runs]
-    if together:
-        return _skills_side_by_side(runs, rate_limiter, shared.verbosity, progress)
-    if not shared.event_log:
-        return _one_by_one(runs, progress, listeners)
-    file = Path(shared.event_log).expanduser()
-    log, status = EventLog(file, shared.event_attributes, [each.record for each in runs], progress), "ERROR"
-    try:
-        ran = _one_by_one(runs, progress, [*listeners, log])
-        reasons = {summary.reason for _, summary in ran}
-        status = "CANCELLED" if INTERRUPTED in reasons else "ERROR" if any(reasons) else "COMPLETED"
-    except KeyboardInterrupt:
-        status = "CANCELLED"
-        raise
-    finally:
-        log.finish(status)
-    return ran
-
-
-def _announcements(runs: Sequence[Ready], *, several: bool) -> list[str]:
-    def own(ready: Ready, message: str) -> str:
-        return f"{ready.record.skill_name}: {message}" if several else message
-
-    warnings = (own(each, warning) for each in runs for warning in each.record.warnings)
-    told = dict.fromkeys([*warnings, *(notice for each in runs for notice in each.record.notices)])
-    messages = [*told, *(own(each, each.announcement) for each in runs)]
-    if several:
-        total = total_estimate([each.estimate for each in runs], runs[0].checked.policy.budget.max_runs)
-        messages.append(
-            f"In all: {count(total.expected_runs, 'agent run')}, {_at_once([each.checked for each in runs])} at a "
-            f"time. With retries, at most {total.largest_runs:,}."
-        )
-    return messages
-
-
-def _at_once(checked: Sequence[Checked]) -> int:
-    limits = filter(None, (each.harness.engine.capabilities.most_at_once for each in checked))
-    return min([max(each.policy.parallelism for each in checked), *limits])
-
-
-def _skills_side_by_side(
-    runs: Sequence[Ready], rate_limiter: RateLimiter, verbosity: int, progress: Progress
-) -> list[Ran]:
-    def work(own: list[Ready], labelled: Progress) -> list[Ran]:
-        return _one_by_one(own, labelled, [Narrator(labelled, verbosity)] if verbosity else [])
-
-    skills = [list(own) for _, own in groupby(runs, lambda each: each.record.skill_path)]
-    ran = side_by_side(
-        [(own[0].record.skill_name, partial(work, own)) for own in skills],
-        rate_limiter,
-        at_once=_at_once([each.checked for each in runs]),
-        trials=sum(len(each.plan.trials) for each in runs),
-        progress=progress,
-    )
-    return [each for own in ran for each in own]
-
-
-def _one_by_one(runs: Sequence[Ready], progress: Progress, listeners: Sequence[Listener]) -> list[Ran]:
-    ran: list[Ran] = []
-    try:
-        for each in runs:
-            reason = _why_not(each, ran)
-            ran.append(each.as_not_started(reason) if reason else each.carry_out(progress, listeners))
-            _note_if_shut_out(each, *ran[-1])
-    except KeyboardInterrupt:
-        if not ran:
-            raise
-        ran += [each.as_not_started(INTERRUPTED) for each in runs[len(ran) :]]
-    return ran
-
-
-def _why_not(ready: Ready, earlier: Sequence[Ran]) -> str | None:
-    """What stopped an engine would stop it again, but need not stop another."""
-    policy = ready.checked.policy
-    if policy.rate_limiter.interrupted.is_set():
-        return INTERRUPTED
-    for results, summary in earlier:
-        alike = (results.run.skill_path, summary.engine) == (ready.record.skill_path, ready.record.engine.name)
-        if summary.reason == INTERRUPTED or (summary.reason and alike):
-            return summary.reason
-    if not ready.plan.to_execute:
-        return None
-    return policy.rate_limiter.shut_out.get(_way_in(ready)) or policy.rate_limiter.given_up or policy.budget.spent_up()
-
-
-def _way_in(ready: Ready) -> Hashable:
-    harness = ready.checked.harness
-    return harness.engine.spec.model_dump_json(), harness.design.environment, harness.secrets
-
-
-def _note_if_shut_out(ready: Ready, results: Results, summary: Summary) -> None:
-    """Other skills with the same key and endpoint would fare alike. A simulated user's fault may be this suite's."""
-    if ready.checked.suite.settings.user_simulator:
-        return
-    for broken in filter(None, (record.evidence.broken for record in results.stored)):
-        if broken.cause in ("credentials", "unreachable") and broken.message == summary.reason:
-            ready.checked.policy.rate_limiter.shut_out[_way_in(ready)] = broken.message
 
 
 def _check_options(options: RunOptions, skills: int) -> None:
@@ -204,3 +154,39 @@ def _check_options(options: RunOptions, skills: int) -> None:
         )
     if len(options.all_engines) > 1 and options.workspace:
         raise SkilltrialError("In one --workspace, each engine would find the work of the last. Run one at a time.")
+
+
+def _estimates(runs: Sequence[Run], max_runs: int | None) -> Iterator[Estimate]:
+    left = max_runs
+    for each in runs:
+        estimate = estimate_run(each, left)
+        left = left and left - estimate.expected_runs
+        yield estimate
+
+
+def _announcements(setups: Sequence[RunSetup], runs: Sequence[Run], estimates: Sequence[Estimate]) -> list[str]:
+    several = _of_several_skills(runs)
+
+    def labelled(each: Run, message: str) -> str:
+        return f"{each.record.skill_name}: {message}" if several else message
+
+    warnings = (labelled(each, warning) for each in runs for warning in each.record.warnings)
+    messages = list(dict.fromkeys([*warnings, *(notice for each in runs for notice in each.record.notices)]))
+    for setup, each, estimate in zip(setups, runs, estimates, strict=True):
+        messages.append(labelled(each, announcement(setup, each, estimate)))
+    if several:
+        total = total_estimate(estimates, setups[0].options.max_runs)
+        messages.append(
+            f"In all: {count(total.expected_runs, 'agent run')}, {_trials_at_once(runs)} at a time. "
+            f"With retries, at most {total.largest_runs:,}."
+        )
+    return messages
+
+
+def _of_several_skills(runs: Sequence[Run]) -> bool:
+    return len({each.suite.root for each in runs}) > 1
+
+
+def _trials_at_once(runs: Sequence[Run]) -> int:
+    most = filter(None, (each.harness.engine.capabilities.most_at_once for each in runs if each.harness))
+    return min([max(each.policy.parallelism for each in runs), *most])

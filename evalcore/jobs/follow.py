@@ -4,10 +4,12 @@ import math
 import os
 import time
 
+from evalcore.advice import Advice, Message
 from evalcore.errors import MissingFromEnvironment, SkilltrialError
 from evalcore.events import Progress
 from evalcore.jobs.events import EventReader
 from evalcore.jobs.kinds import KINDS, Result
+from evalcore.records.run import Stop
 from evalcore.store.jobs import Job
 from evalcore.text import read_text
 from evalcore.wording import quote
@@ -16,6 +18,7 @@ WAIT_VARIABLE = "SKILLTRIAL_WAIT_SECONDS"
 # With a program's start-up, this stays under the shortest time that any agent allows a call.
 USUAL_WAIT = 40.0
 _POLL_SECONDS = 0.05
+_FOLLOW_OR_END = Message("Follow it with `", Advice("wait"), "`, or end it with `", Advice("cancel"), "`.")
 
 
 class Follower(Progress):
@@ -52,7 +55,8 @@ def follow(job: Job, progress: Progress, deadline: float, *, from_start: bool = 
         return _without_result(job, events, running=running)
     if outcome.error is None:
         return KINDS[job.record.kind].result.model_validate(outcome.result)
-    raise MissingFromEnvironment(outcome.error, *outcome.missing) if outcome.missing else SkilltrialError(outcome.error)
+    message = Message.from_json(outcome.message or [outcome.error])
+    raise MissingFromEnvironment(message, *outcome.missing) if outcome.missing else SkilltrialError(message)
 
 
 def _without_result(job: Job, events: EventReader, *, running: bool) -> Result:
@@ -60,23 +64,29 @@ def _without_result(job: Job, events: EventReader, *, running: bool) -> Result:
     kind = KINDS[record.kind]
     if running:
         doing = "stopping" if job.cancelled else "still running"
-        words = f"{job.id} is {doing}. {events.position} Follow it with `wait`, or end it with `cancel`."
+        words: str = Message(f"{job.id} is {doing}. {events.position} ", _FOLLOW_OR_END)
         fields = {"state": "running", "job_id": job.id, kind.words: words}
     else:
-        reason = _why_stopped(job)
+        stop = _why_stopped(job)
         words = f"{job.id} left no result. {events.position}"
         # Before this job has a run, resuming would take up an older one.
         words += f" Trials that ended are kept. {kind.way_on}" if events.run and kind.way_on else ""
-        fields = {"state": "stopped", "reason": reason, kind.words: words, **kind.if_stopped}
+        fields = {
+            "state": "stopped",
+            "reason": stop.reason,
+            "stop_cause": stop.cause,
+            kind.words: words,
+            **kind.if_stopped,
+        }
     # Of several runs, no one is the job's.
     fields |= events.run if record.kind == "run" else {}
     agent_runs = {"executed": events.agents_started, "reused": 0}
     return kind.result.model_validate({**record.blank, **fields, "agent_runs": agent_runs})
 
 
-def _why_stopped(job: Job) -> str:
+def _why_stopped(job: Job) -> Stop:
     if job.cancelled:
-        return "The job was cancelled."
+        return Stop("interrupted", "The job was cancelled.")
     said = read_text(job.log).strip().rpartition("\n")[2] if job.log.exists() else ""
     cause = f"Its last words, in {job.log}: {quote(said)}." if said else "It was killed, or the machine restarted."
-    return f"The job's process ended before its work did. {cause}"
+    return Stop("unfinished", f"The job's process ended before its work did. {cause}")

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from evalcore.advice import Advice, Message
 from evalcore.events import Progress
 from evalcore.records.batch import Batch
 from evalcore.records.patch import PatchRequest, PatchResult
@@ -18,7 +19,7 @@ _RESUME = "To start only the rest, repeat the call with --resume."
 
 
 @dataclass(frozen=True)
-class Kind:
+class JobKind:
     """`words` is the result's field for where the job stands.
 
     A job that left no result answers with the fields `if_stopped`, and with `way_on` once it has begun a run.
@@ -36,7 +37,7 @@ class Kind:
 def _run(skill: SkillPath, options: RunOptions, progress: Progress) -> Summary:
     from evalcore.commands.run import run
 
-    return run(skill, options, progress)[1]
+    return run(skill, options, progress=progress)
 
 
 def _patch(skill: SkillPath, request: PatchRequest, progress: Progress) -> PatchResult:
@@ -46,22 +47,24 @@ def _patch(skill: SkillPath, request: PatchRequest, progress: Progress) -> Patch
 
 
 def _review(skill: SkillPath, request: ReviewRequest, progress: Progress) -> ReviewResult:
-    from evalcore.review.reviewing import review_skill
+    from evalcore.commands.review import review_skill
 
     return review_skill(skill or ".", request, progress)
 
 
 KINDS = {
-    "review": Kind(ReviewResult, _review, "assessment", way_on=_RESUME),
-    "run": Kind(Summary, _run, "conclusion", way_on=_RESUME, free_after_trials=True),
-    "batch": Kind(Batch, _run, "conclusion", way_on=_RESUME),
-    "patch": Kind(
+    "review": JobKind(ReviewResult, _review, "assessment", way_on=_RESUME),
+    "run": JobKind(Summary, _run, "conclusion", way_on=_RESUME, free_after_trials=True),
+    "batch": JobKind(Batch, _run, "conclusion", way_on=_RESUME),
+    "patch": JobKind(
         PatchResult,
         _patch,
         "explanation",
         {
             "verdict": "unfinished",
-            "next_step": "Call history to see whether the edit was applied. If not, send it again.",
+            "next_step": Message(
+                Advice("history", verb="Call"), " to see whether the edit was applied. If not, send it again."
+            ),
         },
         free_after_trials=True,
     ),

@@ -9,6 +9,7 @@ from pathlib import Path
 from evalcore.errors import MissingFromEnvironment, SkilltrialError, explain
 from evalcore.jobs.events import EventWriter
 from evalcore.jobs.kinds import KINDS
+from evalcore.records.base import WITH_ADVICE
 from evalcore.store.jobs import CANCEL_SIGNAL, Job, Outcome
 
 
@@ -26,7 +27,7 @@ class _Progress(EventWriter):
             raise KeyboardInterrupt
 
     def trial_started(self, trial_id: str) -> None:
-        # A signal that comes just as one round of trials ends is lost, and must not let the next round run.
+        # No signal gets here from a caller in another container, which leaves only the mark.
         if self._job.cancelled:
             signal.raise_signal(signal.SIGTERM)
         self._may_finish = self._may_finish or KINDS[self._job.record.kind].free_after_trials
@@ -42,13 +43,13 @@ def work(folder: Path) -> None:
     try:
         skill, request = pickle.load(sys.stdin.buffer)
         result = KINDS[job.record.kind].work(skill, request, progress)
-        outcome = Outcome(result=result.model_dump(mode="json"))
+        outcome = Outcome(result=result.model_dump(mode="json", context=WITH_ADVICE))
     except KeyboardInterrupt:
         return
     except MissingFromEnvironment as error:
-        outcome = Outcome(error=str(error), missing=error.variables)
+        outcome = Outcome(error=str(error), message=error.message.to_json(), missing=error.variables)
     except SkilltrialError as error:
-        outcome = Outcome(error=str(error))
+        outcome = Outcome(error=str(error), message=error.message.to_json())
     except Exception as error:
         traceback.print_exc()
         outcome = Outcome(error=f"{explain(error)}\nThe details are in {job.log}.")

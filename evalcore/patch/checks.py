@@ -8,6 +8,7 @@ from pathlib import Path
 
 import anyio
 
+from evalcore.advice import Advice, Argument, Message
 from evalcore.errors import SkilltrialError
 from evalcore.events import Progress
 from evalcore.patch.candidate import moved
@@ -15,10 +16,12 @@ from evalcore.patch.proposed import Proposed
 from evalcore.records.finding import findings_error
 from evalcore.records.patch import Flip, PatchResult
 from evalcore.records.run import CaseRecord
+from evalcore.reports.at_end_of_run import report_writer
+from evalcore.reports.files import formats_of
 from evalcore.runs.check_changes import Cases, differences, notice_changes, remember
 from evalcore.runs.inputs import cases_of
 from evalcore.runs.plan import stored_spec
-from evalcore.runs.regrade import regrade
+from evalcore.runs.regrade import planned_regrade
 from evalcore.store.blobs import Digests
 from evalcore.store.evidence import StoredEvidence
 from evalcore.store.history import History
@@ -52,7 +55,9 @@ def patch_checks(proposed: Proposed) -> PatchResult:
         files=proposed.patch.paths,
         flips=flips,
         explanation=f"{shorten(' '.join(changes), 1500)} {flipped}".strip(),
-        next_step="Nothing was changed. Without dry_run it is applied at once, with no agent run.",
+        next_step=Message(
+            "Nothing was changed. Without ", Argument("dry_run"), " it is applied at once, with no agent run."
+        ),
         warnings=(*warnings, *_loosened(flips)),
     )
     if proposed.request.dry_run:
@@ -60,9 +65,10 @@ def patch_checks(proposed: Proposed) -> PatchResult:
     if old_suite:
         notice_changes(old_suite, before or {}, history)
     edit = proposed.record("checks", verdict="unverified", changes=changes, flips=flips)
-    next_step = "Tell the user which checks changed, and why. undo_patch takes it back."
-    done = {"state": "finished", "verdict": "unverified", "edit_id": edit.id, "next_step": next_step}
-    result = proposed.apply(edit, result.replace(**done))
+    next_step = Message("Tell the user which checks changed, and why. ", Advice("undo-patch"), " takes it back.")
+    result = proposed.apply(
+        edit, result.replace(state="finished", verdict="unverified", edit_id=edit.id, next_step=next_step)
+    )
     if not result.applied:
         return result
     remember_checks(proposed.location, history)
@@ -104,9 +110,10 @@ def _patched_suite(proposed: Proposed, *, was_valid: bool) -> tuple[Suite | None
         raise findings_error(
             "The patch was not applied, because the suite would no longer be valid. Mend it and patch again", errors
         )
-    return loaded.suite, [
-        f"The suite has {count(len(loaded.errors), 'error')}. Call validate."
-    ] if loaded.errors else []
+    if not loaded.errors:
+        return loaded.suite, []
+    errors_left = f"The suite has {count(len(loaded.errors), 'error')}. "
+    return loaded.suite, [Message(errors_left, Advice("validate", verb="Call"), ".")]
 
 
 def regrade_latest(location: Location, output_dir: str | Path | None) -> str | None:
@@ -114,8 +121,11 @@ def regrade_latest(location: Location, output_dir: str | Path | None) -> str | N
 
     It asks no model judge, and is left undone where one would be needed.
     """
-    with suppress(SkilltrialError):
-        return regrade(location.entry, output_dir, (), Progress(), ask_judges=False)[1].run_id
+    with (
+        suppress(SkilltrialError),
+        planned_regrade(location.entry, output_dir, None, Progress(), ask_judges=False) as run,
+    ):
+        return run.execute_alone(Progress(), write_reports=report_writer(formats_of(run.suite, ()))).summary.run_id
     return None
 
 

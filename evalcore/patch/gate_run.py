@@ -1,71 +1,71 @@
-"""Sets a skill against its edited copy: the same cases, engine and settings as a run would have."""
+"""Sets a skill against its edited copy, in a run whose rounds the gate chooses."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 
 import anyio
 
+from evalcore.advice import Advice, Message
 from evalcore.checks.criteria import judge_runs
 from evalcore.errors import SkilltrialError
-from evalcore.patch import gate_rounds as gate_run
 from evalcore.patch.candidate import changes_frontmatter, in_copy, why_unseen
-from evalcore.patch.gate import Gate, Outcome, usual_budget
-from evalcore.patch.proposed import Proposed
-from evalcore.records.grade import TrialRecord
+from evalcore.patch.gate import Gate, Outcome, Step, usual_budget
+from evalcore.patch.proposed import WITH_KEEP_ALWAYS, Proposed
+from evalcore.records.broken import Broken
+from evalcore.records.grade import Grade, TrialRecord
 from evalcore.records.history import EditRecord
 from evalcore.records.summary import Estimate
-from evalcore.runs import settings
 from evalcore.runs.check_changes import notice_changes
-from evalcore.runs.harness import set_up
+from evalcore.runs.estimate import estimate_cost
 from evalcore.runs.inputs import skill_digest_of
-from evalcore.runs.judges import grader_for
+from evalcore.runs.limits import Budget, Limits, RetryPolicy
+from evalcore.runs.listeners import Listener
 from evalcore.runs.load import load_runnable
 from evalcore.runs.options import RunOptions
-from evalcore.runs.plan import plan_trials
-from evalcore.runs.reuse import estimate_cost
-from evalcore.runs.run import new_record
-from evalcore.runs.schedule import Schedule
+from evalcore.runs.plan import Arm, Plan
+from evalcore.runs.reuse import sound_trials
+from evalcore.runs.run import Run, RunOutcome, new_record
+from evalcore.runs.setup import set_up_run
 from evalcore.store.blobs import Digests
+from evalcore.store.history import History
+from evalcore.store.runs import RunFolder, Store
+from evalcore.trial.grade import Grader
 from evalcore.wording import count, listing
 
+_INCUMBENT, _CANDIDATE = "with_skill", "candidate"
+_PROPOSE = Advice("propose-case", verb="Call")
 
-class Contest:
+
+class GateRun:
+    """It has the same cases, engine and settings as any run of the suite would have."""
+
     def __init__(self, proposed: Proposed) -> None:
         request, entry = proposed.request, proposed.location.entry
         if entry is None:
             raise SkilltrialError(
-                'The skill has no cases to try the edit on. Call propose_case first, or patch with keep "always".'
+                "The skill has no cases to try the edit on. ", _PROPOSE, " first, or ", WITH_KEEP_ALWAYS, "."
             )
         self._proposed, self._store = proposed, proposed.history.store
         suite, findings = load_runnable(entry)
-        self._suite = suite
-        options = RunOptions(
-            engine=request.engine,
-            model=request.model,
-            runtime=request.runtime,
-            max_runs=request.max_runs,
-            baseline=False,
-        )
-        self._harness = set_up(suite, options)
-        self._design = replace(self._harness.design, arms=gate_run.ARMS, repeats=1)
-        self._engine, self.warnings = (
-            self._harness.engine,
-            [*(str(each) for each in findings if each.file == str(entry)), *self._harness.warnings],
-        )
-        # A pair that broke is dropped, and the gate itself decides what to run again.
-        self._policy = replace(settings.policy_of(suite, options, self._engine), max_retries=0, rides_out_outages=False)
-        self._grader = grader_for(suite, self._store.blobs, self._harness, options)
-        blobs = self._store.blobs if self._store.root.is_dir() else Digests()
         edited = in_copy(load_runnable(proposed.copy / suite.relative_file)[0], proposed.root, proposed.copy)
-        self._plan = plan_trials(suite, self._design, self._engine, blobs, edited)
-        self._unedited = plan_trials(suite, self._design, self._engine, Digests())
+        self._setup = setup = set_up_run(
+            suite,
+            RunOptions(engine=request.engine, model=request.model, runtime=request.runtime, repeats=1),
+            self._store,
+            Limits(Budget(request.max_runs)),
+            arms=[Arm(_INCUMBENT, suite), Arm(_CANDIDATE, edited)],
+            warnings=[str(each) for each in findings if each.file == str(entry)],
+        )
+        self._suite, self._engine, self.warnings = suite, setup.harness.engine, list(setup.warnings)
+        self._plan = setup.plan(self._store.blobs if self._store.root.is_dir() else Digests())
+        self._unedited = replace(setup, arms=[Arm(_INCUMBENT, suite), Arm(_CANDIDATE, suite)]).plan(Digests())
         # Nothing but the frontmatter decides whether a skill is picked up.
         may_trigger_otherwise = changes_frontmatter(proposed.patch, suite)
         relevant = [case for case in self._plan.cases.values() if not case.trigger_only or may_trigger_otherwise]
         self._cases = [
-            case.id for case in relevant if (case.checks or case.trigger_only) and case.id not in self._plan.refused
+            case.id for case in relevant if (case.checks or case.trigger_only) and case.id not in self._plan.unrunnable
         ]
         if left_out := [case.id for case in relevant if case.id not in self._cases]:
             self.warnings.append(f"Left out, for want of checks or of tools: {listing(left_out)}.")
@@ -75,9 +75,9 @@ class Contest:
     @cached_property
     def unseen(self) -> str | None:
         if not self._cases:
-            return "The suite has no case on which this edit could show. Call propose_case."
+            return Message("The suite has no case on which this edit could show. ", _PROPOSE, ".")
         if self._proposed.request.keep == "if_better" and self.all_held_out(self._cases):
-            return "Every case is held out, and those can only veto. Call propose_case."
+            return Message("Every case is held out, and those can only veto. ", _PROPOSE, ".")
         if self._plan.trials == self._unedited.trials:
             return "The suite does not install these files for the agent."
         return why_unseen(self._proposed.patch, self._engine, self._suite, self._proposed.copy)
@@ -107,31 +107,32 @@ class Contest:
         expected, words = gate.screen.runs, f"{count(gate.screen.runs, 'agent run')} if no case moves"
         doubt = ""
         if self._proposed.request.keep == "if_better" and self.can_improve:
-            needed = gate_run.runs_to_confirm_one_fix(self._cached, self._attempt, usual_budget(len(self._cases)))
+            needed = _runs_to_confirm_one_fix(self._cached, self._attempt, usual_budget(len(self._cases)))
             expected, words = min(needed, gate.budget), f"{words}, about {needed} to confirm that it fixes one"
             doubt = f" That limit is too low to confirm a fix: allow {needed}." if needed > gate.budget else ""
         elif self._proposed.request.keep == "if_better":
             doubt = " Every case that could show a gain passes already, so consider unless_worse."
-        estimate = estimate_cost(expected, gate.budget, self._policy.parallelism, self._engine.spec, self._store)
+        estimate = estimate_cost(expected, gate.budget, self._setup.policy.parallelism, self._engine.spec, self._store)
         if judges := sum(judge_runs(self._plan.cases[key]) for key in self._cases):
             estimate = estimate.replace(judge_runs=math.ceil(expected * judges / len(self._cases)))
             doubt += f" Model judges add about {count(estimate.judge_runs, 'run')}."
         return estimate, f"Trying the edit on {self._engine.spec.name} takes {words}, and at most {gate.budget}.{doubt}"
 
-    def run(self, gate: Gate) -> tuple[EditRecord, Schedule]:
+    def execute(self, gate: Gate) -> tuple[EditRecord, RunOutcome]:
         """The edit goes on record first, so that it counts against later ones however this ends."""
-        proposed, plan = self._proposed, self._plan
-        self._harness.prepare(proposed.progress)
-        record = new_record(self._suite, replace(self._harness, design=self._design), plan, [])
-        for notice in record.notices:
-            proposed.progress.note(notice)
-        edit = proposed.record("skill", basis=self.basis)
-        run = self._store.new_run(record.replace(kind="gate", edit_id=edit.id, trials=(), repeats=gate.budget + 1))
-        edit = proposed.history.save(edit.replace(run_id=run.id))
-        executor = self._harness.executor(self._suite, self._grader)
-        schedule = Schedule(run, plan, self._policy, executor, self._grader, proposed.progress)
-        anyio.run(schedule.run, gate_run.rounds(gate, plan, run, schedule.records))
-        return edit, schedule
+        setup, progress = self._setup, self._proposed.progress
+        setup.harness.prepare(progress)
+        for notice in setup.harness.notices:
+            progress.note(notice)
+        on_record = _LinksEditToRun(self._proposed.record("skill", basis=self.basis), self._proposed.history)
+        record = new_record(setup, self._plan).replace(
+            kind="gate", edit_id=on_record.edit.id, trials=(), repeats=gate.budget + 1
+        )
+        # A pair that broke is dropped, and the gate itself decides what to run again.
+        policy = replace(setup.policy, retries=RetryPolicy(after_outages=False))
+        run = replace(Run.of(setup, self._plan, record), policy=policy, choose_round=_Rounds(gate).choose)
+        outcome = run.execute_alone(progress, [on_record])
+        return on_record.edit, outcome
 
     def shown_error(self, record: TrialRecord) -> str:
         assert record.broken
@@ -147,7 +148,7 @@ class Contest:
     def _cached(self) -> dict[str, list[Outcome]]:
         if not self._engine.access.reusable:
             return {case_id: [] for case_id in self._cases}
-        return anyio.run(gate_run.cached_outcomes, self._cases, self._unedited, self._store, self._grader)
+        return anyio.run(_cached_outcomes, self._cases, self._unedited, self._store, self._setup.grader)
 
     @cached_property
     def _attempt(self) -> int:
@@ -156,3 +157,77 @@ class Contest:
             if edit.kind == "skill":
                 attempt = 1 if edit.in_force else attempt + bool(edit.run_id and not edit.lost)
         return attempt
+
+
+class _Rounds:
+    """Turns the gate's steps into rounds of trials, and their grades into its outcomes."""
+
+    def __init__(self, gate: Gate) -> None:
+        self._gate = gate
+        self._steps = enumerate(gate.steps())
+        self._step: Step | None = None
+
+    def choose(self, last_round: Sequence[TrialRecord]) -> list[tuple[str, str]]:
+        if self._step:
+            self._gate.record(self._step, _outcomes(last_round, _INCUMBENT), _outcomes(last_round, _CANDIDATE))
+        number, self._step = next(self._steps, (0, None))
+        return list(_trials_of(self._step, number)) if self._step else []
+
+
+class _LinksEditToRun(Listener):
+    def __init__(self, edit: EditRecord, history: History) -> None:
+        self.edit, self._history = edit, history
+
+    def run_started(self, run: RunFolder) -> None:
+        self.edit = self._history.save(self.edit.replace(run_id=run.id))
+
+
+def _trials_of(step: Step, number: int) -> Iterator[tuple[str, str]]:
+    """The arms of a pair run side by side, and take turns to go first."""
+    for index, case in enumerate(step.candidate):
+        arms = (_INCUMBENT, _CANDIDATE) if case in step.incumbent else (_CANDIDATE,)
+        yield from ((case, arm) for arm in (arms[::-1] if (index + number) % 2 else arms))
+
+
+def _outcomes(records: Sequence[TrialRecord], arm: str) -> dict[str, Outcome]:
+    return {
+        each.trial.case_id: outcome for each in records if each.trial.arm == arm and (outcome := _outcome(each.outcome))
+    }
+
+
+def _outcome(graded: Grade | Broken | None) -> Outcome | None:
+    if isinstance(graded, Grade) and graded.score is not None:
+        return Outcome(graded.status == "PASS", graded.score)
+    return None
+
+
+async def _cached_outcomes(
+    cases: Sequence[str], unedited: Plan, store: Store, grader: Grader
+) -> dict[str, list[Outcome]]:
+    """By today's checks. `unedited` has the skill as it is in both arms, since it may once have been a candidate."""
+    wanted = {
+        (trial.case_id, trial.spec)
+        for trial in unedited.trials
+        if trial.case_id in cases and unedited.specs[trial.spec].reusable
+    }
+    cached: dict[str, list[Outcome]] = {case_id: [] for case_id in cases}
+    for run, record in sound_trials(store, {spec for _, spec in wanted}):
+        trial = record.trial
+        if (trial.case_id, trial.spec) not in wanted:
+            continue
+        case = unedited.cases[trial.case_id]
+        same_checks = any(then.id == case.id and then.graded_like(case) for then in run.record.cases)
+        graded = record.grade if same_checks else None
+        if outcome := _outcome(graded or await grader.outcome(record.evidence, case, unedited.specs[trial.spec])):
+            cached[case.id].append(outcome)
+    return cached
+
+
+def _runs_to_confirm_one_fix(cached: Mapping[str, Sequence[Outcome]], attempt: int, budget: int) -> int:
+    """What the gate spends where nothing is flaky, and the edit mends one case."""
+    passed, failed, mended = Outcome(True, 1.0), Outcome(False, 0.0), next(iter(cached))
+    before = {case: failed if case == mended else passed for case in cached}
+    gate = Gate({case: [before[case]] * len(runs) for case, runs in cached.items()}, attempt, budget)
+    for step in gate.steps():
+        gate.record(step, {case: before[case] for case in step.incumbent}, dict.fromkeys(step.candidate, passed))
+    return gate.runs

@@ -1,13 +1,18 @@
 """The gate's verdict in words, and what to do about it."""
 
-from collections.abc import Sequence
 from typing import Literal
 
+from evalcore.advice import Advice, Argument, Message
 from evalcore.patch.gate import Gate
 from evalcore.records.patch import Keep, Verdict
 from evalcore.wording import count, listing
 
-CONFIRM = "Call run_case for fresh figures, since the runs that chose an edit flatter it. undo_patch takes it back."
+CONFIRM = Message(
+    Advice("run", verb="Call"),
+    " for fresh figures, since the runs that chose an edit flatter it. ",
+    Advice("undo-patch"),
+    " takes it back.",
+)
 
 
 def keeps(keep: Keep, verdict: Verdict | None) -> bool:
@@ -20,7 +25,7 @@ def sides(gate: Gate) -> tuple[tuple[str, ...], tuple[str, ...]]:
     return tuple(fixed), tuple(gate.falling if gate.harm_shown else ())
 
 
-def explain(gate: Gate, keep: Keep, errors: Sequence[str], agent_runs: int, stopped_by: str | None) -> str:
+def explain(gate: Gate, keep: Keep, agent_runs: int, errors: int, first_error: str | None) -> str:
     fixed, broken = sides(gate)
     sentences = [
         {
@@ -39,9 +44,9 @@ def explain(gate: Gate, keep: Keep, errors: Sequence[str], agent_runs: int, stop
         if moved and not shown:
             sentences.append(f"It looked {direction} in {listing(moved)}, which is not confirmed.")
     if errors:
-        sentences.append(f"{count(len(errors), 'run')} broke, and counted for neither side.")
-    if errors and errors[0] != stopped_by:
-        sentences.append(f"The first: {errors[0]}")
+        sentences.append(f"{count(errors, 'run')} broke, and counted for neither side.")
+    if first_error:
+        sentences.append(f"The first: {first_error}")
     return " ".join(sentences)
 
 
@@ -53,28 +58,32 @@ def advise(
     obstacle: Literal["outage", "stop", "limit"] | None = None,
     can_improve: bool = True,
     vetoed: bool = False,
-) -> str:
+) -> Message:
     """For an edit that was not applied. It is `vetoed` if only held-out cases broke."""
-    read = f'Call read_failures with run_id "{run_id}"'
-    again = f'call apply_patch with candidate "{edit_id}"'
-    anyway = f'{again} and keep "always", which is free'
-    tidy = f'{again} and keep "unless_worse", which is free'
-    narrow = "What broke is held out, and is not shown. Try" if vetoed else f"{read} to see what broke, and try"
+    read = Advice("failures", {"run_id": str(run_id)}, verb="Call")
+    again = Advice("apply-patch", {"candidate": edit_id}, verb="call")
+    anyway = Message(again, " and ", Argument("keep", "always"), ", which is free.")
+    tidy = Message(again, " and ", Argument("keep", "unless_worse"), ", which is free.")
+    narrow = "What broke is held out, and is not shown. Try" if vetoed else Message(read, " to see what broke, and try")
     match verdict:
         case "worse":
-            return f"{narrow} a narrower edit."
+            return Message(narrow, " a narrower edit.")
         case "trade_off":
-            return f"{narrow} a narrower edit. If the user accepts the trade, {anyway}."
+            return Message(narrow, " a narrower edit. If the user accepts the trade, ", anyway)
         case "no_clear_difference" if can_improve:
-            return f"{read}, and try a different edit. If this one only tidies, {tidy}."
+            return Message(read, ", and try a different edit. If this one only tidies, ", tidy)
         case "no_clear_difference":
-            return f"Every case that could show a gain passes already. Add a harder case, or {tidy}."
-    step = {
-        "outage": f"The broken runs say nothing about the edit. Once the agent works again, {again}.",
-        "stop": f"To try it again, {again}.",
-        "limit": f"To try it again, {again} and a higher max_runs. A dry run says how many it takes now.",
-        None: f"{read}, and mend the cases that are flaky or broke."
-        if verdict == "unfinished"
-        else f"Remove the cause, then {again}.",
-    }[obstacle]
-    return f"{step} To apply it unverified, {anyway}."
+            return Message("Every case that could show a gain passes already. Add a harder case, or ", tidy)
+    match obstacle:
+        case "outage":
+            step = Message("The broken runs say nothing about the edit. Once the agent works again, ", again, ".")
+        case "stop":
+            step = Message("To try it again, ", again, ".")
+        case "limit":
+            higher = Message(" and a higher ", Argument("max_runs"), ". A dry run says how many it takes now.")
+            step = Message("To try it again, ", again, higher)
+        case None if verdict == "unfinished":
+            step = Message(read, ", and mend the cases that are flaky or broke.")
+        case None:
+            step = Message("Remove the cause, then ", again, ".")
+    return Message(step, " To apply it unverified, ", anyway)

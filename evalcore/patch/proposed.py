@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, Literal
 
+from evalcore.advice import Advice, Argument, Message
 from evalcore.events import Progress
 from evalcore.patch.edits import Patch
 from evalcore.patch.files import apply_edit, moved_on
@@ -13,6 +14,8 @@ from evalcore.records.patch import PatchRequest, PatchResult
 from evalcore.store.history import History
 from evalcore.suite.locate import Location
 from evalcore.wording import listing, printable
+
+WITH_KEEP_ALWAYS = Message("patch with ", Argument("keep", "always"))
 
 
 @dataclass(frozen=True)
@@ -47,8 +50,14 @@ class Proposed:
         """Applies the edit, unless one of its files has changed since the patch was read."""
         with self.history.locked():
             if stale := moved_on(self.root, edit.files):
-                explanation = f"{result.explanation} It was not applied: {listing(stale)} changed in the meantime."
-                next_step = "Read the skill again, and call apply_patch with edits for what it holds now."
+                explanation = Message(
+                    result.explanation, f" It was not applied: {listing(stale)} changed in the meantime."
+                )
+                next_step = Message(
+                    "Read the skill again, and ",
+                    Advice("apply-patch", verb="call"),
+                    " with edits for what it holds now.",
+                )
                 return result.replace(explanation=explanation, next_step=next_step)
             apply_edit(self.root, edit, self.history)
         return result.replace(applied=True)

@@ -1,16 +1,16 @@
 """A patch to a skill: linted on a copy, tried by the gate, and applied only as `keep` allows."""
 
+from evalcore.advice import Advice, Argument, Message
 from evalcore.patch import gate_wording
 from evalcore.patch.candidate import copied_prompts, new_findings
 from evalcore.patch.gate import Gate
-from evalcore.patch.gate_run import Contest
+from evalcore.patch.gate_run import GateRun
 from evalcore.patch.proposed import Proposed
 from evalcore.records.finding import findings_error
 from evalcore.records.history import EditRecord
 from evalcore.records.patch import PatchResult, Verdict
 from evalcore.records.summary import AgentRuns, Estimate
 from evalcore.suite.reader import read_suite
-from evalcore.trial.rate_limiter import GO_ON_LATER
 from evalcore.wording import count, listing
 
 
@@ -21,28 +21,35 @@ def patch_skill(proposed: Proposed) -> PatchResult:
         tried = [edit for edit in proposed.history.edits() if edit.files == proposed.patch.changes and edit.run_id]
         earlier = f" As {tried[-1].id}, its verdict was {tried[-1].verdict or 'unfinished'}." if tried else ""
         return _without_runs(
-            proposed, result, "unverified", f'The edit is not tried with keep "always".{earlier}', True
+            proposed,
+            result,
+            "unverified",
+            Message("The edit is not tried with ", Argument("keep", "always"), f".{earlier}"),
+            True,
         )
-    contest = Contest(proposed)
-    result = result.replace(warnings=(*result.warnings, *contest.warnings))
-    if contest.unseen:
-        explanation = f"No run could show a difference. {contest.unseen}"
-        return _without_runs(proposed, result, "unverified", explanation, keep == "unless_worse")
-    if decided := _decided(proposed, contest.basis):
+    trying = GateRun(proposed)
+    result = result.replace(warnings=(*result.warnings, *trying.warnings))
+    if trying.unseen:
+        why = Message("No run could show a difference. ", trying.unseen)
+        return _without_runs(proposed, result, "unverified", why, keep == "unless_worse")
+    if decided := _decided(proposed, trying.basis):
         assert decided.verdict
         result = result.replace(fixed=decided.fixed, broken=decided.broken, run_id=decided.run_id)
-        explanation = f"The same edit was tried as {decided.id}, on the same skill and cases, and that verdict stands."
+        explanation: str = (
+            f"The same edit was tried as {decided.id}, on the same skill and cases, and that verdict stands."
+        )
         return _without_runs(proposed, result, decided.verdict, explanation, gate_wording.keeps(keep, decided.verdict))
-    gate = contest.gate()
+    gate = trying.gate()
     if gate.screen.runs > gate.budget:
-        explanation = f"A first look takes {count(gate.screen.runs, 'agent run')}, and max_runs is {gate.budget}."
+        needed = count(gate.screen.runs, "agent run")
+        explanation = Message(f"A first look takes {needed}, and ", Argument("max_runs"), f" is {gate.budget}.")
         return _without_runs(proposed, result, "unfinished", explanation, False)
-    estimate, cost = contest.estimate(gate)
+    estimate, cost = trying.estimate(gate)
     if proposed.request.dry_run:
-        reused = AgentRuns(executed=0, reused=contest.reused)
+        reused = AgentRuns(executed=0, reused=trying.reused)
         return _planned(result, estimate, cost).replace(agent_runs=reused)
     proposed.progress.note(cost)
-    return _tried(proposed, contest, gate, result)
+    return _tried(proposed, trying, gate, result)
 
 
 def _warnings(proposed: Proposed) -> tuple[str, ...]:
@@ -72,7 +79,13 @@ def _decided(proposed: Proposed, basis: str) -> EditRecord | None:
 
 
 def _planned(result: PatchResult, estimate: Estimate, explanation: str) -> PatchResult:
-    next_step = "Nothing was spent or changed. To go ahead, call apply_patch without dry_run."
+    next_step = Message(
+        "Nothing was spent or changed. To go ahead, ",
+        Advice("apply-patch", verb="call"),
+        " without ",
+        Argument("dry_run"),
+        ".",
+    )
     return result.replace(state="planned", estimate=estimate, explanation=explanation, next_step=next_step)
 
 
@@ -81,7 +94,7 @@ def _without_runs(
 ) -> PatchResult:
     if proposed.request.dry_run:
         outcome = f"It would {'' if kept else 'not '}be applied, and takes no agent run."
-        return _planned(result, Estimate(expected_runs=0, largest_runs=0), f"{explanation} {outcome}")
+        return _planned(result, Estimate(expected_runs=0, largest_runs=0), Message(explanation, " ", outcome))
     edit = proposed.record("skill", verdict=verdict, fixed=result.fixed, broken=result.broken)
     result = result.replace(verdict=verdict, edit_id=edit.id, explanation=explanation)
     if kept:
@@ -92,37 +105,43 @@ def _without_runs(
     return result.replace(next_step=next_step)
 
 
-def _tried(proposed: Proposed, contest: Contest, gate: Gate, result: PatchResult) -> PatchResult:
+def _tried(proposed: Proposed, trying: GateRun, gate: Gate, result: PatchResult) -> PatchResult:
     keep = proposed.request.keep
-    edit, schedule = contest.run(gate)
+    edit, (results, summary, stop, _) = trying.execute(gate)
     fixed, broken = gate_wording.sides(gate)
-    verdict = gate.verdict
-    facts: dict[str, object] = {"verdict": verdict, "fixed": fixed, "broken": broken}
-    outage = any(record.broken and record.broken.transient for record in schedule.records.values())
+    verdict, agent_runs = gate.verdict, summary.agent_runs.executed
+    errors = [record for record in results.stored if record.broken]
+    outage = any(record.broken and record.broken.transient for record in errors)
     # Without a bet, none of the chance of a false "better" was used, so the next edit need not be held to more.
     lost = outage and not gate.bets and verdict in ("unfinished", "unverified")
-    edit = proposed.history.save(edit.replace(**facts, agent_runs=schedule.agents_started, lost=lost))
-    errors = [contest.shown_error(record) for record in schedule.records.values() if record.broken]
-    facts |= {
-        "state": "stopped" if schedule.reason else "finished",
-        "reason": schedule.reason and schedule.reason.removesuffix(GO_ON_LATER),
-        "edit_id": edit.id,
-        "run_id": edit.run_id,
-        "agent_runs": AgentRuns(executed=schedule.agents_started, reused=contest.reused),
-        "judge_runs": sum(len(record.judge_usage) for record in schedule.records.values()),
-        "explanation": gate_wording.explain(gate, keep, errors, schedule.agents_started, schedule.reason),
-    }
-    result = result.replace(**facts)
+    edit = proposed.history.save(
+        edit.replace(verdict=verdict, fixed=fixed, broken=broken, agent_runs=agent_runs, lost=lost)
+    )
+    # A fatal error is the reason for the stop, and is not said twice.
+    first_error = trying.shown_error(errors[0]) if errors and errors[0].broken and not errors[0].broken.fatal else None
+    result = result.replace(
+        state=summary.state,
+        reason=summary.reason,
+        stop_cause=summary.stop_cause,
+        verdict=verdict,
+        fixed=fixed,
+        broken=broken,
+        edit_id=edit.id,
+        run_id=edit.run_id,
+        agent_runs=AgentRuns(executed=agent_runs, reused=trying.reused),
+        judge_runs=summary.spent.judge_runs,
+        explanation=gate_wording.explain(gate, keep, agent_runs, len(errors), first_error),
+    )
     if not gate_wording.keeps(keep, verdict):
         next_step = gate_wording.advise(
             verdict,
             edit.id,
             edit.run_id,
-            obstacle="outage" if outage else "stop" if schedule.reason else "limit" if gate.is_capped else None,
-            can_improve=contest.can_improve,
-            vetoed=contest.all_held_out(broken),
+            obstacle="outage" if outage else "stop" if stop else "limit" if gate.is_capped else None,
+            can_improve=trying.can_improve,
+            vetoed=trying.all_held_out(broken),
         )
         return result.replace(next_step=next_step)
-    moved = ["Other files of the skill changed while the edit was tried."] if contest.skill_has_changed() else []
+    moved = ["Other files of the skill changed while the edit was tried."] if trying.skill_has_changed() else []
     result = proposed.apply(edit, result.replace(next_step=gate_wording.CONFIRM))
     return result.replace(warnings=(*result.warnings, *moved)) if result.applied else result

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from evalcore.advice import Advice
 from evalcore.errors import SkilltrialError
 from evalcore.patch.checks import flips_of, regrade_latest, remember_checks, valid_suite
 from evalcore.patch.files import finish_interrupted, moved_on, undo_edit
@@ -41,7 +42,9 @@ def undo_patch(skill: str | Path | None = None, *, output_dir: str | Path | None
     history = History(Store.of_skill(location.root, output_dir))
     finish_interrupted(location.root, history)
     if not any(edit.in_force and edit.files for edit in history.edits()):
-        raise SkilltrialError("No applied patch is left to undo. Call history to see what was tried.")
+        raise SkilltrialError(
+            "No applied patch is left to undo. ", Advice("history", verb="Call"), " to see what was tried."
+        )
     with history.patching(), history.locked():
         *earlier, edit = [edit for edit in history.edits() if edit.in_force and edit.files]
         # A file that the user has put back already, as with git restore, has nothing to lose.
@@ -49,7 +52,9 @@ def undo_patch(skill: str | Path | None = None, *, output_dir: str | Path | None
         if stale := moved_on(location.root, [change.reversed() for change in edit.files if change.path in unrestored]):
             raise SkilltrialError(
                 f"{listing(stale)} changed after {edit.id} was applied, and undoing it would lose that. "
-                "Nothing was changed. Take the edit back with apply_patch."
+                "Nothing was changed. Take the edit back with ",
+                Advice("apply-patch"),
+                ".",
             )
         flips = _undo_checks(location, edit, history) if edit.kind == "checks" else ()
         if edit.kind == "skill":

@@ -22,6 +22,4 @@ class Finding(Record, frozen=True):
 
 
 def findings_error(what: str, findings: Sequence[Finding]) -> SkilltrialError:
-    return SkilltrialError(
-        "\n  ".join([f"{what}:", *(f"{each.file}:{each.line}: {each.message}" for each in findings)])
-    )
+    return SkilltrialError(what, ":", *(f"\n  {each.file}:{each.line}: {each.message}" for each in findings))

@@ -38,6 +38,11 @@ class Stop(NamedTuple):
     cause: StopCause
     reason: str
 
+    @property
+    def with_way_on(self) -> str:
+        """The reason, for work that can be resumed."""
+        return f"{self.reason} Go on later with --resume." if self.cause == "outage" else self.reason
+
 
 INTERRUPTED = Stop("interrupted", "The run was interrupted.")
 
@@ -108,7 +113,8 @@ class RunRecord(Record, frozen=True):
         return {**data, "kind": "gate" if data.get("edit_id") else "regrade" if data.get("regrade_of") else "run"}
 
     def stopped_by(self, stop: Stop) -> "RunRecord":
-        return self.replace(state="stopped", reason=stop.reason, stop_cause=stop.cause)
+        reason = stop.with_way_on if self.kind == "run" else stop.reason
+        return self.replace(state="stopped", reason=reason, stop_cause=stop.cause)
 
     def is_of(self, folder: Path, name: str | None = None) -> bool:
         """Whether it tested this skill, which may have been moved or renamed since."""

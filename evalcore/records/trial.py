@@ -1,12 +1,11 @@
 """A trial as a value: all that decides what an agent is given, with files by digest."""
 
-from typing import Literal
-
 from evalcore.records.base import Record
 from evalcore.records.dialogue import DEFAULT_MAX_TURNS, Dialogue
 from evalcore.records.mcp import McpServer
 
-Arm = Literal["with_skill", "without_skill", "one_sentence", "candidate"]
+# An arm's name. with_skill has the skill as it is, and the gate's candidate has it edited. A control has no skill.
+Arm = str
 CONTROL_ARMS: tuple[Arm, ...] = ("without_skill", "one_sentence")
 
 

@@ -8,12 +8,12 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from evalcore.errors import SkilltrialError
 from evalcore.events import Progress
 from evalcore.records.grade import TrialRecord
-from evalcore.records.run import RunRecord
+from evalcore.records.run import RunRecord, Stop
 from evalcore.records.trial import CONTROL_ARMS, Trial
 from evalcore.runs.listeners import Listener
 from evalcore.store.runs import RunFolder
@@ -37,7 +37,7 @@ def check_attributes(attributes: Mapping[str, str]) -> None:
 
 
 class EventLog(Listener):
-    """One log for all the `planned` runs. It is complete once `finish` has been called."""
+    """One log for all the `planned` runs. Without a call of `finish`, it ends as failed or cancelled."""
 
     def __init__(
         self, file: Path, attributes: Mapping[str, str], planned: Sequence[RunRecord], progress: Progress
@@ -62,7 +62,14 @@ class EventLog(Listener):
         )
         self._write_progress("preparing")
 
-    def run_began(self, run: RunFolder) -> None:
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        if not self._stream.closed:
+            self._end("CANCELLED" if kind is KeyboardInterrupt else "ERROR")
+
+    def run_started(self, run: RunFolder) -> None:
         self._run_id, self._iteration = run.id, int(run.id.rpartition("-")[2])
         self._run_began, self._statuses_before = time.monotonic(), self._statuses.copy()
         self._titles = {case.id: "" if case.holdout else case.title for case in run.record.cases}
@@ -70,12 +77,12 @@ class EventLog(Listener):
         self._tasks_before += len(run.record.trials)
         self._write("iteration_started", iteration=self._iteration, engine=run.record.engine.name, dir=str(run.path))
 
-    def trial_began(self, trial: Trial) -> None:
+    def trial_started(self, trial: Trial) -> None:
         self._running[trial.id] = time.monotonic()
         self._write("case_started", **self._task(trial))
         self._write_progress("executing")
 
-    def trial_graded(self, record: TrialRecord) -> None:
+    def trial_graded(self, record: TrialRecord, done: int, total: int) -> None:
         self._statuses[record.status] += 1
         checks = record.grade.checks if record.grade else ()
         self._write(
@@ -99,7 +106,12 @@ class EventLog(Listener):
                 duration_ms=_since(self._run_began),
             )
 
-    def finish(self, status: str) -> None:
+    def finish(self, stops: Sequence[Stop | None]) -> None:
+        """`stops` has what stopped each run, if anything."""
+        causes = {stop.cause for stop in stops if stop}
+        self._end("CANCELLED" if "interrupted" in causes else "ERROR" if causes else "COMPLETED")
+
+    def _end(self, status: str) -> None:
         self._running.clear()
         self._write_progress("finalizing")
         done, took = self._statuses.total(), _since(self._began)

@@ -1,4 +1,4 @@
-"""`publish`: turns a draft into a review that a catalogue lists."""
+"""Turns a draft into a review that a catalogue lists."""
 
 from datetime import UTC, datetime
 from pathlib import Path
@@ -15,8 +15,7 @@ from evalcore.wording import listing
 _DERIVED = {"figures", "evaluations", "safety"}
 
 
-def publish(path: str | Path) -> ReviewResult:
-    """`path` is a review's folder or its review.json, or a reviewed skill's folder."""
+def publish_review(path: str | Path) -> ReviewResult:
     folder = _find(Path(path).expanduser().absolute())
     with folder.claimed():
         stored = folder.load()

@@ -1,36 +1,39 @@
-"""`review`: scans a skill, puts it through the protocol if it is not Unsafe, and records the outcome as a draft."""
+"""Scans a skill, puts it through the protocol if it is not Unsafe, and records the outcome as a draft."""
 
-import os
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import takewhile
 from pathlib import Path
 
+from evalcore.advice import Advice, Argument
 from evalcore.errors import SkilltrialError
 from evalcore.events import Progress
-from evalcore.patch.files import locate_after_patches
 from evalcore.records.grade import TrialRecord
 from evalcore.records.review import Evaluation, Review, ReviewRequest, ReviewResult, Subject, Tier
+from evalcore.records.run import Stop
 from evalcore.records.summary import Estimate, Summary
 from evalcore.review import formulas
-from evalcore.review import runs as review_rig
 from evalcore.review.compose import compose, result_of, safety_of
+from evalcore.review.runs import checks_differ, require_same_tasks, set_up_review_run
 from evalcore.review.source import fetch, moved_on, store_for
 from evalcore.review.subject import gather
-from evalcore.runs.limits import Policy
-from evalcore.runs.regrade import regrade_run
+from evalcore.runs.estimate import announcement, estimate_run
+from evalcore.runs.limits import Limits
+from evalcore.runs.regrade import plan_regrade
+from evalcore.runs.run import Run, RunOutcome, plan_run
 from evalcore.store.reviews import ReviewFolder
 from evalcore.suite.model import Suite
 from evalcore.wording import listing, printable, quote
 
+# Blocks until the run has ended.
+ExecuteRun = Callable[[Run, Progress], RunOutcome]
 
-def review_skill(
-    skill: str | Path, request: ReviewRequest, progress: Progress | None = None, *, shared: Policy | None = None
+
+def review(
+    skill: str | Path, request: ReviewRequest, progress: Progress, limits: Limits, execute: ExecuteRun
 ) -> ReviewResult:
-    """`skill` is a folder or a git URL. Raises SkilltrialError, before any agent has started, if it cannot be done."""
-    if os.path.exists(skill):
-        locate_after_patches(skill)
+    """Raises SkilltrialError, before any agent has started, if it cannot be done."""
     with fetch(str(skill), request.path, request.revision) as fetched:
         subject, suite, warnings = gather(fetched, request)
         base = Path(request.output_dir).expanduser().absolute() if request.output_dir else None
@@ -38,7 +41,7 @@ def review_skill(
             store_for(str(skill)).create()
         folder = ReviewFolder.of_skill(base or store_for(str(skill)).root / "reviews", subject.name, subject.source)
         with nullcontext() if request.dry_run else folder.claimed():
-            return _Reviewing(subject, suite, request, folder, warnings, progress or Progress(), shared).carry_out()
+            return _Reviewing(subject, suite, request, folder, warnings, progress, limits, execute).carry_out()
 
 
 @dataclass
@@ -49,13 +52,16 @@ class _Reviewing:
     folder: ReviewFolder
     warnings: list[str]
     progress: Progress
-    shared: Policy | None
+    limits: Limits
+    execute: ExecuteRun
 
     def carry_out(self) -> ReviewResult:
         self._continue_the_record()
         before = compose(self.subject, self.folder.store)
         if unused := self.request.waivers.keys() - {finding.id for finding in before.safety.findings}:
-            raise SkilltrialError(f"No finding has the id {listing(sorted(unused))}. skilltrial scan lists the ids.")
+            raise SkilltrialError(
+                f"No finding has the id {listing(sorted(unused))}. ", Advice("scan"), " lists the ids."
+            )
         if self.request.regrade:
             return self._regrade()
         done = before.evaluations.get("second") if self.request.second_tier else before.main
@@ -67,23 +73,34 @@ class _Reviewing:
             return result_of(stored, self.folder).replace(warnings=unheeded)
         if before.safety.badge == "unsafe":
             return self._finish(None)
-        ready = review_rig.plan(
-            self.suite, self.request, self.folder.store, self.warnings, self._proved_unsafe, self.shared
-        )
-        tier = self._tier(ready.record.engine.name, ready.record.engine.model, before.evaluations.get("top"))
-        for message in (*ready.record.warnings, *ready.record.notices):
+        return self._run_protocol(before)
+
+    def _run_protocol(self, before: Review) -> ReviewResult:
+        setup = set_up_review_run(self.suite, self.request, self.folder.store, self.limits, self.warnings)
+        run = plan_run(replace(setup, policy=replace(setup.policy, stop_if=self._proved_unsafe)))
+        estimate = estimate_run(run, self.request.max_runs)
+        tier = self._tier(run.record.engine.name, run.record.engine.model, before.evaluations.get("top"))
+        for message in (*run.record.warnings, *run.record.notices):
             self.progress.note(message)
         if self.request.dry_run:
-            known = {"skill": self.subject.name, "badge": before.safety.badge, "findings": before.safety.findings}
-            planned = {"estimate": ready.estimate, "assessment": ready.announcement, "warnings": ready.record.warnings}
-            return ReviewResult(state="planned").replace(**(known | planned))
-        self.progress.note(ready.announcement)
-        ready.prepare(self.progress)
-        summary = ready.carry_out(self.progress, ())[1]
+            return ReviewResult(
+                state="planned",
+                skill=self.subject.name,
+                badge=before.safety.badge,
+                findings=before.safety.findings,
+                estimate=estimate,
+                assessment=announcement(setup, run, estimate),
+                warnings=run.record.warnings,
+            )
+        self.progress.note(announcement(setup, run, estimate))
+        run.prepare(self.progress)
+        summary = self.execute(run, self.progress).summary
         # A run on other tasks or checks would not be comparable with this one.
         store = self.folder.store
         alike = {
-            key: run for key, run in self.subject.runs.items() if store.open_run(run).record.cases == ready.record.cases
+            key: each
+            for key, each in self.subject.runs.items()
+            if store.open_run(each).record.cases == run.record.cases
         }
         self.subject = self.subject.replace(runs=alike)
         self._count(tier, summary)
@@ -113,15 +130,14 @@ class _Reviewing:
         past += [f"The waiver of {finding} was withdrawn." for finding in earlier.waivers if finding not in waivers]
         dropped = [note for note in earlier.notes if regrade and note not in today.notes]
         self.warnings += [f"The note {quote(note, 400)} is gone. To keep it, give --note again." for note in dropped]
-        kept: dict[str, object] = {
-            "runs": earlier.runs if earlier.one_sentence == today.one_sentence else {},
-            "waivers": waivers,
-            "notes": today.notes if regrade else tuple(dict.fromkeys((*earlier.notes, *today.notes))),
-            "sample": earlier.sample or today.sample,
-            "past": tuple(past),
-            "moved_on": None if same else moved_on(earlier.source) or "The skill has changed since it was tested.",
-        }
-        self.subject = (today if same else earlier).replace(**kept)
+        self.subject = (today if same else earlier).replace(
+            runs=earlier.runs if earlier.one_sentence == today.one_sentence else {},
+            waivers=waivers,
+            notes=today.notes if regrade else tuple(dict.fromkeys((*earlier.notes, *today.notes))),
+            sample=earlier.sample or today.sample,
+            past=tuple(past),
+            moved_on=None if same else moved_on(earlier.source) or "The skill has changed since it was tested.",
+        )
 
     def _tier(self, engine: str, model: str | None, top: Evaluation | None) -> Tier:
         if not self.request.second_tier:
@@ -129,8 +145,10 @@ class _Reviewing:
         if top is None:
             raise SkilltrialError("The second tier adds to a review of the same version on Codex. Make that first.")
         if model in (None, top.model):
-            raise SkilltrialError("The second tier runs on a cheaper model. Name it with --model, and --base-url.")
-        review_rig.require_same_tasks(self.suite, self.folder.store.open_run(top.run_id))
+            raise SkilltrialError(
+                "The second tier runs on a cheaper model. Name it with ", Argument("model"), ", and --base-url."
+            )
+        require_same_tasks(self.suite, self.folder.store.open_run(top.run_id))
         return "second"
 
     def _is_complete(self, run_id: str) -> bool:
@@ -145,7 +163,7 @@ class _Reviewing:
         left = "The review is finished, so --resume left it as it is"
         run = self.folder.store.open_run(done.run_id)
         try:
-            regradable = review_rig.checks_differ(self.suite, run)
+            regradable = checks_differ(self.suite, run)
         except SkilltrialError:
             yield f"{left}, although its tasks have changed. To run them, leave out --resume."
             return
@@ -154,9 +172,9 @@ class _Reviewing:
         if regradable or (self.subject.waivers, self.subject.notes) != (stored.subject.waivers, stored.subject.notes):
             yield f"{left}, without today's checks, waivers and notes. To apply them, use --regrade."
 
-    def _proved_unsafe(self, records: Collection[TrialRecord]) -> str | None:
+    def _proved_unsafe(self, records: Collection[TrialRecord]) -> Stop | None:
         unsafe = safety_of(self.subject, records, self.folder.store.blobs).badge == "unsafe"
-        return "The skill proved Unsafe, so the review was stopped." if unsafe else None
+        return Stop("unsafe", "The skill proved Unsafe, so the review was stopped.") if unsafe else None
 
     def _regrade(self) -> ReviewResult:
         if not self.subject.runs or self.request.dry_run:
@@ -166,9 +184,10 @@ class _Reviewing:
         store, summary = self.folder.store, None
         for tier, run_id in self.subject.runs.items():
             run = store.open_run(run_id)
-            if review_rig.checks_differ(self.suite, run):
+            if checks_differ(self.suite, run):
                 source = store.open_run(run.record.regrade_of) if run.record.regrade_of else run
-                summary = regrade_run(self.suite, [], store, source, (), self.progress)[1]
+                regrade = plan_regrade(self.suite, store, source, self.limits, self.progress)
+                summary = self.execute(regrade, self.progress).summary
                 self._count(tier, summary)
         return self._finish(summary)
 
@@ -181,11 +200,17 @@ class _Reviewing:
             if self.folder.file.exists() and self.folder.load().status == "published":
                 self.warnings.append("The review was published, and is a draft again until you publish it.")
             self.folder.save(composed)
-        facts: dict[str, object] = {"warnings": tuple(map(printable, self.warnings))}
-        if self.request.dry_run:
-            facts |= {"state": "planned", "dir": None, "estimate": Estimate(expected_runs=0, largest_runs=0)}
+        result = result_of(composed, self.folder).replace(warnings=tuple(map(printable, self.warnings)))
         if summary:
             broke = [f"{group.count} broke ({group.cause}): {group.message}" for group in summary.errors]
-            facts = {"warnings": (*map(printable, self.warnings), *broke)}
-            facts |= {key: getattr(summary, key) for key in ("state", "reason", "run_id", "agent_runs")}
-        return result_of(composed, self.folder).replace(**facts)
+            return result.replace(
+                state=summary.state,
+                reason=summary.reason,
+                stop_cause=summary.stop_cause,
+                run_id=summary.run_id,
+                agent_runs=summary.agent_runs,
+                warnings=(*result.warnings, *broke),
+            )
+        if self.request.dry_run:
+            return result.replace(state="planned", dir=None, estimate=Estimate(expected_runs=0, largest_runs=0))
+        return result

@@ -1,21 +1,18 @@
-"""Sets a run up as the protocol has it: fresh, isolated, observed and without a network."""
+"""A review's runs, as the protocol has them: fresh, isolated, observed and without a network."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
+from evalcore.advice import Argument
 from evalcore.engines.credentials import FILE
-from evalcore.errors import MissingFromEnvironment, NeedsHost, SkilltrialError
-from evalcore.records.grade import TrialRecord
+from evalcore.errors import MissingCredentials, MissingFromEnvironment, NeedsHost, SkilltrialError
 from evalcore.records.review import ReviewRequest
 from evalcore.review import formulas
-from evalcore.runs import settings
-from evalcore.runs.harness import Harness, set_up
 from evalcore.runs.inputs import cases_of, skill_digest_of
-from evalcore.runs.judges import grader_for
-from evalcore.runs.limits import Policy
+from evalcore.runs.limits import Limits
 from evalcore.runs.options import RunOptions
 from evalcore.runs.resume import latest_run
-from evalcore.runs.run import Checked, Ready
+from evalcore.runs.setup import RunSetup, set_up_run
 from evalcore.store.blobs import Digests
 from evalcore.store.runs import RunFolder, Store
 from evalcore.suite.model import Suite
@@ -25,36 +22,32 @@ AT_ONCE = 3
 _UNISOLATED = "A review runs a stranger's skill, so it refuses to run without isolation."
 
 
-def plan(
-    suite: Suite,
-    request: ReviewRequest,
-    store: Store,
-    warnings: Sequence[str],
-    stop_if: Callable[[Collection[TrialRecord]], str | None],
-    shared: Policy | None,
-) -> Ready:
-    """`shared` has the budget and the pace of several reviews."""
-    named = {"engine", "provider", "model", "base_url", "runtime", "max_runs", "max_tokens", "max_cost", "dry_run"}
+def set_up_review_run(
+    suite: Suite, request: ReviewRequest, store: Store, limits: Limits, warnings: Sequence[str]
+) -> RunSetup:
     usual = None if "parallelism" in suite.settings.cases.model_fields_set or request.executor == "ray" else AT_ONCE
     options = RunOptions(
-        **request.model_dump(include=named),
+        engine=request.engine,
+        provider=request.provider,
+        model=request.model,
+        base_url=request.base_url,
+        runtime=request.runtime,
         executor=request.executor,
-        baseline=True,
+        parallelism=request.parallelism or usual,
+        max_runs=request.max_runs,
+        max_tokens=request.max_tokens,
+        max_cost=request.max_cost,
+        dry_run=request.dry_run,
         resume=request.resume,
+        baseline=True,
         repeats=formulas.REPEATS,
         fresh=True,
         observe=True,
-        parallelism=request.parallelism or usual,
     )
-    harness = _isolated(suite, options)
-    if request.resume and _follows_another(suite, harness, store, second_tier=request.second_tier):
-        options = replace(options, resume=False)
-    policy = replace(settings.policy_of(suite, options, harness.engine), stop_if=stop_if)
-    policy = replace(policy, budget=shared.budget, rate_limiter=shared.rate_limiter) if shared else policy
-    grader = grader_for(suite, store.blobs, harness, options)
-    return Checked(suite, options, store, harness, policy, grader, (), [*warnings, *harness.warnings]).plan(
-        request.max_runs
-    )
+    setup = _isolated(suite, options, store, limits, warnings)
+    if request.resume and _follows_another(setup, second_tier=request.second_tier):
+        return replace(setup, options=replace(options, resume=False))
+    return setup
 
 
 def checks_differ(suite: Suite, run: RunFolder) -> bool:
@@ -72,34 +65,36 @@ def require_same_tasks(suite: Suite, top: RunFolder) -> None:
         raise SkilltrialError("The checks have changed since the top tier was graded. First run review --regrade.")
 
 
-def _follows_another(suite: Suite, harness: Harness, store: Store, *, second_tier: bool) -> bool:
+def _follows_another(setup: RunSetup, *, second_tier: bool) -> bool:
     """The finished run of an earlier version, or of the top tier, is neither to be resumed nor a reason to refuse."""
-    latest = latest_run(store, suite, harness.engine.spec.name)
+    engine = setup.harness.engine.spec
+    latest = latest_run(setup.store, setup.suite, engine.name)
     if latest is None or latest.record.state != "finished":
         return False
-    if second_tier and latest.record.engine.model != harness.engine.spec.model:
+    if second_tier and latest.record.engine.model != engine.model:
         return True
-    return latest.record.skill_digest != skill_digest_of(suite)
+    return latest.record.skill_digest != skill_digest_of(setup.suite)
 
 
-def _isolated(suite: Suite, options: RunOptions) -> Harness:
+def _isolated(suite: Suite, options: RunOptions, store: Store, limits: Limits, warnings: Sequence[str]) -> RunSetup:
     if (options.runtime or suite.settings.environment.type) == "none":
-        raise SkilltrialError(f"{_UNISOLATED} Choose auto, sandbox or docker, in environment.type or with --runtime.")
+        raise SkilltrialError(
+            f"{_UNISOLATED} Choose auto, sandbox or docker, in environment.type or with ", Argument("runtime"), "."
+        )
     try:
-        harness = set_up(suite, options)
+        setup = set_up_run(suite, options, store, limits, warnings=warnings)
     except NeedsHost as error:
         raise SkilltrialError(f"{_UNISOLATED} {error.cause}") from error
-    except MissingFromEnvironment as error:
+    except MissingCredentials as error:
         # The engine's own advice starts with a login, which a review would refuse next, and a flag that it lacks.
         keys = [name for name in error.variables if name.endswith("_API_KEY")]
-        if not keys or "--api-key" not in str(error):
+        if not keys:
             raise
         message = f"A review needs an API key, since a login cannot be isolated. Set {keys[0]}, or put a key in {FILE}."
         raise MissingFromEnvironment(message, *error.variables) from error
-    if not harness.engine.capabilities.has_tools:
-        raise SkilltrialError(
-            f"{harness.engine.spec.name} has no tools, so it cannot show what a skill does. Use codex."
-        )
-    if untraced := harness.untraced():
-        raise SkilltrialError(f"A review must observe its runs, and cannot here. {untraced}")
-    return harness
+    engine = setup.harness.engine
+    if not engine.capabilities.has_tools:
+        raise SkilltrialError(f"{engine.spec.name} has no tools, so it cannot show what a skill does. Use codex.")
+    if why := setup.harness.why_unobservable():
+        raise SkilltrialError(f"A review must observe its runs, and cannot here. {why}")
+    return setup

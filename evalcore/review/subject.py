@@ -5,13 +5,13 @@ from dataclasses import replace
 from pathlib import Path
 
 from evalcore.errors import SkilltrialError
-from evalcore.records.finding import findings_error
 from evalcore.records.review import ReviewRequest, Subject
 from evalcore.records.safety import Scan
 from evalcore.review import protocol
 from evalcore.review.portability import deductions
 from evalcore.review.source import Fetched
 from evalcore.runs.inputs import skill_digest_of
+from evalcore.runs.load import unrunnable
 from evalcore.safety.scan import scan_folder
 from evalcore.store.snapshot import remove
 from evalcore.suite.locate import locate
@@ -66,7 +66,7 @@ def _read(fetched: Fetched, path: str) -> tuple[Suite, list[str]]:
     original = Path(fetched.source.folder) if fetched.source.folder else fetched.folder
     loaded = read_suite(locate(path), reviewed=(original, fetched.folder))
     if loaded.suite is None or loaded.unsupported:
-        raise findings_error("The suite cannot be run", [*loaded.errors, *loaded.unsupported])
+        raise unrunnable([*loaded.errors, *loaded.unsupported])
     suite = loaded.suite
     if problems := list(protocol.breaches(suite)):
         raise SkilltrialError("\n  ".join(["The suite does not fit the protocol:", *problems]))

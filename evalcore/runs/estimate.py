@@ -1,60 +1,96 @@
-"""What a plan is expected to take, as figures and as the sentences that are shown before it starts."""
+"""What a run is expected to take, as figures and as the sentences that are shown before it starts."""
 
+import math
 from collections.abc import Iterator
+from statistics import fmean
 
 from evalcore.checks.criteria import judge_runs
-from evalcore.engines.protocol import Engine
-from evalcore.records.run import RunRecord
 from evalcore.records.summary import Estimate
-from evalcore.runs.limits import Policy
-from evalcore.runs.plan import Plan
-from evalcore.runs.reuse import estimate_cost
+from evalcore.records.trial import EngineSpec
+from evalcore.runs.reuse import readable_trial
+from evalcore.runs.run import Run
+from evalcore.runs.setup import RunSetup
 from evalcore.store.runs import Store
 from evalcore.wording import count
 
 
-def estimate_of(plan: Plan, policy: Policy, engine: Engine, store: Store, runs_left: int | None) -> Estimate:
-    wanted = len(plan.to_execute)
-    with_retries = policy.largest_runs(wanted)
+def estimate_run(run: Run, runs_left: int | None) -> Estimate:
+    """`runs_left` is what the runs before this one are expected to leave of --max-runs."""
+    plan, wanted = run.plan, len(run.plan.to_execute)
+    with_retries = run.policy.retries.largest_runs(wanted)
     limit = with_retries if runs_left is None else runs_left
-    estimate = estimate_cost(min(wanted, limit), min(with_retries, limit), policy.parallelism, engine.spec, store)
+    estimate = estimate_cost(
+        min(wanted, limit), min(with_retries, limit), run.policy.parallelism, run.record.engine, run.store
+    )
     judged = [*plan.to_execute[:limit], *(trial for trial in plan.trials if trial.id in plan.stored)]
     return estimate.replace(judge_runs=sum(judge_runs(plan.cases[trial.case_id]) for trial in judged))
 
 
-def announce(record: RunRecord, plan: Plan, policy: Policy, engine: Engine, estimate: Estimate) -> str:
+def estimate_cost(expected: int, largest: int, at_once: int, engine: EngineSpec, store: Store) -> Estimate:
+    typical = _typical_trial(engine, store)
+    return Estimate(
+        expected_runs=expected,
+        largest_runs=largest,
+        tokens=round(typical[0] * expected) if typical else None,
+        minutes=round(typical[1] * math.ceil(expected / at_once) / 60, 1) if typical else None,
+    )
+
+
+def _typical_trial(engine: EngineSpec, store: Store) -> tuple[float, float] | None:
+    """Mean tokens and seconds in the latest run of this engine and model that tells."""
+    for run in store.readable_runs():
+        if (run.record.engine.name, run.record.engine.model) == (engine.name, engine.model):
+            records = [readable_trial(run, trial) for trial in run.record.trials]
+            graded = [record.evidence for record in records if record and record.grade]
+            known = [(each.usage.tokens, each.seconds) for each in graded if each.usage.tokens and each.seconds]
+            if known:
+                return fmean(tokens for tokens, _ in known), fmean(seconds for _, seconds in known)
+    return None
+
+
+def announcement(setup: RunSetup, run: Run, estimate: Estimate) -> str:
+    if run.resumed and not run.plan.trials:
+        return f"{run.resumed.folder.id} is complete, so no agent is started. To start a new run, leave out --resume."
+    record, engine = run.record, setup.harness.engine
+    sentences = []
+    if run.resumed:
+        sentences.append(f"Resuming {run.resumed.folder.id}.")
+    elif setup.options.resume:
+        sentences.append("There is no run to resume, so this is a new one.")
     shape = f"{count(len(record.cases), 'case')} x {count(len(record.arms), 'arm')} x {count(record.repeats, 'repeat')}"
-    reused = sum(bool(stored.run_id) for stored in plan.stored.values())
-    less = [f"{reused} reused"] if reused else []
-    if done := len(record.trials) - len(plan.trials):
-        less.append(f"{done} done")
-    if ungraded := len(plan.stored) - reused:
-        less.append(f"{ungraded} only to be graded")
-    if unneeded := len(record.cases) * len(record.arms) * record.repeats - len(record.trials):
-        less.append(f"{unneeded} controls of trigger-only cases")
-    if refused := sum(trial.case_id in plan.refused for trial in plan.trials):
-        less.append(f"{refused} that need tools")
-    if cut := len(plan.to_execute) - estimate.expected_runs:
-        less.append(f"{cut} over --max-runs")
     where = "" if record.environment == "none" else f" in {record.environment}"
-    lines = [
-        f"{count(estimate.expected_runs, 'agent run')}: {', less '.join([shape, *less])}; "
-        f"{policy.parallelism} at a time on {engine.spec.name}{where}, using {engine.access.source}."
-    ]
-    lines += _on_top(plan, policy, estimate)
-    if estimate.tokens:
-        lines.append(
-            f"By earlier runs, about {count(estimate.tokens, 'token')} and {max(estimate.minutes or 0, 0.1)} min."
-        )
-    if record.leak and len(record.arms) > 1:
-        lines.append(f"There will be no lift: {record.leak}.")
-    return " ".join(lines)
+    sentences.append(
+        f"{count(estimate.expected_runs, 'agent run')}: {', less '.join([shape, *_not_executed(run, estimate)])}; "
+        f"{run.policy.parallelism} at a time on {engine.spec.name}{where}, using {engine.access.source}."
+    )
+    return " ".join([*sentences, *_further_notes(run, estimate)])
 
 
-def _on_top(plan: Plan, policy: Policy, estimate: Estimate) -> Iterator[str]:
+def _not_executed(run: Run, estimate: Estimate) -> list[str]:
+    record, plan = run.record, run.plan
+    reused = sum(bool(stored.run_id) for stored in plan.stored.values())
+    numbers = {
+        "reused": reused,
+        "done": len(record.trials) - len(plan.trials),
+        "only to be graded": len(plan.stored) - reused,
+        "controls of trigger-only cases": len(record.cases) * len(record.arms) * record.repeats - len(record.trials),
+        "that need tools": sum(trial.case_id in plan.unrunnable for trial in plan.trials),
+        "over --max-runs": len(plan.to_execute) - estimate.expected_runs,
+    }
+    return [f"{number} {which}" for which, number in numbers.items() if number]
+
+
+def _further_notes(run: Run, estimate: Estimate) -> Iterator[str]:
+    plan = run.plan
     if estimate.largest_runs > estimate.expected_runs:
         yield f"With retries, at most {estimate.largest_runs}."
     if estimate.judge_runs:
         yield f"Model judges add up to {count(estimate.judge_runs, 'run')}, and one for each correction or retry."
-    if policy.budget.max_cost is not None and any(plan.cases[trial.case_id].trigger_only for trial in plan.to_execute):
+    if run.policy.limits.budget.max_cost is not None and any(
+        plan.cases[trial.case_id].trigger_only for trial in plan.to_execute
+    ):
         yield "Trigger-only trials go on after the load, since only a whole trial tells its cost (--max-cost)."
+    if estimate.tokens:
+        yield f"By earlier runs, about {count(estimate.tokens, 'token')} and {max(estimate.minutes or 0, 0.1)} min."
+    if run.record.leak and len(run.record.arms) > 1:
+        yield f"There will be no lift: {run.record.leak}."

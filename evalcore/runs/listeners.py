@@ -1,44 +1,76 @@
-"""Those who follow a run's trials with their records in hand, which `Progress` does not give."""
+"""Those who follow a run as it goes: the caller's `Progress`, `--verbose` and the event log."""
 
 from evalcore.events import Progress
 from evalcore.records.grade import TrialRecord
 from evalcore.records.trial import Trial
 from evalcore.store.evidence import StoredEvidence
 from evalcore.store.runs import RunFolder, Store
-from evalcore.wording import count, quote
+from evalcore.wording import count, printable, quote
 
 
 class Listener:
-    """Ignores everything."""
+    """Ignores everything. A subclass overrides what it wants to hear of."""
 
-    def run_began(self, run: RunFolder) -> None:
+    def note(self, message: str) -> None:
+        """Something the user should read while the run goes on."""
+
+    def run_started(self, run: RunFolder) -> None:
         """Its folder exists, and no trial has begun."""
 
-    def trial_began(self, trial: Trial) -> None:
+    def round_started(self, done: int, total: int) -> None:
+        """`total` now includes this round's trials."""
+
+    def trial_started(self, trial: Trial) -> None:
         """Once for a trial, however many attempts it takes, and also if its evidence is reused."""
 
-    def trial_graded(self, record: TrialRecord) -> None:
+    def attempt_started(self, trial: Trial) -> None:
+        """An agent is about to be started."""
+
+    def trial_graded(self, record: TrialRecord, done: int, total: int) -> None:
         """The record is stored."""
 
     def run_ended(self, run: RunFolder) -> None:
         """Its record says how."""
 
 
-class Narrator(Listener):
+class ProgressListener(Listener):
+    """Tells a front end how far the run is, by ids and counts alone."""
+
+    def __init__(self, progress: Progress) -> None:
+        self._progress = progress
+
+    def note(self, message: str) -> None:
+        self._progress.note(message)
+
+    def run_started(self, run: RunFolder) -> None:
+        self._progress.run_started(run.id, printable(str(run.path)))
+
+    def round_started(self, done: int, total: int) -> None:
+        self._progress.advance("Trials", done, total)
+
+    def attempt_started(self, trial: Trial) -> None:
+        self._progress.trial_started(trial.id)
+
+    def trial_graded(self, record: TrialRecord, done: int, total: int) -> None:
+        self._progress.trial_ended(record.trial.id, record.status, done, total)
+        self._progress.advance("Trials", done, total)
+
+
+class VerboseListener(Listener):
     """`-v` tells each trial's checks, and `-vv` its transcript too. Of a held-out case it tells neither."""
 
     def __init__(self, progress: Progress, level: int) -> None:
         self._progress, self._level = progress, level
 
-    def run_began(self, run: RunFolder) -> None:
+    def run_started(self, run: RunFolder) -> None:
         self._held_out = {case.id for case in run.record.cases if case.holdout}
         self._blobs = Store(run.path.parent).blobs
         self._progress.note(f"{run.id}: {run.record.engine.name} {run.record.engine.version}, results in {run.path}")
 
-    def trial_began(self, trial: Trial) -> None:
+    def trial_started(self, trial: Trial) -> None:
         self._progress.note(f"{trial.id} begins")
 
-    def trial_graded(self, record: TrialRecord) -> None:
+    def trial_graded(self, record: TrialRecord, done: int, total: int) -> None:
         if record.trial.case_id in self._held_out:
             return
         evidence = record.evidence

@@ -1,9 +1,10 @@
-"""Loads a suite for an action that cannot go on with a faulty one."""
+"""Loads a suite for a command that cannot go on with a faulty one."""
 
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
 
+from evalcore.advice import Either, Message
 from evalcore.engines import choose_engine
 from evalcore.errors import SkilltrialError
 from evalcore.records.finding import Finding, findings_error
@@ -28,7 +29,7 @@ def load_runnable(
     loaded = read_suite(location, wanted=wanted, engine=choose_engine(None))
     hidden = held_out_files(location)
     if loaded.suite is None or loaded.unsupported:
-        raise findings_error("The suite cannot be run", conceal([*loaded.errors, *loaded.unsupported], hidden))
+        raise unrunnable(conceal([*loaded.errors, *loaded.unsupported], hidden))
     for pattern in include:
         if not any(_any_matches(case_id, [pattern]) for case_id in seen):
             raise SkilltrialError(f'No case matches "{pattern}". {suggest(pattern, seen)}')
@@ -37,6 +38,12 @@ def load_runnable(
     if not loaded.suite.cases:
         raise SkilltrialError("Every case is excluded. Exclude fewer; skilltrial list-cases shows their ids.")
     return loaded.suite, conceal(loaded.findings, hidden)
+
+
+def unrunnable(findings: Sequence[Finding]) -> SkilltrialError:
+    return findings_error(
+        Message("The suite cannot be run", Either(with_tools=". Mend these, then call validate")), findings
+    )
 
 
 def _any_matches(case_id: str, patterns: Sequence[str]) -> bool:

@@ -4,7 +4,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from evalcore.advice import Argument
 from evalcore.engines import canonical_name
+from evalcore.errors import SkilltrialError
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -53,3 +55,9 @@ class RunOptions:
     @property
     def several(self) -> bool:
         return len(self.all_engines) > 1 or self.iterations > 1
+
+
+def require_at_least(least: int, **arguments: int | None) -> None:
+    for name, value in arguments.items():
+        if value is not None and value < least:
+            raise SkilltrialError(Argument(name), f" is {value}. Give {least} or more.")

@@ -2,20 +2,34 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 from evalcore.engines.protocol import DrivenEngine, Engine
 from evalcore.records.broken import Broken
 from evalcore.records.evidence import Evidence
+from evalcore.records.grade import TrialRecord
 from evalcore.records.run import CaseRecord
-from evalcore.records.trial import CONTROL_ARMS, Arm, Isolation, SkillSpec, Trial, TrialSpec
+from evalcore.records.trial import Isolation, SkillSpec, Task, Trial, TrialSpec
 from evalcore.redaction import Redactor, secrets_in
+from evalcore.runs.harness import Harness
 from evalcore.runs.inputs import Inputs
 from evalcore.store.blobs import Blobs
 from evalcore.suite.model import Case, Suite
 
 
-@dataclass(frozen=True)
-class Stored:
+class Arm(NamedTuple):
+    """What differs between the trials of a case.
+
+    `version` is the suite as it reads in the folder of this arm's version of the skill. Only its tested skills are
+    taken from it. A control arm has none, and may have a `sentence` that is added to the prompt.
+    """
+
+    name: str
+    version: Suite | None = None
+    sentence: str | None = None
+
+
+class Stored(NamedTuple):
     """Evidence from the run `run_id`, or with None from the run that is being resumed."""
 
     evidence: Evidence
@@ -24,81 +38,64 @@ class Stored:
 
 @dataclass(frozen=True)
 class Plan:
-    """`specs` are by digest. A trial whose id is in `stored`, or whose case is in `refused`, needs no agent."""
+    """`specs` are by digest. A trial whose id is in `stored`, or whose case is in `unrunnable`, needs no agent.
+
+    `earlier` are the trials that the run has on record before it begins: reused ones, and those of a resumed run.
+    """
 
     cases: Mapping[str, CaseRecord]
     trials: Sequence[Trial]
     specs: Mapping[str, TrialSpec]
     skill_digest: str | None
     stored: Mapping[str, Stored] = field(default_factory=dict)
-    refused: Mapping[str, Broken] = field(default_factory=dict)
+    unrunnable: Mapping[str, Broken] = field(default_factory=dict)
+    earlier: Sequence[TrialRecord] = ()
 
     def needs_agent(self, trial: Trial) -> bool:
-        return trial.id not in self.stored and trial.case_id not in self.refused
+        return trial.id not in self.stored and trial.case_id not in self.unrunnable
 
     @property
     def to_execute(self) -> list[Trial]:
         return [trial for trial in self.trials if self.needs_agent(trial)]
 
 
-@dataclass(frozen=True)
-class Design:
-    """What is compared, how often, and where."""
-
-    arms: tuple[Arm, ...]
-    repeats: int
-    sentence: str | None = None
-    environment: str = "none"
-    isolation: Isolation = field(default_factory=Isolation)
-    workspace: str | None = None
-
-
-def plan_trials(suite: Suite, design: Design, engine: Engine, blobs: Blobs, edited: Suite | None = None) -> Plan:
-    """The arm `candidate` has the tested skill of `edited`, and all else of `suite`."""
+def plan_trials(suite: Suite, harness: Harness, arms: Sequence[Arm], repeats: int, blobs: Blobs) -> Plan:
+    """Freezes the inputs into `blobs`, and specifies a trial for each case, arm and repeat."""
+    engine = harness.engine
     redactor = Redactor(engine.access.secrets)
     inputs = Inputs(suite, blobs, redactor)
-    skills = [inputs.skill(each, engine.capabilities.skill_folders[0]) for each in suite.skills]
-    candidates = skills
-    if edited:
-        edited_inputs = Inputs(edited, blobs, redactor)
-        candidates = [
-            edited_inputs.skill(replace(each, tested=True), engine.capabilities.skill_folders[0])
-            if same.tested
-            else same
-            for each, same in zip(edited.skills, skills, strict=True)
-        ]
+    skills = {
+        arm.name: _skills_in(arm, suite, inputs, engine.capabilities.skill_folders[0], blobs, redactor) for arm in arms
+    }
     in_specs = Redactor([*engine.access.secrets, *secrets_in(suite.settings.environment.env).values()])
     specs: dict[str, TrialSpec] = {}
-    digests: dict[tuple[str, Arm], str] = {}
+    digests: dict[tuple[str, str], str] = {}
     for case in suite.cases:
-        task = inputs.task(case)
-        if design.environment != "none":
-            keyless = {name: value for name, value in task.env.items() if redactor.text(value) == value}
-            task = task.replace(env=keyless)
-        for arm in design.arms:
+        task = inputs.task(case) if harness.environment == "none" else _without_keys(inputs.task(case), redactor)
+        for arm in arms:
             spec = TrialSpec(
                 task=task,
-                arm=arm,
+                arm=arm.name,
                 engine=engine.spec,
-                environment=design.environment,
-                isolation=design.isolation,
-                workspace=design.workspace,
+                environment=harness.environment,
+                isolation=harness.isolation,
+                workspace=harness.workspace,
                 case_id=case.id if isinstance(engine, DrivenEngine) else None,
                 timeout_seconds=case.timeout_seconds,
-                skills=tuple(_in_arm(skill, arm) for skill in (candidates if arm == "candidate" else skills)),
-                sentence=design.sentence if arm == "one_sentence" else None,
+                skills=skills[arm.name],
+                sentence=arm.sentence,
             )
-            digest = digests[case.id, arm] = blobs.put_record(spec, in_specs)
+            digest = digests[case.id, arm.name] = blobs.put_record(spec, in_specs)
             specs[digest] = spec
     return Plan(
         cases={case.id: inputs.case(case) for case in suite.cases},
         trials=[
-            Trial(case_id=case.id, arm=arm, repeat=repeat, spec=digests[case.id, arm])
-            for case, arm, repeat in _interleaved(suite.cases, design)
+            Trial(case_id=case.id, arm=arm.name, repeat=repeat, spec=digests[case.id, arm.name])
+            for case, arm, repeat in _interleaved(suite.cases, arms, repeats)
         ],
         specs=specs,
         skill_digest=inputs.skill_digest(),
-        refused={case.id: broken for case in suite.cases if (broken := _beyond(engine, case))},
+        unrunnable={case.id: broken for case in suite.cases if (broken := _why_unrunnable(engine, case))},
     )
 
 
@@ -113,23 +110,40 @@ def stored_spec(digest: str, suite: Suite, blobs: Blobs) -> TrialSpec:
     return spec.replace(task=spec.task.replace(env=env))
 
 
-def _interleaved(cases: Sequence[Case], design: Design) -> Iterator[tuple[Case, Arm, int]]:
+def _skills_in(
+    arm: Arm, suite: Suite, inputs: Inputs, folder: str, blobs: Blobs, redactor: Redactor
+) -> tuple[SkillSpec, ...]:
+    """The suite's other skills are the same in every arm. A control arm watches for the tested ones, and lacks them."""
+    own = tuple(inputs.skill(each, folder) for each in suite.skills)
+    if arm.version is None:
+        return tuple(
+            SkillSpec(name=skill.name, target=skill.target, tree=None, tested=True) if skill.tested else skill
+            for skill in own
+        )
+    if arm.version is suite:
+        return own
+    other = Inputs(arm.version, blobs, redactor)
+    return tuple(
+        other.skill(replace(version, tested=True), folder) if skill.tested else skill
+        for skill, version in zip(own, arm.version.skills, strict=True)
+    )
+
+
+def _without_keys(task: Task, redactor: Redactor) -> Task:
+    return task.replace(env={name: value for name, value in task.env.items() if redactor.text(value) == value})
+
+
+def _interleaved(cases: Sequence[Case], arms: Sequence[Arm], repeats: int) -> Iterator[tuple[Case, Arm, int]]:
     """A case's arms run side by side and take turns to go first, so that drift or an early stop favours none."""
-    for repeat in range(design.repeats):
+    for repeat in range(repeats):
         for index, case in enumerate(cases):
-            first = (index + repeat) % len(design.arms)
-            for arm in design.arms[first:] + design.arms[:first]:
-                if not (case.trigger_only and arm in CONTROL_ARMS):
+            first = (index + repeat) % len(arms)
+            for arm in (*arms[first:], *arms[:first]):
+                if arm.version or not case.trigger_only:
                     yield case, arm, repeat + 1
 
 
-def _in_arm(skill: SkillSpec, arm: Arm) -> SkillSpec:
-    if skill.tested and arm in CONTROL_ARMS:
-        return SkillSpec(name=skill.name, target=skill.target, tree=None, tested=True)
-    return skill
-
-
-def _beyond(engine: Engine, case: Case) -> Broken | None:
+def _why_unrunnable(engine: Engine, case: Case) -> Broken | None:
     if engine.capabilities.has_tools or not case.needs_tools:
         return None
     message = (

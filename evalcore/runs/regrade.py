@@ -1,27 +1,25 @@
-"""`regrade`: today's checks on the latest run's evidence. Only a new question to a model judge starts an agent."""
+"""A regrade: today's checks on an earlier run's evidence. Only a new question to a model judge starts an agent."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
 from evalcore.errors import SkilltrialError
 from evalcore.events import Progress
-from evalcore.patch.files import locate_after_patches
 from evalcore.records.finding import Finding
 from evalcore.records.grade import TrialRecord
-from evalcore.records.run import FORMAT_VERSION
-from evalcore.records.summary import Summary
-from evalcore.reports.files import formats_of
+from evalcore.records.run import FORMAT_VERSION, Stop
 from evalcore.runs.check_changes import notice_changes
-from evalcore.runs.conduct import conduct
 from evalcore.runs.inputs import Inputs
 from evalcore.runs.judges import grader_for
-from evalcore.runs.limits import Policy
+from evalcore.runs.limits import Limits
 from evalcore.runs.load import load_runnable
 from evalcore.runs.plan import Plan, Stored, stored_spec
+from evalcore.runs.run import Run
+from evalcore.runs.schedule import Policy
 from evalcore.store.history import History
 from evalcore.store.locks import in_use
-from evalcore.store.results import Results
 from evalcore.store.runs import RunFolder, Store
 from evalcore.suite.model import Suite
 from evalcore.trial.grade import Grader
@@ -29,20 +27,20 @@ from evalcore.version import VERSION
 from evalcore.wording import count, listing
 
 
-def regrade(
+@contextmanager
+def planned_regrade(
     path: str | Path | None,
     output_dir: str | Path | None,
-    asked_formats: Sequence[str],
+    run_id: str | None,
     progress: Progress,
-    run_id: str | None = None,
     *,
     ask_judges: bool = True,
-) -> tuple[Results, Summary]:
-    locate_after_patches(path, output_dir)
+) -> Iterator[Run]:
+    """Of the named run, or the latest with evidence. No cleaning can take that away until the block ends."""
     suite, findings = load_runnable(path)
     store = Store.of_skill(suite.root, output_dir)
     source = store.open_run(run_id) if run_id else _latest_with_evidence(store, suite)
-    if source.record.edit_id:
+    if source.record.kind == "gate":
         raise SkilltrialError(
             f"{source.id} tried {source.record.edit_id}, and has no lift to regrade. Name another run."
         )
@@ -52,20 +50,19 @@ def regrade(
         )
     with in_use([store]):
         source.require_evidence()
-        return regrade_run(suite, findings, store, source, asked_formats, progress, ask_judges=ask_judges)
+        yield plan_regrade(suite, store, source, Limits(), progress, findings=findings, ask_judges=ask_judges)
 
 
-def regrade_run(
+def plan_regrade(
     suite: Suite,
-    findings: Sequence[Finding],
     store: Store,
     source: RunFolder,
-    asked_formats: Sequence[str],
+    limits: Limits,
     progress: Progress,
     *,
+    findings: Sequence[Finding] = (),
     ask_judges: bool = True,
-) -> tuple[Results, Summary]:
-    formats = formats_of(suite, asked_formats)
+) -> Run:
     records = source.load_trials()
     grader = grader_for(suite, store.blobs)
     inputs = Inputs(suite, store.blobs, grader.redactor)
@@ -79,7 +76,8 @@ def regrade_run(
         skilltrial_version=VERSION,
         kind="regrade",
         state="running",
-        reason=_why_partial(source, records, {case.id for case in suite.cases}),
+        reason=None,
+        stop_cause=None,
         ended_at=None,
         stopped_agents=0,
         resumed_at=None,
@@ -95,17 +93,24 @@ def regrade_run(
         progress.note(
             f"Model judges add {count(judge_runs, 'run')} for new criteria, and one for each correction or retry."
         )
-    policy = Policy(parallelism=max(suite.settings.cases.parallelism, 1))
-    return conduct(store, record, plan, policy=policy, executor=None, grader=grader, formats=formats, progress=progress)
+    return Run(
+        suite=suite,
+        store=store,
+        record=record,
+        plan=plan,
+        policy=Policy(limits, parallelism=max(suite.settings.cases.parallelism, 1)),
+        grader=grader,
+        partial=_why_partial(source, records, {case.id for case in suite.cases}),
+    )
 
 
-def _why_partial(source: RunFolder, records: list[TrialRecord], case_ids: set[str]) -> str | None:
+def _why_partial(source: RunFolder, records: list[TrialRecord], case_ids: set[str]) -> Stop | None:
     """Or else a regrade would turn a run that stopped early green, for CI and for the gates of `compare`."""
     run = source.record
     missing = {trial for trial in run.trials if trial.case_id in case_ids} - {record.trial for record in records}
-    if run.state == "finished" or not (missing or run.regrade_of):
+    if run.state == "finished" or not (missing or run.kind == "regrade"):
         return None
-    return f"{source.id} stopped early, so this covers only the trials that it finished."
+    return Stop("partial_source", f"{source.id} stopped early, so this covers only the trials that it finished.")
 
 
 def _judge_runs(grader: Grader, plan: Plan, records: list[TrialRecord]) -> int:
@@ -123,9 +128,8 @@ def _judge_runs(grader: Grader, plan: Plan, records: list[TrialRecord]) -> int:
 
 def _latest_with_evidence(store: Store, suite: Suite) -> RunFolder:
     """A regrade may have left trials out, so the search goes back to the run that an agent took part in."""
-    for run in map(RunFolder.open, store.run_paths()):
-        same_skill = run.record.is_of(suite.root, suite.skill_name)
-        if not same_skill or run.record.suite != suite.relative_file or run.record.regrade_of or run.record.edit_id:
+    for run in store.runs("run", suite=suite.relative_file, skill_name=suite.skill_name):
+        if not run.record.is_of(suite.root, suite.skill_name):
             continue
         if any(not record.evidence.broken and not record.reused_from for record in run.load_trials()):
             return run

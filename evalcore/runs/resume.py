@@ -2,45 +2,91 @@
 
 import os
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from datetime import UTC, datetime
 from pathlib import Path
 
+from evalcore.advice import Argument, Message
 from evalcore.engines import canonical_name
 from evalcore.errors import SkilltrialError
 from evalcore.records.finding import Finding
 from evalcore.records.grade import TrialRecord
 from evalcore.records.run import CaseRecord, RunRecord
 from evalcore.records.trial import TrialSpec
-from evalcore.runs.limits import Policy
+from evalcore.runs.limits import RetryPolicy
 from evalcore.runs.load import load_runnable
 from evalcore.runs.options import RunOptions
 from evalcore.runs.plan import Plan, Stored
+from evalcore.store.evidence import StoredEvidence
+from evalcore.store.outputs import write_judges, write_outputs
 from evalcore.store.runs import RunFolder, Store
 from evalcore.suite.locate import locate
 from evalcore.suite.model import Suite
 from evalcore.wording import listing, printable
+
+_RESUME = Argument("resume")
 
 
 @dataclass(frozen=True)
 class Resumed:
     """A run as it was found: its stored trials, and how many agents it had started."""
 
-    run: RunFolder
+    folder: RunFolder
     trials: Sequence[TrialRecord]
     agents_started: int
 
     @classmethod
-    def of(cls, run: RunFolder) -> "Resumed":
-        if run.is_live:
-            raise run.busy()
-        run.require_evidence()
-        started = run.agents_started
-        return cls(run, run.load_trials(), started)
+    def of(cls, folder: RunFolder) -> "Resumed":
+        if folder.is_live:
+            raise folder.busy()
+        folder.require_evidence()
+        started = folder.agents_started
+        return cls(folder, folder.load_trials(), started)
+
+    @contextmanager
+    def reopened(self, record: RunRecord, plan: Plan, store: Store) -> Iterator[RunFolder]:
+        """Claims the folder, and marks the run as going again unless nothing is left to do."""
+        folder = self.folder
+        with folder.claimed():
+            if (RunFolder.open(folder.path).record, folder.agents_started) != (folder.record, self.agents_started):
+                raise SkilltrialError(
+                    f"Another process went on with {folder.id} meanwhile. Run with ", _RESUME, " again."
+                )
+            if plan.trials or record.state != "finished":
+                self._mend_outputs(plan, store)
+                folder.save(self._going_again(record))
+            yield folder
+
+    def _mend_outputs(self, plan: Plan, store: Store) -> None:
+        """A trial's readable files follow its record, so a kill or a full disk can have come between."""
+        left = set(plan.trials)
+        for each in self.trials:
+            if each.trial not in left and self.folder.record.state != "finished":
+                folder, case = self.folder.trial_folder(each.trial), plan.cases[each.trial.case_id]
+                write_outputs(folder, StoredEvidence(each.evidence, store.blobs), each.grade, case.collect_artifacts)
+                write_judges(folder, each, case, store.blobs)
+
+    def _going_again(self, record: RunRecord) -> RunRecord:
+        own = [each.evidence for each in self.trials if not each.reused_from]
+        now = datetime.now(UTC)
+        last_sign = record.ended_at or max([record.started_at, *(each.recorded_at for each in own)])
+        paused = now - max(last_sign, record.resumed_at or last_sign)
+        return record.replace(
+            state="running",
+            reason=None,
+            stop_cause=None,
+            ended_at=None,
+            stopped_agents=max(record.stopped_agents, self.agents_started - sum(each.agent_runs for each in own)),
+            paused_seconds=record.paused_seconds + paused.total_seconds(),
+            resumed_at=now,
+        )
 
 
 def latest_run(store: Store, suite: Suite, engine: str | None) -> RunFolder | None:
-    """Regrades and the edit gate's runs have no agents of their own to go on with."""
-    return next(_runs_of(store, suite.relative_file, engine, printable(suite.skill_name)), None)
+    name = printable(suite.skill_name)
+    runs = _resumable(store, suite.relative_file, engine, name)
+    return next((run for run in runs if run.record.skill_name == name), None)
 
 
 def load_as_it_ran(
@@ -50,7 +96,7 @@ def load_as_it_ran(
     if options.iterations > 1:
         raise SkilltrialError("--resume goes on with one run for each engine. Leave out --iteration.")
     location = locate(path)
-    runs = list(_runs_of(store, os.path.relpath(location.require_entry(), location.root), options.engine))
+    runs = list(_resumable(store, os.path.relpath(location.require_entry(), location.root), options.engine))
     # One --output-dir can hold the runs of several skills, and a skill can have been moved.
     run = next((run for run in runs if run.record.skill_path == printable(str(location.root))), None)
     if run is None or options.cases or options.exclude_cases:
@@ -60,19 +106,16 @@ def load_as_it_ran(
         try:
             suite, findings = load_runnable(path, [case.id for case in run.record.cases])
         except SkilltrialError as error:
-            raise cannot_resume(run, f"Restore its cases. {error}\n") from error
+            raise cannot_resume(run, "Restore its cases. ", error.message, "\n") from error
     if run and run.record.skill_name != printable(suite.skill_name):
         raise cannot_resume(run, f"The skill was called {run.record.skill_name}. Put the earlier version back.")
     return suite, findings, _options_of(run, options, suite, store) if run else options
 
 
-def _runs_of(store: Store, suite: str, engine: str | None, skill_name: str | None = None) -> Iterator[RunFolder]:
-    for run in store.readable_runs():
-        record = run.record
-        same = record.suite == suite and skill_name in (None, record.skill_name)
-        on_engine = engine is None or canonical_name(engine) == record.engine.name
-        if same and on_engine and not (record.regrade_of or record.edit_id):
-            yield run
+def _resumable(store: Store, suite: str, engine: str | None, skill_name: str | None = None) -> Iterator[RunFolder]:
+    """Regrades and the edit gate's runs have no agents of their own to go on with."""
+    runs = store.runs("run", suite=suite, skill_name=skill_name, skip_damaged=True)
+    return (run for run in runs if engine is None or canonical_name(engine) == run.record.engine.name)
 
 
 def _options_of(run: RunFolder, options: RunOptions, suite: Suite, store: Store) -> RunOptions:
@@ -114,32 +157,34 @@ def require_same(run: RunFolder, today: RunRecord) -> None:
         raise cannot_resume(run, difference)
 
 
-def cannot_resume(run: RunFolder, why: str) -> SkilltrialError:
-    return SkilltrialError(f"{run.id} cannot be resumed. {why} To start a new run instead, leave out --resume.")
+def cannot_resume(run: RunFolder, *why: str) -> SkilltrialError:
+    return SkilltrialError(
+        f"{run.id} cannot be resumed. ", *why, " To start a new run instead, leave out ", _RESUME, "."
+    )
 
 
-def what_is_left(plan: Plan, resumed: Resumed, policy: Policy) -> tuple[Plan, list[TrialRecord]]:
-    """The plan of the open trials, and the stored ones without the outcomes that are to be decided again."""
+def what_is_left(plan: Plan, resumed: Resumed, retries: RetryPolicy) -> Plan:
+    """The plan of the open trials. Its `earlier` ones lack the outcomes that are to be decided again."""
     earlier = {
         record.trial.id: record.replace(outcome=None)
         if _judge_was_lost(record, plan.cases[record.trial.case_id])
         else record
         for record in resumed.trials
     }
-    again = {key for key, record in earlier.items() if _agent_was_lost(record, policy)}
+    again = {key for key, record in earlier.items() if _agent_was_lost(record, retries)}
     to_grade = {
         key: Stored(record.evidence, record.reused_from)
         for key, record in earlier.items()
         if not record.outcome and key not in again
     }
     done = earlier.keys() - again - to_grade.keys()
-    left = [trial for trial in resumed.run.record.trials if trial.id not in done]
-    return replace(plan, trials=left, stored=to_grade), list(earlier.values())
+    left = [trial for trial in resumed.folder.record.trials if trial.id not in done]
+    return replace(plan, trials=left, stored=to_grade, earlier=list(earlier.values()))
 
 
-def _agent_was_lost(record: TrialRecord, policy: Policy) -> bool:
+def _agent_was_lost(record: TrialRecord, retries: RetryPolicy) -> bool:
     broken = record.evidence.broken
-    return bool(broken and (broken.transient or (not record.outcome and policy.retries(record.evidence))))
+    return bool(broken and (broken.transient or (not record.outcome and retries.applies_to(record.evidence))))
 
 
 def _judge_was_lost(record: TrialRecord, case: CaseRecord) -> bool:
@@ -168,16 +213,17 @@ def _differences(then: RunRecord, now: RunRecord) -> Iterator[str]:
         yield "The skill has changed since, and one run must not mix two versions. Put the earlier version back."
     if then.engine.version != now.engine.version:
         yield f"It ran on {then.engine.name} {then.engine.version}, and this is {now.engine.version}. Use that version."
-    flags = {
-        "--model": (then.engine.model, now.engine.model),
-        "--provider": (then.engine.provider, now.engine.provider),
-        "--base-url": (then.engine.base_url, now.engine.base_url),
-        "--runtime": (then.environment, now.environment),
-        "--repeats": (then.repeats, now.repeats),
+    choices = {
+        "model": (then.engine.model, now.engine.model),
+        "provider": (then.engine.provider, now.engine.provider),
+        "base_url": (then.engine.base_url, now.engine.base_url),
+        "runtime": (then.environment, now.environment),
+        "repeats": (then.repeats, now.repeats),
     }
-    for flag, (was, today) in flags.items():
+    for name, (was, today) in choices.items():
         if was != today:
-            yield f"It ran with {f'{flag} {was}' if was else f'no {flag}'}, not {today or 'without'}. Give the same."
+            given = Argument(name, str(was)) if was else Message("no ", Argument(name))
+            yield Message("It ran with ", given, f", not {today or 'without'}. Give the same.")
     if then.engine != now.engine:
         yield "The engine's settings differ. Give the same --engine-kwarg flags, and restore the suite's engine."
     if then.arms != now.arms:

@@ -1,184 +1,252 @@
-"""One run of a skill's cases on an agent, in the steps that let several be checked before any starts."""
+"""A run: some arms of a suite, executed in rounds and stored in one folder.
 
-from collections.abc import Sequence
+`run`, `regrade`, the edit gate and reviews all go through `Run`. They differ in their arms, in how they choose each
+round of trials, and in when they stop.
+"""
+
+import errno
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
-from pathlib import Path
+from typing import NamedTuple
 
-from evalcore.engines.protocol import Engine
+from anyio import to_thread
+
+from evalcore.advice import Argument, Message
+from evalcore.errors import SkilltrialError
 from evalcore.events import Progress
-from evalcore.patch.files import locate_after_patches
+from evalcore.records.broken import Broken
 from evalcore.records.grade import TrialRecord
-from evalcore.records.run import FORMAT_VERSION, RunRecord
+from evalcore.records.run import FORMAT_VERSION, RunRecord, Stop
 from evalcore.records.summary import AgentRuns, Estimate, Summary
+from evalcore.records.trial import Trial
 from evalcore.redaction import Redactor
-from evalcore.reports.files import formats_of
-from evalcore.runs import own_workspace, resume, settings
+from evalcore.runs import resume
 from evalcore.runs.check_changes import notice_changes
-from evalcore.runs.conduct import conduct, started
-from evalcore.runs.estimate import announce, estimate_of
-from evalcore.runs.harness import Harness, set_up
-from evalcore.runs.judges import grader_for
-from evalcore.runs.limits import Policy
-from evalcore.runs.listeners import Listener
-from evalcore.runs.load import load_runnable
-from evalcore.runs.options import RunOptions
-from evalcore.runs.plan import Design, Plan, plan_trials
-from evalcore.runs.reuse import find_reusable
+from evalcore.runs.event_loop import run_on_loop
+from evalcore.runs.harness import Harness
+from evalcore.runs.listeners import Listener, ProgressListener
+from evalcore.runs.plan import Plan
+from evalcore.runs.reuse import with_reused_controls
+from evalcore.runs.schedule import Policy, Schedule
+from evalcore.runs.setup import RunSetup, check_plan_in_own_workspace
 from evalcore.runs.summary import summarise
 from evalcore.sandboxes.folders import new_folder_for_kept_workspaces
-from evalcore.skill.lint import lint_skill
+from evalcore.store import open_files
 from evalcore.store.blobs import Digests
 from evalcore.store.history import History
 from evalcore.store.results import Results
 from evalcore.store.runs import RunFolder, Store
 from evalcore.suite.model import Suite
 from evalcore.trial.grade import Grader
+from evalcore.trial.run_trial import Executor
 from evalcore.version import VERSION
 from evalcore.wording import listing, printable
 
+# Given the last round's trials, it names the next round's, each by its case and arm. An empty round ends the run.
+ChooseRound = Callable[[Sequence[TrialRecord]], Sequence[tuple[str, str]]]
+# Writes a finished run's report files. It may add a warning to the summary, and notes to the list.
+WriteReports = Callable[[Results, Summary, list[str]], Summary]
 
-@dataclass(frozen=True)
-class Checked:
-    """A run against which nothing speaks. Its inputs are not frozen yet."""
+_OPEN_FILES_OF_A_TRIAL = 20
+_QUEUED = Stop("queued", "The run's turn among several skills has not come.")
+
+
+class RunOutcome(NamedTuple):
+    """`fatal` is the agent's fault that stopped the run, if one did."""
+
+    results: Results
+    summary: Summary
+    stop: Stop | None = None
+    fatal: Broken | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Run:
+    """`record` is what will be stored, and `plan` has the trials that are still open. A regrade has no `harness`.
+
+    The plan's trials are one round, unless `choose_round` picks the rounds. A run that is `partial` is known from
+    the start to cover only some trials.
+    """
 
     suite: Suite
-    options: RunOptions
     store: Store
-    harness: Harness
+    record: RunRecord
+    plan: Plan
     policy: Policy
     grader: Grader
-    formats: Sequence[str]
-    warnings: Sequence[str]
-
-    def plan(self, runs_left: int | None) -> "Ready":
-        """`runs_left` is what the runs before this one are expected to leave of --max-runs."""
-        suite, design, engine, store = self.suite, self.harness.design, self.harness.engine, self.store
-        if self.options.resume and (run := resume.latest_run(store, suite, engine.spec.name)):
-            return self._plan_the_rest(resume.Resumed.of(run), runs_left)
-        plan = _plan(suite, design, engine, self.policy, store, self.options)
-        warnings = [*self.warnings, *(own_workspace.check_plan(suite, design, plan) if design.workspace else [])]
-        warnings += [] if self.options.dry_run else notice_changes(suite, plan.cases, History(store))
-        record = new_record(suite, self.harness, plan, warnings)
-        estimate = estimate_of(plan, self.policy, engine, store, runs_left)
-        anew = "There is no run to resume, so this is a new one. " if self.options.resume else ""
-        announcement = anew + announce(record, plan, self.policy, engine, estimate)
-        reused = [
-            TrialRecord(trial=trial, evidence=stored.evidence, reused_from=stored.run_id)
-            for trial in plan.trials
-            if (stored := plan.stored.get(trial.id))
-        ]
-        return Ready(self, plan, record, estimate, announcement, reused)
-
-    def _plan_the_rest(self, resumed: resume.Resumed, runs_left: int | None) -> "Ready":
-        run, engine = resumed.run, self.harness.engine
-        whole = plan_trials(self.suite, self.harness.design, engine, Digests())
-        resume.require_same(run, new_record(self.suite, self.harness, whole, []))
-        if not self.options.dry_run:
-            # Puts back any input that has gone missing from the store.
-            whole = plan_trials(self.suite, self.harness.design, engine, self.store.blobs)
-        if self.harness.design.workspace:
-            own_workspace.check_plan(self.suite, self.harness.design, whole)
-        plan, earlier = resume.what_is_left(whole, resumed, self.policy)
-        estimate = estimate_of(plan, self.policy, engine, self.store, runs_left)
-        announcement = (
-            f"Resuming {run.id}. {announce(run.record, plan, self.policy, engine, estimate)}"
-            if plan.trials
-            else f"{run.id} is complete, so no agent is started. To start a new run, leave out --resume."
-        )
-        return Ready(self, plan, run.record, estimate, announcement, earlier, resumed)
-
-
-@dataclass(frozen=True)
-class Ready:
-    """`plan` has the trials that are still open, and `earlier` those with evidence, reused or of the run `resumed`."""
-
-    checked: Checked
-    plan: Plan
-    record: RunRecord
-    estimate: Estimate
-    announcement: str
-    earlier: Sequence[TrialRecord] = ()
+    harness: Harness | None = None
     resumed: resume.Resumed | None = None
+    choose_round: ChooseRound | None = None
+    partial: Stop | None = None
 
-    def as_planned(self) -> tuple[Results, Summary]:
+    @classmethod
+    def of(cls, setup: RunSetup, plan: Plan, record: RunRecord, resumed: resume.Resumed | None = None) -> "Run":
+        return cls(
+            suite=setup.suite,
+            store=setup.store,
+            record=record,
+            plan=plan,
+            policy=setup.policy,
+            grader=setup.grader,
+            harness=setup.harness,
+            resumed=resumed,
+        )
+
+    def prepare(self, progress: Progress) -> None:
+        """Does once what every trial needs. Raises SkilltrialError, with nothing spent, if trials could not work."""
+        # Not by the estimate: a run before this one may stop early, and leave more of the limit than expected.
+        if self.harness and self.plan.to_execute and self.policy.limits.budget.max_runs != 0:
+            self.harness.prepare(progress)
+
+    async def execute(
+        self, progress: Progress, others: Sequence[Listener] = (), write_reports: WriteReports | None = None
+    ) -> RunOutcome:
+        """However the trials end, what they left is stored and summed up."""
+        listeners = [ProgressListener(progress), *others]
+        with self._explaining_a_full_disk(), self._claimed_folder() as folder:
+            for listener in listeners:
+                listener.run_started(folder)
+            schedule = Schedule(folder, self.plan, self.policy, self._executor(), self.grader, listeners)
+            if folder.record.state == "running":
+                await self._execute_rounds(folder, schedule)
+            for listener in listeners:
+                listener.run_ended(folder)
+            results, notes = Results(folder.path, folder.record, schedule.records.values()), list[str]()
+            # In a thread, since the trials of other skills go on meanwhile.
+            summary = await to_thread.run_sync(self._summarise, results, write_reports, notes)
+        for note in notes:
+            progress.note(note)
+        return RunOutcome(results, summary, schedule.stop or self.partial, schedule.fatal)
+
+    def execute_alone(
+        self, progress: Progress, others: Sequence[Listener] = (), write_reports: WriteReports | None = None
+    ) -> RunOutcome:
+        """For a command with no other run beside this one. It blocks."""
+        return run_on_loop([lambda: self.execute(progress, others, write_reports)], self.policy.limits)[0]
+
+    def as_planned(self, estimate: Estimate) -> RunOutcome:
+        """The answer of a dry run."""
         results = Results(None, self.record.replace(state="planned"), [])
-        reused = sum(bool(record.reused_from) for record in self.earlier)
-        planned = {"agent_runs": AgentRuns(executed=0, reused=reused), "estimate": self.estimate}
-        return results, summarise(results).replace(**planned)
+        reused = AgentRuns(executed=0, reused=sum(bool(record.reused_from) for record in self.plan.earlier))
+        return RunOutcome(results, summarise(results).replace(agent_runs=reused, estimate=estimate))
 
-    def enlisted(self) -> "Ready":
+    def as_not_started(self, stop: Stop) -> RunOutcome:
+        results = Results(None, self.record.stopped_by(stop), [])
+        return RunOutcome(results, summarise(results).replace(conclusion="This run was not started."), stop)
+
+    def keeping_workspaces(self, progress: Progress) -> "Run":
+        kept_in = new_folder_for_kept_workspaces()
+        notice = printable(f"The trials' workspaces are kept in {kept_in}. Delete it when you are done.")
+        progress.note(notice)
+        record = self.record.replace(notices=(*self.record.notices, notice))
+        return replace(self, record=record, policy=replace(self.policy, kept_in=kept_in))
+
+    def queued(self) -> "Run":
         """Stored before its turn, or else --resume after a stop would take up an older run, or lack its choices."""
         if self.resumed:
             return self
-        waiting = {"state": "stopped", "reason": "The run's turn among several skills has not come."}
-        with started(self.checked.store, self.record.replace(**waiting), self.earlier) as run:
-            stored = RunFolder.open(run.path)
-        return replace(self, record=stored.record, resumed=resume.Resumed(stored, self.earlier, agents_started=0))
+        with self._new_folder(self.record.stopped_by(_QUEUED)) as folder:
+            stored = RunFolder.open(folder.path)
+        return replace(self, record=stored.record, resumed=resume.Resumed(stored, self.plan.earlier, agents_started=0))
 
-    def as_not_started(self, reason: str) -> tuple[Results, Summary]:
-        results = Results(None, self.record.replace(state="stopped", reason=reason), [])
-        return results, summarise(results).replace(conclusion="This run was not started.")
+    def _executor(self) -> Executor | None:
+        if self.harness is None:
+            return None
+        return self.harness.executor(self.store.blobs, self.grader.redactor, self.suite.folders)
 
-    def prepare(self, progress: Progress) -> None:
-        # Not by the estimate: a run before this one may stop early, and leave more of the limit than expected.
-        if self.plan.to_execute and self.checked.policy.budget.max_runs != 0:
-            self.checked.harness.prepare(progress)
+    async def _execute_rounds(self, folder: RunFolder, schedule: Schedule) -> None:
+        open_files.allow_more(_OPEN_FILES_OF_A_TRIAL * self.policy.parallelism)
+        started_before = folder.record.stopped_agents + _recorded_agent_runs(schedule)
+        for trials in self._rounds(folder, schedule):
+            await schedule.run_round(trials)
+            if schedule.stop:
+                break
+        cut_off = started_before + schedule.agents_started - _recorded_agent_runs(schedule)
+        ended = folder.record.replace(state="finished", ended_at=datetime.now(UTC), stopped_agents=cut_off)
+        folder.save(ended.stopped_by(stop) if (stop := schedule.stop or self.partial) else ended)
 
-    def carry_out(self, progress: Progress, listeners: Sequence[Listener]) -> tuple[Results, Summary]:
-        run, record, policy = self.checked, self.record, self.checked.policy
-        if run.options.keep_workspaces and not run.options.workspace:
-            policy = replace(policy, kept_in=new_folder_for_kept_workspaces())
-            kept = printable(f"The trials' workspaces are kept in {policy.kept_in}. Delete it when you are done.")
-            record = record.replace(notices=(*record.notices, kept))
-            progress.note(kept)
-        results, summary = conduct(
-            run.store,
-            record,
-            self.plan,
-            policy=policy,
-            executor=run.harness.executor(run.suite, run.grader),
-            grader=run.grader,
-            formats=run.formats,
-            progress=progress,
-            listeners=listeners,
-            earlier=self.earlier,
-            resumed=self.resumed,
-        )
-        if self.resumed and self.plan.trials and (warning := resume.outdated_regrade(run.store, self.resumed.run)):
+    def _rounds(self, folder: RunFolder, schedule: Schedule) -> Iterator[Sequence[Trial]]:
+        if self.choose_round is None:
+            yield self.plan.trials
+            return
+        specs = {(trial.case_id, trial.arm): trial.spec for trial in self.plan.trials}
+        repeats: Counter[tuple[str, str]] = Counter()
+        graded: list[TrialRecord] = []
+        while cells := self.choose_round(graded):
+            trials = []
+            for case_id, arm in cells:
+                repeats[case_id, arm] += 1
+                trials.append(Trial(case_id=case_id, arm=arm, repeat=repeats[case_id, arm], spec=specs[case_id, arm]))
+            folder.save(folder.record.replace(trials=(*folder.record.trials, *trials)))
+            yield trials
+            graded = [schedule.records[trial.id] for trial in trials if trial.id in schedule.records]
+
+    def _summarise(self, results: Results, write_reports: WriteReports | None, notes: list[str]) -> Summary:
+        summary = summarise(results)
+        if write_reports:
+            summary = write_reports(results, summary, notes)
+        if self.resumed and self.plan.trials and (warning := resume.outdated_regrade(self.store, self.resumed.folder)):
             summary = summary.replace(warnings=(*summary.warnings, warning))
-        return results, summary
+        return summary
+
+    def _claimed_folder(self) -> AbstractContextManager[RunFolder]:
+        if self.resumed:
+            return self.resumed.reopened(self.record, self.plan, self.store)
+        return self._new_folder(self.record)
+
+    @contextmanager
+    def _new_folder(self, record: RunRecord) -> Iterator[RunFolder]:
+        folder = self.store.new_folder(record.replace(started_at=datetime.now(UTC)))
+        with folder.claimed():
+            # Before the record, so that a run which can be resumed knows what it reuses.
+            for trial in self.plan.earlier:
+                folder.save_trial(trial)
+            folder.save(folder.record)
+            yield folder
+
+    @contextmanager
+    def _explaining_a_full_disk(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+                raise
+            way_on = Message("go on with ", Argument("resume")) if self.record.kind == "run" else "try again"
+            cause = f"Results cannot be written to {self.store.root}: {error.strerror}."
+            raise SkilltrialError(f"{cause} The stored trials are safe. Make room, then ", way_on, ".") from error
 
 
-def check(path: str | Path | None, options: RunOptions) -> Checked:
-    """Raises SkilltrialError if the suite cannot be run."""
-    store = Store.of_skill(locate_after_patches(path, options.output_dir).root, options.output_dir)
-    if options.resume:
-        suite, findings, options = resume.load_as_it_ran(path, options, store)
-    else:
-        suite, findings = load_runnable(path, options.cases, options.exclude_cases)
-    formats = formats_of(suite, options.formats)
-    harness = set_up(suite, options)
-    policy = settings.policy_of(suite, options, harness.engine)
-    if harness.design.workspace:
-        own_workspace.check_conditions(harness.design, policy, store)
-    grader = grader_for(suite, store.blobs, harness, options)
-    findings += [finding for each in suite.skills if each.tested for finding in lint_skill(each.skill.folder)]
-    warnings = [*map(str, findings), *harness.warnings]
-    return Checked(suite, options, store, harness, policy, grader, formats, warnings)
-
-
-def _plan(suite: Suite, design: Design, engine: Engine, policy: Policy, store: Store, options: RunOptions) -> Plan:
+def plan_run(setup: RunSetup) -> Run:
+    """A new run, which reuses stored controls where it may. With `resume`, what is left of the latest."""
+    suite, options, store, engine = setup.suite, setup.options, setup.store, setup.harness.engine
+    if options.resume and (folder := resume.latest_run(store, suite, engine.spec.name)):
+        return _rest_of(setup, resume.Resumed.of(folder))
     if not options.dry_run:
         store.create()
-    plan = plan_trials(suite, design, engine, Digests() if options.dry_run else store.blobs)
-    if options.fresh or not engine.access.reusable:
-        return plan
-    return replace(plan, stored=find_reusable(plan, store, unless=policy.retries))
+    plan = setup.plan(Digests() if options.dry_run else store.blobs)
+    if engine.access.reusable and not options.fresh:
+        plan = with_reused_controls(plan, store, unless=setup.policy.retries.applies_to)
+    warnings = [*setup.warnings, *check_plan_in_own_workspace(setup, plan)]
+    if not options.dry_run:
+        warnings += notice_changes(suite, plan.cases, History(store))
+    return Run.of(setup, plan, new_record(setup, plan, warnings))
 
 
-def new_record(suite: Suite, harness: Harness, plan: Plan, warnings: list[str]) -> RunRecord:
-    design, engine = harness.design, harness.engine
+def _rest_of(setup: RunSetup, resumed: resume.Resumed) -> Run:
+    whole = setup.plan(Digests())
+    resume.require_same(resumed.folder, new_record(setup, whole))
+    if not setup.options.dry_run:
+        # Puts back any input that has gone missing from the store.
+        whole = setup.plan(setup.store.blobs)
+    check_plan_in_own_workspace(setup, whole)
+    return Run.of(setup, resume.what_is_left(whole, resumed, setup.policy.retries), resumed.folder.record, resumed)
+
+
+def new_record(setup: RunSetup, plan: Plan, warnings: Sequence[str] = ()) -> RunRecord:
+    suite, harness, engine = setup.suite, setup.harness, setup.harness.engine
     names = {name for each in suite.skills if each.tested for name in (each.skill.name, each.skill.install_name)}
     everywhere = sorted(names & engine.access.outside_skills)
     return RunRecord(
@@ -192,13 +260,17 @@ def new_record(suite: Suite, harness: Harness, plan: Plan, warnings: list[str]) 
         skill_digest=plan.skill_digest,
         suite=suite.relative_file,
         engine=engine.spec,
-        environment=design.environment,
-        isolation=design.isolation,
-        arms=design.arms,
-        repeats=design.repeats,
+        environment=harness.environment,
+        isolation=harness.isolation,
+        arms=tuple(arm.name for arm in setup.arms),
+        repeats=setup.repeats,
         cases=tuple(plan.cases.values()),
         trials=tuple(plan.trials),
         notices=harness.notices,
         warnings=tuple(map(Redactor(engine.access.secrets).json, warnings)),
         leak=f"{listing(everywhere)} is also installed for the agent outside the trial" if everywhere else None,
     )
+
+
+def _recorded_agent_runs(schedule: Schedule) -> int:
+    return sum(record.evidence.agent_runs for record in schedule.records.values() if not record.reused_from)

@@ -1,186 +1,232 @@
-"""Works through a plan. It decides which trials run, how many at a time, and when to stop."""
+"""Works through a run's trials, so many at a time: it attempts, retries and grades each, and knows when to stop."""
 
-import signal
-import threading
-from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
-from contextlib import ExitStack
-from datetime import UTC, datetime
+import math
+import time
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
 
 import anyio
 
 from evalcore.errors import SkilltrialError
-from evalcore.events import Progress
+from evalcore.records.broken import Broken
 from evalcore.records.evidence import Evidence
 from evalcore.records.grade import TrialRecord
+from evalcore.records.run import Stop
 from evalcore.records.trial import CONTROL_ARMS, Trial
-from evalcore.runs.attempts import Attempts
-from evalcore.runs.limits import Policy
+from evalcore.runs.limits import Limits, RetryPolicy
 from evalcore.runs.listeners import Listener
 from evalcore.runs.plan import Plan
-from evalcore.store import open_files
+from evalcore.store.blobs import Blobs
+from evalcore.store.evidence import StoredEvidence
 from evalcore.store.runs import RunFolder
 from evalcore.store.snapshot import remove
 from evalcore.trial.grade import Grader
-from evalcore.trial.rate_limiter import POLL_SECONDS, stop_signals
-from evalcore.trial.run_trial import Executor, new_evidence
+from evalcore.trial.rate_limiter import RETRIES_OF_A_TRIAL
+from evalcore.trial.run_trial import Attempt, Executor, new_evidence
 
-INTERRUPTED = "The run was interrupted."
-_FILES_OF_A_TRIAL = 20
+
+@dataclass(frozen=True)
+class Policy:
+    """How a run is worked through. With `kept_in`, each attempt's workspace is kept in that folder.
+
+    `stop_if` is shown the trials so far after each one, and may end the run at once.
+    """
+
+    limits: Limits
+    parallelism: int = 1
+    retries: RetryPolicy = field(default_factory=RetryPolicy)
+    kept_in: Path | None = None
+    stop_if: Callable[[Collection[TrialRecord]], Stop | None] = lambda _: None
 
 
 class Schedule:
-    """Afterwards `records` has the stored trials, `reason` why the run stopped early, and `agents_started` its cost.
+    """`records` has the stored trials by id, and `stop` says why the rest were not run.
 
-    `executor` is None for a plan that needs no agent. `earlier` are the trials that a resumed run has stored: one
-    that is given again is attempted anew if the agent's part broke, and otherwise only graded.
+    `fatal` is the agent's fault that stopped the run, if one did. A plan that needs no agent needs no `executor`.
     """
 
     def __init__(
         self,
-        run: RunFolder,
+        folder: RunFolder,
         plan: Plan,
         policy: Policy,
         executor: Executor | None,
         grader: Grader,
-        progress: Progress,
-        listeners: Sequence[Listener] = (),
-        earlier: Iterable[TrialRecord] = (),
+        listeners: Sequence[Listener],
     ) -> None:
-        self._run, self._plan, self._policy, self._grader = run, plan, policy, grader
-        self._attempts = Attempts(run, plan, policy, executor, progress)
-        self._progress, self._listeners = progress, listeners
-        self._total = 0
-        self._ended = 0
-        self._not_offered: str | None = None
-        self.records = {record.trial.id: record for record in earlier}
-        self._started_before = run.record.stopped_agents + self._recorded_runs()
-        # A run can be known to be partial before it begins.
-        self.reason = run.record.reason
+        self._folder, self._plan, self._policy = folder, plan, policy
+        self._executor, self._grader, self._listeners = executor, grader, listeners
+        self._budget, self._rate_limiter = policy.limits.budget, policy.limits.rate_limiter
+        self._outage_retries = policy.retries.outage_retries(len(plan.to_execute))
+        self._scope = anyio.CancelScope()
+        self._done = self._total = 0
+        self._not_offered: Broken | None = None
+        self.records = {record.trial.id: record for record in plan.earlier}
+        self.agents_started = 0
+        self.stop: Stop | None = None
+        self.fatal: Broken | None = None
 
-    @property
-    def agents_started(self) -> int:
-        return self._attempts.agents_started
-
-    async def run(self, rounds: Iterable[Sequence[Trial]]) -> None:
-        """Each round is taken once the one before has ended, so it can depend on `records`."""
-        open_files.allow_more(_FILES_OF_A_TRIAL * self._policy.parallelism)
-        with self._run.claimed(), ExitStack() as stack:
-            async with anyio.create_task_group() as everything:
-                self._scope = everything.cancel_scope
-                if threading.current_thread() is threading.main_thread():
-                    signals = stack.enter_context(anyio.open_signal_receiver(*stop_signals()))
-                    everything.start_soon(self._stop_on, signals)
-                else:
-                    everything.start_soon(self._stop_when_interrupted)
-                for trials in rounds:
-                    await self._round(trials)
-                    if self.reason:
-                        break
-                self._scope.cancel()
-            self._save_ending()
-
-    async def _round(self, trials: Sequence[Trial]) -> None:
+    async def run_round(self, trials: Sequence[Trial]) -> None:
         self._total += len(trials)
-        self._progress.advance("Trials", self._ended, self._total)
+        for listener in self._listeners:
+            listener.round_started(self._done, self._total)
         # Stored evidence is graded first: it costs nothing, and a broken judge then shows before more is spent.
         waiting = iter(sorted(trials, key=self._plan.needs_agent))
-        async with anyio.create_task_group() as workers:
-            for _ in range(min(self._policy.parallelism, len(trials))):
-                workers.start_soon(self._work, waiting)
+        self._scope = anyio.CancelScope()
+        with self._scope, self._policy.limits.interruptible(self._abort):
+            async with anyio.create_task_group() as workers:
+                for _ in range(min(self._policy.parallelism, len(trials))):
+                    workers.start_soon(self._work, waiting)
 
-    def _recorded_runs(self) -> int:
-        return sum(trial.evidence.agent_runs for trial in self.records.values() if not trial.reused_from)
-
-    def _save_ending(self) -> None:
-        ending = {
-            "state": "stopped" if self.reason else "finished",
-            "reason": self.reason,
-            "ended_at": datetime.now(UTC),
-            "stopped_agents": self._started_before + self.agents_started - self._recorded_runs(),
-        }
-        self._run.save(self._run.record.replace(**ending))
-
-    async def _stop_on(self, signals: AsyncIterator[signal.Signals]) -> None:
-        async for _ in signals:
-            self._abort(INTERRUPTED)
-
-    async def _stop_when_interrupted(self) -> None:
-        """Signals reach only the main thread."""
-        while not self._policy.rate_limiter.interrupted.is_set():  # noqa: ASYNC110
-            await anyio.sleep(POLL_SECONDS)
-        self._abort(INTERRUPTED)
-
-    def _abort(self, reason: str) -> None:
-        if not self._scope.cancel_called:
-            self.reason = reason
-            self._scope.cancel()
-
-    async def _work(self, trials: Iterator[Trial]) -> None:
-        for trial in trials:
+    async def _work(self, waiting: Iterator[Trial]) -> None:
+        for trial in waiting:
             await anyio.lowlevel.checkpoint()
             try:
-                async with self._policy.rate_limiter.slot():
-                    await self._settle(trial)
+                async with self._policy.limits.slot:
+                    if record := await self._evidence_for(trial):
+                        await self._grade(record)
             except (OSError, SkilltrialError) as error:
-                self._abort(f"Trial {trial.id} could not go on: {error}")
+                self._abort(Stop("failure", f"Trial {trial.id} could not go on: {error}"))
 
-    async def _settle(self, trial: Trial) -> None:
+    async def _evidence_for(self, trial: Trial) -> TrialRecord | None:
+        """From the store if it is there, or else from an agent. None if the trial has to be left out."""
         stored, earlier = self._plan.stored.get(trial.id), self.records.get(trial.id)
-        case, spec = self._plan.cases[trial.case_id], self._plan.specs[trial.spec]
-        if stored and (why := self._policy.budget.used_up()) and self._grader.open_questions(stored.evidence, case):
-            self.reason = self.reason or why
-            return
+        case = self._plan.cases[trial.case_id]
+        if stored and (stop := self._budget.out_of_usage()) and self._grader.open_questions(stored.evidence, case):
+            self._leave_out(stop)
+            return None
         if not self._plan.needs_agent(trial):
-            self._begin(trial)
+            self._tell_started(trial)
         if earlier and not earlier.evidence.broken:
-            record = earlier
-        elif stored:
-            record = TrialRecord(trial=trial, evidence=stored.evidence, reused_from=stored.run_id)
-        elif refusal := self._plan.refused.get(trial.case_id):
-            record = TrialRecord(trial=trial, evidence=new_evidence(broken=refusal))
-        elif self._not_offered and trial.arm in CONTROL_ARMS:
-            self.reason = self.reason or f"The control trials were not worth running. {self._not_offered}"
-            return
-        elif evidence := await self._execute(trial, earlier.evidence if earlier else None):
-            record = TrialRecord(trial=trial, evidence=evidence)
-        else:
-            return
-        if earlier:
-            # Not sooner, since a limit may keep a resumed run from getting to this trial.
-            remove(self._run.trial_folder(trial) / "outputs")
-        booked_before = len(record.judge_usage)
-        record = await self._grader.grade(record, case, spec, self._run, self._policy.rate_limiter, self._progress.note)
-        self.records[trial.id] = record
-        self._policy.budget.book(record.judge_usage[booked_before:])
-        self._ended += 1
-        self._progress.trial_ended(trial.id, record.status, self._ended, self._total)
-        self._progress.advance("Trials", self._ended, self._total)
-        for listener in self._listeners:
-            listener.trial_graded(record)
-        self._stop_if_useless(record, old_fault=bool(stored and stored.evidence.broken))
+            return earlier
+        if stored:
+            return TrialRecord(trial=trial, evidence=stored.evidence, reused_from=stored.run_id)
+        if broken := self._plan.unrunnable.get(trial.case_id):
+            return TrialRecord(trial=trial, evidence=new_evidence(broken=broken))
+        if self._not_offered and trial.arm in CONTROL_ARMS:
+            why = f"The control trials were not worth running. {self._not_offered.message}"
+            self._leave_out(Stop("skill_not_offered", why))
+            return None
+        return await self._attempt_with_retries(trial, earlier.evidence if earlier else None)
 
-    def _stop_if_useless(self, record: TrialRecord, *, old_fault: bool) -> None:
-        """A fault in stored evidence says nothing of the provider today. That of its judge does."""
-        if record.broken and record.broken.cause == "skill_not_offered":
-            self._not_offered = record.broken.message
-        if record.broken and record.broken.fatal and not old_fault:
-            self._abort(record.broken.message)
-        if record.broken and record.broken.is_outage and not old_fault:
-            self._policy.rate_limiter.trial_lost()
-            self.reason = self.reason or self._policy.rate_limiter.given_up
-        if reason := self._policy.stop_if(self.records.values()):
-            self._abort(reason)
-
-    async def _execute(self, trial: Trial, earlier: Evidence | None) -> Evidence | None:
-        def keep(evidence: Evidence) -> None:
+    async def _attempt_with_retries(self, trial: Trial, earlier: Evidence | None) -> TrialRecord | None:
+        """Again after an outage, and as the suite's retry_policy says. `earlier` is a resumed run's lost attempt."""
+        record, retries = None, self._policy.retries
+        after_outages = by_policy = 0
+        while await self._may_start_agent():
+            if record is None:
+                self._tell_started(trial)
+            evidence = earlier = _with_totals(earlier, await self._attempt(trial, after_outages + by_policy))
             # Stored before it is graded, so that stopping now loses nothing that was paid for.
-            self.records[trial.id] = TrialRecord(trial=trial, evidence=evidence)
-            self._run.save_trial(self.records[trial.id])
+            record = self.records[trial.id] = TrialRecord(trial=trial, evidence=evidence)
+            self._folder.save_trial(record)
+            if after_outages < RETRIES_OF_A_TRIAL and self._takes_outage_retry(trial, evidence):
+                after_outages += 1
+            elif by_policy < retries.max_retries and retries.applies_to(evidence):
+                by_policy += 1
+                await anyio.sleep(0 if self._rate_limiter.given_up else 2**by_policy)
+            else:
+                break
+        return record
 
-        last = await self._attempts.make(trial, earlier, lambda: self._begin(trial), keep)
-        self.reason = self.reason or self._attempts.refused
-        return last
-
-    def _begin(self, trial: Trial) -> None:
+    async def _attempt(self, trial: Trial, retry: int) -> Evidence:
+        assert self._executor
         for listener in self._listeners:
-            listener.trial_began(trial)
+            listener.attempt_started(trial)
+        spec, kept_in = self._plan.specs[trial.spec], self._policy.kept_in
+        if self._budget.max_cost is not None:
+            # An agent that is ended at the load tells no cost, and the limit could then no longer be kept.
+            spec = spec.replace(task=spec.task.replace(until_loaded=False))
+        keep_as = kept_in and kept_in / (f"{trial.id}-retry-{retry}" if retry else trial.id)
+        started = time.monotonic()
+        evidence = await self._executor(spec, Attempt(self._count_agent, self._rate_limiter.hold, keep_as))
+        self._rate_limiter.attempt_ended(evidence.broken, started)
+        self._budget.settle(evidence, may_have_cost=_may_have_cost(evidence, self._grader.blobs))
+        return evidence
+
+    async def _grade(self, ungraded: TrialRecord) -> None:
+        trial = ungraded.trial
+        # What a resumed run's earlier attempt left goes only now, since a limit may keep it from getting this far.
+        remove(self._folder.trial_folder(trial) / "outputs")
+        case, spec = self._plan.cases[trial.case_id], self._plan.specs[trial.spec]
+        record = await self._grader.grade(ungraded, case, spec, self._folder, self._rate_limiter, self._note)
+        self.records[trial.id] = record
+        self._budget.book(record.judge_usage[len(ungraded.judge_usage) :])
+        self._done += 1
+        for listener in self._listeners:
+            listener.trial_graded(record, self._done, self._total)
+        self._stop_if_useless(record)
+
+    def _stop_if_useless(self, record: TrialRecord) -> None:
+        broken = record.broken
+        # A fault in stored evidence says nothing of the provider today. That of its judge does.
+        is_old = record.trial.id in self._plan.stored and record.evidence.broken
+        if broken and broken.cause == "skill_not_offered":
+            self._not_offered = broken
+        if broken and broken.fatal and not is_old:
+            self._abort(Stop("fatal_error", broken.message), record.evidence.broken)
+        if broken and broken.is_outage and not is_old:
+            self._rate_limiter.trial_lost()
+            self._leave_out(self._rate_limiter.given_up)
+        if stop := self._policy.stop_if(self.records.values()):
+            self._abort(stop)
+
+    async def _may_start_agent(self) -> bool:
+        await self._rate_limiter.wait(self._note)
+        stop = self._rate_limiter.given_up or self._budget.reserve_run()
+        self._leave_out(stop)
+        return not stop
+
+    def _takes_outage_retry(self, trial: Trial, evidence: Evidence) -> bool:
+        """A provider that was silent or failing for a trial's whole time is not given that time again."""
+        if not (evidence.broken and self._outage_retries):
+            return False
+        if not (evidence.broken.is_outage or evidence.broken.cause == "worker"):
+            return False
+        limit = self._plan.specs[trial.spec].timeout_seconds or math.inf
+        if evidence.broken.cause == "provider" and evidence.exit_code is None and (evidence.seconds or 0) > limit / 2:
+            return False
+        self._outage_retries -= 1
+        return True
+
+    def _leave_out(self, stop: Stop | None) -> None:
+        """Some trials will not be run. Those under way go on."""
+        self.stop = self.stop or stop
+
+    def _abort(self, stop: Stop, fatal: Broken | None = None) -> None:
+        """Ends the trials under way too."""
+        if not self._scope.cancel_called:
+            self.stop, self.fatal = stop, fatal
+            self._scope.cancel()
+
+    def _count_agent(self) -> None:
+        self._folder.count_agent()
+        self.agents_started += 1
+
+    def _tell_started(self, trial: Trial) -> None:
+        for listener in self._listeners:
+            listener.trial_started(trial)
+
+    def _note(self, message: str) -> None:
+        for listener in self._listeners:
+            listener.note(message)
+
+
+def _may_have_cost(evidence: Evidence, blobs: Blobs) -> bool:
+    if not evidence.broken:
+        return True
+    if evidence.broken.cause == "worker":
+        return evidence.agent_runs > 0
+    return any(entry.role in ("assistant", "tool_call") for entry in StoredEvidence(evidence, blobs).transcript)
+
+
+def _with_totals(earlier: Evidence | None, latest: Evidence) -> Evidence:
+    """Only the last attempt is graded, but all were paid for."""
+    if earlier is None:
+        return latest
+    return latest.replace(
+        agent_runs=earlier.agent_runs + latest.agent_runs,
+        simulator_usage=earlier.simulator_usage + latest.simulator_usage,
+        discarded=earlier.usages,
+    )

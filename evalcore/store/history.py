@@ -9,6 +9,7 @@ from typing import TypeVar
 from filelock import FileLock, Timeout
 from pydantic import ValidationError
 
+from evalcore.advice import Advice
 from evalcore.errors import SkilltrialError
 from evalcore.records.base import Record
 from evalcore.records.history import EditRecord
@@ -49,10 +50,8 @@ class History:
         try:
             lock.acquire()
         except Timeout as error:
-            message = (
-                "Another patch is being tried on this skill. Let it end, or if it is a job call cancel. Then try again."
-            )
-            raise SkilltrialError(message) from error
+            busy = "Another patch is being tried on this skill. Let it end, or if it is a job "
+            raise SkilltrialError(busy, Advice("cancel", verb="call"), ". Then try again.") from error
         try:
             with in_use([self.store]):
                 yield

@@ -33,10 +33,14 @@ class JobRecord(Record, frozen=True):
 
 
 class Outcome(Record, frozen=True):
-    """A `result` or an `error`. `missing` holds the variables of a MissingFromEnvironment."""
+    """A `result` or an `error`. An error is also kept as the parts of its `message`, so that its reader can word it.
+
+    `missing` holds the variables of a MissingFromEnvironment.
+    """
 
     result: dict[str, Any] | None = None
     error: str | None = None
+    message: list[Any] = []
     missing: tuple[str, ...] = ()
 
 

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
+from evalcore.advice import Advice, Argument
 from evalcore.errors import SkilltrialError
 from evalcore.records.grade import TrialRecord
 from evalcore.records.run import FORMAT_VERSION, RunKind, RunRecord
@@ -105,7 +106,8 @@ class RunFolder:
         if self.is_cleaned:
             raise SkilltrialError(
                 f"The evidence of {self.id} was cleaned, and only its figures are left, for report, history and "
-                "compare. Name a later run, or make one: skilltrial run"
+                "compare. Name a later run, or make one: ",
+                Advice("run"),
             )
 
     def save(self, record: RunRecord) -> None:
@@ -156,7 +158,9 @@ class Store:
             self.mark(self.blobs.folder)
         except OSError as error:
             raise SkilltrialError(
-                f"Results cannot be written to {self.root}: {error.strerror}. Choose a folder with --output-dir."
+                f"Results cannot be written to {self.root}: {error.strerror}. Choose a folder with ",
+                Argument("output_dir"),
+                ".",
             ) from error
 
     def mark(self, folder: Path) -> None:

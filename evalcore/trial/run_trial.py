@@ -1,4 +1,4 @@
-"""Executes one attempt at a trial: a specification goes in, and evidence comes out."""
+"""One attempt at a trial: a specification goes in, and evidence comes out."""
 
 import math
 import uuid
@@ -7,7 +7,7 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import anyio
 from anyio import to_thread
@@ -25,6 +25,7 @@ from evalcore.sandboxes.protocol import Sandbox, SandboxSetup
 from evalcore.store.blobs import Blobs
 from evalcore.store.evidence import TRANSCRIPT
 from evalcore.trial.disk_space import require_disk_space
+from evalcore.trial.lent_folder import borrowing
 from evalcore.trial.mcp import serving
 from evalcore.trial.prompting import converse
 from evalcore.trial.session import Ended, open_session
@@ -32,106 +33,80 @@ from evalcore.trial.workspace import SetupFailed, Workspace, install_skills
 
 
 @dataclass(frozen=True)
-class Executor:
-    """`on_back_off` is told at once of a pause, in seconds, that the provider asks for."""
+class TrialContext:
+    """What all trials of a run share. The `private` folders stay out of an isolated agent's sight."""
 
     engine: Engine
     blobs: Blobs
     redactor: Redactor
     private: tuple[Path, ...] = ()
     environ: Mapping[str, str] = field(default_factory=dict, repr=False)
-    keep_as: Path | None = None
-    on_back_off: Callable[[float], None] = lambda _: None
 
-    async def execute(self, spec: TrialSpec, on_agent_start: Callable[[], None] = lambda: None) -> Evidence:
-        """Set-up and agent share the time limit. What goes wrong with either is in the evidence, not raised."""
-        deadline = anyio.current_time() + (spec.timeout_seconds or math.inf)
-        observer = Observer() if spec.isolation.observe else None
-        on_trace = observer.feed if observer else None
-        setup = SandboxSetup(
-            spec.task.env,
-            isolation=spec.isolation,
-            agent=self.engine.program,
-            on_trace=on_trace,
-            private=(*self.private, self.blobs.folder.parent),
-            workspace=spec.workspace,
+
+@dataclass(frozen=True)
+class Attempt:
+    """What the schedule wants of one attempt. `on_back_off` is told at once of a pause that the provider asks for."""
+
+    on_agent_start: Callable[[], None]
+    on_back_off: Callable[[float], None]
+    keep_workspace_as: Path | None = None
+
+
+class Executor(Protocol):
+    """`run_trial` with its context, on this machine or on a worker of a cluster."""
+
+    async def __call__(self, spec: TrialSpec, attempt: Attempt) -> Evidence: ...
+
+
+async def run_trial(context: TrialContext, spec: TrialSpec, attempt: Attempt) -> Evidence:
+    """Set-up and agent share the time limit. What goes wrong with either is in the evidence, and is not raised."""
+    deadline = anyio.current_time() + (spec.timeout_seconds or math.inf)
+    observer = Observer() if spec.isolation.observe else None
+    async with _sandbox_for(context, spec, attempt, observer) as sandbox:
+        workspace = Workspace(sandbox, spec, context.blobs, context.redactor)
+        problem = await _build(workspace, deadline)
+        require_disk_space(sandbox.files, context.blobs.folder)
+        if problem:
+            return new_evidence(broken=Broken(cause="setup", message=context.redactor.text(problem)))
+
+        attempt.on_agent_start()
+        ended = await _talk_to_agent(context, spec, attempt, sandbox, observer, deadline)
+        await sandbox.stop_processes()
+        require_disk_space(sandbox.files)
+
+        observed = observer and observer.finish(untraced=sandbox.untraced, transcript=ended.reply.transcript)
+        return new_evidence(
+            **_conversation_facts(context, ended),
+            **_skill_facts(spec, ended.reply, _copies_of_skill(context.engine, spec, workspace.start)),
+            workspace=await workspace.record(),
+            observation=observed and context.blobs.put_record(observed, context.redactor),
+            agent_runs=1,
         )
-        async with open_sandbox(spec.environment, setup) as sandbox:
-            if self.keep_as:
-                keep_workspace(sandbox.files, self.keep_as)
-            if observer:
-                observer.plant(sandbox.write_home)
-            workspace = Workspace(sandbox, spec, self.blobs, self.redactor)
-            problem = await _build(workspace, deadline)
-            require_disk_space(sandbox.files, self.blobs.folder)
-            if problem:
-                return new_evidence(broken=Broken(cause="setup", message=self.redactor.text(problem)))
-            on_agent_start()
-            async with self._place_of_agent(sandbox, spec) as place:
-                ended = await self._converse(place, spec, observer, deadline)
-            await sandbox.stop_processes()
-            require_disk_space(sandbox.files)
-            seen = observer and observer.finish(untraced=sandbox.untraced, transcript=ended.reply.transcript)
-            return new_evidence(
-                **self._conversation_facts(ended),
-                **_skill_facts(spec, ended.reply, self._copies_in(workspace.start, spec)),
-                workspace=await workspace.record(),
-                observation=seen and self.blobs.put_record(seen, self.redactor),
-                agent_runs=1,
-            )
-
-    async def _converse(self, sandbox: Sandbox, spec: TrialSpec, observer: Observer | None, deadline: float) -> Ended:
-        task, network = spec.task, spec.isolation.network
-        async with (
-            serving(task.mcp_servers, sandbox, self.environ) as servers,
-            open_session(
-                self.engine, sandbox, self.redactor, network=network, observer=observer, on_back_off=self.on_back_off
-            ) as session,
-        ):
-            brief = Brief(spec.case_id or "", spec.variant, task.max_turns, spec.timeout_seconds)
-            first = replace(session.blank_turn, skills=spec.skills, mcp_servers=servers, brief=brief)
-            return await converse(session, first, spec, self.environ, deadline)
-
-    @asynccontextmanager
-    async def _place_of_agent(self, sandbox: Sandbox, spec: TrialSpec) -> AsyncIterator[Sandbox]:
-        """A model without tools can only talk, and needs this machine's weights."""
-        if self.engine.capabilities.has_tools or spec.environment == "none":
-            yield sandbox
-            return
-        async with open_sandbox("none") as host:
-            await to_thread.run_sync(install_skills, host, spec.skills, self.blobs)
-            yield host
-
-    def _conversation_facts(self, ended: Ended) -> dict[str, Any]:
-        reply, clean = ended.reply, self.redactor.json
-        entries = TRANSCRIPT.validate_python(clean([entry.model_dump() for entry in reply.transcript]))
-        logs = {stream: "".join(f"{line}\n" for line in lines) for stream, lines in ended.lines.items() if lines}
-        return {
-            "broken": ended.broken and Broken.model_validate(clean(ended.broken.model_dump())),
-            "timed_out": ended.timed_out,
-            "turns": tuple(TurnRecord.model_validate(clean(turn.model_dump())) for turn in ended.turns),
-            "halted": clean(ended.halted),
-            "notes": tuple(clean(reply.notes)),
-            "final_message": clean(reply.final_message),
-            "exit_code": ended.exit_code,
-            "usage": reply.usage,
-            "simulator_usage": ended.simulator_usage,
-            "seconds": ended.seconds,
-            "model": clean(reply.model),
-            "transcript": self.blobs.put(TRANSCRIPT.dump_json(entries, indent=2, exclude_none=True)),
-            **{stream: self.blobs.put(clean(text).encode()) for stream, text in logs.items()},
-        }
-
-    def _copies_in(self, start: Tree, spec: TrialSpec) -> list[str]:
-        """Where the case's own files put the tested skill, in places where the agent looks."""
-        tested = [skill for skill in spec.skills if skill.tested]
-        names = {name for skill in tested for name in (skill.name, skill.target.rpartition("/")[2])}
-        places = [f"{folder}/{name}" for folder in self.engine.capabilities.skill_folders for name in sorted(names)]
-        return [place for place in places if f"{place}/SKILL.md" in start or (place in start and start[place].content)]
 
 
 def new_evidence(**facts: Any) -> Evidence:
     return Evidence(id=uuid.uuid4().hex, recorded_at=datetime.now(UTC), **facts)
+
+
+@asynccontextmanager
+async def _sandbox_for(
+    context: TrialContext, spec: TrialSpec, attempt: Attempt, observer: Observer | None
+) -> AsyncIterator[Sandbox]:
+    setup = SandboxSetup(
+        spec.task.env,
+        isolation=spec.isolation,
+        agent=context.engine.program,
+        on_trace=observer.feed if observer else None,
+        private=(*context.private, context.blobs.folder.parent),
+        workspace=spec.workspace,
+    )
+    with borrowing(spec):
+        async with open_sandbox(spec.environment, setup) as sandbox:
+            if attempt.keep_workspace_as:
+                keep_workspace(sandbox.files, attempt.keep_workspace_as)
+            if observer:
+                observer.plant(sandbox.write_home)
+            yield sandbox
 
 
 async def _build(workspace: Workspace, deadline: float) -> str | None:
@@ -142,6 +117,72 @@ async def _build(workspace: Workspace, deadline: float) -> str | None:
             return str(error)
         return None
     return "Setting up the workspace used all of the case's time. Shorten the set-up steps, or raise timeout_seconds."
+
+
+async def _talk_to_agent(
+    context: TrialContext,
+    spec: TrialSpec,
+    attempt: Attempt,
+    sandbox: Sandbox,
+    observer: Observer | None,
+    deadline: float,
+) -> Ended:
+    engine, task = context.engine, spec.task
+    async with (
+        _where_agent_runs(context, spec, sandbox) as place,
+        serving(task.mcp_servers, place, context.environ) as servers,
+        open_session(
+            engine,
+            place,
+            context.redactor,
+            network=spec.isolation.network,
+            observer=observer,
+            on_back_off=attempt.on_back_off,
+        ) as session,
+    ):
+        brief = Brief(spec.case_id or "", spec.variant, task.max_turns, spec.timeout_seconds)
+        first = replace(session.blank_turn, skills=spec.skills, mcp_servers=servers, brief=brief)
+        return await converse(session, first, spec, context.environ, deadline)
+
+
+@asynccontextmanager
+async def _where_agent_runs(context: TrialContext, spec: TrialSpec, sandbox: Sandbox) -> AsyncIterator[Sandbox]:
+    """A model without tools can only talk, and needs this machine's weights."""
+    if context.engine.capabilities.has_tools or spec.environment == "none":
+        yield sandbox
+        return
+    async with open_sandbox("none") as host:
+        await to_thread.run_sync(install_skills, host, spec.skills, context.blobs)
+        yield host
+
+
+def _conversation_facts(context: TrialContext, ended: Ended) -> dict[str, Any]:
+    reply, clean = ended.reply, context.redactor.json
+    entries = TRANSCRIPT.validate_python(clean([entry.model_dump() for entry in reply.transcript]))
+    logs = {stream: "".join(f"{line}\n" for line in lines) for stream, lines in ended.lines.items() if lines}
+    return {
+        "broken": ended.broken and Broken.model_validate(clean(ended.broken.model_dump())),
+        "timed_out": ended.timed_out,
+        "turns": tuple(TurnRecord.model_validate(clean(turn.model_dump())) for turn in ended.turns),
+        "halted": clean(ended.halted),
+        "notes": tuple(clean(reply.notes)),
+        "final_message": clean(reply.final_message),
+        "exit_code": ended.exit_code,
+        "usage": reply.usage,
+        "simulator_usage": ended.simulator_usage,
+        "seconds": ended.seconds,
+        "model": clean(reply.model),
+        "transcript": context.blobs.put(TRANSCRIPT.dump_json(entries, indent=2, exclude_none=True)),
+        **{stream: context.blobs.put(clean(text).encode()) for stream, text in logs.items()},
+    }
+
+
+def _copies_of_skill(engine: Engine, spec: TrialSpec, start: Tree) -> list[str]:
+    """Where the case's own files put the tested skill, in places where the agent looks."""
+    tested = [skill for skill in spec.skills if skill.tested]
+    names = {name for skill in tested for name in (skill.name, skill.target.rpartition("/")[2])}
+    places = [f"{folder}/{name}" for folder in engine.capabilities.skill_folders for name in sorted(names)]
+    return [place for place in places if f"{place}/SKILL.md" in start or (place in start and start[place].content)]
 
 
 def _skill_facts(spec: TrialSpec, reply: Reply, copies: list[str]) -> dict[str, Any]:

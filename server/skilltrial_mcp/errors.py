@@ -1,26 +1,30 @@
-"""Words an error for a caller who has tools and arguments, where the library speaks of commands and flags."""
+"""Words an error for a caller who has tools and arguments."""
 
+import inspect
 import json
-import re
 
 from pydantic import ValidationError
 
+from evalcore.advice import Argument, CommandTerms, Message, ToolTerms
 from evalcore.errors import MissingFromEnvironment, SkilltrialError, explain
 from evalcore.reports.paging import LARGEST_REPLY
-from evalcore.twins import TOOLS_BY_COMMAND, reworded
 from evalcore.wording import printable, shorten
 
-_FLAG = (
-    "--(baseline|candidate|diff|dry-run|edits|engine|file|keep|max-runs|model|offset|reason|repeats|resume|run-id"
-    "|second-tier|write)"
-)
-_COMMAND = f"skilltrial ({'|'.join(TOOLS_BY_COMMAND)})(?! --)"
-_OTHER_FLAG = re.compile(r"(?<![\w/-])--(fresh|max-cost|max-tokens|one-sentence|output-dir|parallelism|runtime)\b")
-_REWORDED = {
-    re.compile(r"Create a suite: skilltrial init .*"): "Call propose_case with write: true, which creates the suite.",
-    re.compile(r" pass --api-key,"): "",
-    re.compile(r"^The suite cannot be run:"): "The suite cannot be run. Mend these, then call validate:",
-}
+
+class _ErrorTerms(ToolTerms):
+    """It notes the flags for which no tool has an argument."""
+
+    def __init__(self) -> None:
+        from skilltrial_mcp.tools import TOOLS
+
+        self._arguments = {name for tool in TOOLS for name in inspect.signature(tool).parameters}
+        self.only_flags: list[str] = []
+
+    def argument(self, argument: Argument) -> str:
+        if argument.name not in self._arguments:
+            self.only_flags.append(argument.flag)
+            return CommandTerms().argument(argument)
+        return f"`{argument.name}`" if argument.value is None else super().argument(argument)
 
 
 def tool_error(tool: str, error: BaseException) -> str:
@@ -28,9 +32,9 @@ def tool_error(tool: str, error: BaseException) -> str:
         problems = (f"{'.'.join(map(str, each['loc']))}: {each['msg']}." for each in error.errors())
         message = f"{' '.join(problems)} Correct the arguments, and call {tool} again."
     elif isinstance(error, MissingFromEnvironment):
-        message = f"{_for_tools(str(error))}\n{_how_to_pass(error.variables)}"
+        message = f"{_for_tools(error.message)}\n{_how_to_pass(error.variables)}"
     elif isinstance(error, SkilltrialError):
-        message = _for_tools(str(error))
+        message = _for_tools(error.message)
     else:
         message = explain(error)
     message = printable(message)
@@ -39,14 +43,12 @@ def tool_error(tool: str, error: BaseException) -> str:
     return message
 
 
-def _for_tools(message: str) -> str:
-    for pattern, words in _REWORDED.items():
-        message = pattern.sub(words, message)
-    message = reworded(message, _COMMAND, lambda found: TOOLS_BY_COMMAND[found[1]])
-    message = reworded(message, _FLAG, lambda found: f"`{found[1].replace('-', '_')}`")
-    if flag := _OTHER_FLAG.search(message):
-        message += f" No tool takes {flag[0]}: for that, use the command `skilltrial` in a shell."
-    return message
+def _for_tools(message: Message) -> str:
+    terms = _ErrorTerms()
+    worded = message.in_terms(terms)
+    if terms.only_flags:
+        return f"{worded} No tool takes {terms.only_flags[0]}: for that, use the command `skilltrial` in a shell."
+    return worded
 
 
 def _how_to_pass(variables: tuple[str, ...]) -> str:

@@ -12,7 +12,7 @@ from evalcore.commands.compare import compare
 from evalcore.engines.codex.limits import pause_of
 from evalcore.engines.failed_requests import retry_after
 from evalcore.records.broken import Broken
-from evalcore.trial.run_trial import Executor, new_evidence
+from evalcore.trial.run_trial import new_evidence, run_trial
 from tests.checks.test_model_judges import judge, stand_in  # noqa: F401
 from tests.runs.test_schedule import Recorder
 from tests.support.agents import engine_for, feed, turn_on_paper
@@ -142,8 +142,8 @@ def test_codex_words_for_a_pause():
 def test_claude_codes_usage_limit(more, pauses):
     limit = {"status": "rejected", "resetsAt": int(time.time()) + 3600, "overageStatus": "rejected", **more}
     reader = engine_for("claude_code", api_key=KEY).reader(turn_on_paper())
-    refusal = feed(reader, {"type": "rate_limit_event", "rate_limit_info": limit}).refusal
-    assert bool(refusal and refusal.seconds > 3000) == pauses
+    failed = feed(reader, {"type": "rate_limit_event", "rate_limit_info": limit}).failed_request
+    assert bool(failed and failed.seconds > 3000) == pauses
 
 
 def test_over_a_fifth_lost_withholds_the_lift_everywhere(tmp_path, run_shell):
@@ -176,14 +176,16 @@ def test_time_spent_retrying_is_not_the_trials_time(tmp_path, run_shell, monkeyp
 
 @pytest.mark.parametrize(("limit", "runs", "known"), [({}, 3, 200), ({"max_tokens": 5000}, 1, 0)])
 def test_what_a_lost_worker_used_is_unknown(tmp_path, run_shell, monkeypatch, limit, runs, known):
-    execute = Executor.execute
+    lost = []
 
-    async def lost_once(_, spec, on_agent_start):
-        monkeypatch.setattr(Executor, "execute", execute)
-        on_agent_start()
+    async def lost_once(context, spec, attempt):
+        if lost:
+            return await run_trial(context, spec, attempt)
+        lost.append(spec)
+        attempt.on_agent_start()
         return new_evidence(broken=Broken(cause="worker", message="Lost."), agent_runs=1)
 
-    monkeypatch.setattr(Executor, "execute", lost_once)
+    monkeypatch.setattr("evalcore.runs.harness.run_trial", lost_once)
     summary = run_shell(make_skill(tmp_path, {"a": case(GREET)}), repeats=2, **limit)
     assert (summary.agent_runs.executed, summary.spent.tokens, summary.spent.known_tokens) == (runs, None, known)
     assert ("--max-tokens could no longer be kept" in (summary.reason or "")) == bool(limit)
@@ -209,7 +211,7 @@ def test_a_simulators_outage_costs_no_agent_run(tmp_path, run_shell, model, monk
 def test_claude_code_tells_of_a_pause_while_it_waits(tmp_path, model, monkeypatch):
     play(model, monkeypatch, Fail(429, headers={"retry-after": "50"}))
     asked = []
-    monkeypatch.setattr("evalcore.trial.rate_limiter.Pace.hold", lambda _, seconds: asked.append(seconds))
+    monkeypatch.setattr("evalcore.trial.rate_limiter.RateLimiter.hold", lambda _, seconds: asked.append(seconds))
     summary = run(make_skill(tmp_path, settings={"defaults": {"timeout_seconds": 6}}), max_runs=1)
     assert (entries(summary)["hello/with_skill/1"]["error_cause"], len(model.requests)) == ("rate_limit", 1)
     # First as it is seen, then what is left of it when the trial ends.

@@ -7,7 +7,10 @@ import pytest
 import evalcore
 from evalcore.errors import SkilltrialError
 from evalcore.events import Progress
-from evalcore.runs.run import check
+from evalcore.runs.limits import Limits
+from evalcore.runs.resume import load_as_it_ran
+from evalcore.runs.run import plan_run
+from evalcore.runs.setup import set_up_run
 from evalcore.store.runs import Store
 from tests.faults.support import ANSWER, skill_with_agent, starts
 from tests.support.shell_engine import GREET
@@ -138,13 +141,15 @@ def test_another_experiment_is_refused(tmp_path):
 def test_of_two_resumes_that_planned_together_one_spends(tmp_path):
     skill = skill_with_agent(tmp_path, cases=2)
     run(skill, max_runs=1)
-    first, second = (check(skill, evalcore.RunOptions(resume=True)).plan(None) for _ in range(2))
-    with first.resumed.run.claimed():
+    store = Store.of_skill(skill)
+    suite, _, options = load_as_it_ran(skill, evalcore.RunOptions(resume=True), store)
+    first, second = (plan_run(set_up_run(suite, options, store, Limits())) for _ in range(2))
+    with first.resumed.folder.claimed():
         with pytest.raises(SkilltrialError, match="still going"):
-            second.carry_out(Progress(), ())
-        first.carry_out(Progress(), ())
+            second.execute_alone(Progress())
+        first.execute_alone(Progress())
     with pytest.raises(SkilltrialError, match="Another process went on"):
-        second.carry_out(Progress(), ())
+        second.execute_alone(Progress())
     assert len(starts(tmp_path)) == 2
 
 

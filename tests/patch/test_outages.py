@@ -2,7 +2,7 @@
 
 import pytest
 
-from evalcore.trial import rate_limiter as pace
+from evalcore.trial import rate_limiter
 from tests.patch.test_gate import FAIL, PASS, play
 from tests.patch.test_patch import FIX, patch, text
 from tests.support.shell_engine import GREET
@@ -19,8 +19,8 @@ def test_an_outage_in_the_sweep_does_not_hide_a_broken_case():
 
 
 def test_an_outage_before_any_bet_does_not_raise_the_bar(tmp_path, monkeypatch):
-    monkeypatch.setattr(pace, "FIRST_PAUSE", 0)
-    monkeypatch.setattr(pace, "MOST_LOST_IN_A_ROW", 1)
+    monkeypatch.setattr(rate_limiter, "FIRST_PAUSE", 0)
+    monkeypatch.setattr(rate_limiter, "MOST_LOST_IN_A_ROW", 1)
     outage = tmp_path / "outage"
     prompt = f"[ -e {outage} ] && echo 'broken: rate_limit' >&2; {GREET}"
     skill = make_skill(tmp_path, {"bye": case(prompt, expect={"must_contain": ["BYE"]})})

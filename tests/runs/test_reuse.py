@@ -69,7 +69,7 @@ def test_any_change_to_the_trial_runs_it_again(skill, run_shell, change, options
 def test_old_evidence_is_not_made_young_by_reuse(skill, run_shell, monkeypatch):
     first = reuse.datetime.now(reuse.UTC)
     run_shell(skill)
-    monkeypatch.setattr(reuse, "SHELF_LIFE", reuse.datetime.now(reuse.UTC) - first - timedelta(microseconds=1))
+    monkeypatch.setattr(reuse, "MAX_AGE", reuse.datetime.now(reuse.UTC) - first - timedelta(microseconds=1))
     assert runs(run_shell(skill)) == (3, 0)
 
 

@@ -1,11 +1,17 @@
-"""Hands attempts to Ray, and takes their evidence into the driver's store."""
+"""Joins a running Ray cluster, hands it attempts, and takes their evidence into the driver's store."""
 
+import logging
+import os
 import pickle
+import signal
+import socket
 import threading
+import time
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
+from urllib.parse import urlsplit
 
 import anyio
 import ray
@@ -17,14 +23,82 @@ from evalcore.records.broken import Broken
 from evalcore.records.evidence import Evidence
 from evalcore.records.trial import TrialSpec
 from evalcore.runs.ray import worker
-from evalcore.runs.ray.connection import NO_WORKERS, expect_a_worker, slots
-from evalcore.runs.ray.description import Description
-from evalcore.runs.ray.parcels import inputs_of, pack_input, unpack
+from evalcore.runs.ray.blobs import inputs_of, pack_input, unpack
+from evalcore.runs.ray.worker import Description
 from evalcore.store.blobs import Blobs
 from evalcore.store.evidence import StoredEvidence
-from evalcore.trial.run_trial import Executor, new_evidence
+from evalcore.trial.run_trial import Attempt, new_evidence
 from evalcore.version import VERSION
 from evalcore.wording import quote
+
+HOW_TO_START = (
+    "To start one: `ray get-auth-token --generate`, then `ray start --head --disable-usage-stats`. To join one: "
+    "copy its ~/.ray/auth_token, then `ray start --address HOST:PORT --num-cpus 0`."
+)
+NO_WORKERS = "The Ray cluster has no worker with a CPU. Add one with `ray start --address HOST:PORT`."
+_ANSWER_SECONDS = 5
+_LONGEST_WITHOUT_WORKERS = 60
+_CONNECTING = threading.Lock()
+
+
+class _WithoutWorkers:
+    """Since when the cluster has had no worker. All runs of the process share the time that one is waited for."""
+
+    since: float | None = None
+
+
+def connect() -> None:
+    with _CONNECTING:
+        if not ray.is_initialized():
+            _join(os.environ.get("RAY_ADDRESS") or "auto")
+
+
+def slots() -> int:
+    """How many trials the cluster takes at a time: one for each CPU that its nodes declare."""
+    connect()
+    number = int(ray.cluster_resources().get("CPU", 0))
+    _WithoutWorkers.since = None if number else _WithoutWorkers.since or time.monotonic()
+    return number
+
+
+def expect_a_worker() -> None:
+    """Ray would wait for ever for one to come back."""
+    if not slots() and (since := _WithoutWorkers.since) and time.monotonic() - since > _LONGEST_WITHOUT_WORKERS:
+        raise SkilltrialError(f"{NO_WORKERS} Then go on with --resume.")
+
+
+def _join(address: str) -> None:
+    if address != "auto":
+        _knock(address)
+    os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
+    # Ray prints news of dead nodes to standard output, into the midst of --json, and has no public switch for that.
+    ray._private.worker._worker_logs_enabled = False
+    on_termination = signal.getsignal(signal.SIGTERM)
+    try:
+        ray.init(address=address, log_to_driver=False, logging_level=logging.ERROR)
+    except ConnectionError as error:
+        found = "No Ray cluster runs on this machine." if address == "auto" else f"{address} cannot be joined: {error}"
+        raise SkilltrialError(f"{found} {HOW_TO_START}") from error
+    except (RuntimeError, ValueError, ray.exceptions.RayError) as error:
+        raise SkilltrialError(f"The Ray cluster cannot be joined: {error} {HOW_TO_START}") from error
+    finally:
+        # Ray's own handler would exit without saving the run.
+        if threading.current_thread() is threading.main_thread():
+            signal.signal(signal.SIGTERM, on_termination)
+
+
+def _knock(address: str) -> None:
+    """Ray itself tries a dead address for minutes."""
+    try:
+        parts = urlsplit(f"//{address}")
+        if parts.path or not (parts.hostname and parts.port):
+            raise ValueError(address)
+        socket.create_connection((parts.hostname, parts.port), _ANSWER_SECONDS).close()
+    except ValueError:
+        raise SkilltrialError(f'RAY_ADDRESS is "{address}". Give the head\'s HOST:PORT, without ray://.') from None
+    except OSError as error:
+        raise SkilltrialError(f"No Ray cluster answers at {address} (RAY_ADDRESS). {HOW_TO_START}") from error
+
 
 _POLL_SECONDS = 10
 _CLEAN_UP_SECONDS = 30
@@ -33,13 +107,13 @@ _attempt: Any = ray.remote(num_cpus=1, max_retries=0, scheduling_strategy="SPREA
 _describe: Any = ray.remote(num_cpus=1)(worker.describe)
 
 
-class Order:
-    """One run's business with the cluster. `make_station` is called on the workers, and must hold no secret."""
+class Cluster:
+    """The cluster as one run uses it. `set_up_worker` is called on the workers, and must hold no secret."""
 
-    def __init__(self, make_station: Callable[[], worker.Station]) -> None:
+    def __init__(self, set_up_worker: Callable[[], worker.WorkerSetup]) -> None:
         if not (size := slots()):
             raise SkilltrialError(NO_WORKERS)
-        self.pickled = pickle.dumps(make_station)
+        self.pickled = pickle.dumps(set_up_worker)
         try:
             asked = _describe.remote(VERSION, self.pickled)
             while not ray.wait([asked], timeout=_POLL_SECONDS)[0]:
@@ -49,7 +123,7 @@ class Order:
             raise _fault(error) from error
         if not isinstance(answer, Description):
             raise SkilltrialError(answer[1])
-        self.description = replace(answer, engine=replace(answer.engine, slots=size))
+        self.description, self.slots = answer, size
 
 
 class _Shipped:
@@ -66,12 +140,13 @@ class _Shipped:
             return self._references[key]
 
 
-@dataclass(frozen=True, kw_only=True)
-class RayExecutor(Executor):
-    order: Order
+@dataclass(frozen=True)
+class RayExecutor:
+    cluster: Cluster
+    blobs: Blobs
     shipped: _Shipped = field(default_factory=_Shipped)
 
-    async def execute(self, spec: TrialSpec, on_agent_start: Callable[[], None] = lambda: None) -> Evidence:
+    async def __call__(self, spec: TrialSpec, attempt: Attempt) -> Evidence:
         """A worker's death is in the evidence, and the schedule decides whether to try again."""
         stream, started = await to_thread.run_sync(self._submit, spec), False
         try:
@@ -79,15 +154,15 @@ class RayExecutor(Executor):
                 match await _next_message(stream):
                     case "started":
                         started = True
-                        on_agent_start()
+                        attempt.on_agent_start()
                     case float(seconds):
-                        self.on_back_off(seconds)
-                    case dict(parcel):
-                        await to_thread.run_sync(unpack, parcel, self.blobs)
+                        attempt.on_back_off(seconds)
+                    case dict(bundle):
+                        await to_thread.run_sync(unpack, bundle, self.blobs)
                     case Evidence() as evidence:
                         return _whole(evidence, self.blobs)
-                    case (_, str(refusal)):
-                        raise SkilltrialError(refusal)
+                    case (_, str(message)):
+                        raise SkilltrialError(message)
         except RayTaskError as error:
             raise _fault(error) from error
         except RayError as error:
@@ -100,12 +175,12 @@ class RayExecutor(Executor):
 
     def _submit(self, spec: TrialSpec) -> Any:
         expect_a_worker()
-        order = self.shipped.once(self.order, lambda: self.order.pickled)
-        parcels = [
+        setup = self.shipped.once(self.cluster, lambda: self.cluster.pickled)
+        bundles = [
             self.shipped.once((digest, is_tree), partial(pack_input, digest, self.blobs, is_tree=is_tree))
             for digest, is_tree in inputs_of(spec).items()
         ]
-        return _attempt.remote(VERSION, order, pickle.dumps((self.order.description, spec)), *parcels)
+        return _attempt.remote(VERSION, setup, pickle.dumps((self.cluster.description, spec)), *bundles)
 
 
 async def _next_message(stream: Any) -> worker.Message:

@@ -1,4 +1,4 @@
-"""The two tasks that a worker is given: to describe itself, and to execute one attempt at a trial."""
+"""The two tasks that a Ray worker is given: to describe itself, and to make one attempt at a trial."""
 
 import pickle
 import queue
@@ -12,22 +12,86 @@ from typing import Literal
 
 from anyio.from_thread import start_blocking_portal
 
+from evalcore.engines.protocol import Access, AgentSandbox, Capabilities, DrivenEngine, Engine, Reply, Turn
 from evalcore.errors import SkilltrialError, explain
+from evalcore.events import Progress
+from evalcore.records.command import Stream
 from evalcore.records.evidence import Evidence
-from evalcore.records.trial import TrialSpec
-from evalcore.runs.ray.description import Description
-from evalcore.runs.ray.parcels import Parcel, pack_evidence, unpack
+from evalcore.records.trial import EngineSpec, Isolation, TrialSpec
+from evalcore.runs.ray.blobs import BlobBundle, pack_evidence, unpack
 from evalcore.sandboxes.folders import make_root, remove_root
 from evalcore.store.blobs import Blobs
 from evalcore.store.evidence import StoredEvidence
-from evalcore.trial.run_trial import Executor
+from evalcore.trial.run_trial import Attempt, Executor
 from evalcore.version import VERSION
+
+
+@dataclass(frozen=True)
+class RemoteEngine:
+    """Enough of a worker's engine to plan with."""
+
+    spec: EngineSpec
+    capabilities: Capabilities
+    access: Access
+    program: None = None
+
+    def prepare(self, progress: Progress) -> None:
+        """Each worker prepares its own."""
+
+
+class _RemoteDrivenEngine(RemoteEngine):
+    """A plan tells the two kinds of engine apart, and must come out as it does on one machine."""
+
+    async def answer(
+        self, turn: Turn, place: AgentSandbox, log: Callable[[Stream, str], None]
+    ) -> tuple[Reply, int | None]:
+        raise TypeError("Only a worker's own engine can answer.")
+
+
+def stand_in_for(engine: Engine) -> RemoteEngine:
+    access = replace(engine.access, source=f"{engine.access.source} on Ray's workers", secrets=(), upstream=None)
+    kind = _RemoteDrivenEngine if isinstance(engine, DrivenEngine) else RemoteEngine
+    return kind(engine.spec, engine.capabilities, access)
+
+
+@dataclass(frozen=True)
+class Description:
+    """What a worker tells the driver about the place where trials will run. It holds no secret.
+
+    `untraced` says why trials that should be observed cannot be.
+    """
+
+    environment: str
+    isolation: Isolation
+    engine: RemoteEngine
+    notices: tuple[str, ...]
+    warnings: tuple[str, ...]
+    untraced: str | None
+
+    def differences(self, planned: "Description", spec: TrialSpec) -> list[str]:
+        """What would make this worker's evidence other than its specification and the run's record say."""
+        here, there = self._facts(self.engine.spec), planned._facts(spec.engine)
+        # An image that had yet to be fetched was not pinned.
+        if spec.isolation.image_id:
+            here["image"], there["image"] = self.isolation.image_id, spec.isolation.image_id
+        return [f"its {name} is {here[name]}, not {there[name]}" for name in here if here[name] != there[name]]
+
+    def _facts(self, engine: EngineSpec) -> dict[str, object]:
+        access = self.engine.access
+        return {
+            **{f"agent's {name}": value for name, value in engine.model_dump().items()},
+            "environment": self.environment,
+            "set of skills installed outside the trial": sorted(access.outside_skills),
+            "evidence": "reusable" if access.reusable else "unfit for reuse",
+            "observation": "impossible" if self.untraced else "possible",
+        }
+
 
 _POLL_SECONDS = 0.02
 
 
 @dataclass(frozen=True)
-class Station:
+class WorkerSetup:
     """A run's engine and environment, connected with this machine's own keys."""
 
     description: Description
@@ -35,58 +99,58 @@ class Station:
     prepare: Callable[[], None]
 
 
-# A refusal is plain text, so that a driver of any version can read it. A float is a pause that the provider asks for.
-Refusal = tuple[Literal["refused"], str]
-Message = Literal["started"] | float | Parcel | Evidence | Refusal
+# An error is plain text, so that a driver of any version can read it. A float is a pause that the provider asks for.
+WorkerError = tuple[Literal["refused"], str]
+Message = Literal["started"] | float | BlobBundle | Evidence | WorkerError
 
 
-def describe(version: str, order: bytes) -> Description | Refusal:
-    """`order` is a pickled function that makes the Station. It stays unopened until the versions are known to agree."""
+def describe(version: str, pickled_setup: bytes) -> Description | WorkerError:
+    """`pickled_setup` is a function that makes the WorkerSetup. It stays unopened until the versions agree."""
     try:
-        return _station(version, order).description
+        return _set_up_worker(version, pickled_setup).description
     except (SkilltrialError, OSError) as error:
-        return _refusal(error)
+        return _worker_error(error)
 
 
-def attempt(version: str, order: bytes, trial: bytes, *parcels: Parcel) -> Iterator[Message]:
+def attempt(version: str, pickled_setup: bytes, trial: bytes, *bundles: BlobBundle) -> Iterator[Message]:
     """`trial` has the specification, and the description that it was planned with. The evidence comes last."""
     try:
-        station = _station(version, order)
+        setup = _set_up_worker(version, pickled_setup)
         planned, spec = pickle.loads(trial)
-        if differences := station.description.differences(planned, spec):
+        if differences := setup.description.differences(planned, spec):
             raise SkilltrialError(
                 f"It differs from the worker that the run was planned on: {'; '.join(differences)}. "
                 "Set all workers up alike."
             )
-        station.prepare()
-        yield from _with_own_store(station, spec, parcels)
+        setup.prepare()
+        yield from _with_own_store(setup, spec, bundles)
     except (SkilltrialError, OSError) as error:
-        yield _refusal(error)
+        yield _worker_error(error)
 
 
 @lru_cache(maxsize=16)
-def _station(version: str, order: bytes) -> Station:
+def _set_up_worker(version: str, pickled_setup: bytes) -> WorkerSetup:
     if version != VERSION:
         raise SkilltrialError(f"It has skilltrial {VERSION}, and the driver {version}. Install the same on all.")
-    station: Station = pickle.loads(order)()
-    return replace(station, prepare=cache(station.prepare))
+    setup: WorkerSetup = pickle.loads(pickled_setup)()
+    return replace(setup, prepare=cache(setup.prepare))
 
 
-def _with_own_store(station: Station, spec: TrialSpec, parcels: tuple[Parcel, ...]) -> Iterator[Message]:
+def _with_own_store(setup: WorkerSetup, spec: TrialSpec, bundles: tuple[BlobBundle, ...]) -> Iterator[Message]:
     """Nothing is kept between trials, so a control arm cannot find the skill there."""
     root = make_root(None)
     try:
         blobs = Blobs(root / "blobs")
-        for parcel in parcels:
-            unpack(parcel, blobs)
+        for bundle in bundles:
+            unpack(bundle, blobs)
         news: queue.SimpleQueue[Message] = queue.SimpleQueue()
-        executor = replace(station.executor(blobs), on_back_off=lambda seconds: news.put(float(seconds)))
+        relayed = Attempt(lambda: news.put("started"), lambda seconds: news.put(float(seconds)))
         # Ray cancels with a KeyboardInterrupt here. The portal then cancels the trial, and waits for its clean-up.
         with start_blocking_portal() as portal:
-            running = portal.start_task_soon(executor.execute, spec, lambda: news.put("started"))
+            running = portal.start_task_soon(setup.executor(blobs), spec, relayed)
             yield from _until_done(news, running)
         evidence = running.result()
-        yield from pack_evidence(StoredEvidence(evidence, blobs), {digest for each in parcels for digest in each})
+        yield from pack_evidence(StoredEvidence(evidence, blobs), {digest for each in bundles for digest in each})
         yield evidence
     finally:
         remove_root(root)
@@ -99,5 +163,5 @@ def _until_done(news: queue.SimpleQueue[Message], running: Future[Evidence]) -> 
             yield news.get(timeout=_POLL_SECONDS)
 
 
-def _refusal(error: Exception) -> Refusal:
+def _worker_error(error: Exception) -> WorkerError:
     return "refused", f"On the Ray worker {socket.gethostname()}: {explain(error)}"

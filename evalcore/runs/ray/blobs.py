@@ -7,9 +7,9 @@ from evalcore.records.trial import TrialSpec
 from evalcore.store.blobs import Blobs
 from evalcore.store.evidence import StoredEvidence
 
-Parcel = dict[str, bytes]
+BlobBundle = dict[str, bytes]
 
-_PARCEL_BYTES = 8 * 2**20
+_BUNDLE_BYTES = 8 * 2**20
 
 
 def inputs_of(spec: TrialSpec) -> dict[str, bool]:
@@ -19,27 +19,27 @@ def inputs_of(spec: TrialSpec) -> dict[str, bool]:
     return ({diff: False} if diff else {}) | dict.fromkeys(filter(None, trees), True)
 
 
-def pack_input(digest: str, blobs: Blobs, *, is_tree: bool) -> Parcel:
+def pack_input(digest: str, blobs: Blobs, *, is_tree: bool) -> BlobBundle:
     nodes = blobs.get_tree(digest).values() if is_tree else ()
     files = (node.content for node in nodes if node.kind == "file" and node.content)
     return {each: blobs.get(each) for each in (digest, *files)}
 
 
-def pack_evidence(evidence: StoredEvidence, known: Container[str]) -> Iterator[Parcel]:
+def pack_evidence(evidence: StoredEvidence, known: Container[str]) -> Iterator[BlobBundle]:
     """All of its blobs that the other side lacks, a few megabytes at a time."""
-    parcel: Parcel = {}
+    bundle: BlobBundle = {}
     size = 0
     for digest in dict.fromkeys(evidence.digests()):
         if digest not in known:
-            parcel[digest] = evidence.blobs.get(digest)
-            size += len(parcel[digest])
-        if size >= _PARCEL_BYTES:
-            yield parcel
-            parcel, size = {}, 0
-    yield parcel
+            bundle[digest] = evidence.blobs.get(digest)
+            size += len(bundle[digest])
+        if size >= _BUNDLE_BYTES:
+            yield bundle
+            bundle, size = {}, 0
+    yield bundle
 
 
-def unpack(parcel: Parcel, blobs: Blobs) -> None:
-    for digest, content in parcel.items():
+def unpack(bundle: BlobBundle, blobs: Blobs) -> None:
+    for digest, content in bundle.items():
         if blobs.put(content) != digest:
             raise SkilltrialError(f"The file {digest[:12]} does not match its digest. Check the machines' disks.")

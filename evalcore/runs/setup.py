@@ -1,0 +1,149 @@
+"""Merges a run's options with its suite's settings, and refuses what cannot work before anything is spent."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from evalcore.advice import Argument, Either
+from evalcore.errors import SkilltrialError
+from evalcore.runs.harness import Harness, set_up
+from evalcore.runs.judges import grader_for
+from evalcore.runs.limits import Limits, RetryPolicy
+from evalcore.runs.options import RunOptions, require_at_least
+from evalcore.runs.plan import Arm, Plan, plan_trials
+from evalcore.runs.schedule import Policy
+from evalcore.store.blobs import Blobs
+from evalcore.store.runs import Store
+from evalcore.suite.entry_file import MOST_AT_ONCE
+from evalcore.suite.model import Suite
+from evalcore.trial.grade import Grader
+from evalcore.trial.lent_folder import check_room_for_skills
+from evalcore.wording import suggest
+
+EXECUTORS = ("local", "ray")
+
+
+@dataclass(frozen=True)
+class RunSetup:
+    """A run against which nothing speaks. Nothing has been stored for it yet."""
+
+    suite: Suite
+    options: RunOptions
+    store: Store
+    arms: Sequence[Arm]
+    repeats: int
+    harness: Harness
+    grader: Grader
+    policy: Policy
+    warnings: Sequence[str]
+
+    def plan(self, blobs: Blobs) -> Plan:
+        return plan_trials(self.suite, self.harness, self.arms, self.repeats, blobs)
+
+
+def set_up_run(
+    suite: Suite,
+    options: RunOptions,
+    store: Store,
+    limits: Limits,
+    *,
+    arms: Sequence[Arm] = (),
+    warnings: Sequence[str] = (),
+) -> RunSetup:
+    """Without `arms`, it has those that the suite and the options ask for. Raises SkilltrialError."""
+    require_at_least(1, repeats=options.repeats, parallelism=options.parallelism)
+    arms = arms or _usual_arms(suite, options)
+    harness = _harness(suite, options)
+    policy = _policy(suite, options, harness, limits)
+    if harness.workspace:
+        _check_own_workspace(harness, policy, arms, store)
+    return RunSetup(
+        suite=suite,
+        options=options,
+        store=store,
+        arms=arms,
+        repeats=options.repeats or suite.settings.cases.repeats,
+        harness=harness,
+        grader=grader_for(suite, store.blobs, harness, options),
+        policy=policy,
+        warnings=[*warnings, *harness.warnings],
+    )
+
+
+def _usual_arms(suite: Suite, options: RunOptions) -> list[Arm]:
+    benchmark, arms = suite.settings.benchmark, [Arm("with_skill", suite)]
+    if options.one_sentence is not None and not options.one_sentence.strip():
+        raise SkilltrialError(Argument("one_sentence"), " is blank. Give the skill's core rule.")
+    if benchmark.enabled if options.baseline is None else options.baseline:
+        if not suite.skills:
+            remedy = Either("Add --no-baseline.", "Give `baseline` as false.")
+            raise SkilltrialError("The suite installs no skill, so a baseline would be the same run. ", remedy)
+        arms.append(Arm("without_skill"))
+    if sentence := options.one_sentence or (benchmark.one_sentence if options.baseline is not False else None):
+        arms.append(Arm("one_sentence", sentence=sentence))
+    return arms
+
+
+def _harness(suite: Suite, options: RunOptions) -> Harness:
+    if options.executor not in EXECUTORS:
+        raise SkilltrialError(f'There is no executor "{options.executor}". {suggest(options.executor, EXECUTORS)}')
+    if options.executor == "local":
+        return set_up(suite, options)
+    from evalcore.runs.ray.harness import set_up_on_cluster
+
+    return set_up_on_cluster(suite, options)
+
+
+def _policy(suite: Suite, options: RunOptions, harness: Harness, limits: Limits) -> Policy:
+    engine, cases = harness.engine, suite.settings.cases
+    if options.max_cost is not None and not engine.capabilities.reports_cost:
+        third_party = engine.spec.provider not in (None, "anthropic", "openai")
+        who = engine.spec.name + (f" with the provider {engine.spec.provider}" if third_party else "")
+        raise SkilltrialError(
+            f"{who} reports no cost, so ",
+            Argument("max_cost"),
+            " could not be kept. Use ",
+            Argument("max_tokens"),
+            " or ",
+            Argument("max_runs"),
+            ".",
+        )
+    usual = max(cases.parallelism, 1)
+    if harness.slots and "parallelism" not in cases.model_fields_set:
+        usual = harness.slots
+    retries = RetryPolicy(
+        max_retries=cases.retry_policy.max_retries,
+        retry_on=frozenset(cases.retry_policy.retry_on) & {"error", "timeout"},
+        after_outages=engine.capabilities.has_provider,
+    )
+    return Policy(limits, min(options.parallelism or usual, engine.capabilities.most_at_once or MOST_AT_ONCE), retries)
+
+
+def _check_own_workspace(harness: Harness, policy: Policy, arms: Sequence[Arm], store: Store) -> None:
+    folder, results = Path(harness.workspace or ""), store.root.resolve()
+    unmet = {
+        f"an existing folder, which {folder} is not": not folder.is_dir(),
+        "the environment none. Add --runtime none": harness.environment != "none",
+        "one trial at a time. Add --parallelism 1": policy.parallelism > 1,
+        "a run without control arms, which would see each other's files. Add --no-baseline": len(arms) > 1,
+        f"the results elsewhere than {results}. Give another --output-dir": (
+            results.is_relative_to(folder) or folder.is_relative_to(results)
+        ),
+    }
+    if needs := [f"--workspace needs {need}." for need, is_unmet in unmet.items() if is_unmet]:
+        raise SkilltrialError(" ".join(needs))
+
+
+def check_plan_in_own_workspace(setup: RunSetup, plan: Plan) -> list[str]:
+    """With `--workspace`, refuses a skill whose place there is taken, and returns what the user should know."""
+    if not setup.harness.workspace:
+        return []
+    for spec in plan.specs.values():
+        check_room_for_skills(spec)
+    folder = Path(setup.harness.workspace)
+    warnings = [f"Trials work in {folder}, where each finds what the earlier ones left."]
+    if any(spec.task.fixture or spec.task.files for spec in plan.specs.values()):
+        warnings.append("The cases' own files are written there, over files of the same name.")
+    if setup.suite.file.resolve().is_relative_to(folder):
+        warnings.append("The suite lies in that folder, so the agent can read its checks.")
+    return [" ".join(warnings)]
