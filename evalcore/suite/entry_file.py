@@ -9,7 +9,6 @@ from evalcore.parsing.section import Section
 from evalcore.suite.engine_file import EngineSettings, SkillEntry
 from evalcore.suite.judges import JudgeSection
 from evalcore.suite.mcp_file import Mcp
-from evalcore.suite.review_file import ReviewSettings
 from evalcore.suite.rules import Expect, Rules, keys_in
 from evalcore.suite.turn_file import Simulator
 
@@ -100,6 +99,20 @@ class Benchmark(_Settings, frozen=True):
 class ReportSettings(_Settings, frozen=True):
     formats: list[Literal["json", "junit", "markdown", "html"]] = []
     artifacts: list[str] = []
+
+
+class Waiver(Section, frozen=True):
+    finding: Text
+    reason: Text
+
+
+class ReviewSettings(Section, frozen=True):
+    """A `sample` can never be published."""
+
+    category: Text
+    sample: bool = False
+    notes: Text | None = None
+    waivers: list[Waiver] = []
 
 
 class EntryFile(_Settings, frozen=True):

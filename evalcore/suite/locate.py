@@ -7,10 +7,10 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from evalcore.advice import Argument, Either
 from evalcore.errors import SkilltrialError
 from evalcore.parsing.yaml_source import SourceError
 from evalcore.suite.documents import is_native, read_document
-from evalcore.suite.evals_json.shapes import is_mostly_triggers, skill_name_of
 from evalcore.wording import listing
 
 ENTRY_NAMES = ("eval.yaml", "eval.yml")
@@ -45,8 +45,11 @@ class Location:
             raise SkilltrialError(f"{self.root} has no SKILL.md and no suite. Give a skill's folder{such_as}.")
         if self.entry is None:
             raise SkilltrialError(
-                f"{self.root} has no evals/eval.yaml, evals/evals.json or trigger set. "
-                f'Create a suite: skilltrial init "{self.root}"'
+                f"{self.root} has no evals/eval.yaml, evals/evals.json or trigger set. ",
+                Either(
+                    with_commands=f'Create a suite: skilltrial init "{self.root}"',
+                    with_tools="Call propose_case with write: true, which creates the suite.",
+                ),
             )
         return self.entry
 
@@ -67,7 +70,11 @@ def locate(path: str | Path | None) -> Location:
         return Location(root_above(entry), entry)
     if not (given / "SKILL.md").is_file() and not (given / "evals").is_dir() and _holds_results(given):
         raise SkilltrialError(
-            f"{given} holds results. Give the skill's folder instead. --run-id names a run, and --output-dir a store."
+            f"{given} holds results. Give the skill's folder instead. ",
+            Argument("run_id"),
+            " names a run, and ",
+            Argument("output_dir"),
+            " a store.",
         )
     found = _json_in(given / "evals") or _json_in(given)
     if not found:
@@ -101,6 +108,8 @@ def json_suites_in(folder: Path) -> list[Path]:
 
 
 def _holds_triggers(file: Path) -> bool:
+    from evalcore.suite.evals_json import is_mostly_triggers
+
     try:
         return file.is_file() and is_mostly_triggers(read_document(file))
     except SourceError:
@@ -115,6 +124,8 @@ def _of_file(file: Path) -> Location:
     with suppress(SourceError):
         if is_native(file, document := read_document(file)):
             return Location(file.parent if _starts_beside(file, document) else root, file)
+        from evalcore.suite.evals_json import skill_name_of
+
         name = skill_name_of(document)
     unfound = root if file.parent.name == "evals" else file.parent
     return Location(next(_skills_for(file, name), unfound), file)

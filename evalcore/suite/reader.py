@@ -14,7 +14,6 @@ from evalcore.parsing.yaml_source import Map
 from evalcore.suite.case_file import CaseFile
 from evalcore.suite.cases import id_problem, resolve_case
 from evalcore.suite.entry_file import EntryFile
-from evalcore.suite.evals_json import once_each
 from evalcore.suite.idle_settings import report_idle_settings
 from evalcore.suite.locate import Location, json_suites_in
 from evalcore.suite.model import Case, Loaded, Suite
@@ -60,8 +59,8 @@ def read_suite(
     report_idle_settings(entry, settings)
     _report_passed_over(entry, location.root, {case_id for _, case_id in identified}, case_sources)
     skills = resolve_skills(entry, settings, location.root, reviewed) if check_files else ()
-    notes = files.notes_on([source for source, _ in chosen])
-    findings = (*files.findings(), *once_each(finding for each in notes for finding in each.findings))
+    notes, refusals = files.notes_on([source for source, _ in chosen])
+    findings = (*files.findings(), *notes)
     suite = Suite(
         root=location.root,
         file=entry.path,
@@ -79,7 +78,7 @@ def read_suite(
     return Loaded(
         suite=None if any(finding.severity == "error" for finding in findings) else suite,
         findings=findings,
-        unsupported=tuple(finding for each in notes for finding in each.refusals),
+        unsupported=tuple(refusals),
         skill_folders=tuple(each.skill.folder for each in skills),
         partial=suite,
     )

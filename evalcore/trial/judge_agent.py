@@ -9,9 +9,8 @@ import anyio
 from anyio import from_thread, to_thread
 
 from evalcore.checks import exchange
-from evalcore.checks.blinding import blinded
 from evalcore.checks.context import Question
-from evalcore.checks.material import pieces_of
+from evalcore.checks.material import blinded, pieces_of
 from evalcore.checks.quarantine import Quarantined, quarantine
 from evalcore.checks.verdict import CannotJudge
 from evalcore.engines.protocol import Brief, Engine

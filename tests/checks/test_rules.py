@@ -5,7 +5,7 @@ import pytest
 
 import evalcore
 from evalcore.checks.check import KINDS
-from evalcore.diagnose.idle_agent import IdleAgent
+from evalcore.diagnose.weak_cases import IdleAgent
 from evalcore.records.check import CheckRecord
 from evalcore.records.evidence import Evidence, TurnRecord
 from evalcore.runs.load import load_runnable

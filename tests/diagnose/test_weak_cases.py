@@ -2,7 +2,7 @@ import pytest
 
 import evalcore
 from evalcore.commands.validate import validate_page
-from evalcore.diagnose.giveaways import names_skill
+from evalcore.diagnose.weak_cases import names_skill
 from evalcore.reports.paging import fits
 from tests.support import REPOSITORY
 from tests.support.suites import case, cli, make_skill

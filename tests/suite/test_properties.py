@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from evalcore.parsing.json_source import parse_json
 from evalcore.parsing.yaml_source import SourceError, as_json, parse_yaml
 from evalcore.suite.case_text import case_source
-from evalcore.suite.evals_json import judges, rules
+from evalcore.suite.evals_json import judges
 from evalcore.suite.locate import Location
 from evalcore.suite.reader import read_suite
 
@@ -55,8 +55,8 @@ def test_a_damaged_file_is_read_or_refused_with_a_line(document, data):
         assert 1 <= line <= len(damaged.splitlines()) + 2
 
 
-types = st.sampled_from([*rules.TYPES, "not_contains", "git_clean", "tests_pass", "semantic"])
-checks = st.builds(dict, st.dictionaries(st.sampled_from([*rules.KEYS, "text"]), values, max_size=3), type=types)
+types = st.sampled_from([*judges.TYPES, "not_contains", "git_clean", "tests_pass", "semantic"])
+checks = st.builds(dict, st.dictionaries(st.sampled_from([*judges.RULE_KEYS, "text"]), values, max_size=3), type=types)
 case_keys = st.sampled_from([*judges.KEYS, "id", "files", "fixture", "expected_skill", "should_trigger", "name"])
 
 

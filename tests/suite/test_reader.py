@@ -1,11 +1,12 @@
 import codecs
+import sys
 
 import pytest
 
 import evalcore
 from evalcore.suite.locate import locate
 from evalcore.suite.reader import read_suite
-from tests.support.suites import SKILL_MD, case, make_skill, write
+from tests.support.suites import SKILL_MD, case, cli, make_skill, write
 
 PROMPT = "input: {prompt: Hi}\n"
 
@@ -217,3 +218,18 @@ def test_listing_needs_no_fixture_and_no_skill(tmp_path):
     skill = make_skill(tmp_path, {"a": case(context={"repo_fixture": "gone"})})
     (skill / "SKILL.md").unlink()
     assert [each.id for each in evalcore.list_cases(skill).cases] == ["a"]
+
+
+def test_a_suite_pays_only_for_the_kinds_of_check_that_it_uses(tmp_path):
+    skill = make_skill(tmp_path, {"a": case(expect={"must_contain": ["a"], "files_exist": ["b"]})})
+    program = """
+import sys
+from evalcore.runs.load import load_runnable
+from evalcore.checks.rules.files import FileMatches
+from evalcore.suite.judges import Judge
+
+load_runnable(sys.argv[1])
+unused = ["jsonschema", "evalcore.checks.render.renderer", "evalcore.checks.python_tests", "evalcore.suite.evals_json"]
+print([name for name in unused if name in sys.modules], FileMatches.__pydantic_complete__, Judge.__pydantic_complete__)
+"""
+    assert cli(skill, command=[sys.executable, "-c", program]).out == "[] False False\n"

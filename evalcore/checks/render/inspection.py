@@ -7,9 +7,8 @@ from typing import Any
 
 from anyio import to_thread
 
-from evalcore.checks.render.browser import shoot_page
+from evalcore.checks.render.capture import shoot_image, shoot_page, shoot_pdf, shoot_video
 from evalcore.checks.render.judge import RenderCheck, Rendering, View
-from evalcore.checks.render.media import shoot_image, shoot_pdf, shoot_video
 from evalcore.checks.render.ocr import look_for
 from evalcore.checks.render.picture import Picture
 from evalcore.checks.render.renderer import Renderer, Shots, Unviewable

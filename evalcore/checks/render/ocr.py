@@ -1,14 +1,16 @@
 """Reads pictures with Tesseract. No one way finds all the text of a colourful picture, so several are tried."""
 
 import math
+import re
+import unicodedata
 from collections.abc import Callable, Collection, Sequence
 from typing import NamedTuple
 
 from anyio import to_thread
 from PIL import Image, ImageChops, ImageFilter, ImageOps
+from rapidfuzz.distance import Levenshtein
 
 from evalcore.checks.render.judge import View
-from evalcore.checks.render.matching import occurs
 from evalcore.checks.render.picture import Picture, encode
 from evalcore.checks.render.renderer import Renderer
 from evalcore.checks.verdict import judge_fault
@@ -19,6 +21,11 @@ _SURE = 80
 _ENLARGED_PIXELS = 9_000_000
 _SCATTERED = ("--psm", "11")
 _LOCAL_THRESHOLD = ("-c", "thresholding_method=2")
+_CHARACTERS_PER_SLIP = 8
+# Thai, Japanese, Chinese and Korean, where a word may end at any character.
+_UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
+_WORD = re.compile(rf"[{_UNSPACED}]|(?:[^\W_{_UNSPACED}]|(?<=\d)\.(?=\d))+")
+_LOOK_ALIKES = str.maketrans("01i", "oll")
 
 
 class _Way(NamedTuple):
@@ -86,3 +93,30 @@ def _is_seen(row: Sequence[str], picture: Picture, scale: int) -> bool:
     """Tesseract also reads white on nearly white, which no viewer can."""
     left, top, width, height = (int(number) // scale for number in row[6:10])
     return picture.stands_out((left, top, left + width, top + height))
+
+
+def occurs(wanted: str, read: str) -> bool:
+    """Whether it was read as whole words, however spaced. OCR's usual slips are forgiven, and no wrong number."""
+    target, words = "".join(_words(wanted)), _words(read)
+    slips = len(target) // _CHARACTERS_PER_SLIP
+    for start in range(len(words)):
+        joined = ""
+        for word in words[start : start + len(target) + slips]:
+            joined += word
+            if len(joined) > len(target) + slips:
+                break
+            if len(joined) >= len(target) - slips and _is_near(target, joined, slips):
+                return True
+    return False
+
+
+def _words(text: str) -> list[str]:
+    plain = unicodedata.normalize("NFKC", text).casefold()
+    return _WORD.findall(re.sub(r"(?<=\d),(?=\d{3}(?!\d))", "", plain))
+
+
+def _is_near(target: str, seen: str, slips: int) -> bool:
+    edits = Levenshtein.editops(target.translate(_LOOK_ALIKES), seen.translate(_LOOK_ALIKES))
+    lost = [target[edit.src_pos] for edit in edits if edit.tag != "insert"]
+    gained = [seen[edit.dest_pos] for edit in edits if edit.tag != "delete"]
+    return len(edits) <= slips and all(map(str.isalpha, lost + gained))

@@ -7,15 +7,15 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from evalcore.errors import SkilltrialError
-from evalcore.parsing.yaml_source import Items, Map
+from evalcore.parsing.yaml_source import Items, Map, SourceError
 from evalcore.records.finding import Finding
 from evalcore.skill.document import read_skill
-from evalcore.suite.evals_json.case import Setting, case_document
-from evalcore.suite.evals_json.shapes import NAMES, PROMPTS, is_trigger_set, skill_name_of, split
-from evalcore.suite.evals_json.values import Notes, is_blank, lined, text_of
+from evalcore.suite.evals_json.case import NAMES, PROMPTS, SIDES, Setting, case_document
+from evalcore.suite.evals_json.values import At, Notes, entries_of, is_blank, lined, text_of
 from evalcore.wording import count
 
 _FOR_READERS = ("$schema", "schema_version", "version", "description", "notes", "scope", "scope_note")
+_LISTS = ("evals", "cases", "queries", "test_cases", "tests")
 
 
 @dataclass(frozen=True)
@@ -95,3 +95,49 @@ def _names(document: Map | Items, around: Map, skill: Path, notes: Notes) -> lis
         line = next((around.lines[key] for key in NAMES if key in around), 1)
         notes.add("warning", line, f'The file is for "{written}", but the skill on trial is "{own[0]}". Correct it.')
     return [written, *own] if written else own
+
+
+def skill_name_of(document: Map | Items) -> str | None:
+    return text_of(document, *NAMES) if isinstance(document, Map) else None
+
+
+def split(document: Map | Items) -> tuple[list[At], Map]:
+    """The cases, and the keys around them. Raises SourceError if the document has no known shape."""
+    if isinstance(document, Items):
+        return [At(document.lines[index], item) for index, item in enumerate(document)], Map(1)
+    lists = [key for key in document if key in (*_LISTS, *SIDES) and isinstance(document[key], Items)]
+    # In a single case, "tests" would be a list of checks.
+    if text_of(document, *PROMPTS) and set(lists) <= {"tests"}:
+        return [At(document.line, document)], Map(1)
+    if not lists:
+        raise SourceError(
+            next((document.lines[key] for key in _LISTS if key in document), document.line),
+            'No list of cases was found. Write {"evals": [{"prompt": ...}]}, '
+            'or for a trigger set [{"query": ..., "should_trigger": true}].',
+        )
+    cases = [_on_side(entry, key) if key in SIDES else entry for key in lists for entry in entries_of(document, key)]
+    around = {key: At(document.lines[key], value) for key, value in document.items() if key not in lists}
+    return cases, lined(around, document.line)
+
+
+def is_trigger_set(document: Map | Items) -> bool:
+    return set(_are_triggers(document)) == {True}
+
+
+def is_mostly_triggers(document: Map | Items) -> bool:
+    """A set with a slip in one of its cases must still be found, for the slip to be reported."""
+    marks = _are_triggers(document)
+    return any(marks) and marks.count(True) >= marks.count(False)
+
+
+def _are_triggers(document: Map | Items) -> list[bool]:
+    try:
+        cases = [entry.value for entry in split(document)[0]]
+    except SourceError:
+        return []
+    return [bool(isinstance(case, Map) and case.keys() & SIDES.keys() and text_of(case, *PROMPTS)) for case in cases]
+
+
+def _on_side(entry: At, side: str) -> At:
+    keys = entry.value if isinstance(entry.value, Map) else {"query": entry.value}
+    return At(entry.line, lined({"should_trigger": SIDES[side], **keys}, entry.line))

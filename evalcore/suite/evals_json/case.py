@@ -9,9 +9,11 @@ from pathlib import Path
 
 from evalcore.parsing.yaml_source import Map, as_json
 from evalcore.suite.evals_json import inputs, judges
-from evalcore.suite.evals_json.shapes import NAMES, PROMPTS, SIDES
 from evalcore.suite.evals_json.values import At, Notes, entries_of, is_blank, lined, text_of, truth_of
 
+PROMPTS = ("prompt", "question", "task", "query", "input", "user_prompt")
+NAMES = ("skill_name", "skill")
+SIDES = {"should_trigger": True, "should_not_trigger": False}
 _TITLES = ("name", "eval_name", "title", "slug")
 _IDS = ("id", "eval_id")
 _ROUTING = (*SIDES, "expected_skill", "acceptable_skills")
