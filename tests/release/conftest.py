@@ -1,0 +1,1 @@
+from tests.release.support import stub_programs  # noqa: F401
