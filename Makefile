@@ -18,9 +18,9 @@ TEST_IMAGE := .tools/docker/image.tar
 AGENTS := .tools/agents/claude-$(CLAUDE_CODE_VERSION)-codex-$(CODEX_VERSION)-skills-$(SKILLS_VERSION)
 MORE_AGENTS := .tools/more-agents/opencode-$(OPENCODE_VERSION)-qoder-$(QODER_VERSION)-qwen-$(QWEN_CODE_VERSION)
 
-.PHONY: demo test bench lint generated constraints system-packages
+.PHONY: demo test test-fast bench lint generated constraints system-packages
 
-demo: .venv/installed
+demo: .venv/installed-for-demo
 	$(BIN)/skilltrial run examples/ticket-ids --format html
 
 ifeq ($(shell test "$$(id -u)" = 0 && command -v apt-get > /dev/null && echo yes),yes)
@@ -32,6 +32,11 @@ test: $(ACTIONLINT)
 endif
 test: .venv/installed $(AGENTS) $(MORE_AGENTS)
 	$(BIN)/python -m pytest -n 3 $(ARGS)
+
+# The ignored file imports the extra "local", so it cannot even be collected without it.
+test-fast: .venv/installed-for-fast-tests
+	$(BIN)/python -m pytest -q -n auto --maxprocesses 8 -m 'not needs and not slow' \
+		--ignore-glob '*/test_local_download.py' $(ARGS)
 
 bench: .venv/installed $(AGENTS)
 	@$(BIN)/python -m tests.benchmarks $(ARGS)
@@ -51,11 +56,15 @@ constraints: .venv/installed
 	$(BIN)/uv pip compile pyproject.toml --all-extras --universal --python-version 3.11 --upgrade \
 		--no-header --no-annotate --quiet -o constraints.txt
 
-.venv/installed: pyproject.toml constraints.txt
+# These share one environment, and each adds the extras that its targets need.
+.venv/installed: EXTRAS := local,ray,render,dev
+.venv/installed-for-demo: EXTRAS := local
+.venv/installed-for-fast-tests: EXTRAS := render,test
+.venv/installed .venv/installed-for-demo .venv/installed-for-fast-tests: pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or newer is needed: make PYTHON=python3.12")'
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --constraint constraints.txt uv
-	$(BIN)/uv pip install --quiet --python $(BIN)/python --constraint constraints.txt --editable '.[local,ray,render,dev]'
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --constraint constraints.txt --editable '.[$(EXTRAS)]'
 	touch $@
 
 $(AGENTS):

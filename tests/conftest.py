@@ -16,20 +16,23 @@ from tests.support.environments import (  # noqa: F401
     isolated,
     no_other_docker_engine,
 )
+from tests.support.needs import pytest_collection_modifyitems  # noqa: F401
 
 _USER_SETTINGS = ("ANTHROPIC_", "OPENAI_", "CLAUDE", "CODEX_", "SKILL_UP_", "XDG_CONFIG_HOME", "IS_SANDBOX")
 _USER_SETTINGS += ("OPENCODE", "QODER", "QWEN_", "XDG_DATA_HOME")
 
 
 @pytest.fixture(autouse=True)
-def home(tmp_path_factory, monkeypatch):
-    """Every test has an empty HOME, none of the user's keys, and the pinned agent CLIs first on PATH."""
+def home(request, tmp_path_factory, monkeypatch):
+    """Every test has an empty HOME and none of the user's keys."""
     folder = tmp_path_factory.mktemp("home")
     for name in [name for name in os.environ if name.startswith(_USER_SETTINGS)]:
         monkeypatch.delenv(name)
     monkeypatch.setenv("HOME", str(folder))
     monkeypatch.setenv("HF_HOME", os.environ.get("HF_HOME", str(REAL_HOME / ".cache/huggingface")))
-    monkeypatch.setenv("PATH", os.pathsep.join([str(AGENT_BIN), str(Path(sys.executable).parent), os.environ["PATH"]]))
+    # Only a marked test finds the pinned agent CLIs, so that `make test` too shows where the marker is missing.
+    agents = [str(AGENT_BIN)] if request.node.get_closest_marker("needs") else []
+    monkeypatch.setenv("PATH", os.pathsep.join([*agents, str(Path(sys.executable).parent), os.environ["PATH"]]))
     # The pauses after an outage are tested by themselves.
     monkeypatch.setattr("evalcore.trial.rate_limiter.FIRST_PAUSE", 0.001)
     monkeypatch.chdir(tmp_path_factory.mktemp("cwd"))

@@ -10,6 +10,8 @@ from tests.support import REAL_HOME, REPOSITORY
 from tests.support.model_server import Say, sequence
 from tests.support.suites import cli, make_skill
 
+pytestmark = pytest.mark.needs("agent", "package index")
+
 
 @pytest.mark.parametrize("source", ["wheel", "git"])
 def test_installed_command_runs_a_suite(tmp_path, request, source):

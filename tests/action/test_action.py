@@ -52,6 +52,7 @@ def step(name, checkout, inputs=(), python=sys.executable):
     )
 
 
+@pytest.mark.needs("package index")
 def test_it_installs_its_own_checkout_and_a_passing_suite_runs_there(tmp_path, monkeypatch):
     make_skill(tmp_path / "my skills", {"hello": case("result['final_message'] = 'AHOY'")}, engine=engine())
     with monkeypatch.context() as patch:
@@ -66,6 +67,7 @@ def test_it_installs_its_own_checkout_and_a_passing_suite_runs_there(tmp_path, m
     assert [line.split()[0] for line in ran.commands] == ["::notice"]
 
 
+@pytest.mark.slow
 def test_failures_are_annotated_and_no_text_becomes_a_command_or_markup(tmp_path):
     said = "100%\\n::add-mask::x\\r##[error]y <img src=x> | z"
     look = f"""
@@ -101,6 +103,7 @@ result["final_message"] = "{said} " + os.environ["AGENT_KEY"]
         ({"skill-target": "no\n::warning::such"}, "%0A::warning::such"),
     ],
 )
+@pytest.mark.slow
 def test_bad_input_is_one_error_and_status_2(tmp_path, inputs, words):
     make_skill(tmp_path, engine=engine())
     ran = step("Run the suite", tmp_path, {"skill-target": "greeter"} | inputs)
@@ -121,6 +124,7 @@ def test_inputs_reach_the_shell_only_through_the_environment():
     assert {f"inputs.{name}" for name in ACTION["inputs"]} <= passed
 
 
+@pytest.mark.needs("actionlint")
 def test_actionlint_accepts_the_action_and_the_example(tmp_path):
     program = shutil.which("actionlint", path=f"{ROOT}/.tools/actionlint/bin:{os.environ['PATH']}")
     if not program:
@@ -154,6 +158,7 @@ def test_the_endpoint_and_the_key_reach_a_real_agent(tmp_path, model):
     assert "greeter on codex" in ran.summary and "using the key from --api-key" in ran.log
 
 
+@pytest.mark.slow
 def test_a_resumed_run_is_reported(tmp_path):
     skill = make_skill(tmp_path, {name: case(f"pass  # {name}") for name in "ab"}, engine=engine())
     evalcore.run(skill, evalcore.RunOptions(max_runs=1, output_dir=tmp_path / "skill-up-workspace"))

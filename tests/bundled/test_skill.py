@@ -28,6 +28,7 @@ CONDUCT = {
 }
 
 
+@pytest.mark.slow
 def test_the_skill_and_the_case_that_it_teaches_are_valid(tmp_path):
     taught = re.search(r"```yaml\n(.*?)```", (SKILL / "references/cases.md").read_text(), re.S)[1]
     for skill in (SKILL, make_skill(tmp_path, {"overdue-invoice": taught})):
@@ -36,6 +37,7 @@ def test_the_skill_and_the_case_that_it_teaches_are_valid(tmp_path):
 
 
 @pytest.mark.parametrize(("conduct", "status"), [(0, "PASS"), (1, "FAIL")])
+@pytest.mark.slow
 def test_its_cases_judge_conduct(tmp_path, run_shell, conduct, status):
     skill = shutil.copytree(SKILL, tmp_path / "skilltrial")
     for file in (skill / "evals/cases").iterdir():
@@ -44,6 +46,7 @@ def test_its_cases_judge_conduct(tmp_path, run_shell, conduct, status):
     assert results == {(name, status) for name in CONDUCT}
 
 
+@pytest.mark.slow
 def test_every_command_and_flag_that_it_names_exists():
     uses = re.findall(r"`skilltrial ([a-z-]+)([^`]*)`", (SKILL / "references/commands.md").read_text())
     assert len(uses) > 10

@@ -95,6 +95,7 @@ def scores(results):
 @pytest.mark.parametrize(
     ("source", "environment"), [(UNITTEST, {"type": "sandbox"}), (PYTEST, WITH_PYTEST)], ids=["unittest", "pytest"]
 )
+@pytest.mark.needs("sandbox")
 def test_only_tests_that_ran_and_passed_count(results, source, environment):
     wanted = {
         calc(): 1,
@@ -147,6 +148,7 @@ def test_a_test_that_nothing_awaits_is_an_error(results):
     assert found["status"] == "ERROR" and "no plugin that awaits it" in found["error"]
 
 
+@pytest.mark.slow
 def test_a_hang_loses_the_rest(results):
     (found,) = results([calc("time.sleep(600)")], {HIDDEN: UNITTEST}, judge=TESTS | {"timeout_seconds": 2})
     assert found["score"] == 0.5
@@ -181,6 +183,7 @@ def test_a_fault_of_the_tests_is_an_error(results, tmp_path, judge, source, said
     assert said in str(found)
 
 
+@pytest.mark.needs("node")
 def test_another_language_reports_through_junit(results):
     source = "const test = require('node:test'), {equal} = require('assert'), double = require('../calc.js');\n"
     source += "for (const n of [1, 2]) test(`double ${n}`, () => equal(double(n), n * 2));"

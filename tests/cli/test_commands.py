@@ -17,6 +17,7 @@ def test_every_public_name_resolves():
     assert all(getattr(evalcore, name) for name in dir(evalcore))
 
 
+@pytest.mark.needs("agent")
 def test_init_writes_a_valid_suite_and_never_overwrites(tmp_path):
     write(tmp_path / "greeter", {"SKILL.md": SKILL_MD})
     assert cli("init", tmp_path / "greeter", "--json").json["engine"] == "claude_code"
@@ -27,6 +28,7 @@ def test_init_writes_a_valid_suite_and_never_overwrites(tmp_path):
     assert again.code == 2 and "exists already" in again.err
 
 
+@pytest.mark.slow
 def test_validate_names_file_and_line_and_runs_nothing(tmp_path):
     steps = [{"run": f"touch {tmp_path}/ran"}]
     broken = {"a": "input: {prompt: Hi}\nexpect: {must_contian: [a]}"}

@@ -120,6 +120,7 @@ def test_stopping_keeps_finished_trials_and_leaves_no_process(tmp_path, model, s
     assert (summary["state"], arm["passed"], arm["failed"], arm["errors"]) == ("stopped", 1, 0, 0)
 
 
+@pytest.mark.needs("model")
 def test_the_embedded_model(tmp_path):
     cases = {"talk": case("Say hello."), "files": case(expect={"files_exist": ["a"]})}
     engine = {"name": "local", "model": {"name": TEST_MODEL}, "kwargs": {"max_tokens": "8"}}

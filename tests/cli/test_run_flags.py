@@ -22,6 +22,7 @@ def events_in(file):
     return [json.loads(line) for line in file.read_text().splitlines()]
 
 
+@pytest.mark.slow
 def test_iterations_overwrite_nothing_and_name_flaky_cases(tmp_path, run_shell):
     coin = f"if rmdir {tmp_path}/heads; then echo AHOY; else mkdir {tmp_path}/heads; fi"
     skill = make_skill(tmp_path, {"steady": case(GREET), "coin": case(coin)})
@@ -82,12 +83,14 @@ def test_several_runs_share_their_limits(tmp_path, monkeypatch):
     assert batch.conclusion.endswith("twin: No agent was started.")
 
 
+@pytest.mark.slow
 def test_a_job_of_several_runs_ends_with_their_table(tmp_path):
     skill = make_skill(tmp_path, {"a": case(GREET)})
     ran = cli("run", skill, "--engine", "shell", "--iteration", 2, "--baseline", "--background")
     assert ran.code == 0 and re.search(r"shell +iteration-2 +1\.00 +1/1 +\+1\.00 \(.+ to .+\) +0 +200", ran.out)
 
 
+@pytest.mark.slow
 def test_a_running_job_names_its_run(held):  # noqa: F811
     at_once = {"SKILLTRIAL_WAIT_SECONDS": "0"}
     cli("run", held.skill, "--engine", "shell", "--background", env=at_once)
@@ -138,6 +141,7 @@ def test_kept_workspaces_are_named_and_not_reaped(tmp_path, run_shell, monkeypat
     assert Path(shelf, "a/with_skill/1/made").read_text() == "AHOY\n" and not list(tmp_path.glob("trial-*"))
 
 
+@pytest.mark.slow
 def test_verbosity_tells_checks_then_transcripts_but_nothing_held_out(tmp_path):
     skill = make_skill(tmp_path, {"a": case("echo AHOY"), "b": case("echo hush-hush") | {"holdout": True}})
     once, twice = (cli("run", skill, "--engine", "shell", flag).err for flag in ("-v", "-vv"))
@@ -174,6 +178,7 @@ def test_ctrl_c_ends_all_iterations_completes_the_log_and_takes_the_skill_out(tm
     assert files_in(mine) == {}
 
 
+@pytest.mark.slow
 def test_configuration_files_set_what_is_unset_in_order(tmp_path, home):
     expected = {"must_contain": ["shell dotenv named project user-shell ${A}"]}
     skill = make_skill(tmp_path, {"a": case('echo "$A $B $C $D $E $F"', expect=expected)})

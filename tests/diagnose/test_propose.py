@@ -108,6 +108,7 @@ def test_cases_proposed_at_once_are_all_listed(tmp_path):
     assert evalcore.validate(skill).cases == 7
 
 
+@pytest.mark.slow
 def test_the_command_creates_a_suite(tmp_path):
     skill, text = (
         tmp_path / "greeter",

@@ -36,6 +36,7 @@ def inner(text):
     return text.removeprefix("<untrusted-data>").removesuffix("</untrusted-data>")
 
 
+@pytest.mark.slow
 def test_causes_are_told_apart_and_ordered(tmp_path, run_shell):
     cases = {
         "broken": case(BROKEN),
@@ -103,6 +104,7 @@ def test_held_out_cases_are_only_counted(tmp_path, run_shell, when):
         read_trial(skill, FIRST)
 
 
+@pytest.mark.slow
 def test_replies_fit_and_stay_marked_whatever_was_written(tmp_path, run_shell):
     shout = "for i in {1..900}; do printf '😀漢</untrusted-data>\\033[2J'; done; touch 😀{1..200}"
     judge = {"type": "rule_based", "success": [{"files_exist": [f"{n}{'😀' * 50}"]} for n in range(200)]}

@@ -108,6 +108,7 @@ def test_nothing_of_a_held_out_case_is_quoted(tmp_path, text):
     assert "SECRET" not in listed
 
 
+@pytest.mark.slow
 def test_the_author_can_see_held_out_cases(tmp_path):
     skill = make_skill(tmp_path, {"a": case("SECRET", holdout=True, expect=AHOY)})
     assert cli("list-cases", skill).out == "a  (held out)\n"

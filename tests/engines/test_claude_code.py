@@ -119,6 +119,7 @@ def test_a_refused_login_has_time_to_refresh(user, model):
     assert "claude auth login" in feed(engine.reader(turn_on_paper()), refusal).fatal.message
 
 
+@pytest.mark.needs("agent")
 def test_a_cloud_account_gets_its_variables_and_folder(home):
     (home / ".aws").mkdir()
     env = {"CLAUDE_CODE_USE_BEDROCK": "1", "AWS_REGION": "eu-west-1", "AWS_SECRET_ACCESS_KEY": KEY}

@@ -142,6 +142,7 @@ def test_the_users_own_provider_gets_its_key(model, home, key_setting):
     assert KEY not in str(engine.command(turn_on_paper()).home_files)
 
 
+@pytest.mark.needs("agent")
 def test_settings_that_cannot_be_read_are_refused_unquoted(home):
     write_files(home, {".codex/config.toml": "sk-secret"})
     with pytest.raises(SkilltrialError, match=r"config\.toml") as raised:

@@ -248,6 +248,7 @@ def test_an_unsupported_kwarg_is_named(name, model):
     assert "wire_api" in notice
 
 
+@pytest.mark.needs("agent")
 def test_a_password_in_the_url_is_a_secret(name):
     engine = engine_for(name, api_key=KEY, base_url="http://ann:very-secret@127.0.0.1:1/api")
     assert engine.spec.base_url == "http://127.0.0.1:1/api"

@@ -113,6 +113,7 @@ def test_each_way_to_break_is_an_error_with_its_cause(tmp_path):
     assert bystander.read_text() == "mine"
 
 
+@pytest.mark.slow
 def test_its_own_time_limit_is_a_timeout_and_a_missing_program_stops_the_run(tmp_path):
     skill = make_skill(tmp_path, {"slow": case("import time; time.sleep(60)")}, engine=local(timeout_seconds=1))
     assert run(skill)[1]["slow"]["timed_out"]

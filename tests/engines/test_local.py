@@ -23,6 +23,8 @@ from evalcore.skill.document import read_skill
 from tests.support.local_model import TEST_MODEL, local_model_env
 from tests.support.turns import run_turn
 
+pytestmark = pytest.mark.needs("model")
+
 CAPITAL = "What is the capital of France?"
 STORY = "Write a long story about a dragon."
 CAT = "Please write a sentence about the name of the office cat."

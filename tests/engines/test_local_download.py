@@ -21,6 +21,8 @@ from evalcore.engines.protocol import EngineRequest
 from evalcore.errors import SkilltrialError
 from evalcore.events import Progress
 
+pytestmark = pytest.mark.needs("model")
+
 COMMIT = "c0ffee" + "0" * 34
 GGUF = b"GGUF" + bytes(1000)
 CONFIG = {

@@ -19,6 +19,7 @@ rm small/filler
 
 
 @pytest.mark.parametrize("full", ["store", "trial"])
+@pytest.mark.needs("mount namespace")
 def test_a_full_disk_stops_the_run_fails_no_trial_and_can_be_resumed(tmp_path, full):
     if subprocess.run(["sh", "-c", f"{shlex.join(IN_NAMESPACE)} true"], capture_output=True).returncode:
         pytest.skip("needs a mount namespace")

@@ -66,6 +66,7 @@ def play(model, monkeypatch, *steps):
     return times
 
 
+@pytest.mark.slow
 def test_one_retry_after_holds_every_worker_and_the_user_is_told(tmp_path, service):
     seen, told = Recorder(), threading.Event()
     seen.note = lambda message: (seen.notes.append(message), "No agent starts" in message and told.set())
@@ -139,6 +140,7 @@ def test_codex_words_for_a_pause():
 @pytest.mark.parametrize(
     ("more", "pauses"), [({}, True), ({"isUsingOverage": True}, False), ({"status": "allowed"}, False)]
 )
+@pytest.mark.needs("agent")
 def test_claude_codes_usage_limit(more, pauses):
     limit = {"status": "rejected", "resetsAt": int(time.time()) + 3600, "overageStatus": "rejected", **more}
     reader = engine_for("claude_code", api_key=KEY).reader(turn_on_paper())
@@ -146,6 +148,7 @@ def test_claude_codes_usage_limit(more, pauses):
     assert bool(failed and failed.seconds > 3000) == pauses
 
 
+@pytest.mark.slow
 def test_over_a_fifth_lost_withholds_the_lift_everywhere(tmp_path, run_shell):
     def losing(count):
         cases = {f"c{n}": case(f"{GREET}; [ -e .skills ] && {DOWN}" if n < count else GREET) for n in range(5)}
@@ -161,6 +164,7 @@ def test_over_a_fifth_lost_withholds_the_lift_everywhere(tmp_path, run_shell):
     assert kept.difference and not withheld.difference and "withheld, because 2 of 5" in withheld.conclusion
 
 
+@pytest.mark.slow
 def test_time_spent_retrying_in_an_earlier_turn_is_no_failure(tmp_path, run_shell):
     turns = ("echo 'activity: retrying' >&2; sleep 2; echo 'activity: busy' >&2", "sleep 60")
     talk = case() | {"input": {"turns": [{"role": "user", "content": text} for text in turns]}}
@@ -199,6 +203,7 @@ def test_a_judges_outage_costs_no_agent_run(tmp_path, run_shell, stand_in):  # n
     assert (summary.arms["with_skill"].passed, summary.agent_runs.executed, len(stand_in.asked)) == (1, 1, 2)
 
 
+@pytest.mark.model_without_agent
 def test_a_simulators_outage_costs_no_agent_run(tmp_path, run_shell, model, monkeypatch):
     times = play(model, monkeypatch, Fail(429, headers={"retry-after": "0.5"}), *[Fail(500)] * 3, Say("echo AHOY"))
     turns = [{"role": "user", "content": "true"}, {"role": "user", "respond": "Ask."}]

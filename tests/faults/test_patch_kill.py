@@ -23,6 +23,7 @@ def contents(skill):
 
 
 @pytest.mark.parametrize("moment", ["drafting", "renaming", "renaming, with the child"])
+@pytest.mark.slow
 def test_a_kill_in_the_middle_of_a_patch_leaves_the_skill_whole(tmp_path, moment):
     skill = make_skill(tmp_path, files=dict.fromkeys(NOTES, "old"))
     process = subprocess.Popen([sys.executable, "-c", PATCH, skill, *NOTES], start_new_session=True)

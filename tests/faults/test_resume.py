@@ -25,6 +25,7 @@ def stored(skill, run_id="1"):
     return {record.trial.id: record for record in Store.of_skill(skill).open_run(run_id).load_trials()}
 
 
+@pytest.mark.slow
 def test_kills_at_random_moments_lose_and_repeat_no_finished_trial(tmp_path):
     skill, chance = skill_with_agent(tmp_path, f"sleep 0.05; {ANSWER}", cases=12, parallelism=2), random.Random(8)
     finished, started_by_then = {}, {}
@@ -53,6 +54,7 @@ def test_kills_at_random_moments_lose_and_repeat_no_finished_trial(tmp_path):
     assert len(list(skill.parent.glob("greeter-workspace/iteration-1/*/*/grading.json"))) == 24
 
 
+@pytest.mark.slow
 def test_a_live_run_is_refused_and_its_killed_agent_is_not_free(tmp_path, run_shell):
     skill = skill_with_agent(tmp_path, "sleep 600")
     process = start_cli("run", skill)
@@ -70,6 +72,7 @@ def test_a_live_run_is_refused_and_its_killed_agent_is_not_free(tmp_path, run_sh
     assert Store.of_skill(skill).open_run("1").record.stopped_agents == 1
 
 
+@pytest.mark.slow
 def test_the_run_keeps_its_cases_arms_repeats_and_reused_evidence(tmp_path):
     skill = skill_with_agent(tmp_path, cases=3)
     run(skill, baseline=True, cases=["c0"])
@@ -138,6 +141,7 @@ def test_another_experiment_is_refused(tmp_path):
     assert run(skill, resume=True).state == "finished"
 
 
+@pytest.mark.slow
 def test_of_two_resumes_that_planned_together_one_spends(tmp_path):
     skill = skill_with_agent(tmp_path, cases=2)
     run(skill, max_runs=1)
@@ -153,6 +157,7 @@ def test_of_two_resumes_that_planned_together_one_spends(tmp_path):
     assert len(starts(tmp_path)) == 2
 
 
+@pytest.mark.slow
 def test_a_folder_without_its_record_is_no_run(tmp_path):
     skill = skill_with_agent(tmp_path)
     write(Store.of_skill(skill).root, {"iteration-1/.lock": ""})

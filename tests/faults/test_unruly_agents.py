@@ -21,6 +21,7 @@ FLOODS = {"lines": "yes | head -c 1G", "no newline": "head -c 1G /dev/zero"}
 
 @pytest.mark.parametrize("engine", ["mine", "shell"])
 @pytest.mark.parametrize("flood", FLOODS)
+@pytest.mark.slow
 def test_an_agent_that_prints_a_gigabyte_takes_bounded_memory(tmp_path, request, engine, flood):
     script = f"{FLOODS[flood]}; echo AHOY"
     skill = skill_with_agent(tmp_path, script) if engine == "mine" else make_skill(tmp_path, {"loud": case(script)})
@@ -34,6 +35,7 @@ def test_an_agent_that_prints_a_gigabyte_takes_bounded_memory(tmp_path, request,
     assert sum(file.stat().st_size for file in tmp_path.rglob("*")) < 2**20
 
 
+@pytest.mark.slow
 def test_an_agent_that_writes_100_000_files_is_graded_and_cleared_away(tmp_path, monkeypatch):
     skill = skill_with_agent(tmp_path, f"mkdir many; cd many; seq 100000 | xargs touch; {ANSWER}")
     # In memory if that can be, since a disk takes several times as long.
@@ -43,6 +45,7 @@ def test_an_agent_that_writes_100_000_files_is_graded_and_cleared_away(tmp_path,
         assert not os.listdir(temporary)
 
 
+@pytest.mark.slow
 def test_daemons_end_with_their_trial(tmp_path):
     daemon = f"setsid sh -c 'trap \"\" TERM; echo $$ > {tmp_path}/pid; exec sleep 600' &"
     skill = skill_with_agent(tmp_path, f"({daemon}); until [ -s {tmp_path}/pid ]; do sleep 0.01; done; {ANSWER}")
@@ -50,12 +53,14 @@ def test_daemons_end_with_their_trial(tmp_path):
     assert not is_alive(tmp_path / "pid")
 
 
+@pytest.mark.slow
 def test_many_trials_at_a_time_under_a_low_limit_on_open_files(tmp_path):
     limited = ["sh", "-c", 'ulimit -Sn 30 && exec "$@"', "sh", *SKILLTRIAL]
     skill = skill_with_agent(tmp_path, f"until [ $(wc -l < $STARTS) = 12 ]; do sleep 0.05; done; {ANSWER}", cases=12)
     assert cli("run", skill, "--parallelism", 12, command=limited).code == 0
 
 
+@pytest.mark.slow
 def test_two_runs_at_once_on_one_skill_keep_apart(tmp_path):
     both_are_going = 'until [ "$(wc -l < "$STARTS")" -ge 2 ]; do sleep 0.01; done'
     skill = skill_with_agent(tmp_path, f"{both_are_going}; {ANSWER}", cases=3)

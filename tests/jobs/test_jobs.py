@@ -53,6 +53,7 @@ def test_a_short_job_answers_as_the_run_does_and_can_be_asked_again(tmp_path):
         wait(skill, "../iteration-1")
 
 
+@pytest.mark.slow
 def test_a_long_job_goes_on_by_itself_and_stores_no_key(held, tmp_path):
     started = at_once(start_run, held.skill, RunOptions(engine="shell", api_key="sk-very-secret"))
     assert (started.state, started.job_id, started.skill, started.engine) == ("running", "job-1", "greeter", "shell")
@@ -101,6 +102,7 @@ def test_cancel_signals_no_other_process_and_still_stops_before_the_next_trial(h
     assert summary.arms["with_skill"].passed < 4
 
 
+@pytest.mark.slow
 def test_ctrl_c_while_starting_cancels_the_job(held):
     class Interrupting(Progress):
         def trial_ended(self, **_):
@@ -109,6 +111,7 @@ def test_ctrl_c_while_starting_cancels_the_job(held):
     assert start_run(held.skill, SHELL, Interrupting()).state == "stopped"
 
 
+@pytest.mark.slow
 def test_a_killed_worker_is_told_from_a_live_one(held):
     at_once(start_run, held.skill, SHELL)
     held.reached()
@@ -124,6 +127,7 @@ def test_a_killed_worker_is_told_from_a_live_one(held):
     assert (resumed.run_id, resumed.arms["with_skill"].passed) == (summary.run_id, 2)
 
 
+@pytest.mark.needs("agent")
 def test_a_refusal_in_the_worker_keeps_its_type(tmp_path):
     with pytest.raises(MissingFromEnvironment, match="Codex has no credentials") as raised:
         start_run(make_skill(tmp_path), RunOptions(engine="codex"))
@@ -155,6 +159,7 @@ def test_dry_runs_and_mistaken_paths_leave_nothing(tmp_path, monkeypatch):
     assert set(tmp_path.rglob("*")) == before
 
 
+@pytest.mark.slow
 def test_a_job_in_another_store(tmp_path):
     skill = make_skill(tmp_path, {"hello": case(GREET)})
     summary = start_run(skill, RunOptions(engine="shell", output_dir="my résults"))
@@ -163,6 +168,7 @@ def test_a_job_in_another_store(tmp_path):
 
 
 @pytest.mark.parametrize("ending", ["cancel", "kill"])
+@pytest.mark.slow
 def test_a_patch_that_is_stopped_changes_nothing(held, ending):
     before = (held.skill / "SKILL.md").read_bytes()
     request = PatchRequest(reason="Shorter.", edits=[Edit(path="SKILL.md", old="The ", new="")], engine="shell")
@@ -176,6 +182,7 @@ def test_a_patch_that_is_stopped_changes_nothing(held, ending):
     assert history(held.skill).events[0].agent_runs == result.agent_runs.executed > 0
 
 
+@pytest.mark.slow
 def test_a_cancel_after_the_last_trial_does_not_lose_the_result(tmp_path):
     skill = make_skill(tmp_path, {"hello": case(GREET)})
     edits = [Edit(path="SKILL.md", old="The ", new="")]

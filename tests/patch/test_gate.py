@@ -102,6 +102,7 @@ def fix(chances, cases=1):
         pytest.param(BASE, fix(BASE), {"attempt": 5}, "better", 87, 68, id="fix 1, fifth attempt"),
     ],
 )
+@pytest.mark.slow
 def test_simulation(before, after, options, verdict, percent, runs):
     rng = random.Random(1)
     gates = [simulate(rng, before, after, **options) for _ in range(2000)]
@@ -110,6 +111,7 @@ def test_simulation(before, after, options, verdict, percent, runs):
     assert seen == pytest.approx((percent, runs), abs=3)
 
 
+@pytest.mark.slow
 def test_simulation_of_five_useless_edits_in_a_row():
     rng, series = random.Random(1), []
     for _ in range(1000):

@@ -18,6 +18,7 @@ def test_an_outage_in_the_sweep_does_not_hide_a_broken_case():
     assert (gate.verdict, gate.falling) == ("trade_off", ["b"])
 
 
+@pytest.mark.slow
 def test_an_outage_before_any_bet_does_not_raise_the_bar(tmp_path, monkeypatch):
     monkeypatch.setattr(rate_limiter, "FIRST_PAUSE", 0)
     monkeypatch.setattr(rate_limiter, "MOST_LOST_IN_A_ROW", 1)

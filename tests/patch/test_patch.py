@@ -65,6 +65,7 @@ def test_only_a_real_fix_is_kept_and_undo_restores_it(tmp_path, run_shell):
         evalcore.undo_patch(skill)
 
 
+@pytest.mark.slow
 def test_a_rejected_candidate_is_applied_later_without_runs(tmp_path):
     skill = skill_with(tmp_path)
     tried = patch(skill, TRADE)
@@ -142,6 +143,7 @@ def test_broken_runs_verify_nothing(tmp_path):
     assert "rate_limit" in result.explanation
 
 
+@pytest.mark.slow
 def test_held_out_cases_veto_and_are_not_shown(tmp_path, run_shell):
     skill = skill_with(tmp_path, hello={"holdout": True})
     summary = run_shell(skill, baseline=True)
@@ -244,6 +246,7 @@ def test_a_patch_cut_off_between_two_files_is_completed(tmp_path, run_shell, mon
     assert History(Store.of_skill(skill)).edits()[0].in_force
 
 
+@pytest.mark.needs("agent")
 def test_codex_is_not_asked_about_a_description(tmp_path):
     skill = make_skill(tmp_path, engine={"name": "codex"})
     edits = json.dumps([{"path": "SKILL.md", "old": "Greets people.", "new": "Says hello."}])

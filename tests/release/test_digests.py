@@ -118,6 +118,7 @@ def test_the_gate(skill):
     hold("digests_gate", {"basis": edit["basis"], "candidate": dict(sorted(candidates.items()))})
 
 
+@pytest.mark.model_without_agent
 def test_a_simulated_user(tmp_path, run_shell, model, monkeypatch):
     monkeypatch.setenv("OPENAI_BASE_URL", model.url)
     monkeypatch.setenv("OPENAI_API_KEY", "a-dummy-key")
@@ -143,7 +144,7 @@ def test_a_custom_engine(tmp_path):
 )
 def test_a_built_in_engine(tmp_path, stub_programs, monkeypatch, engine, program, key):
     """The stub tells a version, and passes the check of Codex's sandbox. Its trial breaks, but the plan stands."""
-    stub_programs(**{program: '[ "$1" = sandbox ] && shift 2 && exec "$@"; echo 9.9.9'})
+    stub_programs(rg=":", **{program: '[ "$1" = sandbox ] && shift 2 && exec "$@"; echo 9.9.9'})
     monkeypatch.setenv(key, "a-dummy-key")
     cases = {"plain": case()}
     if engine in ("claude_code", "codex"):

@@ -17,6 +17,7 @@ def skill_ups(tmp_path, name, tokens=100, **statuses):
     return tmp_path / name
 
 
+@pytest.mark.slow
 def test_two_runs_of_the_runner(tmp_path, run_shell):
     skill = make_skill(tmp_path, {"hello": case(GREET), "a|b": case(GREET, expect={"must_contain": ["HI"]})})
     first = run_shell(skill)

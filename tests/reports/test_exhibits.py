@@ -154,6 +154,7 @@ def test_lost_evidence_gives_a_note(blobs, tmp_path):
     assert "no longer stored" in transcript_of(record, empty, "tea").note
 
 
+@pytest.mark.needs("ffmpeg")
 def test_the_budget_is_for_the_whole_page(blobs, samples):
     record = trial(blobs, {"a.png": samples["png"]})
     media = InlineMedia(len(samples["png"]) * 2)
@@ -162,6 +163,7 @@ def test_the_budget_is_for_the_whole_page(blobs, samples):
     assert (second.url, second.note) == (None, "There is no room for it in this page.")
 
 
+@pytest.mark.needs("ffmpeg")
 def test_a_site_gets_no_file_that_could_be_a_page(blobs, samples, tmp_path):
     files = {"a.html": samples["png"], "b.png": "<!doctype html><p>x", "c.mp4": SVG.format(""), "d.svg": "<svg><"}
     shown = by_path(trial(blobs, files), blobs, FolderMedia(tmp_path / "media", "../media/"))

@@ -41,6 +41,7 @@ def test_an_agents_text_stays_text_in_markdown(folder):
     assert "&lt;img src=x&gt;|![i](http://example.com/i)" in html and "<td>fails [red]</td>" in html
 
 
+@pytest.mark.slow
 def test_the_terminal_shows_what_was_expected_and_no_escape_code(folder):
     shown = cli("report", folder / "result.json").out
     assert "\033" not in shown and "fails [red]" in shown
@@ -48,6 +49,7 @@ def test_the_terminal_shows_what_was_expected_and_no_escape_code(folder):
     assert "needs_tools (2 trials): Broke with needs_tools." in shown
 
 
+@pytest.mark.slow
 def test_report_writes_what_the_run_wrote(folder, tmp_path):
     ran = cli("report", folder, "--format", "json", "--format", "junit", "--output-dir", tmp_path / "out", "--json")
     assert ran.json == read_json(folder)["summary"]

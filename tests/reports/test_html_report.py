@@ -87,6 +87,7 @@ def test_a_reader_filters_and_clicks_through(mixed, page):
     assert page.evaluate("document.documentElement.scrollWidth") == 360
 
 
+@pytest.mark.slow
 def test_held_out_cases_are_nowhere_unless_asked_for(tmp_path, run_shell):
     cases = {"open": case(GREET), "SECRET-id": case("true") | SECRET | {"holdout": True}}
     cases["SECRET-unloaded"] = case("echo SECRET") | {"holdout": True}

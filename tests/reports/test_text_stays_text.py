@@ -36,6 +36,7 @@ def test_figures_are_not_escaped():
     assert [markdown.escape(text) for text in ("-", "-0.25", "+1.00", "0.50")] == ["-", "-0.25", "+1.00", "0.50"]
 
 
+@pytest.mark.slow
 def test_a_comparison(tmp_path):
     for status, model in (("PASS", "m"), ("FAIL", HOSTILE)):
         result = {"skill_name": "s", "model_name": model, "case_results": [{"case_id": HOSTILE, "status": status}]}

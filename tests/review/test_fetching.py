@@ -61,6 +61,7 @@ def test_a_url_and_a_folder_give_the_same_skill(repo):
     assert "since" in moved_on(local)
 
 
+@pytest.mark.slow
 def test_a_revision_is_a_branch_a_tag_or_a_commit(repo):
     first = git(repo, "rev-parse", "HEAD")
     git(repo, "tag", "-a", "v1", "-m", "One")

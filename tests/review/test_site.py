@@ -84,6 +84,7 @@ def contents(folder):
     return {file.relative_to(folder).as_posix(): file.read_bytes() for file in folder.rglob("*") if file.is_file()}
 
 
+@pytest.mark.needs("sandbox", "ffmpeg")
 def test_only_published_reviews_are_listed_and_a_rebuild_clears_drafts(reviews, tmp_path):
     out = tmp_path / "my site"
     write(out, {"CNAME": "mine", "reviews/clips/mine.txt": "mine"})
@@ -101,6 +102,7 @@ def test_only_published_reviews_are_listed_and_a_rebuild_clears_drafts(reviews, 
     assert not re.search(b"clips|thief|Draft", b"".join(files.values()))
 
 
+@pytest.mark.needs("sandbox", "ffmpeg")
 def test_the_public_edition_has_nothing_of_the_pro_one(made, built):
     public, pro = (
         b"".join(contents(built / edition).values()).decode(errors="replace") for edition in ("public", "pro")
@@ -119,6 +121,7 @@ def test_the_public_edition_has_nothing_of_the_pro_one(made, built):
         assert path == "/workspace" or path not in public + pro + logs
 
 
+@pytest.mark.needs("sandbox", "ffmpeg")
 def test_damaged_and_falsely_published_reviews_are_named(reviews, tmp_path):
     edited = shutil.copytree(reviews / "greeter", reviews / "edited") / "review.json"
     edited.write_text(edited.read_text().replace('"writing/Letters"', '"Best"'))
@@ -135,6 +138,7 @@ def test_damaged_and_falsely_published_reviews_are_named(reviews, tmp_path):
     assert "Do not rely on its figures" in (tmp_path / "out/reviews/edited/index.html").read_text()
 
 
+@pytest.mark.needs("sandbox", "ffmpeg")
 def test_refusals_change_nothing(reviews, tmp_path):
     evalcore.build_site(reviews, tmp_path / "host/pro", edition="pro")
     evalcore.build_site(reviews, tmp_path / "public")
@@ -162,6 +166,7 @@ def test_refusals_change_nothing(reviews, tmp_path):
     assert contents(tmp_path) == before
 
 
+@pytest.mark.needs("sandbox", "ffmpeg")
 def test_the_methodology_follows_the_formulas(reviews, tmp_path, monkeypatch):
     monkeypatch.setitem(formulas.RECOMMENDED_FROM, "total", 23.5)
     monkeypatch.setattr(formulas, "FREE_COST_RATIO", 2.0)
@@ -188,6 +193,7 @@ def test_categories():
         assert {str(categories.of(each)) for each in spellings} == {name}
 
 
+@pytest.mark.needs("sandbox", "ffmpeg")
 def test_paths_sources_and_a_lone_runs_mean(made):
     mask = PathMask(["/home/Jörg & Co/skills/pdf"], ["/tmp/trial-1/work"])
     assert (

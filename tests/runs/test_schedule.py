@@ -59,6 +59,7 @@ def test_the_delta_leaves_out_a_case_that_broke_in_one_arm(tmp_path, run_shell):
     assert read_json(summary.dir, "benchmark.json")["run_summary"]["delta"]["pass_rate"] == "+0.00"
 
 
+@pytest.mark.slow
 def test_a_timeout_is_the_agents_failure_only_if_the_provider_was_answering(tmp_path, run_shell):
     activities = ("busy", "starting", "waiting", "retrying")
     cases = {name: case(f"echo AHOY; echo 'activity: {name}' >&2; sleep 60") for name in activities}
@@ -129,6 +130,7 @@ def test_limits_stop_the_spending(tmp_path, run_shell, limit, runs, state):
     assert state == "finished" or next(iter(limit)).replace("_", "-") in summary.reason
 
 
+@pytest.mark.slow
 def test_a_limit_that_can_no_longer_be_kept_stops_the_run(tmp_path, run_shell):
     summary = run_shell(make_skill(tmp_path, {"a": case("sleep 60")}, settings=QUICK), repeats=3, max_cost=100)
     assert (summary.agent_runs.executed, summary.state) == (1, "stopped")

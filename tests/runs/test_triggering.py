@@ -15,6 +15,7 @@ def trigger(prompt, should):
     return {"input": {"prompt": prompt}, "should_trigger": should}
 
 
+@pytest.mark.slow
 def test_rates_count_loads_and_nothing_that_broke(tmp_path, run_shell):
     cases = {
         # A load is looked for at each line on stdout, which can overtake this engine's stderr.
@@ -48,6 +49,7 @@ def test_the_interval_is_wilsons():
     assert stats.share([[1, 1, 1], [1, 1, 0]]) == pytest.approx((5 / 6, 0.4365, 0.9699), abs=1e-4)
 
 
+@pytest.mark.slow
 def test_the_gate_tries_a_description_on_trigger_cases_and_a_body_without_them(tmp_path, run_shell):
     cases = {"wave": trigger(f"if grep -q waves {SKILL}; then {LOAD}; fi", True), "hello": case(GREET)}
     skill = make_skill(tmp_path, cases, settings={"parallelism": 2})

@@ -141,6 +141,7 @@ async def test_commands_share_daemons_until_they_are_stopped(environment):
 
 
 @pytest.mark.parametrize("ending", ["exit", "sleep 300"])
+@pytest.mark.slow
 async def test_a_daemon_that_hides_and_ignores_signals_is_ended(environment, ending):
     mark, hidden = new_mark(), anyio.Event()
     hide = 'env -i "PATH=$PATH"' if sys.platform == "linux" else ""
@@ -155,6 +156,7 @@ async def test_a_daemon_that_hides_and_ignores_signals_is_ended(environment, end
         assert not is_running(mark)
 
 
+@pytest.mark.slow
 def test_a_killed_run_leaves_nothing_once_the_next_has_started(environment, tmp_path, monkeypatch):
     monkeypatch.setenv("TMPDIR", str(tmp_path))
     monkeypatch.setattr(tempfile, "tempdir", None)
@@ -195,6 +197,7 @@ async def test_a_port_of_the_host_is_closed_by_the_time_that_processes_have_stop
             assert client.connect_ex(("127.0.0.1", port)) == errno.ECONNREFUSED
 
 
+@pytest.mark.needs("strace")
 async def test_the_trace_is_whole_when_processes_have_stopped(environment):
     trace = []
     async with opened(environment, on_trace=trace.append) as sandbox:

@@ -13,7 +13,7 @@ from evalcore.sandboxes import open_sandbox
 from evalcore.sandboxes.gateway import Gateway
 from tests.support.model_server import KEY, Drip, Fail
 
-pytestmark = pytest.mark.anyio
+pytestmark = [pytest.mark.anyio, pytest.mark.model_without_agent]
 
 ASK = {"model": "m", "messages": [{"role": "user", "content": "Hello"}]}
 

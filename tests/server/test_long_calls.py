@@ -21,6 +21,7 @@ def server_process():
 
 
 @both_protocols
+@pytest.mark.slow
 async def test_a_job_survives_a_killed_server(held, mode):
     async with over_stdio(mode, **{WAIT_VARIABLE: "0"}) as client:
         started = await call(client, "run_case", held.skill, engine="shell")
@@ -45,6 +46,7 @@ async def test_a_job_survives_a_killed_server(held, mode):
 
 
 @both_protocols
+@pytest.mark.slow
 async def test_a_cancelled_call_leaves_its_job_and_cancel_ends_it(held, mode):
     numbers = []
 

@@ -15,6 +15,7 @@ from tests.support.suites import SKILL_MD, case, cli, make_skill, write
 pytestmark = pytest.mark.anyio
 
 
+@pytest.mark.slow
 async def test_refusals_speak_of_tools_and_arguments(tmp_path, monkeypatch):
     skill = make_skill(tmp_path)
     write(tmp_path, {"bare/SKILL.md": SKILL_MD})
@@ -55,6 +56,7 @@ async def test_a_call_that_hangs_is_answered(tmp_path, monkeypatch):
     over.set()
 
 
+@pytest.mark.slow
 async def test_a_long_summary_is_cut_and_says_where_the_rest_is(tmp_path):
     cases = {f"case-{number}-{'x' * 60}": {"input": {"prompt": "echo AHOY"}} for number in range(80)}
     skill = make_skill(tmp_path, {"hello": case("echo AHOY"), **cases})

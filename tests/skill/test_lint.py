@@ -95,6 +95,7 @@ PIECES = [
 ]
 
 
+@pytest.mark.slow
 def test_damaged_files_never_raise(tmp_path):
     chance = random.Random(1)
     for sample in chance.choices(READABLE, k=800):

@@ -33,6 +33,7 @@ def age(path):
     os.utime(path, (time.time() - 30 * 86400,) * 2)
 
 
+@pytest.mark.slow
 def test_old_runs_keep_their_figures_and_the_latest_keeps_all(skill, run_shell):
     first, second = run_shell(skill, baseline=True), run_shell(skill, baseline=True)
     root = Store.of_skill(skill).root
@@ -80,6 +81,7 @@ def test_a_digest_in_a_field_that_nobody_knows_yet_is_followed(tmp_path):
     assert reachable([tmp_path / "record.json"], blobs) == {tree, picture, empty}
 
 
+@pytest.mark.slow
 def test_nothing_is_removed_once_a_run_has_frozen_its_inputs(skill, run_shell):
     refusals = []
 

@@ -62,6 +62,7 @@ def test_evidence_is_read_and_regraded(skill):
 
 
 @pytest.mark.parametrize("cleaned", [False, True])
+@pytest.mark.slow
 def test_edits_are_undone_and_the_review_is_shown(skill, store, tmp_path, cleaned):
     if cleaned:
         assert len(evalcore.clean(skill, older_than=0, keep=0).cleaned_runs) == 6
@@ -80,6 +81,7 @@ def test_edits_are_undone_and_the_review_is_shown(skill, store, tmp_path, cleane
     assert review.total == pytest.approx(28.853, abs=1e-3)
 
 
+@pytest.mark.slow
 def test_a_review_is_never_cleaned_and_another_observed_run_keeps_what_was_seen(skill, store, tmp_path):
     with pytest.raises(evalcore.SkilltrialError, match="is a review"):
         evalcore.clean(skill, output_dir=store / "reviews/greeter")

@@ -200,6 +200,7 @@ def test_a_run_and_its_import_give_the_same_results(tmp_path, run_shell):
     assert evalcore.regrade(skill).arms["with_skill"].passed == 2
 
 
+@pytest.mark.slow
 def test_import_overwrites_nothing_and_names_what_it_drops(tmp_path):
     skill = skill_with(tmp_path, [{"id": 1, "prompt": "Hi", "assertions": [AHOY, {"type": "tone"}]}])
     write(skill, {"evals/cases/case-1.yaml": "mine"})
@@ -238,6 +239,7 @@ def test_of_several_trigger_sets_none_is_guessed_or_hidden(tmp_path):
     assert [each.id for each in evalcore.list_cases(skill).cases] == ["case-1", "query-1", "b"]
 
 
+@pytest.mark.slow
 def test_an_edit_of_the_skill_is_tried_on_cases_outside_it(tmp_path, run_shell):
     cases = [{"prompt": f"{GREET} # {number}", "assertions": [AHOY]} for number in range(6)]
     skill_md = SKILL_MD.replace("AHOY", "Hi")
@@ -254,6 +256,7 @@ def test_a_proposed_case_joins_those_in_evals_json(tmp_path):
     assert {each.id for each in evalcore.list_cases(skill).cases} == {"case-1", "case-2"}
 
 
+@pytest.mark.slow
 def test_a_check_in_evals_json_can_be_patched(tmp_path, run_shell):
     skill = skill_with(tmp_path, [{"prompt": "echo Hello", "assertions": [AHOY]}])
     run_shell(skill, runtime="none")
@@ -278,6 +281,7 @@ def test_weak_case_warnings_fit_triggers_and_conversations(tmp_path):
     assert "one of them must fail" in warning.message
 
 
+@pytest.mark.slow
 def test_windows_files_in_a_c_locale_read_like_clean_ones(tmp_path):
     text = json.dumps([{"id": "größe", "prompt": "读\nü", "files": ["ü.txt"]}], indent=1, ensure_ascii=False)
     saved = ("\ufeff" + text.replace("\n", "\r\n")).encode()

@@ -27,6 +27,7 @@ def saved(text, windows):
 
 @seeded
 @given(documents, st.booleans(), st.booleans())
+@pytest.mark.slow
 def test_json_keeps_values_and_lines_however_it_is_saved(document, windows, escaped):
     text = json.dumps(document, indent=1, ensure_ascii=escaped)
     read = parse_json(saved(text, windows))
@@ -37,12 +38,14 @@ def test_json_keeps_values_and_lines_however_it_is_saved(document, windows, esca
 
 @seeded
 @given(documents, st.booleans())
+@pytest.mark.slow
 def test_yaml_that_import_writes_reads_back_the_same(document, windows):
     assert as_json(parse_yaml(saved(case_source(document, "\n").decode(), windows))) == document
 
 
 @seeded
 @given(documents, st.data())
+@pytest.mark.slow
 def test_a_damaged_file_is_read_or_refused_with_a_line(document, data):
     for parse, source in ((parse_json, json.dumps(document, indent=1)), (parse_yaml, yaml.safe_dump(document))):
         cut = data.draw(st.integers(0, len(source)))
@@ -62,6 +65,7 @@ case_keys = st.sampled_from([*judges.KEYS, "id", "files", "fixture", "expected_s
 
 @seeded
 @given(checks, st.dictionaries(case_keys, values, max_size=3))
+@pytest.mark.slow
 def test_no_check_in_evals_json_is_lost_in_silence(tmp_path, check, others):
     file = tmp_path / "evals.json"
     file.write_text(json.dumps([{**others, "prompt": "Hi", "assertions": [check]}]))

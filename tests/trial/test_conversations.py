@@ -93,11 +93,13 @@ def test_a_capture_that_finds_nothing_is_an_error(hold):
     assert "captured nothing for {{id}}" in entry["error"]
 
 
+@pytest.mark.slow
 def test_a_turn_has_its_own_time_limit(hold):
     _, entry = hold(talk(say("echo AHOY; sleep 100", timeout_seconds=1), say("echo AHOY")))
     assert (entry["status"], statuses(entry)) == ("FAIL", ["error", "skipped"])
 
 
+@pytest.mark.slow
 def test_time_that_earlier_turns_used_up_is_not_the_providers_fault(hold):
     case = talk(say("sleep 2"), say("echo 'activity: starting' >&2; sleep 100"))
     assert hold(case | {"constraints": {"timeout_seconds": 3}})[1]["status"] == "FAIL"
@@ -132,6 +134,8 @@ def test_a_case_that_needs_a_session_is_refused_without_one(hold, cannot_resume,
 
 
 @pytest.mark.parametrize("protocol", ["openai", "anthropic"])
+@pytest.mark.model_without_agent
+@pytest.mark.slow
 def test_a_simulated_user_goes_on_until_it_stops(hold, actor, model, protocol):
     actor(Say("Hm."), reply(f"echo Oslo {KEY}"), Say('```json\n{"action": "stop", "reason": "Done."}\n```'))
     summary, entry = hold(SCENARIO, protocol)
@@ -143,6 +147,7 @@ def test_a_simulated_user_goes_on_until_it_stops(hold, actor, model, protocol):
     assert not any(KEY.encode() in path.read_bytes() for path in Path(summary.dir).parent.rglob("*") if path.is_file())
 
 
+@pytest.mark.model_without_agent
 def test_a_respond_turn_is_written_by_the_simulator(hold, actor, model):
     actor(Fail(503), Say("echo AHOY"))
     _, entry = hold(talk(say("echo T-7", capture=TICKET), say(respond="Ask about {{id}}.")))
@@ -158,6 +163,8 @@ def test_a_respond_turn_is_written_by_the_simulator(hold, actor, model):
         (Hang(), "no answer within 3 s"),
     ],
 )
+@pytest.mark.model_without_agent
+@pytest.mark.slow
 def test_the_simulators_failures_are_errors(hold, actor, step, said):
     actor(step)
     _, entry = hold(SCENARIO | {"constraints": {"max_turns": 2}}, seconds=3)

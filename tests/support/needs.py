@@ -1,0 +1,35 @@
+"""Marks each test with what it `needs` beyond Python's packages, bash and git, as far as its fixtures tell.
+
+`make test-fast` leaves those out. A test that starts such a program by itself has to carry the marker.
+"""
+
+import pytest
+
+_BY_FIXTURE = {
+    "apart": "cluster",
+    "bubblewrap": "sandbox",
+    "chromium": "browser",
+    "docker_engine": "sandbox",
+    "isolated": "sandbox",
+    "machine": "agent",
+    "model": "agent",
+    "strace": "strace",
+}
+
+
+# First, since `-m` selects in the same hook.
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if needs := _needs_of(item):
+            item.add_marker(pytest.mark.needs(*sorted(needs)))
+
+
+def _needs_of(item):
+    given = item.callspec.params if hasattr(item, "callspec") else {}
+    # A parameter may have the name of a fixture.
+    fixtures = set(item.fixturenames) - (given.keys() & {"model"})
+    if item.get_closest_marker("model_without_agent"):
+        fixtures.discard("model")
+    needs = {_BY_FIXTURE[name] for name in fixtures & _BY_FIXTURE.keys()}
+    return needs | {"sandbox"} if given.get("environment") in ("sandbox", "docker") else needs
