@@ -50,7 +50,7 @@ class Gateway:
     ) -> None:
         self._upstream, self._redactor, self._network = upstream, redactor, network
         self._on_unreachable, self._on_answer = on_unreachable, on_answer
-        self._client = httpx2.AsyncClient(verify=_trust(upstream.certificates), timeout=_TIMEOUT)
+        self._client = httpx2.AsyncClient(verify=tls_context(upstream.certificates), timeout=_TIMEOUT)
         self._slots = anyio.Semaphore(MOST_AT_ONCE)
         self._reached = False
         self._open = True
@@ -130,7 +130,8 @@ class Gateway:
 
 
 @cache
-def _trust(certificates: str | None) -> ssl.SSLContext:
+def tls_context(certificates: str | None) -> ssl.SSLContext:
+    """All trials share it. `certificates` is a file of further authorities to trust."""
     context = httpx2.create_ssl_context()
     if certificates:
         context.load_verify_locations(certificates)

@@ -138,6 +138,8 @@ def find_agent(isolation: Isolation, name: str, package: str, on_host: Callable[
 
 
 def prepare(isolation: Isolation, agent: Program | None, progress: Progress) -> None:
+    # Its Python starts while the run does the rest of its preparing.
+    _FORK_SERVER.start()
     reap_folders()
 
 
@@ -225,11 +227,15 @@ async def _wait_for_guard(lifeline: int) -> None:
 
 
 class _ForkServer:
-    """The one process, started on first use, that forks the guards of this process's commands."""
+    """The one process, started on first use at the latest, that forks the guards of this process's commands."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._running: tuple[subprocess.Popen[bytes], socket.socket] | None = None
+
+    def start(self) -> None:
+        with self._lock:
+            self._running = self._running or _start_fork_server()
 
     def request(self, descriptors: Sequence[int]) -> None:
         with self._lock:

@@ -8,7 +8,7 @@ delay was, since time that the provider wasted must not count against the skill.
 from collections.abc import AsyncIterator, Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import AsyncExitStack, aclosing, asynccontextmanager, contextmanager
 from dataclasses import dataclass, replace
-from typing import cast
+from typing import TYPE_CHECKING, cast
 from urllib.parse import urlsplit
 
 import anyio
@@ -16,7 +16,6 @@ import anyio
 from evalcore.engines.failed_requests import FailedRequest, TellsFailedRequests, failed_request_of
 from evalcore.engines.failures import Connection
 from evalcore.engines.protocol import Activity, CliEngine, DrivenEngine, Engine, EventReader, Reply, Turn
-from evalcore.observation import Observer
 from evalcore.records.broken import Broken
 from evalcore.records.command import Command, GatewayAddress, Stream
 from evalcore.records.evidence import TurnRecord
@@ -25,6 +24,9 @@ from evalcore.records.transcript import TranscriptEntry, Usage
 from evalcore.redaction import Redactor
 from evalcore.sandboxes.pipes import Output
 from evalcore.sandboxes.protocol import CannotStart, OnLine, Sandbox
+
+if TYPE_CHECKING:
+    from evalcore.observation.observer import Observer
 
 LONGEST_ORDINARY_WAIT = 60.0
 _KEPT_LINES, _KEPT_CHARACTERS = 1000, 10_000
@@ -37,7 +39,7 @@ async def open_session(
     redactor: Redactor,
     *,
     network: bool,
-    observer: Observer | None = None,
+    observer: "Observer | None" = None,
     on_back_off: Callable[[float], None] = lambda _: None,
 ) -> AsyncIterator["Session"]:
     """An isolated agent gets a gateway to its model. At the end, all of the sandbox's processes are stopped."""
@@ -96,7 +98,7 @@ class ConversationBroke(Exception):
 class Session:
     """Once we have had to stop the agent, the sandbox's processes and the gateway are gone, and no turn can follow."""
 
-    def __init__(self, engine: Engine, sandbox: Sandbox, observer: Observer | None, back_off: "BackOff") -> None:
+    def __init__(self, engine: Engine, sandbox: Sandbox, observer: "Observer | None", back_off: "BackOff") -> None:
         self.engine, self._sandbox, self._observer, self._back_off = engine, sandbox, observer, back_off
         self._monitor: TurnMonitor | None = None
         self._scope = anyio.CancelScope()
@@ -332,7 +334,7 @@ class BackOff:
 class _ObservedSandbox:
     """A sandbox that tells the observer which command is the agent."""
 
-    def __init__(self, sandbox: Sandbox, turn: Turn, observer: Observer | None) -> None:
+    def __init__(self, sandbox: Sandbox, turn: Turn, observer: "Observer | None") -> None:
         self._sandbox, self._turn, self._observer = sandbox, turn, observer
         self.files = sandbox.files
 

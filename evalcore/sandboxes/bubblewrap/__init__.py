@@ -31,11 +31,23 @@ def find_agent(isolation: Isolation, name: str, package: str, on_host: Callable[
 
 def prepare(isolation: Isolation, agent: Program | None, progress: Progress) -> None:
     reap_folders()
-    if agent and (problem := _try(SandboxSetup(isolation=isolation, agent=agent), agent.path, "--version")):
+    if agent is None:
+        return
+    with ThreadPoolExecutor(1) as meanwhile:
+        meanwhile.submit(_load_gateway)
+        problem = _try(SandboxSetup(isolation=isolation, agent=agent), agent.path, "--version")
+    if problem:
         raise SkilltrialError(
             f"{agent.path} does not start in the sandbox: {quote(problem)}. If it is a wrapper, put the real program "
             f"first on PATH. Otherwise run `npm install -g {agent.package}`, or use `environment.type: docker`."
         )
+
+
+def _load_gateway() -> None:
+    """Its libraries are slow to import, and the first trial would otherwise wait for them."""
+    from evalcore.sandboxes.gateway import tls_context
+
+    tls_context(None)
 
 
 def _try(setup: SandboxSetup, *argv: str) -> str | None:

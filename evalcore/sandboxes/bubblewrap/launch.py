@@ -95,9 +95,13 @@ def _apparmor_restricts() -> bool:
     return False
 
 
-@cache
 def _has_option(bwrap: str, option: str) -> bool:
-    return option.encode() in subprocess.run([bwrap, "--help"], capture_output=True, check=False).stdout
+    return option.encode() in _help_of(bwrap)
+
+
+@cache
+def _help_of(bwrap: str) -> bytes:
+    return subprocess.run([bwrap, "--help"], capture_output=True, check=False).stdout
 
 
 def _process_limit(setup: SandboxSetup) -> int:

@@ -3,7 +3,7 @@
 Of a program, they see the files that it needs, wherever it was installed, and as few others as can be.
 """
 
-import glob
+import fnmatch
 import json
 import os
 import re
@@ -131,7 +131,9 @@ def _settings(own: Path, network: bool) -> list[str]:
     for name, text in _OWN_SETTINGS.items():
         (own / name).write_text(text)
     files = {f"/etc/{name}": str(own / name) for name in _OWN_SETTINGS}
-    shown = [path for pattern in _SETTINGS.split() for path in glob.glob(f"/etc/{pattern}")]
+    present = os.listdir("/etc")
+    names = (name for each in _SETTINGS.split() for name in (fnmatch.filter(present, each) if "*" in each else [each]))
+    shown = [f"/etc/{name}" for name in names]
     files |= {path: path for path in [*shown, *(_NETWORK_SETTINGS if network else ())] if os.path.exists(path)}
     return [word for place, source in files.items() for word in ("--ro-bind", source, place)]
 
@@ -256,7 +258,7 @@ def _is_package(folder: Path) -> bool:
 
 @cache
 def _package_folders(package: Path) -> list[Path]:
-    """Without those that lie in another: npm has hundreds, and each would be looked at for every trial."""
+    """The package and its dependencies, without those that lie in another."""
     folders = dict.fromkeys(_with_dependencies(package, set()))
     return [each for each in folders if folders.keys().isdisjoint(each.parents) or each.resolve() != each]
 
@@ -270,7 +272,10 @@ def _with_dependencies(package: Path, seen: set[Path]) -> Iterator[Path]:
     seen.add(real)
     with suppress(OSError, ValueError):
         manifest = json.loads((real / "package.json").read_bytes())
-        for name in [*manifest.get("dependencies", ()), *manifest.get("optionalDependencies", ())]:
+        names = [*manifest.get("dependencies", ()), *manifest.get("optionalDependencies", ())]
+        # What is bundled lies in the package, with all that it needs. npm bundles enough to delay every run.
+        bundled = listed if isinstance(listed := manifest.get("bundleDependencies"), list) else []
+        for name in (name for name in names if name not in bundled):
             places = (folder / "node_modules" / name for folder in (real, *real.parents))
             if found := next((place for place in places if place.is_dir()), None):
                 yield from _with_dependencies(found, seen)
