@@ -2,8 +2,9 @@
 
 from pathlib import PurePosixPath
 
-from evalcore.observation import Observer, describe
+from evalcore.observation import describe
 from evalcore.observation.decoys import DECOYS
+from evalcore.observation.observer import Observer
 from evalcore.records.observation import Observation
 from evalcore.records.transcript import ToolCall, ToolResult, TranscriptEntry
 from tests.observation.watching import targets, uses, watch_script

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 import anyio
 
 from evalcore.engines.protocol import Turn
-from evalcore.observation import Observer
+from evalcore.observation.observer import Observer
 from evalcore.records.command import Command
 from evalcore.records.trial import Isolation
 from evalcore.sandboxes import open_sandbox
