@@ -1,9 +1,15 @@
-"""Turns a failed model request into a cause, and a message with the fix."""
+"""Why a turn broke, with the fix: a model request that failed, or an agent that started without what it needs."""
 
+import math
 import re
+import time
+from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
+from typing import Protocol, runtime_checkable
 
 from evalcore.records.broken import Broken, Cause
+from evalcore.records.command import McpLaunch
 from evalcore.wording import quote
 
 _NO_SUCH_MODEL = re.compile(
@@ -13,21 +19,9 @@ _NO_SUCH_MODEL = re.compile(
 )
 _NO_CONNECTION = re.compile(r"ECONNREFUSED|ENOTFOUND|EAI_AGAIN|E(HOST|NET)UNREACH|Unable to connect|Connection error")
 _NO_CREDIT = re.compile(r"insufficient_quota|exceeded your current quota|credit balance is too low", re.IGNORECASE)
-
-
-def cause_of(status: int | None, text: str) -> Cause:
-    if status == 429:
-        return "rate_limit"
-    if status == 404 or ((status or 0) < 500 and _NO_SUCH_MODEL.search(text)):
-        return "model"
-    return "credentials" if status in (401, 402, 403) else "provider"
-
-
-def cause_of_text(status: int | None, text: str, *, answered: bool) -> Cause:
-    """For an agent that names no cause itself. Once the model has `answered`, a lost connection is an outage."""
-    if status is None and not answered and _NO_CONNECTION.search(text):
-        return "unreachable"
-    return "credentials" if _NO_CREDIT.search(text) else cause_of(status, text)
+_IN_WORDS = re.compile(r"try again in ((?:\d+(?:\.\d+)? ?(?:ms|h|m|s)[a-z]* ?)+)", re.IGNORECASE)
+_PART = re.compile(r"([\d.]+) ?(ms|mil|h|m|s)")
+_SECONDS_IN = {"ms": 0.001, "mil": 0.001, "s": 1, "m": 60, "h": 3600}
 
 
 @dataclass(frozen=True)
@@ -57,3 +51,89 @@ class Connection:
         said = f": {quote(detail, 600)}" if detail else ""
         message = f"{self.agent} ended with exit code {exit_code} and no result{said}. Check that it runs by itself."
         return Broken(cause="engine", message=message)
+
+
+def cause_of(status: int | None, text: str) -> Cause:
+    if status == 429:
+        return "rate_limit"
+    if status == 404 or ((status or 0) < 500 and _NO_SUCH_MODEL.search(text)):
+        return "model"
+    return "credentials" if status in (401, 402, 403) else "provider"
+
+
+def cause_of_text(status: int | None, text: str, *, answered: bool) -> Cause:
+    """For an agent that names no cause itself. Once the model has `answered`, a lost connection is an outage."""
+    if status is None and not answered and _NO_CONNECTION.search(text):
+        return "unreachable"
+    return "credentials" if _NO_CREDIT.search(text) else cause_of(status, text)
+
+
+def skill_missing(agent: str, names: str, folder: str) -> Broken:
+    message = (
+        f"{agent} does not list {names}. It looks for {folder}/NAME/SKILL.md, with a name and a description in valid "
+        "YAML: run `skilltrial validate`, and check the skill's target, include and exclude in the suite."
+    )
+    return Broken(cause="skill_not_offered", message=message)
+
+
+def server_missing(agent: str, server: McpLaunch, status: str | None = None) -> Broken:
+    named = f"{quote(server.name)} ({status})" if status else quote(server.name)
+    fix = "Check its endpoint and headers" if server.url else "Check that its command runs by itself"
+    return Broken(cause="mcp", message=f"{agent} could not start the MCP server {named}. {fix}.")
+
+
+def taken_as_command(agent: str, said: str) -> Broken:
+    message = f"{agent} took the prompt as a command and asked no model: {quote(said)}. Reword the prompt."
+    return Broken(cause="engine", message=message)
+
+
+@dataclass(frozen=True, eq=False)
+class FailedRequest:
+    """A request that the provider turned down for now.
+
+    `limited` tells a rate limit from an outage. `seconds` is the pause that the provider asked for, if it named one.
+    """
+
+    limited: bool
+    seconds: float | None = None
+
+
+@runtime_checkable
+class TellsFailedRequests(Protocol):
+    """An EventReader whose agent tells of failed requests as they happen."""
+
+    @property
+    def failed_request(self) -> FailedRequest | None:
+        """The latest. Each one is a new object."""
+
+
+def failed_request_of(status: int, headers: Mapping[str, str]) -> FailedRequest | None:
+    """None for an answer that waiting would not change."""
+    if status != 429 and status < 500:
+        return None
+    return FailedRequest(status == 429, retry_after(headers))
+
+
+def retry_after(headers: Mapping[str, str]) -> float | None:
+    """The header holds seconds or a date. A date is set against the server's own clock, where the answer has that."""
+    value = headers.get("retry-after", "")
+    with suppress(ValueError):
+        return max(float(value), 0.0) if math.isfinite(float(value)) else None
+    until = _moment(value)
+    return None if until is None else max(until - (_moment(headers.get("date", "")) or time.time()), 0.0)
+
+
+def pause_in_words(message: str) -> float | None:
+    """As in "Please try again in 1m30s"."""
+    found = _IN_WORDS.search(message)
+    return sum(float(number) * _SECONDS_IN[unit] for number, unit in _PART.findall(found[1].lower())) if found else None
+
+
+def _moment(date: str) -> float | None:
+    # It is slow to import, and few runs meet a date.
+    from email.utils import mktime_tz, parsedate_tz
+
+    with suppress(ValueError, OverflowError):
+        if parts := parsedate_tz(date):
+            return mktime_tz(parts)
+    return None

@@ -1,11 +1,14 @@
-"""One line of an agent's event stream."""
+"""Reads one line of an agent's output, which may hold anything."""
 
 import json
+import re
 from typing import Any
 
 from evalcore.text import encode
 
 Event = dict[str, Any]
+
+_LOG_FIELD = re.compile(r'([\w.]+)=(?:"((?:[^"\\]|\\.)*)"|(\S*))')
 
 
 def parse_event(line: str) -> Event | None:
@@ -15,6 +18,11 @@ def parse_event(line: str) -> Event | None:
     except (ValueError, RecursionError):
         return None
     return event if isinstance(event, dict) else None
+
+
+def log_fields(line: str) -> dict[str, str]:
+    """The fields of a log line such as `level=INFO message="stream error"`."""
+    return {name: quoted or bare for name, quoted, bare in _LOG_FIELD.findall(line)}
 
 
 def count_in(counts: object, name: str) -> int:

@@ -92,3 +92,8 @@ def _simple_commands(script: str) -> Iterator[list[str]]:
             yield from _simple_commands(words[2])
         else:
             yield words
+
+
+def skill_called(turn: Turn, name: str) -> str | None:
+    """The turn's skill that has this name, or a folder of this name."""
+    return next((skill.name for skill in turn.skills if name in (skill.name, folder_name(skill))), None)

@@ -1,18 +1,58 @@
-"""The engine `claude_code`: Anthropic's Claude Code CLI."""
+"""The engine `claude_code`: Anthropic's Claude Code CLI, and the command line and settings of one turn."""
 
+import json
+import re
 from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path, PurePosixPath
 
-from evalcore.engines.claude_code.command import build_command
 from evalcore.engines.claude_code.events import ClaudeCodeReader
-from evalcore.engines.claude_code.isolated import behind, upstream_of
-from evalcore.engines.claude_code.login import Login, find_login
+from evalcore.engines.claude_code.login import AMBIENT, KEYS, Login, behind, find_login, upstream_of
 from evalcore.engines.credentials import public_url
 from evalcore.engines.failures import Connection
+from evalcore.engines.launch import past_proxy, shell_preamble
 from evalcore.engines.program import program_for, unused_kwargs
-from evalcore.engines.protocol import Access, Capabilities, EngineRequest, Turn
+from evalcore.engines.protocol import Access, Capabilities, CliEngine, EngineRequest, EventReader, Turn
+from evalcore.engines.skill_reads import folder_name
 from evalcore.events import Progress
-from evalcore.records.command import Command, Program
+from evalcore.records.command import Command, McpLaunch, Program
 from evalcore.records.trial import EngineSpec
+
+_SKILL_FOLDER = ".claude/skills"
+_SETTINGS_FILE = ".claude/launch-settings.json"
+_MCP_FILE = ".claude/launch-mcp.json"
+_SHELL_FILE = ".claude/launch-env.sh"
+# Claude Code refuses to skip permissions as root. On the host, an allow list gives every user the same rights.
+_ALLOWED_TOOLS = "Agent,Task,Bash,Edit,Glob,Grep,NotebookEdit,Read,Skill,WebFetch,WebSearch,Workflow,Write"
+# These wait for a person or a later time, or reach the user's other sessions.
+_REMOVED_TOOLS = "AskUserQuestion,EnterPlanMode,ListAgents,Monitor,ScheduleWakeup,SendMessage"
+_INSTRUCTION_FILES = (
+    "CLAUDE.md",
+    "CLAUDE.local.md",
+    "AGENTS.md",
+    ".claude/CLAUDE.md",
+    ".claude/AGENTS.md",
+    ".claude/rules/**",
+)
+_ENV = {
+    "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
+    "CLAUDE_CODE_DISABLE_AUTO_MEMORY": "1",
+    "CLAUDE_CODE_DISABLE_BUNDLED_SKILLS": "1",
+    "CLAUDE_CODE_DISABLE_CRON": "1",
+    # Claude Code does not exit while a background task runs, so a forgotten server would turn an answer into a timeout.
+    "CLAUDE_CODE_DISABLE_BACKGROUND_TASKS": "1",
+    # After an error it would go on with an older model, and the arms would no longer be comparable.
+    "CLAUDE_CODE_NO_MODEL_FALLBACK": "1",
+    # A request that does not stream looks like a silent provider.
+    "CLAUDE_CODE_DISABLE_NONSTREAMING_FALLBACK": "1",
+    "CLAUDE_CODE_MAX_RETRIES": "4",
+    "ENABLE_CLAUDEAI_MCP_SERVERS": "false",
+}
+
+
+def connect(request: EngineRequest, environ: Mapping[str, str]) -> CliEngine:
+    program = program_for(request, environ)
+    return ClaudeCode(request, program, find_login(request, environ, program), environ)
 
 
 class ClaudeCode:
@@ -30,7 +70,7 @@ class ClaudeCode:
         )
         # Claude Code has prices for Anthropic's models only.
         self.capabilities = Capabilities(
-            skill_folders=(".claude/skills",),
+            skill_folders=(_SKILL_FOLDER,),
             reports_cost=login.provider == "anthropic",
             resumes=True,
             takes_mcp_servers=True,
@@ -43,13 +83,92 @@ class ClaudeCode:
 
     def command(self, turn: Turn) -> Command:
         login = behind(turn.gateway, self._login) if turn.gateway else self._login
-        return build_command(self.program.path, login, turn, self._environ)
+        return _build_command(self.program.path, login, turn, self._environ)
 
-    def reader(self, turn: Turn) -> ClaudeCodeReader:
+    def reader(self, turn: Turn) -> EventReader:
         login_command = "claude auth login" if self._login.refreshable else None
-        return ClaudeCodeReader(turn, Connection("Claude Code", self.access.source, self.spec.base_url, login_command))
+        connection = Connection("Claude Code", self.access.source, self.spec.base_url, login_command)
+        return ClaudeCodeReader(turn, connection, _SKILL_FOLDER)
 
 
-def connect(request: EngineRequest, environ: Mapping[str, str]) -> ClaudeCode:
-    program = program_for(request, environ)
-    return ClaudeCode(request, program, find_login(request, environ, program), environ)
+def _build_command(program: str, login: Login, turn: Turn, environ: Mapping[str, str]) -> Command:
+    if turn.stores_session:
+        login = _with_own_sessions(login, turn)
+    argv = (
+        program,
+        "--print",
+        "--output-format=stream-json",
+        "--verbose",
+        "--include-partial-messages",
+        *([] if turn.stores_session else ["--no-session-persistence"]),
+        *([f"--resume={turn.session}"] if turn.session else []),
+        "--setting-sources=project",
+        "--strict-mcp-config",
+        *([f"--mcp-config={turn.home / _MCP_FILE}"] if turn.mcp_servers else []),
+        f"--settings={turn.home / _SETTINGS_FILE}",
+        f"--permission-mode={'bypassPermissions' if turn.gateway else 'dontAsk'}",
+        f"--allowedTools={','.join([_ALLOWED_TOOLS, *_mcp_tools(turn)])}",
+        f"--disallowedTools={_REMOVED_TOOLS}{'' if turn.network else ',WebSearch'}",
+        *([f"--model={login.model}"] if login.model else []),
+    )
+    env = {**_ENV, **login.env, "CLAUDE_ENV_FILE": str(turn.home / _SHELL_FILE)}
+    files = {_SETTINGS_FILE: json.dumps(_settings(login, turn)), _SHELL_FILE: _shell_preamble(login, turn)}
+    if turn.mcp_servers:
+        files[_MCP_FILE] = _mcp_config(turn)
+    return Command(
+        argv,
+        stdin=turn.prompt,
+        env=env | past_proxy(turn.mcp_servers, {**environ, **login.env}),
+        unset_prefixes=AMBIENT + login.withheld,
+        home_files=files,
+        home_links=login.home_links,
+    )
+
+
+def _with_own_sessions(login: Login, turn: Turn) -> Login:
+    """Sessions go to the configuration folder, so that moves into the trial. The login stays where it is."""
+    folder, real_home = login.env.get("CLAUDE_CONFIG_DIR", ""), login.env.get("HOME")
+    if not (folder or real_home):
+        return login
+    # An empty value means the usual place, which has its own name in the macOS Keychain.
+    env = {**login.env, "CLAUDE_CONFIG_DIR": str(turn.home / ".claude"), "CLAUDE_SECURESTORAGE_CONFIG_DIR": folder}
+    # A Console login's key is in this file.
+    state = Path(folder or real_home or "", ".claude.json")
+    links = {".claude/.claude.json": str(state)} if real_home and login.stored_tokens else {}
+    return replace(login, env=env, home_links={**login.home_links, **links})
+
+
+def _settings(login: Login, turn: Turn) -> dict[str, object]:
+    above = [f"{_glob_escape(folder)}/{name}" for folder in turn.workspace.parents for name in _INSTRUCTION_FILES]
+    settings: dict[str, object] = {"claudeMdExcludes": above}
+    # The one bundled skill that outlives the variable. The override would also hide an installed skill of that name.
+    if not any(skill.tree and folder_name(skill) == "plugin-authoring" for skill in turn.skills):
+        settings["skillOverrides"] = {"plugin-authoring": "off"}
+    if login.key_helper:
+        settings["apiKeyHelper"] = login.key_helper
+    return settings
+
+
+def _glob_escape(folder: PurePosixPath) -> str:
+    return re.sub(r"[*?\[\]{}()!+@|]", "?", str(folder).rstrip("/"))
+
+
+def _shell_preamble(login: Login, turn: Turn) -> str:
+    hidden = dict.fromkeys((*KEYS, *login.secret_variables, "CLAUDE_CONFIG_DIR", "CLAUDE_SECURESTORAGE_CONFIG_DIR"))
+    return shell_preamble(turn, *hidden)
+
+
+def _mcp_config(turn: Turn) -> str:
+    return json.dumps({"mcpServers": {server.name: _mcp_entry(server) for server in turn.mcp_servers}})
+
+
+def _mcp_tools(turn: Turn) -> list[str]:
+    return [f"mcp__{re.sub(r'[^a-zA-Z0-9_-]', '_', server.name)}" for server in turn.mcp_servers]
+
+
+def _mcp_entry(server: McpLaunch) -> dict[str, object]:
+    # With alwaysLoad, the first request waits for the server and has its tools.
+    if server.url:
+        return {"type": "http", "url": server.url, "headers": dict(server.headers), "alwaysLoad": True}
+    program, *arguments = server.command
+    return {"type": "stdio", "command": program, "args": arguments, "env": dict(server.env), "alwaysLoad": True}

@@ -1,19 +1,18 @@
-"""Reads Claude Code's `stream-json` output."""
+"""Reads Claude Code's `stream-json` output, whose shape Qoder CLI and Qwen Code have too."""
 
 import re
 import time
 from collections import deque
+from pathlib import PurePosixPath
 
-from evalcore.engines.claude_code import mcp, skills
-from evalcore.engines.claude_code.usage import usage_of_requests, usage_of_result
-from evalcore.engines.failed_requests import FailedRequest
-from evalcore.engines.failures import Connection, cause_of
-from evalcore.engines.json_lines import Event, parse_event, text_of
+from evalcore.engines.failures import Connection, FailedRequest, cause_of, server_missing, taken_as_command
+from evalcore.engines.json_lines import Event, count_in, parse_event, text_of
 from evalcore.engines.protocol import Activity, Reply, Turn
+from evalcore.engines.skill_reads import folder_name, read_by_shell, read_from_file
 from evalcore.records.broken import Broken, Cause
 from evalcore.records.command import Stream
 from evalcore.records.transcript import ToolCall, ToolResult, TranscriptEntry, Usage
-from evalcore.wording import quote
+from evalcore.records.trial import SkillSpec
 
 _CAUSES: dict[str, Cause] = {
     "authentication_failed": "credentials",
@@ -27,14 +26,17 @@ _NO_CONNECTION = re.compile(
 _SUBAGENT_FAILURE = re.compile(r"Agent terminated early due to an API error.*\(error type (\w+)(?:, HTTP (\d+))?", re.S)
 # These tools make model requests that the stream does not count.
 _UNCOUNTED = {"WebFetch", "WebSearch", "Workflow"}
+# Always listed, and never shown to the model.
+_BUILT_IN_SKILL = "doctor"
 
 
 class ClaudeCodeReader:
-    def __init__(self, turn: Turn, connection: Connection) -> None:
+    def __init__(self, turn: Turn, connection: Connection, skill_folder: str) -> None:
         self.fatal: Broken | None = None
         self.failed_request: FailedRequest | None = None
         self._turn = turn
         self._connection = connection
+        self._skill_folder = skill_folder
         self._entries: list[TranscriptEntry] = []
         self._running: dict[str, tuple[int, ToolCall]] = {}
         self._state: Activity = "starting"
@@ -121,18 +123,37 @@ class ClaudeCodeReader:
         self._model = text_of(event.get("model")) or None
         self._session = text_of(event.get("session_id")) or None
         if isinstance(servers := event.get("mcp_servers"), list):
-            self.fatal = self.fatal or mcp.not_started(self._turn, servers)
+            self.fatal = self.fatal or self._server_not_started(servers)
         match event:
             case {"skills": list(listed), "slash_commands": list(commands)}:
-                self._offered = skills.offered_skills(self._turn, listed, commands)
-                self._loaded_by_prompt = skills.loaded_by_prompt(self._turn, commands)
+                self._offered = _offered_skills(self._turn, listed, commands)
+                self._loaded_by_prompt = _loaded_by_prompt(self._turn, commands)
                 # By a later turn, the agent may have changed the skill itself.
                 if not self._turn.session:
-                    self.fatal = self.fatal or skills.not_offered(self._turn, self._offered)
+                    self.fatal = self.fatal or self._skill_not_offered()
+
+    def _server_not_started(self, listed: list[object]) -> Broken | None:
+        """The agent itself would go on without the server."""
+        statuses = {str(each.get("name")): each.get("status") for each in listed if isinstance(each, dict)}
+        for server in self._turn.mcp_servers:
+            if (status := statuses.get(server.name, "not listed")) != "connected":
+                return server_missing(self._connection.agent, server, str(status))
+        return None
+
+    def _skill_not_offered(self) -> Broken | None:
+        for skill in self._turn.skills:
+            if skill.tree is not None and self._offered.get(skill.name) is False:
+                message = (
+                    f'{self._connection.agent} does not list the skill "{skill.name}", installed at {skill.target}. '
+                    f"It looks for {self._skill_folder}/NAME/SKILL.md: check the skill's target, include and exclude "
+                    "in the suite."
+                )
+                return Broken(cause="skill_not_offered", message=message)
+        return None
 
     def _on_retry(self, event: Event) -> None:
         self._state = "retrying"
-        # A login's token is refreshed after the first refusal, and ending the command then could lose the new one.
+        # A login's token is refreshed after the first failure, and ending the command then could lose the new one.
         refreshing = self._connection.login_command and event.get("attempt") in (1, 2)
         if event.get("error_status") in (401, 402, 403) and not refreshing:
             self.fatal = self._connection.broken("credentials", f"HTTP {event['error_status']}")
@@ -203,7 +224,7 @@ class ClaudeCodeReader:
                 result = ToolResult(
                     call_id=call_id, status="error" if rest.get("is_error") else "success", content=content
                 )
-                loaded = skills.loaded_by_call(self._turn, call, result)
+                loaded = _loaded_by_call(self._turn, call, result)
                 self._entries[index] = TranscriptEntry(role="tool_call", tool_call=call, loads_skill=loaded)
                 self._entries.append(TranscriptEntry(role="tool_result", tool_result=result))
 
@@ -215,8 +236,8 @@ class ClaudeCodeReader:
 
     def _usage(self) -> Usage:
         if self._result is not None:
-            return usage_of_result(self._result, resumed=self._turn.session is not None)
-        return usage_of_requests(self._finished_requests) if self._all_requests_seen else Usage()
+            return _usage_of_result(self._result, resumed=self._turn.session is not None)
+        return _usage_of_requests(self._finished_requests) if self._all_requests_seen else Usage()
 
     def _broken(self, exit_code: int | None) -> Broken | None:
         if self._result is None:
@@ -226,6 +247,83 @@ class ClaudeCodeReader:
         if self._result.get("is_error") or self._result.get("subtype") != "success":
             return self._last_failure or self._connection.crashed(exit_code or 0, text)
         if self._answered_by_command() and not self._asked_model(self._result):
-            message = f"Claude Code took the prompt as a command and asked no model: {quote(text)}. Reword the prompt."
-            return Broken(cause="engine", message=message)
+            return taken_as_command(self._connection.agent, text)
         return self._subagent_failure
+
+
+def _offered_skills(turn: Turn, skills: list[object], commands: list[object]) -> dict[str, bool]:
+    """From the lists in the `init` event. A skill without a description is only among the commands."""
+    offered = {}
+    for skill in turn.skills:
+        if skill.tree is None:
+            offered[skill.name] = any(name in skills for name in _names(skill) - {_BUILT_IN_SKILL})
+        elif not skill.conditional and not _in_subproject(skill):
+            offered[skill.name] = any(name in skills + commands for name in _names(skill))
+    return offered
+
+
+def _loaded_by_prompt(turn: Turn, commands: list[object]) -> str | None:
+    """A prompt that starts with `/name` gets the skill's text with no event. Any other `/word` is plain text."""
+    skill = _called(turn, turn.prompt.split()[0]) if turn.prompt.startswith("/") else None
+    return skill.name if skill and skill.tree is not None and folder_name(skill) in commands else None
+
+
+def _loaded_by_call(turn: Turn, call: ToolCall, result: ToolResult) -> str | None:
+    succeeded = result.status == "success"
+    match call.name, call.arguments:
+        case "Skill", {"skill": str(name)} if succeeded:
+            skill = _called(turn, name)
+            return skill.name if skill else None
+        case "Read", {"file_path": str(path)} if succeeded:
+            return read_from_file(turn, path, result.content)
+        case "Bash", {"command": str(command)}:
+            output = result.content.removeprefix("(Bash completed with no output)")
+            return read_by_shell(turn, command, output, succeeded=succeeded)
+    return None
+
+
+def _called(turn: Turn, name: str) -> SkillSpec | None:
+    # A plugin's or a subproject's skill is called `owner:name`.
+    bare = name.strip().removeprefix("/").rpartition(":")[2]
+    return next((skill for skill in turn.skills if bare in _names(skill)), None)
+
+
+def _names(skill: SkillSpec) -> set[str]:
+    return {skill.name, folder_name(skill)}
+
+
+def _in_subproject(skill: SkillSpec) -> bool:
+    """Such a skill is offered later, once the agent works in that folder."""
+    parts = PurePosixPath(skill.target).parts
+    return len(parts) > 3 and parts[-3:-1] == (".claude", "skills")
+
+
+def _usage_of_result(result: Event, *, resumed: bool = False) -> Usage:
+    """`modelUsage` includes subagents and side requests, which the result's `usage` leaves out."""
+    # After a resume, it and the total cost may be the whole session's.
+    by_model = result.get("model_usage_since_last_result" if resumed else "modelUsage")
+    if resumed and by_model is None and isinstance(own := result.get("usage"), dict):
+        return _usage_of_requests([own])
+    models = [model for model in by_model.values() if isinstance(model, dict)] if isinstance(by_model, dict) else []
+    cost = result.get("total_cost_usd")
+    if resumed:
+        costs = [price for model in models if isinstance(price := model.get("costUSD"), int | float)]
+        cost = sum(costs) if len(costs) == len(models) else None
+    # For a model without a price, Claude Code reports a cost at another model's price.
+    priced = isinstance(cost, int | float) and all(model.get("costBasis") != "unknown" for model in models)
+    names = ("inputTokens", "cacheCreationInputTokens", "cacheReadInputTokens", "outputTokens")
+    fresh, written, cached, output = (sum(count_in(model, name) for model in models) for name in names)
+    return _usage(fresh, written, cached, output, cost if priced else None)
+
+
+def _usage_of_requests(requests: list[Event]) -> Usage:
+    names = ("input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens", "output_tokens")
+    fresh, written, cached, output = (sum(count_in(request, name) for request in requests) for name in names)
+    return _usage(fresh, written, cached, output, None)
+
+
+def _usage(fresh: int, written: int, cached: int, output: int, cost: float | None) -> Usage:
+    # No request is without input, so zero means that the provider did not tell.
+    if not fresh + written + cached:
+        return Usage()
+    return Usage(input_tokens=fresh + written + cached, output_tokens=output, cached_input_tokens=cached, cost_usd=cost)

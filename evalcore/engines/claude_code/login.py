@@ -2,13 +2,14 @@
 
 import hashlib
 import os
+import re
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from pydantic import BaseModel, Field
 
-from evalcore.engines.claude_code import variables
 from evalcore.engines.credentials import (
     PLACEHOLDER_KEY,
     Credentials,
@@ -22,8 +23,49 @@ from evalcore.engines.credentials import (
 )
 from evalcore.engines.program import ask
 from evalcore.engines.protocol import EngineRequest
-from evalcore.errors import SkilltrialError
-from evalcore.records.command import Program
+from evalcore.errors import NeedsHost, SkilltrialError
+from evalcore.records.command import GatewayAddress, Program, Upstream
+
+# The variables that are kept from a trial unless a pattern below lets them in. Those of a Claude Code session that
+# started skilltrial are among them.
+AMBIENT = (
+    "CLAUDE",
+    "ANTHROPIC_",
+    "MAX_THINKING_TOKENS",
+    "MAX_MCP_OUTPUT_TOKENS",
+    "BASH_DEFAULT_TIMEOUT_MS",
+    "BASH_MAX_",
+    "DISABLE_AUTO_COMPACT",
+    "DISABLE_COMPACT",
+    "DISABLE_INTERLEAVED_THINKING",
+    "DISABLE_PROMPT_CACHING",
+    "ENABLE_PROMPT_CACHING",
+    "ENABLE_TOOL_SEARCH",
+    "SLASH_COMMAND_TOOL_CHAR_BUDGET",
+)
+KEYS = ("ANTHROPIC_AUTH_TOKEN", "ANTHROPIC_API_KEY", "CLAUDE_CODE_OAUTH_TOKEN")
+_CLOUDS = {
+    "CLAUDE_CODE_USE_BEDROCK": "Amazon Bedrock",
+    "CLAUDE_CODE_USE_VERTEX": "Google Vertex AI",
+    "CLAUDE_CODE_USE_FOUNDRY": "Microsoft Foundry",
+}
+_MODEL_ALIASES = tuple(f"ANTHROPIC_DEFAULT_{alias}_MODEL" for alias in ("HAIKU", "SONNET", "OPUS"))
+
+_TUNING = re.compile(
+    r"MAX_THINKING_TOKENS|DISABLE_PROMPT_CACHING|ENABLE_TOOL_SEARCH"
+    r"|CLAUDE_CODE_(EFFORT_LEVEL|MAX_OUTPUT_TOKENS|DISABLE_EXPERIMENTAL_BETAS)"
+)
+# These describe the endpoint that the user has set up, and are wrong for any other.
+_ENDPOINT = re.compile(
+    r"ANTHROPIC_(DEFAULT_\w+_MODEL|SMALL_FAST_MODEL|BETAS|CUSTOM_HEADERS)|CLAUDE_CODE_(SUBAGENT_MODEL|CLIENT_(CERT|KEY)\w*)"
+)
+_CLOUD = re.compile(
+    r"CLAUDE_CODE_(USE_(BEDROCK|VERTEX|FOUNDRY)|SKIP_\w+_AUTH)|ANTHROPIC_(BEDROCK|VERTEX|FOUNDRY)_\w+|(AWS|AZURE)_\w+"
+    r"|CLOUD_ML_REGION|VERTEX_REGION_\w+|GOOGLE_(APPLICATION_CREDENTIALS|CLOUD_PROJECT)|GCLOUD_PROJECT"
+)
+_NETWORK = re.compile(r"(HTTPS?|NO)_PROXY|NODE_EXTRA_CA_CERTS", re.IGNORECASE)
+_SECRET = re.compile(r"KEY|TOKEN($|_)|SECRET|PASS|HEADERS")
+_BEHAVIOUR = re.compile(rf"{_TUNING.pattern}|ANTHROPIC_\w*(MODEL|BETAS)|CLAUDE_CODE_(SUBAGENT_MODEL|USE_\w+)")
 
 _OWN_LOGIN = "your Claude Code login"
 _CLOUD_FOLDERS = (".aws", ".config/gcloud", ".azure")
@@ -33,6 +75,8 @@ _REAL_HOME_NOTICE = (
     "and your account's e-mail address reaches the model, in every arm. Your own skills, instructions, hooks and MCP "
     "servers stay out. To avoid this, run `claude setup-token` and set CLAUDE_CODE_OAUTH_TOKEN."
 )
+_GATEWAY_PATHS = ("/v1/messages", "/v1/messages/count_tokens")
+_TO_ISOLATE = "Run `claude setup-token` and set CLAUDE_CODE_OAUTH_TOKEN, or set ANTHROPIC_API_KEY"
 
 
 @dataclass(frozen=True)
@@ -56,7 +100,7 @@ class Login:
 
     @property
     def secret_variables(self) -> list[str]:
-        return [name for name in self.env if variables.SECRET.search(name)]
+        return [name for name in self.env if _SECRET.search(name)]
 
     @property
     def secrets(self) -> tuple[str, ...]:
@@ -69,7 +113,7 @@ class Login:
     @property
     def settings(self) -> dict[str, str]:
         shell = {"shell_files": self.shell_files_digest} if self.shell_files_digest else {}
-        return variables.select(self.env, variables.BEHAVIOUR) | shell
+        return _select(self.env, _BEHAVIOUR) | shell
 
     @property
     def notices(self) -> tuple[str, ...]:
@@ -87,17 +131,17 @@ class _UserSettings(BaseModel, defer_build=True):
 
 
 def find_login(request: EngineRequest, environ: Mapping[str, str], program: Program) -> Login:
-    credentials = resolve(request, environ, "anthropic", variables.KEYS)
+    credentials = resolve(request, environ, "anthropic", KEYS)
     if credentials.third_party:
         return _third_party(credentials, environ)
-    if variables.cloud_in(environ) and not (request.api_key or request.base_url):
+    if _cloud_in(environ) and not (request.api_key or request.base_url):
         return _cloud(credentials.model, environ, environ)
     user = _user_settings(environ)
     own_url = user.variables.get("ANTHROPIC_BASE_URL")
     # A subscription's token is a login: it goes only where the user's own Claude Code would send it.
     foreign = credentials.elsewhere and credentials.base_url not in (environ.get("ANTHROPIC_BASE_URL"), own_url)
     if foreign and credentials.key and credentials.key.variable == "CLAUDE_CODE_OAUTH_TOKEN":
-        credentials = resolve(request, environ, "anthropic", variables.KEYS[:2])
+        credentials = resolve(request, environ, "anthropic", KEYS[:2])
     if credentials.key and own_url and not credentials.base_url and _fits_own_endpoint(credentials.key.value, user):
         check_url(own_url)
         credentials = replace(credentials, base_url=own_url)
@@ -111,23 +155,46 @@ def find_login(request: EngineRequest, environ: Mapping[str, str], program: Prog
         raise
 
 
+def upstream_of(login: Login, environ: Mapping[str, str]) -> Upstream:
+    """What the gateway needs to call the model for an isolated agent, which never has the real key."""
+    env = login.env
+    if _cloud_in(env) or not any(name in env for name in KEYS):
+        raise NeedsHost.for_credentials(login.source, _TO_ISOLATE)
+    if "CLAUDE_CODE_CLIENT_CERT" in env:
+        raise NeedsHost.for_credentials("your client certificate", "Use an endpoint that takes a key alone")
+    headers = {"x-api-key": env["ANTHROPIC_API_KEY"]} if "ANTHROPIC_API_KEY" in env else {}
+    if token := env.get("ANTHROPIC_AUTH_TOKEN") or env.get("CLAUDE_CODE_OAUTH_TOKEN"):
+        headers["authorization"] = f"Bearer {token}"
+    for name, _, value in (line.partition(":") for line in env.get("ANTHROPIC_CUSTOM_HEADERS", "").splitlines()):
+        headers |= {name.strip().lower(): value.strip()} if value else {}
+    certificates = env.get("NODE_EXTRA_CA_CERTS") or environ.get("NODE_EXTRA_CA_CERTS")
+    return Upstream(login.base_url or "https://api.anthropic.com", _GATEWAY_PATHS, headers, certificates)
+
+
+def behind(gateway: GatewayAddress, login: Login) -> Login:
+    """The login of an isolated agent. A placeholder takes the key's own variable, which decides the headers."""
+    placeholders = {name: gateway.token for name in KEYS if name in login.env}
+    env = _select(login.env, _BEHAVIOUR) | placeholders | {"ANTHROPIC_BASE_URL": gateway.url}
+    return replace(login, env=env)
+
+
 def _fits_own_endpoint(key: str, user: _UserSettings) -> bool:
     """An endpoint that the settings give its own key has no claim on another."""
-    own_keys = [user.variables[name] for name in variables.KEYS if user.variables.get(name)]
+    own_keys = [user.variables[name] for name in KEYS if user.variables.get(name)]
     return key in own_keys or not (own_keys or user.key_helper)
 
 
 def _third_party(credentials: Credentials, environ: Mapping[str, str]) -> Login:
     login = _with_key(credentials, environ, foreign=True)
     # Subagents and web tools would otherwise ask this provider for Anthropic's models.
-    aliases = dict.fromkeys(variables.MODEL_ALIASES, credentials.model) if credentials.model else {}
+    aliases = dict.fromkeys(_MODEL_ALIASES, credentials.model) if credentials.model else {}
     return replace(login, env={**login.env, **aliases}, withheld=(key_variable(credentials.provider),))
 
 
 def _with_key(credentials: Credentials, environ: Mapping[str, str], *, foreign: bool) -> Login:
-    env = variables.select(environ, variables.TUNING) | _key_variables(credentials, environ)
+    env = _select(environ, _TUNING) | _key_variables(credentials, environ)
     if not foreign:
-        env |= variables.select(environ, variables.ENDPOINT)
+        env |= _select(environ, _ENDPOINT)
     if credentials.base_url:
         # Claude Code adds /v1 itself, and one base URL often serves both protocols.
         env["ANTHROPIC_BASE_URL"] = credentials.base_url.rstrip("/").removesuffix("/v1")
@@ -140,20 +207,20 @@ def _key_variables(credentials: Credentials, environ: Mapping[str, str]) -> dict
         return {"ANTHROPIC_API_KEY": PLACEHOLDER_KEY}
     if key.variable == "ANTHROPIC_AUTH_TOKEN":
         # A gateway may want its own token and Anthropic's key.
-        return {name: environ[name] for name in variables.KEYS[:2] if environ.get(name)}
-    if key.variable in variables.KEYS:
+        return {name: environ[name] for name in KEYS[:2] if environ.get(name)}
+    if key.variable in KEYS:
         return {key.variable: key.value}
     if key.value.startswith("sk-ant-oat"):
         return {"CLAUDE_CODE_OAUTH_TOKEN": key.value}
     # Providers differ in the header that they read.
-    return dict.fromkeys(variables.KEYS[:2] if credentials.elsewhere else ("ANTHROPIC_API_KEY",), key.value)
+    return dict.fromkeys(KEYS[:2] if credentials.elsewhere else ("ANTHROPIC_API_KEY",), key.value)
 
 
 def _cloud(model: str | None, given: Mapping[str, str], environ: Mapping[str, str]) -> Login:
-    env = _passed_on(given) | variables.select(given, variables.CLOUD)
+    env = _passed_on(given) | _select(given, _CLOUD)
     home = user_home(environ)
     links = {folder: str(home / folder) for folder in _CLOUD_FOLDERS if os.path.isdir(home / folder)}
-    return Login(f"your {variables.cloud_in(given)} account", "anthropic", model, env, home_links=links)
+    return Login(f"your {_cloud_in(given)} account", "anthropic", model, env, home_links=links)
 
 
 def _own_login(credentials: Credentials, environ: Mapping[str, str], user: _UserSettings, program: Program) -> Login:
@@ -161,9 +228,9 @@ def _own_login(credentials: Credentials, environ: Mapping[str, str], user: _User
     if credentials.base_url:
         given["ANTHROPIC_BASE_URL"] = credentials.base_url
     model = credentials.model or user.variables.get("ANTHROPIC_MODEL") or user.model
-    if variables.cloud_in(user.variables):
+    if _cloud_in(user.variables):
         return _cloud(model, given, environ)
-    keys = {name: given[name] for name in variables.KEYS if user.variables.get(name)}
+    keys = {name: given[name] for name in KEYS if user.variables.get(name)}
     env = _passed_on(given) | keys
     if base_url := given.get("ANTHROPIC_BASE_URL"):
         check_url(base_url)
@@ -193,12 +260,12 @@ def _in_real_home(login: Login, environ: Mapping[str, str]) -> Login:
 
 
 def _checked(login: Login, environ: Mapping[str, str], program: Program) -> Login:
-    kept = {name: value for name, value in environ.items() if not name.startswith(variables.AMBIENT)}
+    kept = {name: value for name, value in environ.items() if not name.startswith(AMBIENT)}
     env = {**kept, **login.env, "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1"}
     if not program.on_host or ask((program.path, "auth", "status"), env).returncode:
         raise no_credentials(
             "Claude Code has no credentials. Log in with `claude auth login`, set ANTHROPIC_API_KEY",
-            *variables.KEYS,
+            *KEYS,
             "ANTHROPIC_BASE_URL",
             "CLAUDE_CONFIG_DIR",
         )
@@ -206,8 +273,8 @@ def _checked(login: Login, environ: Mapping[str, str], program: Program) -> Logi
 
 
 def _passed_on(given: Mapping[str, str]) -> dict[str, str]:
-    patterns = (variables.TUNING, variables.ENDPOINT, variables.NETWORK)
-    return {name: value for pattern in patterns for name, value in variables.select(given, pattern).items()}
+    patterns = (_TUNING, _ENDPOINT, _NETWORK)
+    return {name: value for pattern in patterns for name, value in _select(given, pattern).items()}
 
 
 def _config_folder(environ: Mapping[str, str]) -> Path:
@@ -215,10 +282,11 @@ def _config_folder(environ: Mapping[str, str]) -> Path:
 
 
 def _user_settings(environ: Mapping[str, str]) -> _UserSettings:
-    try:
-        return _UserSettings.model_validate(read_json(_config_folder(environ) / "settings.json"))
-    except ValueError:
-        return _UserSettings()  # Claude Code too ignores settings that are not valid.
+    if settings := read_json(_config_folder(environ) / "settings.json"):
+        # Claude Code too ignores settings that are not valid.
+        with suppress(ValueError):
+            return _UserSettings.model_validate(settings)
+    return _UserSettings.model_construct()
 
 
 def _stored_tokens(folder: Path) -> tuple[str, ...]:
@@ -227,3 +295,11 @@ def _stored_tokens(folder: Path) -> tuple[str, ...]:
         case {"claudeAiOauth": dict(login)}:
             return tuple(str(login[name]) for name in ("accessToken", "refreshToken") if login.get(name))
     return ()
+
+
+def _select(environ: Mapping[str, str], pattern: re.Pattern[str]) -> dict[str, str]:
+    return {name: value for name, value in environ.items() if value and pattern.fullmatch(name)}
+
+
+def _cloud_in(environ: Mapping[str, str]) -> str | None:
+    return next((cloud for name, cloud in _CLOUDS.items() if environ.get(name, "").lower() in ("1", "true")), None)

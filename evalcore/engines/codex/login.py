@@ -8,18 +8,27 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlencode
 
 from pydantic import BaseModel
 
-from evalcore.engines.credentials import Credentials, key_variable, no_credentials, resolve, url_secrets, user_home
+from evalcore.engines.credentials import (
+    Credentials,
+    key_variable,
+    no_credentials,
+    read_json,
+    resolve,
+    url_secrets,
+    user_home,
+)
 from evalcore.engines.program import ask
 from evalcore.engines.protocol import EngineRequest
-from evalcore.errors import MissingFromEnvironment, SkilltrialError
-from evalcore.records.command import Program
+from evalcore.errors import MissingFromEnvironment, NeedsHost, SkilltrialError
+from evalcore.records.command import GatewayAddress, Program, Upstream
 
 AMBIENT = ("CODEX_", "OPENAI_", "RUST_LOG")
 _KEYS = ("OPENAI_API_KEY", "CODEX_API_KEY")
-KEY_VARIABLE = "CODEX_MODEL_KEY"
+_KEY_VARIABLE = "CODEX_MODEL_KEY"
 _NETWORK_VARIABLES = ("CODEX_CA_CERTIFICATE", "CODEX_REFRESH_TOKEN_URL_OVERRIDE")
 _ACCOUNT_HEADERS = {"OpenAI-Organization": "OPENAI_ORGANIZATION", "OpenAI-Project": "OPENAI_PROJECT"}
 _LOGIN_SETTINGS = (
@@ -29,6 +38,7 @@ _LOGIN_SETTINGS = (
     "forced_login_method",
     "model_reasoning_effort",
 )
+_GATEWAY_PATHS = ("/responses", "/responses/compact")
 
 
 @dataclass(frozen=True)
@@ -113,6 +123,28 @@ def refresh_if_expired(program: Program, environ: Mapping[str, str]) -> None:
         ask((program.path, "debug", "models"), env)
 
 
+def upstream_of(login: Login) -> Upstream:
+    """What the gateway needs to call the model for an isolated agent, which never has the real key."""
+    endpoint = login.endpoint
+    key = login.env.get(endpoint.get("env_key", "")) or _stored_key(login)
+    if not key and (endpoint.get("requires_openai_auth") or "auth" in endpoint):
+        raise NeedsHost.for_credentials(login.source, "Set OPENAI_API_KEY")
+    headers = {"authorization": f"Bearer {key}"} if key else {}
+    named = endpoint.get("env_http_headers", {})
+    headers |= {header.lower(): login.env[variable] for header, variable in named.items() if variable in login.env}
+    url = login.base_url or "https://api.openai.com/v1"
+    if query := urlencode(endpoint.get("query_params", {})):
+        url += f"{'&' if '?' in url else '?'}{query}"
+    return Upstream(url, _GATEWAY_PATHS, headers, login.env.get("CODEX_CA_CERTIFICATE"))
+
+
+def behind(gateway: GatewayAddress, login: Login) -> Login:
+    """The login of an isolated agent, with a placeholder for the key."""
+    endpoint = {"name": login.endpoint["name"], "base_url": gateway.url, "env_key": _KEY_VARIABLE}
+    env = {_KEY_VARIABLE: gateway.token}
+    return replace(login, endpoint=endpoint, env=env, config=login.settings, auth_file=None, real_home=None)
+
+
 def _choose(credentials: Credentials, environ: Mapping[str, str], program: Program) -> Login:
     folder = Path(environ.get("CODEX_HOME") or user_home(environ) / ".codex").absolute()
     if credentials.third_party or (credentials.key and credentials.base_url):
@@ -121,8 +153,8 @@ def _choose(credentials: Credentials, environ: Mapping[str, str], program: Progr
         # A login goes only to an endpoint that the user has set for themselves, never to one that a suite names.
         if credentials.base_url == environ.get("OPENAI_BASE_URL"):
             with suppress(SkilltrialError):
-                chosen = {"model_provider": "openai", "openai_base_url": credentials.base_url}
-                user = _user_config(folder).model_copy(update=chosen)
+                user = _user_config(folder)
+                user.model_provider, user.openai_base_url = "openai", credentials.base_url
                 login = _own_endpoint(credentials.model or user.model, user, folder, environ)
                 return _with_stored_login(login, user, folder, environ, program)
         return _with_key(credentials, environ)
@@ -146,7 +178,7 @@ def _with_key(credentials: Credentials, environ: Mapping[str, str]) -> Login:
     if credentials.base_url:
         endpoint["base_url"] = credentials.base_url
     if credentials.key:
-        endpoint["env_key"], env[KEY_VARIABLE] = KEY_VARIABLE, credentials.key.value
+        endpoint["env_key"], env[_KEY_VARIABLE] = _KEY_VARIABLE, credentials.key.value
     if not credentials.elsewhere:
         endpoint["env_http_headers"] = _ACCOUNT_HEADERS
         env |= {name: environ[name] for name in _ACCOUNT_HEADERS.values() if environ.get(name)}
@@ -184,7 +216,7 @@ def _secrets_to_variables(own: _UserProvider, environ: Mapping[str, str]) -> tup
     endpoint = own.model_dump(exclude_unset=True, exclude={"experimental_bearer_token", "http_headers"})
     env = {name: environ[name] for name in (own.env_key, *own.env_http_headers.values()) if name and name in environ}
     if own.experimental_bearer_token and not own.env_key:
-        endpoint["env_key"], env[KEY_VARIABLE] = KEY_VARIABLE, own.experimental_bearer_token
+        endpoint["env_key"], env[_KEY_VARIABLE] = _KEY_VARIABLE, own.experimental_bearer_token
     moved = {header: f"CODEX_HEADER_{number}" for number, header in enumerate(own.http_headers)}
     env |= {variable: own.http_headers[header] for header, variable in moved.items()}
     return endpoint | {"env_http_headers": moved | own.env_http_headers}, env
@@ -216,7 +248,7 @@ def _user_config(folder: Path) -> _UserConfig:
     try:
         return _UserConfig.model_validate(tomllib.loads(path.read_text(encoding="utf-8")))
     except FileNotFoundError:
-        return _UserConfig()
+        return _UserConfig.model_construct()
     except (OSError, ValueError):
         # The error could quote a key. Going on without the file could send one to the wrong endpoint.
         raise SkilltrialError(f"{path} cannot be read as Codex's settings. Run `codex` to see why.") from None
@@ -230,3 +262,11 @@ def _stored_tokens(auth_file: Path) -> tuple[str, ...]:
     except (OSError, ValueError, AttributeError):
         return ()
     return tuple(token for token in found if isinstance(token, str))
+
+
+def _stored_key(login: Login) -> str | None:
+    """`codex login --with-api-key` keeps a plain key where a subscription's tokens would be."""
+    match read_json(login.auth_file) if login.auth_file else None:
+        case {"OPENAI_API_KEY": str(key), **rest} if not rest.get("tokens"):
+            return key
+    return None

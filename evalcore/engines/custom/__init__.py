@@ -8,10 +8,9 @@ from dataclasses import replace
 
 import anyio
 
-from evalcore.engines.custom import artifacts, local
-from evalcore.engines.custom.call import Call, Failed
-from evalcore.engines.custom.result import Result, parse_result, reply_of
-from evalcore.engines.custom.settings import Settings, resolve_settings
+from evalcore.engines.custom import local
+from evalcore.engines.custom.call import Call, Failed, Settings, resolve_settings
+from evalcore.engines.custom.result import Result, collect_artifacts, parse_result, reply_of
 from evalcore.engines.program import unused_kwargs
 from evalcore.engines.protocol import Access, AgentSandbox, Capabilities, DrivenEngine, EngineRequest, Reply, Turn
 from evalcore.errors import NeedsHost
@@ -110,7 +109,7 @@ class CustomEngine:
             said = quote(result.stderr or reply.final_message, 600)
             failure = Failed(f"reported the exit_code {result.exit_code}: {said}. Check that it runs by itself.")
             return replace(reply, broken=self._broken(failure)), result.exit_code
-        notes = await artifacts.collect(result.artifacts, call, may_download=not self._isolated)
+        notes = await collect_artifacts(result.artifacts, call, may_download=not self._isolated)
         if masked:
             notes.append("The result held a key or a value of custom.env, which was masked before grading.")
         return replace(reply, notes=tuple(notes)), 0

@@ -1,13 +1,24 @@
-"""One call of a custom engine: its input, and the variables that describe it."""
+"""The input of a custom engine: its settings with the user's variables looked up, and the values of one call."""
 
 import json
 import posixpath
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any
 
-from evalcore.engines.custom.settings import Settings
-from evalcore.engines.custom_settings import fill
-from evalcore.engines.protocol import AgentSandbox, Brief, Turn
+from evalcore.advice import Either, Message
+from evalcore.engines import Vendor, credentials
+from evalcore.engines.custom_settings import (
+    SECRETS_GO,
+    Custom,
+    fill,
+    is_from_environment,
+    is_secret_name,
+    looks_like_key,
+    variables_in,
+)
+from evalcore.engines.protocol import AgentSandbox, Brief, EngineRequest, Turn
+from evalcore.errors import MissingCredentials, MissingFromEnvironment, SkilltrialError
 from evalcore.records.broken import Cause
 from evalcore.records.command import Stream
 from evalcore.records.dialogue import DEFAULT_MAX_TURNS
@@ -27,8 +38,106 @@ class Failed(Exception):
         self.exit_code, self.retry_after = exit_code, retry_after
 
 
+class Skipped(Exception):
+    """Why an artifact is left out."""
+
+
 def too_large() -> Failed:
     return Failed(f"returned over {LARGEST_RESULT >> 20} MiB. Return large files by path or url.")
+
+
+@dataclass(frozen=True)
+class Settings:
+    """`values` are the variables that no trial changes. `secret_env` names the entries of `env` that are secrets.
+
+    `secrets` are masked in all evidence, and `masked_in_replies` in what the engine answers.
+    """
+
+    custom: Custom = field(repr=False)
+    values: Mapping[str, str] = field(repr=False)
+    secrets: tuple[str, ...] = field(repr=False)
+    masked_in_replies: tuple[str, ...] = field(repr=False)
+    secret_env: tuple[str, ...]
+
+
+def resolve_settings(request: EngineRequest, environ: Mapping[str, str]) -> Settings:
+    custom = request.custom
+    assert custom
+    values = _model_values(request, environ)
+    for variable in variables_in(custom.active):
+        if is_from_environment(variable):
+            values[variable.name] = environ.get(variable.name, "")
+        if values.get(variable.name) or variable.fallback is not None:
+            continue
+        if is_from_environment(variable):
+            message = f"engine.custom uses the variable {variable.name}, which is not set."
+            raise MissingFromEnvironment(f"{message} {variable.hint or 'Export it.'}", variable.name)
+        if variable.name == "api_key":
+            name = credentials.key_variable(request.provider or "<provider>")
+            problem = "engine.custom uses ${api_key}, and there is no key. "
+            verb = Either(with_commands="Pass --api-key, or set", with_tools="Set")
+            raise MissingCredentials(Message(problem, verb, f" engine.model.provider and {name}."), name)
+
+    secrets = [value for name, value in values.items() if value and (is_secret_name(name) or looks_like_key(value))]
+    _refuse_keys_in_public(custom, values)
+    env = custom.env if custom.transport == "local" else {}
+    fixed_env = _fixed(env, values)
+    secrets += _secrets_among(fixed_env)
+    if custom.transport == "http":
+        secrets += _http_secrets(custom, values)
+    secret_env = [name for name, text in env.items() if any(secret in fill(text, values) for secret in secrets)]
+    return Settings(custom, values, tuple(secrets), tuple(fixed_env.values()), tuple(secret_env))
+
+
+def _model_values(request: EngineRequest, environ: Mapping[str, str]) -> dict[str, str]:
+    key, model = request.api_key, request.model
+    if request.provider:
+        # Only the key and the model are wanted, and a provider without an endpoint would be refused.
+        anywhere = replace(request, base_url="http://unused.invalid")
+        vendor: Vendor = "anthropic" if request.provider.lower() == "anthropic" else "openai"
+        found = credentials.resolve(anywhere, environ, vendor, (f"{vendor.upper()}_API_KEY",))
+        key, model = found.key.value if found.key else None, found.model
+    return {
+        "api_key": key or "",
+        "model": "/".join(filter(None, (request.provider, model))) if model else "",
+        "model_provider": request.provider or "",
+        "model_name": model or "",
+    }
+
+
+def _fixed(templates: Mapping[str, str], values: Mapping[str, str]) -> dict[str, str]:
+    """The entries that are the same in every trial, filled in."""
+    return {
+        name: fill(text, values)
+        for name, text in templates.items()
+        if all(variable.name in values for variable in variables_in(text))
+    }
+
+
+def _secrets_among(entries: Mapping[str, str]) -> list[str]:
+    return [value for name, value in entries.items() if value and (is_secret_name(name) or looks_like_key(value))]
+
+
+def _refuse_keys_in_public(custom: Custom, values: Mapping[str, str]) -> None:
+    for name, _, _ in variables_in([custom.active.get("local"), custom.kwargs]):
+        value = values.get(name, "")
+        if value and (looks_like_key(value) or value == values["api_key"]):
+            raise SkilltrialError(f"The variable {name} holds a key, and local and kwargs are no secret. {SECRETS_GO}")
+
+
+def _http_secrets(custom: Custom, values: Mapping[str, str]) -> list[str]:
+    assert custom.http
+    url = fill(custom.http.url, values)
+    try:
+        credentials.check_url(url)
+    except SkilltrialError:
+        raise SkilltrialError("custom.http.url is not valid. Write it like https://agent.example.com/run.") from None
+    if values["api_key"] and values["api_key"] in url:
+        raise SkilltrialError("custom.http.url holds the model's key, and servers log their URLs. Use http.headers.")
+    in_headers = _secrets_among(_fixed(custom.http.headers, values))
+    # A server that complains of "Bearer abc" names only "abc".
+    tokens = [value.rpartition(" ")[2] for value in in_headers]
+    return [*in_headers, *tokens, *credentials.url_secrets(url.partition("?")[0])]
 
 
 class Call:

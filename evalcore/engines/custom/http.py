@@ -14,10 +14,9 @@ from anyio import to_thread
 
 from evalcore.engines.credentials import public_url
 from evalcore.engines.custom import files
-from evalcore.engines.custom.call import LARGEST_RESULT, Call, Failed, too_large
-from evalcore.engines.custom.result import Skipped
+from evalcore.engines.custom.call import LARGEST_RESULT, Call, Failed, Skipped, too_large
 from evalcore.engines.custom_settings import Http, fill, is_from_environment, variables_in
-from evalcore.engines.failed_requests import retry_after
+from evalcore.engines.failures import retry_after
 from evalcore.parsing import globs
 from evalcore.records.broken import Cause
 from evalcore.text import decode

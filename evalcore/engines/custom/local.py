@@ -9,8 +9,7 @@ from contextlib import ExitStack, contextmanager
 import anyio
 
 from evalcore.engines.custom import files
-from evalcore.engines.custom.call import LARGEST_RESULT, Call, Failed, too_large
-from evalcore.engines.custom.settings import Settings
+from evalcore.engines.custom.call import LARGEST_RESULT, Call, Failed, Settings, too_large
 from evalcore.engines.custom_settings import Local, fill, variables_in
 from evalcore.records.command import Command, Stream
 from evalcore.records.flood import TOO_MUCH, Flood

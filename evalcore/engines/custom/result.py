@@ -1,12 +1,15 @@
-"""What a custom engine answers, and the reply that it makes."""
+"""What a custom engine answers: the reply that it makes, and the files that it returns."""
 
+import base64
 import json
+import posixpath
 from dataclasses import replace
 from typing import Any, Literal
 
 from pydantic import BaseModel, NonNegativeInt, ValidationError, field_validator, model_validator
 
-from evalcore.engines.custom.call import Call, Failed
+from evalcore.engines.custom import files
+from evalcore.engines.custom.call import Call, Failed, Skipped
 from evalcore.engines.protocol import Reply, Turn
 from evalcore.engines.skill_reads import read_by_shell, read_from_file
 from evalcore.records.transcript import ToolCall, ToolResult, TranscriptEntry, Usage
@@ -14,10 +17,8 @@ from evalcore.redaction import MASK, Redactor
 from evalcore.wording import quote
 
 _SHAPE = 'Return one JSON object, such as {"exit_code": 0, "final_message": "Done."}, or set response_format: text.'
-
-
-class Skipped(Exception):
-    """Why an artifact is left out."""
+_ARTIFACTS = "artifacts"
+_LARGEST_INLINE = 50 * 10**6
 
 
 class _Lenient(BaseModel, defer_build=True, coerce_numbers_to_str=True):
@@ -169,3 +170,56 @@ def _loaded_by(call: ToolCall, turn: Turn) -> str | None:
         if name := read_from_file(turn, text, "") or read_by_shell(turn, text, "unreported", succeeded=True):
             return name
     return None
+
+
+async def collect_artifacts(artifacts: Artifacts, call: Call, *, may_download: bool) -> list[str]:
+    """Puts the returned files into the workspace, where checks and judges find them.
+
+    Returns a note on each that was skipped. Notes give no names, which could come from a held-out case.
+    """
+    listed = {f"files[{index}]": file for index, file in enumerate(artifacts.files)}
+    listed |= {f"generated_files[{index}]": Artifact(path=path) for index, path in enumerate(artifacts.generated_files)}
+    if artifacts.workspace_diff:
+        listed["workspace_diff"] = Artifact(name="workspace.diff", content=artifacts.workspace_diff)
+    notes = []
+    for label, artifact in listed.items():
+        try:
+            await _keep(artifact, call, may_download)
+        except (Skipped, OSError) as error:
+            why = error.strerror if isinstance(error, OSError) else error
+            notes.append(f"The engine's artifacts.{label} was skipped: {why}.")
+    return notes
+
+
+async def _keep(artifact: Artifact, call: Call, may_download: bool) -> None:
+    sources = [artifact.path, artifact.url, artifact.content, artifact.content_base64]
+    # Some languages write every field, the unset ones as "". That alone is an empty file.
+    if sum(map(bool, sources)) > 1 or all(source is None for source in sources):
+        raise Skipped("it needs exactly one of path, url, content and content_base64")
+    if artifact.path:
+        if (path := call.inner(artifact.path)) is None:
+            raise Skipped("its path leads outside the workspace")
+        # It is recorded with the workspace, so it only has to be there.
+        files.read(call.place.files, path, 0)
+        return
+    target = call.inner(posixpath.join(_ARTIFACTS, artifact.name))
+    if not target or not target.startswith(f"{_ARTIFACTS}/"):
+        raise Skipped('it needs a name that is a relative path without ".."')
+    files.write(call.place.files, target, await _content(artifact, may_download))
+
+
+async def _content(artifact: Artifact, may_download: bool) -> bytes:
+    if artifact.url:
+        if not may_download:
+            raise Skipped("an isolated engine cannot have this machine fetch a url")
+        from evalcore.engines.custom.http import download
+
+        return await download(artifact.url)
+    try:
+        encoded = "".join((artifact.content_base64 or "").split())
+        content = base64.b64decode(encoded, validate=True) or (artifact.content or "").encode()
+    except ValueError as error:
+        raise Skipped("its content_base64 is not base64") from error
+    if len(content) > _LARGEST_INLINE:
+        raise Skipped(f"it is over {_LARGEST_INLINE // 10**6} MB")
+    return content

@@ -1,4 +1,4 @@
-"""Which model the user means, and where its GGUF file lies. Nothing here needs the network before `prepare`."""
+"""Which model the user means, and where its GGUF file lies. Nothing here needs the network."""
 
 import hashlib
 import re
@@ -9,7 +9,6 @@ from pathlib import Path
 import platformdirs
 
 from evalcore.errors import SkilltrialError
-from evalcore.events import Progress
 from evalcore.wording import quote
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
@@ -38,9 +37,6 @@ class FileModel:
     @property
     def name(self) -> str:
         return self.file.name
-
-    def prepare(self, progress: Progress) -> None:
-        require_gguf(self.file, str(self.file))
 
 
 @dataclass(frozen=True)
@@ -72,13 +68,6 @@ class HubModel:
         if self.pinned:
             return ()
         return (f"No earlier trial is reused, since {self.name} can change. Name a commit: {self.repository}@COMMIT.",)
-
-    def prepare(self, progress: Progress) -> None:
-        if not self.file.is_file():
-            # Imported late: it brings in numpy and the hub's client.
-            from evalcore.engines.local.fetch import fetch
-
-            fetch(self, progress)
 
 
 Model = FileModel | HubModel

@@ -1,28 +1,37 @@
 """The engine `qodercli`: Qoder CLI, which works only with a Qoder account."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 
 from evalcore.advice import Either, Message
+from evalcore.engines.claude_code.events import ClaudeCodeReader
 from evalcore.engines.credentials import user_home
 from evalcore.engines.failures import Connection
 from evalcore.engines.launch import hiding, mcp_config
 from evalcore.engines.program import program_for, unused_kwargs
-from evalcore.engines.protocol import Access, Capabilities, EngineRequest, Turn
-from evalcore.engines.qodercli.events import AGENT, SKILL_FOLDERS, QoderReader
+from evalcore.engines.protocol import Access, Activity, Capabilities, CliEngine, EngineRequest, EventReader, Reply, Turn
 from evalcore.errors import MissingCredentials, NeedsHost, SkilltrialError
 from evalcore.events import Progress
-from evalcore.records.command import Command
+from evalcore.records.broken import Broken
+from evalcore.records.command import Command, Stream
+from evalcore.records.transcript import Usage
 from evalcore.records.trial import EngineSpec
 
 _TOKEN = "QODER_PERSONAL_ACCESS_TOKEN"
 _MCP_FILE = ".qoder/launch-mcp.json"
 _UNTESTED = "qodercli has not been tested with an account, so check a transcript. Its bundled skills are in every arm."
 _OWN_FOLDER = f"Trials use your login's folder, so what else is in it may reach every arm. To avoid this, set {_TOKEN}."
+_AGENT = "Qoder CLI"
+_SKILL_FOLDERS = (".qoder/skills", ".agents/skills")
+
+
+def connect(request: EngineRequest, environ: Mapping[str, str]) -> CliEngine:
+    return Qoder(request, environ)
 
 
 class Qoder:
-    capabilities = Capabilities(skill_folders=SKILL_FOLDERS, resumes=True, takes_mcp_servers=True)
+    capabilities = Capabilities(skill_folders=_SKILL_FOLDERS, resumes=True, takes_mcp_servers=True)
 
     def __init__(self, request: EngineRequest, environ: Mapping[str, str]) -> None:
         if (edition := request.kwargs.get("edition") or "global") != "global":
@@ -34,7 +43,7 @@ class Qoder:
         self._folder = Path(environ.get("QODER_CONFIG_DIR") or user_home(environ) / ".qoder").absolute()
         if not self._token and not (self._folder / ".auth/user").exists():
             fix = Either(with_commands=f"set {_TOKEN}, or pass --api-key.", with_tools=f"or set {_TOKEN}.")
-            message = Message(f"{AGENT} has no credentials. Log in with `qodercli login`, ", fix)
+            message = Message(f"{_AGENT} has no credentials. Log in with `qodercli login`, ", fix)
             raise MissingCredentials(message, _TOKEN, "QODER_CONFIG_DIR")
         given = "the token from --api-key" if request.api_key else f"the token in {_TOKEN}"
         source = given if self._token else "your Qoder login"
@@ -61,7 +70,7 @@ class Qoder:
             "--strict-mcp-config",
             f"--mcp-config={turn.home / _MCP_FILE}",
             "--max-model-request-retries=4",
-            *([] if turn.keep_session or turn.session else ["--no-session-persistence"]),
+            *([] if turn.stores_session else ["--no-session-persistence"]),
             *([f"--resume={turn.session}"] if turn.session else []),
             *([f"--model={self.spec.model}"] if self.spec.model else []),
         )
@@ -74,10 +83,35 @@ class Qoder:
         )
         return hiding(command, turn, _TOKEN, "QODER_CONFIG_DIR")
 
-    def reader(self, turn: Turn) -> QoderReader:
+    def reader(self, turn: Turn) -> EventReader:
         login_command = None if self._token else "qodercli login"
-        return QoderReader(turn, Connection(AGENT, self.access.source, None, login_command))
+        return QoderReader(turn, Connection(_AGENT, self.access.source, None, login_command))
 
 
-def connect(request: EngineRequest, environ: Mapping[str, str]) -> Qoder:
-    return Qoder(request, environ)
+class QoderReader:
+    """Reads `stream-json` output, which has Claude Code's shape."""
+
+    def __init__(self, turn: Turn, connection: Connection) -> None:
+        self._turn, self._connection = turn, connection
+        self._events = ClaudeCodeReader(turn, connection, _SKILL_FOLDERS[0])
+        self._unreachable: Broken | None = None
+
+    @property
+    def activity(self) -> Activity:
+        return self._events.activity
+
+    @property
+    def fatal(self) -> Broken | None:
+        return self._unreachable or self._events.fatal
+
+    def feed(self, stream: Stream, line: str) -> bool:
+        # When it cannot exchange its token, it says so once and does not exit.
+        if self.activity == "starting" and line.startswith("An unexpected critical error occurred:NetworkAttemptError"):
+            self._unreachable = self._connection.broken("unreachable", line)
+        return self._events.feed(stream, line)
+
+    def finish(self, exit_code: int | None) -> Reply:
+        reply = self._events.finish(exit_code)
+        # It is paid in credits. Whether a resumed session's counts include the earlier turns is not known.
+        usage = Usage() if self._turn.session else reply.usage.replace(cost_usd=None)
+        return replace(reply, usage=usage, broken=self._unreachable or reply.broken)

@@ -1,33 +1,146 @@
-"""Reads Qwen Code's `stream-json` output. Its messages have Claude Code's shape; start-up, errors and tokens differ."""
+"""The engine `qwen_code`: the Qwen Code CLI, on any endpoint that speaks Chat Completions."""
 
 import json
 import re
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 from evalcore.engines.claude_code.events import ClaudeCodeReader
-from evalcore.engines.failures import Connection, cause_of_text
+from evalcore.engines.credentials import Endpoint, no_credentials, no_model, public_url, resolve
+from evalcore.engines.failures import Connection, cause_of_text, server_missing, skill_missing, taken_as_command
 from evalcore.engines.json_lines import Event, count_in, parse_event, text_of
-from evalcore.engines.protocol import Activity, Reply, Turn
-from evalcore.engines.skill_reads import read_by_shell, read_from_file
-from evalcore.engines.startup import server_missing, skill_called, skill_missing
+from evalcore.engines.launch import hiding, mcp_config
+from evalcore.engines.program import program_for, unused_kwargs
+from evalcore.engines.protocol import Access, Activity, Capabilities, CliEngine, EngineRequest, EventReader, Reply, Turn
+from evalcore.engines.skill_reads import read_by_shell, read_from_file, skill_called
+from evalcore.events import Progress
 from evalcore.records.broken import Broken
-from evalcore.records.command import Stream
+from evalcore.records.command import Command, Stream
 from evalcore.records.transcript import ToolCall, ToolResult, TranscriptEntry, Usage
+from evalcore.records.trial import EngineSpec
 from evalcore.wording import quote
 
-AGENT = "Qwen Code"
-SKILL_FOLDERS = (".qwen/skills", ".agents/skills")
+# In the trial's HOME, Qwen Code would load the decoy ~/.env. Its commands and servers get that HOME back.
+_OWN_HOME = ".cache/qwen-home"
+_MCP_FILE = f"{_OWN_HOME}/launch-mcp.json"
+_ENDPOINT_VARIABLES = ("OPENAI_API_KEY", "OPENAI_BASE_URL", "OPENAI_MODEL")
+_ENV = {
+    "QWEN_CODE_SUPPRESS_YOLO_WARNING": "1",
+    "QWEN_CODE_NO_RELAUNCH": "1",
+    "QWEN_CODE_DISABLE_CRON": "1",
+    # Otherwise the first request may go out before the servers' tools are known.
+    "QWEN_CODE_LEGACY_MCP_BLOCKING": "1",
+}
+# These wait for a later time, or reach the user's other sessions.
+_REMOVED_TOOLS = ("list_agents", "loop_wakeup", "monitor", "send_message")
+_AGENT = "Qwen Code"
+_SKILL_FOLDERS = (".qwen/skills", ".agents/skills")
 _COUNTS = ("input_tokens", "output_tokens", "cache_read_input_tokens")
 _SHELL_REPORT = re.compile(r"\ACommand: .*?\nDirectory: .*?\nOutput: (.*)\nError: ", re.S)
 
 
+def connect(request: EngineRequest, environ: Mapping[str, str]) -> CliEngine:
+    return QwenCode(request, environ)
+
+
+class QwenCode:
+    capabilities = Capabilities(skill_folders=_SKILL_FOLDERS, resumes=True, takes_mcp_servers=True)
+
+    def __init__(self, request: EngineRequest, environ: Mapping[str, str]) -> None:
+        self.program = program_for(request, environ)
+        credentials = resolve(request, environ, "openai", ("OPENAI_API_KEY",))
+        if not (credentials.key or credentials.elsewhere):
+            raise no_credentials(
+                f"{_AGENT} has no credentials, and its own login and settings are not used. Set OPENAI_API_KEY and "
+                "OPENAI_BASE_URL",
+                "OPENAI_API_KEY",
+                "OPENAI_BASE_URL",
+            )
+        if not credentials.model:
+            raise no_model(f"{_AGENT} needs a model's name.", "openai")
+        self._model, self._endpoint = credentials.model, Endpoint.of(credentials)
+        self.spec = EngineSpec(
+            name="qwen_code",
+            version=self.program.version,
+            provider=credentials.provider,
+            model=self._model,
+            base_url=public_url(self._endpoint.url),
+        )
+        upstream = self._endpoint.upstream("/chat/completions", environ) if request.isolated else None
+        self.access = Access(
+            self._endpoint.source, self._endpoint.secrets, unused_kwargs(request, ()), upstream=upstream
+        )
+
+    def prepare(self, progress: Progress) -> None:
+        """Qwen Code needs no preparation."""
+
+    def command(self, turn: Turn) -> Command:
+        return _build_command(self.program.path, self._endpoint.behind(turn.gateway), self._model, turn)
+
+    def reader(self, turn: Turn) -> EventReader:
+        return QwenCodeReader(turn, Connection(_AGENT, self.access.source, self.spec.base_url))
+
+
+def _build_command(program: str, endpoint: Endpoint, model: str, turn: Turn) -> Command:
+    argv = (
+        program,
+        "--auth-type=openai",
+        f"--model={model}",
+        "--output-format=stream-json",
+        "--include-partial-messages",
+        "--approval-mode=yolo",
+        f"--mcp-config={turn.home / _MCP_FILE}",
+        *([f"--resume={turn.session}"] if turn.session else []),
+    )
+    # Qwen Code reads a .env file from any trusted folder above the workspace.
+    trust = {str(folder): "DO_NOT_TRUST" for folder in turn.workspace.parents} | {str(turn.workspace): "TRUST_FOLDER"}
+    told = dict(zip(_ENDPOINT_VARIABLES, (endpoint.key, endpoint.url, model), strict=True))
+    command = Command(
+        argv,
+        stdin=turn.prompt,
+        env={**_ENV, **told, "HOME": str(turn.home / _OWN_HOME)},
+        unset_prefixes=("QWEN_", "OPENAI_", "ANTHROPIC_", "GEMINI_", "DASHSCOPE_", endpoint.key_variable),
+        home_files={
+            f"{_OWN_HOME}/.qwen/settings.json": json.dumps(_settings(turn)),
+            f"{_OWN_HOME}/.qwen/trustedFolders.json": json.dumps(trust),
+            _MCP_FILE: mcp_config(turn, "httpUrl", *_ENDPOINT_VARIABLES),
+        },
+    )
+    return hiding(command, turn, *_ENDPOINT_VARIABLES)
+
+
+def _settings(turn: Turn) -> dict[str, object]:
+    # Each name is tried in the folders above too. Going up and down again leads somewhere from the workspace alone.
+    last = turn.workspace.parts[1:][-2:]
+    here = "../" * len(last) + "/".join(last)
+    return {
+        "general": {
+            "enableAutoUpdate": False,
+            "preventSystemSleep": False,
+            "chatRecording": turn.stores_session,
+        },
+        "privacy": {"usageStatisticsEnabled": False},
+        "security": {"folderTrust": {"enabled": True}},
+        "memory": {"enableManagedAutoMemory": False, "enableManagedAutoDream": False, "enableAutoSkill": False},
+        "skills": {"disabledLevels": ["bundled"]},
+        "context": {"fileName": [f"{here}/QWEN.md", f"{here}/AGENTS.md"]},
+        "model": {"generationConfig": {"maxRetries": 1}},
+        "tools": {
+            # Without it, a fast command's output is sometimes lost.
+            "shell": {"enableInteractiveShell": True},
+            "disabled": [*_REMOVED_TOOLS, *([] if turn.network else ["web_search"])],
+        },
+    }
+
+
 class QwenCodeReader:
+    """Reads `stream-json` output. Its messages have Claude Code's shape; start-up, errors and tokens differ."""
+
     def __init__(self, turn: Turn, connection: Connection) -> None:
         self.fatal: Broken | None = None
         self._turn, self._connection = turn, connection
-        self._messages = ClaudeCodeReader(replace(turn, skills=(), mcp_servers=()), connection)
+        self._messages = ClaudeCodeReader(replace(turn, skills=(), mcp_servers=()), connection, _SKILL_FOLDERS[0])
         self._init: Event = {}
         self._offered: dict[str, bool] = {}
         self._requests: list[object] = []
@@ -85,11 +198,11 @@ class QwenCodeReader:
             installed = [skill for skill in self._turn.skills if skill.tree and not skill.conditional]
             self._offered = {skill.name: skill.name in commands for skill in installed}
             if missing := next((name for name, offered in self._offered.items() if not offered), None):
-                self.fatal = skill_missing(AGENT, f"the skill {quote(missing)}", SKILL_FOLDERS[0])
+                self.fatal = skill_missing(_AGENT, f"the skill {quote(missing)}", _SKILL_FOLDERS[0])
         if isinstance(listed := event.get("mcp_servers"), list):
             up = [each.get("name") for each in listed if isinstance(each, dict) and each.get("status") == "connected"]
             if down := next((server for server in self._turn.mcp_servers if server.name not in up), None):
-                self.fatal = self.fatal or server_missing(AGENT, down)
+                self.fatal = self.fatal or server_missing(_AGENT, down)
 
     def _on_assistant(self, event: Event, message: Event) -> None:
         counted = count_in(message.get("usage"), "input_tokens")
@@ -153,8 +266,7 @@ class QwenCodeReader:
             cause = cause_of_text(int(status[1]) if status else None, text, answered=self._answered)
             return self._connection.broken(cause, text)
         if self._turn.prompt.startswith("/") and self._result.get("num_turns") == 0:
-            message = f"{AGENT} took the prompt as a command and asked no model: {quote(text)}. Reword the prompt."
-            return Broken(cause="engine", message=message)
+            return taken_as_command(_AGENT, text)
         return None
 
 
