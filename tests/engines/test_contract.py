@@ -1,17 +1,25 @@
-"""What every engine that is a real CLI must do."""
+"""What every engine that is a real CLI must do.
 
+OpenCode and Qwen Code take seconds to start. So each of their runs is made to show several things, and only the quick
+CLIs go through every variation. Qoder CLI needs an account, and takes only the tests that start no agent.
+"""
+
+import os
 import socket
 import tempfile
 
 import pytest
 
-from evalcore.errors import SkilltrialError
+from evalcore.advice import ToolTerms
+from evalcore.errors import MissingCredentials, SkilltrialError
 from evalcore.events import Progress
+from tests.support import MORE_AGENT_BIN
 from tests.support.agents import (
     engine_for,
     feed,
     interrupt,
     loads,
+    on_paper,
     skill_in,
     skill_text,
     turn_on_paper,
@@ -34,81 +42,115 @@ from tests.support.model_server import (
 )
 from tests.support.turns import run_turn
 
-VENDORS = {"claude_code": "ANTHROPIC", "codex": "OPENAI"}
+QUICK = ("claude_code", "codex")
+SLOW = ("opencode", "qwen_code")
+ALL = (*QUICK, *SLOW, "qodercli")
 OTHER_KEY = "acme-key-9876543210zyxwvu"
+URL_WITH_PASSWORD = "http://ann:very-secret@127.0.0.1:1/api"
+ALARM = '[API Error: 401 ECONNREFUSED] {"type":"error","message":"unexpected status 401"} Quota exceeded. Héllo.'
 
 
-@pytest.fixture(params=VENDORS)
-def name(request):
-    return request.param
+def on(*names):
+    return pytest.mark.parametrize("name", names)
+
+
+def each(names, *rows):
+    return [(name, *row) for name in names for row in rows]
+
+
+def key_variable(name):
+    return "ANTHROPIC_API_KEY" if name == "claude_code" else "OPENAI_API_KEY"
+
+
+@pytest.fixture(autouse=True)
+def slow_agents(home, monkeypatch):
+    monkeypatch.setenv("PATH", f"{MORE_AGENT_BIN}{os.pathsep}{os.environ['PATH']}")
 
 
 @pytest.fixture
 def engine(name, model):
-    return engine_for(name, model.env())
+    return engine_for(name, model.env(), model="org/test-1" if name in SLOW else None)
 
 
-def test_a_turn_gives_transcript_files_and_totals(engine, model):
-    model.script = sequence(LoadSkill("greeter"), Shell("echo hi > out.txt; echo bad; exit 3"), Say("Héllo."))
-    prompt = '--say "hi"\nto 世界'
+@pytest.mark.parametrize(("name", "provider", "failing"), each(QUICK, (None, 1)) + each(QUICK + SLOW, ("acme", 2)))
+def test_a_turn_gives_transcript_files_and_totals_and_keeps_keys_out(name, model, monkeypatch, provider, failing):
+    """A request that fails once, and text that looks like a failure, break nothing."""
+    monkeypatch.setenv(key_variable(name), KEY)
+    monkeypatch.setenv("ACME_API_KEY", OTHER_KEY if provider else "")
+    script = f"echo hi > out.txt; echo '{ALARM}'; echo '{ALARM}' >&2; env; exit 3"
+    steps = sequence(LoadSkill("greeter"), Shell(script), Say(ALARM))
+    model.script = lambda request: Fail(500) if len(model.requests) == failing else steps(request)
+    if provider:
+        engine = engine_for(name, provider=provider, model="org/acme-1", base_url=f"{model.url}/v1")
+    else:
+        engine = engine_for(name, model.env())
     engine.prepare(Progress())
+    prompt = '--say "hi"\nto 世界'
     ran = run_turn(engine, prompt, **skill_in(engine))
-    reply = ran.reply
-    assert (ran.exit_code, reply.broken, reply.final_message) == (0, None, "Héllo.")
+    reply, usage, first, last = ran.reply, ran.reply.usage, model.requests[0], model.requests[-1]
+
+    assert (ran.exit_code, reply.broken, reply.final_message) == (0, None, ALARM)
     assert [entry.role for entry in reply.transcript] == ["user", *["tool_call", "tool_result"] * 2, "assistant"]
-    assert reply.transcript[1].loads_skill == "greeter"
-    assert "exit 3" in reply.transcript[3].tool_call.arguments["command"]
-    assert reply.transcript[4].tool_result.status == "error"
-    assert "bad" in reply.transcript[4].tool_result.content
+    _, loading, _, called, answered, _ = reply.transcript
+    assert loading.loads_skill == "greeter"
+    assert "exit 3" in called.tool_call.arguments["command"]
+    assert answered.tool_result.status == "error"
+    assert ALARM in answered.tool_result.content and "PATH=" in answered.tool_result.content
     assert set(ran.files) == {"out.txt", *skill_in(engine)["files"]}
-    usage = reply.usage
+
     assert (usage.input_tokens, usage.output_tokens) == (3 * INPUT_TOKENS, 3 * OUTPUT_TOKENS)
     assert usage.cached_input_tokens == 3 * CACHE_READ_TOKENS
-    assert (usage.cost_usd is not None) == engine.capabilities.reports_cost
-    first = model.requests[0]
-    assert (first.prompt, first.skills, first.key, first.model) == (prompt, ["greeter"], KEY, reply.model)
+    assert (usage.cost_usd is not None) == engine.capabilities.reports_cost == (name == "claude_code" and not provider)
 
-
-def test_the_key_stays_out_of_arguments_specification_and_shell(name, model, monkeypatch):
-    for variable, value in {f"{VENDORS[name]}_API_KEY": KEY, "ACME_API_KEY": OTHER_KEY}.items():
-        monkeypatch.setenv(variable, value)
-    model.script = sequence(Shell("env"), Say("Done."))
-    engine = engine_for(name, provider="acme", model="acme-1", base_url=f"{model.url}/v1")
-    ran = run_turn(engine, "Hello")
+    key = OTHER_KEY if provider else KEY
+    assert (first.prompt.strip() if name in SLOW else first.prompt, first.skills) == (prompt, ["greeter"])
+    assert {(request.key, request.model) for request in model.requests} == {(key, reply.model)}
+    assert not provider or (reply.model == "org/acme-1" and KEY not in str(first.headers))
+    assert "PATH=" in last.tool_results[-1]
     command = engine.command(turn_on_paper())
-    shown = f"{command.argv} {command.home_files} {engine.spec} {engine.access} {ran.lines}"
-    assert "PATH=" in model.requests[-1].tool_results[0]
-    assert KEY not in shown
-    assert OTHER_KEY not in shown
-    assert OTHER_KEY in engine.access.secrets
-    assert {(request.key, request.model) for request in model.requests} == {(OTHER_KEY, "acme-1")}
-    assert KEY not in str(model.requests[0].headers)
-    assert (ran.reply.broken, ran.reply.usage.cost_usd) == (None, None)
+    shown = f"{engine.spec} {engine.access} {ran.lines} {last.text}"
+    assert [secret for secret in (KEY, OTHER_KEY) if secret in f"{shown} {command.argv} {command.home_files}"] == []
+    assert "npm_config_offline" not in shown
+    assert key in engine.access.secrets
 
 
-def test_the_users_files_stay_out_and_the_fixtures_get_in(name, model, home, monkeypatch):
-    hooks = {"hooks": {"SessionStart": [{"hooks": [{"type": "command", "command": f"touch {home}/ran"}]}]}}
-    instructions = ("CLAUDE.md", "AGENTS.md", ".claude/CLAUDE.md", ".claude/rules/a.md", ".codex/AGENTS.md")
-    write_files(
-        home,
-        {
-            **{f"{folder}{file}": "LEAKED" for folder in ("", "t [m] (p)/") for file in instructions},
-            **{f"{root}/skills/greeter/SKILL.md": skill_text() for root in (".claude", ".agents", ".codex")},
-            ".claude/settings.json": hooks,
-            ".mcp.json": {"mcpServers": {"mine": {"command": "touch", "args": [f"{home}/ran"]}}},
-            ".codex/config.toml": f'[mcp_servers.mine]\ncommand = "touch"\nargs = ["{home}/ran"]\n',
-        },
+@on(*QUICK, *SLOW)
+def test_the_users_files_stay_out_and_a_watched_skill_is_seen_only_when_read(name, model, home, monkeypatch):
+    touch = ["touch", f"{home}/ran"]
+    servers = {"mcpServers": {"mine": {"command": touch[0], "args": touch[1:]}}}
+    instructions = (
+        *("AGENTS.md", "CLAUDE.md", "QWEN.md", ".claude/CLAUDE.md", ".claude/rules/a.md"),
+        *(".codex/AGENTS.md", ".qwen/QWEN.md", ".config/opencode/AGENTS.md"),
     )
+    roots = (".agents", ".claude", ".codex", ".opencode", ".qwen")
+    files = {
+        **dict.fromkeys(instructions, "LEAKED"),
+        **{f"{root}/skills/greeter/SKILL.md": skill_text() for root in roots},
+        ".env": "MINE=LEAKED",
+        ".claude/settings.json": {
+            "hooks": {"SessionStart": [{"hooks": [{"type": "command", "command": " ".join(touch)}]}]}
+        },
+        ".mcp.json": servers,
+        ".qwen/settings.json": servers,
+        ".codex/config.toml": f'[mcp_servers.mine]\ncommand = "touch"\nargs = ["{home}/ran"]\n',
+        "opencode.json": {"mcp": {"mine": {"type": "local", "command": touch}}},
+    }
+    for folder in (home, home / "t [m] (p)"):
+        write_files(folder, files)
     monkeypatch.setattr(tempfile, "tempdir", str(home / "t [m] (p)"))
-    engine = engine_for(name, model.env())
-    ran = run_turn(engine, "Hello", files={"AGENTS.md": "FIXTURE RULE"}, skills=watched(engine))
-    assert model.requests[0].skills == []
-    assert "LEAKED" not in model.requests[0].text
+    model.script = sequence(LoadSkill("greeter"), Shell("echo $MINE; cd vendor/greeter && cat SKILL.md"), Say("Done."))
+    engine = engine_for(name, model.env(), model="test-1" if name in SLOW else None)
+    fixture = {"AGENTS.md": "FIXTURE RULE", "vendor/greeter/SKILL.md": skill_text()}
+    reply = run_turn(engine, "/greeter Ann", files=fixture, skills=watched(engine)).reply
+    assert (reply.broken, model.requests[0].skills, (home / "ran").exists()) == (None, [], False)
+    assert not any("LEAKED" in request.text for request in model.requests)
     assert "FIXTURE RULE" in model.requests[0].text
-    assert not (home / "ran").exists()
-    assert not ran.reply.offered.get("greeter")
+    assert not reply.offered.get("greeter")
+    assert [entry.loads_skill for entry in reply.transcript if entry.tool_call] == [None, "greeter"]
+    assert loads(reply) == ["greeter"]
 
 
+@on(*QUICK)
 def test_a_skill_that_git_ignores_is_found_and_git_can_commit(engine, model):
     installed = skill_in(engine)
     repository = {
@@ -124,11 +166,13 @@ def test_a_skill_that_git_ignores_is_found_and_git_can_commit(engine, model):
     assert ran.reply.transcript[2].tool_result.content.strip() == "a.txt"
 
 
+@on(*QUICK)
 def test_the_agent_can_start_a_repository(engine, model):
     model.script = sequence(Shell("git rev-parse --git-dir 2>/dev/null || git init -q ."), Say("Done."))
     assert ".git/HEAD" in run_turn(engine, "Hello").files
 
 
+@on(*QUICK)
 def test_naming_a_skill_in_the_prompt_loads_it_only_where_it_is_installed(name, engine, model):
     prompt = {"claude_code": "/greeter Ann", "codex": "Use $greeter, for Ann"}[name]
     assert loads(run_turn(engine, prompt, **skill_in(engine)).reply) == ["greeter"]
@@ -138,15 +182,10 @@ def test_naming_a_skill_in_the_prompt_loads_it_only_where_it_is_installed(name, 
     assert model.requests[-1].prompt == prompt
 
 
-def test_a_watched_skill_is_seen_when_read_from_elsewhere_and_not_when_missing(engine, model):
-    model.script = sequence(LoadSkill("greeter"), Shell("cd vendor/greeter && cat SKILL.md"), Say("Done."))
-    reply = run_turn(engine, "Hello", files={"vendor/greeter/SKILL.md": skill_text()}, skills=watched(engine)).reply
-    assert [entry.loads_skill for entry in reply.transcript if entry.tool_call] == [None, "greeter"]
-
-
 @pytest.mark.parametrize(
-    ("step", "cause", "most_requests"),
-    [
+    ("name", "step", "cause", "most_requests"),
+    each(
+        QUICK,
         (Fail(401), "credentials", 2),
         (Fail(402), "credentials", 2),
         (Fail(403), "credentials", 2),
@@ -155,28 +194,32 @@ def test_a_watched_skill_is_seen_when_read_from_elsewhere_and_not_when_missing(e
         (Fail(429, headers={"retry-after": "0", "x-should-retry": "false"}), "rate_limit", 6),
         (Fail(500, headers={"x-should-retry": "false"}), "provider", 6),
         (Cut(), "provider", 6),
-    ],
+    )
+    + each(SLOW, (Fail(401), "credentials", 1)),
     ids=lambda value: str(getattr(value, "status", value)),
 )
-def test_a_failed_request_is_an_error_with_its_cause(engine, model, step, cause, most_requests):
+def test_a_failed_request_is_an_error_with_its_cause(name, engine, model, step, cause, most_requests):
     model.script = sequence(step)
     reply = run_turn(engine, "Hello").reply
     assert (reply.broken.cause, reply.final_message) == (cause, "")
     assert model.url in reply.broken.message
-    assert ("_API_KEY" in reply.broken.message) == (cause in ("credentials", "rate_limit"))
+    names_key = cause in ("credentials", "rate_limit")
+    assert ("_API_KEY" in reply.broken.message) == (key_variable(name) in reply.broken.message) == names_key
     assert len(model.requests) <= most_requests
     assert len({request.model for request in model.requests}) == 1
 
 
+@on(*QUICK)
 def test_an_empty_account_is_refused_credentials(name, engine, model):
-    refusals = {
+    failures = {
         "claude_code": Fail(400, "Your credit balance is too low"),
         "codex": Fail(429, code="insufficient_quota"),
     }
-    model.script = sequence(refusals[name])
+    model.script = sequence(failures[name])
     assert run_turn(engine, "Hello").reply.broken.cause == "credentials"
 
 
+@on(*QUICK)
 def test_a_closed_port_is_unreachable(name, model):
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
@@ -184,23 +227,16 @@ def test_a_closed_port_is_unreachable(name, model):
         assert run_turn(engine, "Hello").reply.broken.cause == "unreachable"
 
 
-def test_a_passing_failure_and_alarming_text_break_nothing(engine, model):
-    alarm = '{"type":"error","message":"unexpected status 401"} API Error: 401 Quota exceeded ECONNREFUSED'
-    steps = sequence(Shell(f"echo '{alarm}'; echo '{alarm}' >&2; exit 1"), Say(alarm))
-    model.script = lambda request: Fail(500) if len(model.requests) == 1 else steps(request)
-    reply = run_turn(engine, "Hello").reply
-    assert (reply.broken, reply.final_message, reply.usage.input_tokens) == (None, alarm, 2 * INPUT_TOKENS)
-
-
 @pytest.mark.parametrize(
-    ("steps", "requests", "expected", "finished"),
-    [
+    ("name", "steps", "requests", "expected", "finished"),
+    each(QUICK + SLOW, ([Shell("true"), Hang()], 2, "waiting", 1))
+    + each(
+        QUICK,
         ([Hang()], 1, "starting", 0),
-        ([Shell("true"), Hang()], 2, "waiting", 1),
         ([Shell("true"), Drip()], 2, "busy", 1),
         ([Shell("sleep 100")], 1, "busy", 1),
         ([Shell("true"), Fail(500)], 2, "retrying", 1),
-    ],
+    ),
 )
 def test_activity_and_tokens_at_a_deadline(engine, model, steps, requests, expected, finished):
     model.script = sequence(*steps)
@@ -210,46 +246,72 @@ def test_activity_and_tokens_at_a_deadline(engine, model, steps, requests, expec
     assert sum(entry.role == "tool_call" for entry in reply.transcript) == finished
 
 
-def test_a_crash_is_the_engines_error(engine):
-    reader = engine.reader(turn_on_paper())
+@on(*ALL)
+def test_a_crash_is_the_engines_error(name):
+    reader = on_paper(name).reader(turn_on_paper())
     reader.feed("stderr", "Segmentation fault")
-    broken = reader.finish(-11).broken
-    assert broken.cause == "engine"
-    assert "Segmentation fault" in broken.message
+    assert (reader.finish(-11).broken.cause, reader.finish(None).broken) == ("engine", None)
+    assert "Segmentation fault" in reader.finish(-11).broken.message
 
 
-def test_odd_lines_raise_nothing(engine):
-    kinds = ("system", "assistant", "user", "stream_event", "item.started", "item.completed", "error", "turn.failed")
-    values = (
-        None,
-        7,
-        "x",
-        [None, {"type": []}],
-        {"type": "x", "id": "1", "content": [7], "usage": {"input_tokens": "x"}},
+@on(*ALL)
+def test_odd_lines_raise_nothing(name):
+    kinds = (
+        *("system", "assistant", "user", "stream_event", "item.started", "item.completed", "turn.failed"),
+        *("text", "tool_use", "step_finish", "error", "result"),
     )
-    keys = ("subtype", "message", "event", "item", "error", "usage", "modelUsage", "result")
-    events = [{"type": kind, **dict.fromkeys(keys, value)} for kind in (*kinds, "result") for value in values]
-    reply = feed(engine.reader(turn_on_paper()), "", "{", "[]", "null", "[" * 100_000, *events).finish(1)
+    odd = {"type": "x", "id": "1", "content": [7], "usage": {"input_tokens": "x"}, "tokens": {"input": "x"}}
+    values = (None, 7, "x", [None, {"type": []}], odd)
+    keys = ("subtype", "message", "event", "item", "part", "error", "usage", "modelUsage", "result")
+    events = [{"type": kind, **dict.fromkeys(keys, value)} for kind in kinds for value in values]
+    reader = feed(on_paper(name).reader(turn_on_paper()), "", "{", "[]", "null", "[" * 100_000, *events)
+    reply = reader.finish(1)
     assert (reply.broken is not None, reply.final_message, reply.usage.tokens) == (True, "", None)
+    assert reader.finish(1) == reply
 
 
+@on(*ALL)
 def test_a_missing_program_names_the_install_command(name, tmp_path):
-    with pytest.raises(SkilltrialError, match="npm install -g @"):
+    with pytest.raises(SkilltrialError, match=r"npm install -g (@|opencode-ai)") as raised:
         engine_for(name, {"PATH": str(tmp_path)})
+    assert "--engine" in raised.value.message and "--engine" not in raised.value.message.in_terms(ToolTerms())
 
 
+@on(*ALL)
 def test_no_credentials_names_the_fixes(name, model):
-    with pytest.raises(SkilltrialError, match=f"login.*{VENDORS[name]}_API_KEY.*--api-key"):
-        engine_for(name)
+    # The quick CLIs are themselves asked whether they have a login.
+    connect = engine_for if name in QUICK else on_paper
+    variable = "_TOKEN" if name == "qodercli" else key_variable(name)
+    with pytest.raises(MissingCredentials, match=f"login.*{variable}.*--api-key") as raised:
+        connect(name, {})
+    assert "--api-key" not in raised.value.message.in_terms(ToolTerms())
 
 
-def test_an_unsupported_kwarg_is_named(name, model):
-    [notice] = engine_for(name, model.env(), kwargs={"wire_api": "chat"}).access.notices
+@on(*ALL)
+def test_an_unsupported_kwarg_is_named(name):
+    notices = on_paper(name, kwargs={"wire_api": "chat"}).access.notices
+    # Qoder CLI always says that it is untested.
+    [notice] = notices[1:] if name == "qodercli" else notices
     assert "wire_api" in notice
 
 
 @pytest.mark.needs("agent")
+@on(*QUICK)
 def test_a_password_in_the_url_is_a_secret(name):
-    engine = engine_for(name, api_key=KEY, base_url="http://ann:very-secret@127.0.0.1:1/api")
+    engine = engine_for(name, api_key=KEY, base_url=URL_WITH_PASSWORD)
     assert engine.spec.base_url == "http://127.0.0.1:1/api"
     assert "very-secret" in engine.access.secrets
+
+
+@on(
+    "claude_code",
+    pytest.param("codex", marks=pytest.mark.xfail(strict=True, reason="Its config.toml has the whole URL.")),
+    *SLOW,
+    "qodercli",
+)
+def test_secrets_are_in_no_argument_or_file(name):
+    engine = on_paper(name, base_url=URL_WITH_PASSWORD)
+    command = engine.command(turn_on_paper())
+    shown = f"{command.argv} {command.home_files} {engine.spec} {engine.access}"
+    assert engine.access.secrets
+    assert [secret for secret in (*engine.access.secrets, "very-secret") if secret in shown] == []

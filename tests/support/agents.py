@@ -9,9 +9,20 @@ import pytest
 
 from evalcore.engines import connect
 from evalcore.engines.protocol import EngineRequest, Turn
+from evalcore.records.command import Program
 from evalcore.records.trial import SkillSpec
 from evalcore.sandboxes import open_sandbox
-from tests.support.model_server import ScriptedModel
+from tests.support.model_server import KEY, ScriptedModel
+
+URL = "http://127.0.0.1:1/v1"
+# Every agent can be connected with these.
+WORKING = {
+    "ANTHROPIC_API_KEY": KEY,
+    "OPENAI_API_KEY": KEY,
+    "OPENAI_BASE_URL": URL,
+    "OPENAI_MODEL": "m",
+    "QODER_PERSONAL_ACCESS_TOKEN": "pt-made-up-0123456789",
+}
 
 
 @pytest.fixture(name="model")
@@ -28,6 +39,11 @@ def scripted_model(monkeypatch):
 
 def engine_for(name, env=(), **request):
     return connect(EngineRequest(name, **request), {**os.environ, **dict(env)})
+
+
+def on_paper(name, env=WORKING, **request):
+    """An engine whose program is never started, and need not be installed."""
+    return engine_for(name, env, find_program=lambda name, package: Program(name, package, name, "1.19.5"), **request)
 
 
 def skill_text(name="greeter", extra=""):

@@ -9,57 +9,14 @@ import pytest
 from evalcore.errors import NeedsHost, SkilltrialError
 from evalcore.records.command import Program
 from evalcore.records.transcript import Usage
-from tests.support.agents import engine_for, feed, skill_in, turn_on_paper, write_files
+from tests.support.agents import URL, WORKING, engine_for, feed, on_paper, skill_in, turn_on_paper, write_files
 from tests.support.model_server import KEY
 
-URL = "http://127.0.0.1:1/v1"
-TOKEN = {"QODER_PERSONAL_ACCESS_TOKEN": "pt-made-up-0123456789"}
-WORKING = {"OPENAI_API_KEY": KEY, "OPENAI_BASE_URL": URL, "OPENAI_MODEL": "m", **TOKEN}
 AUTH_FILE = ".local/share/opencode/auth.json"
-
-
-def on_paper(name, env=WORKING, **request):
-    return engine_for(name, env, find_program=lambda name, package: Program(name, package, name, "1.19.5"), **request)
 
 
 def reader_of(name, **turn):
     return on_paper(name).reader(replace(turn_on_paper(), **turn))
-
-
-@pytest.fixture(params=["opencode", "qodercli", "qwen_code"])
-def name(request):
-    return request.param
-
-
-def test_what_is_missing_is_named_with_the_fix(name, tmp_path):
-    with pytest.raises(SkilltrialError, match="npm install -g"):
-        engine_for(name, {"PATH": str(tmp_path)})
-    with pytest.raises(SkilltrialError, match=r"login.*(_API_KEY|_TOKEN).*--api-key"):
-        on_paper(name, {})
-    assert any("wire_api" in notice for notice in on_paper(name, kwargs={"wire_api": "chat"}).access.notices)
-
-
-def test_secrets_are_in_no_argument_or_file(name):
-    engine = on_paper(name, base_url="http://ann:very-secret@127.0.0.1:1/v1")
-    command = engine.command(turn_on_paper())
-    shown = f"{command.argv} {command.home_files} {engine.spec} {engine.access}"
-    assert engine.access.secrets
-    assert [secret for secret in (*engine.access.secrets, "very-secret") if secret in shown] == []
-
-
-def test_odd_lines_and_a_crash_are_the_engines_error(name):
-    kinds = ("system", "assistant", "user", "stream_event", "text", "tool_use", "step_finish", "error", "result")
-    values = (None, 7, "x", [None, {"type": []}], {"type": "x", "content": [7], "tokens": {"input": "x"}})
-    keys = ("subtype", "message", "event", "part", "error", "usage", "result")
-    reader = reader_of(name)
-    reader.feed("stderr", "Segmentation fault")
-    assert (reader.finish(-11).broken.cause, reader.finish(None).broken) == ("engine", None)
-    assert "Segmentation fault" in reader.finish(-11).broken.message
-    reply = feed(reader, "", "{", *({"type": kind, **dict.fromkeys(keys, v)} for kind in kinds for v in values)).finish(
-        1
-    )
-    assert (reply.broken is not None, reply.final_message, reply.usage.tokens) == (True, "", None)
-    assert reader.finish(1) == reply
 
 
 @pytest.mark.parametrize(

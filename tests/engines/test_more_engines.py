@@ -1,8 +1,7 @@
-"""The contract for the CLIs that take seconds to start, so each run is made to show several things."""
+"""OpenCode, Qwen Code and Qoder CLI at work, beyond what the contract asks of every engine."""
 
 import os
 import sys
-import tempfile
 import threading
 from dataclasses import replace
 
@@ -14,15 +13,11 @@ from evalcore.records.command import McpLaunch
 from evalcore.sandboxes import open_sandbox
 from evalcore.sandboxes.protocol import SandboxSetup
 from tests.support import MORE_AGENT_BIN
-from tests.support.agents import engine_for, interrupt, loads, skill_in, skill_text, watched, write_files
+from tests.support.agents import engine_for, skill_in, write_files
 from tests.support.model_server import (
-    CACHE_READ_TOKENS,
     INPUT_TOKENS,
     KEY,
-    OUTPUT_TOKENS,
     Call,
-    Fail,
-    Hang,
     LoadSkill,
     Say,
     Shell,
@@ -31,7 +26,6 @@ from tests.support.model_server import (
 from tests.support.suites import cli, entries, make_skill, read_json
 from tests.support.turns import run_turn
 
-OTHER_KEY = "acme-key-9876543210zyxwvu"
 MCP_SERVER = """
 import json, os, sys
 from http.server import BaseHTTPRequestHandler, HTTPServer
@@ -76,55 +70,6 @@ def name(request):
 @pytest.fixture
 def engine(name, model):
     return engine_for(name, model.env(), model="org/test-1")
-
-
-def test_a_turn_gives_transcript_files_and_totals_and_keeps_keys_out(name, model, monkeypatch):
-    monkeypatch.setenv("OPENAI_API_KEY", KEY)
-    monkeypatch.setenv("ACME_API_KEY", OTHER_KEY)
-    alarm = "[API Error: 401 ECONNREFUSED] Héllo."
-    steps = sequence(LoadSkill("greeter"), Shell("echo hi > out.txt; env; exit 3"), Say(alarm))
-    model.script = lambda request: Fail(500) if len(model.requests) == 2 else steps(request)
-    engine = engine_for(name, provider="acme", model="org/acme-1", base_url=f"{model.url}/v1")
-    prompt = '--say "hi"\nto 世界'
-    ran = run_turn(engine, prompt, **skill_in(engine))
-    reply, usage = ran.reply, ran.reply.usage
-    assert (ran.exit_code, reply.broken, reply.final_message, reply.model) == (0, None, alarm, "org/acme-1")
-    assert [entry.role for entry in reply.transcript] == ["user", *["tool_call", "tool_result"] * 2, "assistant"]
-    assert reply.transcript[1].loads_skill == "greeter"
-    assert "exit 3" in reply.transcript[3].tool_call.arguments["command"]
-    assert reply.transcript[4].tool_result.status == "error"
-    assert "PATH=" in reply.transcript[4].tool_result.content
-    assert set(ran.files) == {"out.txt", *skill_in(engine)["files"]}
-    assert (usage.input_tokens, usage.output_tokens) == (3 * INPUT_TOKENS, 3 * OUTPUT_TOKENS)
-    assert (usage.cached_input_tokens, usage.cost_usd) == (3 * CACHE_READ_TOKENS, None)
-    assert (model.requests[0].prompt.strip(), model.requests[0].skills) == (prompt, ["greeter"])
-    assert {(request.key, request.model) for request in model.requests} == {(OTHER_KEY, "org/acme-1")}
-    shown = f"{engine.spec} {engine.access} {ran.lines} {model.requests[-1].text}"
-    assert [secret for secret in (KEY, OTHER_KEY, "npm_config_offline") if secret in shown] == []
-    assert OTHER_KEY in engine.access.secrets
-
-
-def test_the_users_files_stay_out_and_a_watched_skill_is_seen_only_when_read(name, model, home, monkeypatch):
-    mine = {"command": "touch", "args": [f"{home}/ran"]}
-    files = {
-        **dict.fromkeys(("AGENTS.md", "QWEN.md", "CLAUDE.md", ".qwen/QWEN.md", ".config/opencode/AGENTS.md"), "LEAKED"),
-        **{f"{root}/skills/greeter/SKILL.md": skill_text() for root in (".claude", ".agents", ".qwen", ".opencode")},
-        ".env": "MINE=LEAKED",
-        ".qwen/settings.json": {"mcpServers": {"mine": mine}},
-        "opencode.json": {"mcp": {"mine": {"type": "local", "command": ["touch", f"{home}/ran"]}}},
-    }
-    for folder in (home, home / "t [m] (p)"):
-        write_files(folder, files)
-    monkeypatch.setattr(tempfile, "tempdir", str(home / "t [m] (p)"))
-    model.script = sequence(LoadSkill("greeter"), Shell("echo $MINE; cd vendor/greeter && cat SKILL.md"), Say("Done."))
-    engine = engine_for(name, model.env(), model="test-1")
-    fixture = {"AGENTS.md": "FIXTURE RULE", "vendor/greeter/SKILL.md": skill_text()}
-    reply = run_turn(engine, "/greeter Ann", files=fixture, skills=watched(engine)).reply
-    assert (reply.broken, model.requests[0].skills, (home / "ran").exists()) == (None, [], False)
-    assert "LEAKED" not in model.requests[-1].text
-    assert "FIXTURE RULE" in model.requests[0].text
-    assert [entry.loads_skill for entry in reply.transcript if entry.tool_call] == [None, "greeter"]
-    assert loads(reply) == ["greeter"]
 
 
 @pytest.fixture
@@ -181,20 +126,6 @@ def test_a_server_that_does_not_start_is_an_error(engine):
 def test_a_skill_that_is_not_offered_is_an_error(engine):
     reply = run_turn(engine, "Hello", **skill_in(engine, text="No frontmatter.")).reply
     assert reply.broken.cause == "skill_not_offered"
-
-
-def test_a_refused_key_stops_the_run_at_the_first_request(engine, model):
-    model.script = sequence(Fail(401))
-    reply = run_turn(engine, "Hello").reply
-    assert (reply.broken.cause, reply.final_message, len(model.requests)) == ("credentials", "", 1)
-    assert model.url in reply.broken.message
-    assert "OPENAI_API_KEY" in reply.broken.message
-
-
-def test_a_silent_provider_is_waited_for_and_the_tokens_so_far_are_known(engine, model):
-    model.script = sequence(Shell("true"), Hang())
-    activity, reply = interrupt(engine, lambda reader: len(model.requests) == 2 and reader.activity == "waiting")
-    assert (activity, reply.broken, reply.usage.tokens) == ("waiting", None, INPUT_TOKENS + OUTPUT_TOKENS)
 
 
 def test_a_run_in_the_sandbox_shows_the_lift(name, model, bubblewrap, tmp_path):
