@@ -2,12 +2,12 @@ import json
 import pickle
 
 import pytest
+from skilltrial_mcp.errors import tool_error
 
 from evalcore.advice import Advice, Argument, Either, Message, ToolTerms
 from evalcore.errors import SkilltrialError
 from evalcore.records.base import WITH_ADVICE
 from evalcore.records.patch import PatchResult
-from skilltrial_mcp.errors import tool_error
 from tests.support.shell_engine import GREET
 from tests.support.suites import case, cli, make_skill
 
@@ -56,7 +56,8 @@ def test_a_result_has_one_json_and_keeps_its_advice_between_processes():
 def test_a_tool_error_says_which_flags_need_the_command():
     error = SkilltrialError("Raise ", Argument("max_runs"), ", or use ", Argument("runtime", "none"), ".")
     assert tool_error("run_case", error) == (
-        "Raise `max_runs`, or use --runtime none. No tool takes --runtime: for that, use the command `skilltrial` in a shell."
+        "Raise `max_runs`, or use --runtime none. "
+        "No tool takes --runtime: for that, use the command `skilltrial` in a shell."
     )
 
 

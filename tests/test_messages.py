@@ -5,22 +5,26 @@ import inspect
 import re
 
 import pytest
+from skilltrial_mcp.tools import TOOLS
 
 from evalcore.advice import TOOL_NAMES
 from evalcore.cli import skilltrial
-from skilltrial_mcp.tools import TOOLS
 from tests.support import REPOSITORY
 from tests.test_docs import flags_of
 
 FOLDERS = ("evalcore", "server", "action", "skills/skilltrial/scripts")
 FLAGS = {name: flags_of(command) for name, command in skilltrial.commands.items()}
-ANY_FLAG = flags_of(skilltrial).union(*FLAGS.values())
+INSTALLER_FLAGS = re.findall(r'add_argument\(\s*"(--[a-z-]+)', (REPOSITORY / FOLDERS[-1] / "bootstrap.py").read_text())
+ANY_FLAG = flags_of(skilltrial).union(INSTALLER_FLAGS, *FLAGS.values())
 TOOL_ARGUMENTS = {tool.__name__: set(inspect.signature(tool).parameters) for tool in TOOLS}
 
 # Where "skilltrial" is the subject or object of a sentence, and no command follows.
-PROSE = set()
+PROSE = {"and", "by", "cannot", "case", "could", "dies", "fills", "in", "is", "needs", "or", "plugin", "repository"}
+PROSE |= {"sends", "suite", "tests"}
+# Two words in a row tell a sentence from a command's arguments or a pattern.
+SENTENCE = r"(?:^| )[A-Za-z]+ [a-z]+\b"
 # From one of these to the end of its sentence or its backticks, the flags are another program's.
-OTHER_PROGRAM = r"\b(?:git|pip|uv|npm|ray|docker|claude|codex|python|install\.py|skill-up's) [^`\n]*?(?=`|\. |$)"
+OTHER_PROGRAM = r"\b(?:git|pip|uv|npm|ray|docker|claude|codex|tar|bwrap|skill-up's) [^`\n]*?(?=`|\. |$)"
 FLAG = r"(?<![\w-])--[a-z][a-z-]*[a-z]"
 
 
@@ -46,7 +50,7 @@ def unknown_in_text(text):
             yield from (f"{command} {flag}" for flag in re.findall(FLAG, rest) if flag not in FLAGS[command])
         elif command not in PROSE:
             yield f"skilltrial {command}"
-    if " " in text:
+    if re.search(SENTENCE, text) and "(?:" not in text:
         ours = re.sub(OTHER_PROGRAM, "", text, flags=re.MULTILINE)
         yield from (flag for flag in re.findall(FLAG, ours) if flag not in ANY_FLAG)
     yield from (tool for tool in re.findall(r"\b[Cc]all `?([a-z]+_[a-z_]+)", text) if tool not in TOOL_ARGUMENTS)
@@ -89,18 +93,17 @@ def test_the_pages_name_only_what_exists():
 
 def test_the_library_names_a_tool_only_by_advice():
     """In plain text, it would be shown to someone at a terminal."""
-    tool = re.compile(
-        rf"\b(?:{'|'.join(name for name in TOOL_ARGUMENTS if '_' in name)})\b|\b[Cc]all (?:{'|'.join(TOOL_ARGUMENTS)})\b"
-    )
+    not_words = [name for name in TOOL_ARGUMENTS if "_" in name]
+    tool = re.compile(rf"\b(?:{'|'.join(not_words)}|[Cc]all (?:{'|'.join(TOOL_ARGUMENTS)}))\b")
     found = []
     for file in (REPOSITORY / "evalcore").rglob("*.py"):
         tree = ast.parse(file.read_text())
-        docstrings = {
-            node.value.value
-            for node in ast.walk(tree)
-            if isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
-        }
-        found += [(file.name, text) for text in texts_in(tree) if text not in docstrings and tool.search(text)]
+        docstrings = [
+            node for node in ast.walk(tree) if isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
+        ]
+        either = [node for node in ast.walk(tree) if isinstance(node, ast.Call) and ast.unparse(node.func) == "Either"]
+        allowed = {text for node in (*docstrings, *either) for text in texts_in(node)}
+        found += [(file.name, text) for text in texts_in(tree) if text not in allowed and tool.search(text)]
     assert found == []
 
 

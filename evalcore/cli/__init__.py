@@ -8,7 +8,7 @@ import sys
 
 import click
 
-from evalcore.cli import authoring, cleaning, comparing, improving, jobs, reading, reviewing, running, scanning, site
+from evalcore.cli import authoring, comparing, improving, jobs, reading, reviewing, running
 from evalcore.cli.help import Overview
 from evalcore.cli.output import fail
 from evalcore.cli.skill_up import equip
@@ -33,10 +33,7 @@ for _command in (
     *reading.COMMANDS,
     *improving.COMMANDS,
     *jobs.COMMANDS,
-    *cleaning.COMMANDS,
-    *scanning.COMMANDS,
     *reviewing.COMMANDS,
-    *site.COMMANDS,
 ):
     skilltrial.add_command(_command)
 equip(skilltrial)

@@ -1,13 +1,17 @@
-"""The commands `review` and `publish`."""
+"""The commands for someone else's skill: review, publish, scan and site."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import click
 
 from evalcore.cli.output import background_option, json_option, key_values, print_json, say, short_path
+from evalcore.wording import count, listing
 
 if TYPE_CHECKING:
+    from evalcore.commands.scan import ScanPage
     from evalcore.records.review import ReviewResult
+    from evalcore.records.safety import SafetyFinding
+    from evalcore.review.site.result import SiteResult
 
 
 @click.command()
@@ -96,4 +100,101 @@ def _lacks_verdict(result: "ReviewResult") -> bool:
     return unfinished or result.badge == "unsafe"
 
 
-COMMANDS = (review, publish)
+_MOST_LISTED = 30
+
+
+@click.command()
+@click.argument("skill")
+@click.option("--path", metavar="DIR", help="The skill's folder in a git repository.")
+@click.option("--revision", metavar="REV", help="A branch, tag or commit of that repository.")
+@click.option("--waive", "waivers", multiple=True, metavar="ID=REASON", callback=key_values, help="Waive a finding.")
+@json_option
+def scan(skill: str, path: str | None, revision: str | None, waivers: dict[str, str], as_json: bool) -> int:
+    """Read a skill for what it may do, and call it Safe, Caution or Unsafe.
+
+    SKILL is a folder or a git URL. Nothing is executed. Exits with 1 for Unsafe. Safe is no guarantee.
+    """
+    from evalcore.commands.scan import scan_skill
+
+    result = scan_skill(skill, path=path, revision=revision, waivers=waivers)
+    (print_json if as_json else _print_scan)(result)
+    return int(result.badge == "unsafe")
+
+
+def _print_scan(result: "ScanPage") -> None:
+    commit = f" at {result.commit[:12]}" if result.commit else ""
+    waived = sum(bool(finding.waived) for finding in result.findings)
+    tally = count(result.total, "finding") + (f", {waived} waived" if waived else "")
+    _line(0, f"{result.skill}{commit}: {result.badge.capitalize()} ({tally})")
+    if result.permissions:
+        _line(0, f"Permissions: {', '.join(name.replace('_', ' ') for name in result.permissions)}")
+    for finding in result.findings[:_MOST_LISTED]:
+        _print_finding(finding)
+    _print_rest(result.total)
+    if result.uninspected:
+        say("\nNot inspected")
+        for each in sorted(result.uninspected, key=lambda each: not each.is_code)[:_MOST_LISTED]:
+            _line(2, f"{each.file}{' (may run)' if each.is_code else ''}: {each.reason}")
+        _print_rest(len(result.uninspected))
+    say(f"\n{result.note}")
+
+
+def _print_finding(finding: "SafetyFinding") -> None:
+    place = ":".join(str(part) for part in (finding.file, finding.line) if part)
+    say()
+    _line(0, f"{'Waived' if finding.waived else finding.level.capitalize()}: {place} [{finding.id}]")
+    _line(2, finding.message)
+    if finding.quote:
+        _line(2, f"> {finding.quote}")
+    if finding.waived:
+        _line(2, f"Reason: {finding.waived}")
+
+
+def _print_rest(total: int) -> None:
+    if total > _MOST_LISTED:
+        say(f"\n... and {total - _MOST_LISTED:,} more: add --json.")
+
+
+def _line(indent: int, text: str) -> None:
+    """One line, so that a skill's text cannot pose as a line of the scan's."""
+    say(" " * indent + " ".join(text.split()))
+
+
+@click.command()
+@click.argument("reviews")
+@click.option("--out", required=True, metavar="DIR", help="Where the site is written. One folder for each edition.")
+@click.option("--drafts", is_flag=True, help="A preview that also lists drafts, each marked as one.")
+@click.option(
+    "--edition",
+    type=click.Choice(["public", "pro"]),
+    default="public",
+    show_default=True,
+    help="pro adds transcripts, run files and each run's score.",
+)
+@json_option
+def site(reviews: str, out: str, drafts: bool, edition: Literal["public", "pro"], as_json: bool) -> int:
+    """Build a static catalogue from a folder of reviews.
+
+    Lists the published reviews found at any depth of REVIEWS. Exits with 1 if one is damaged; the rest are built.
+    """
+    from evalcore.commands.site import build_site
+
+    result = build_site(reviews, out, drafts=drafts, edition=edition)
+    (print_json if as_json else _print_site)(result)
+    return int(bool(result.problems))
+
+
+def _print_site(result: "SiteResult") -> None:
+    say(f"The {result.edition} edition, with {count(len(result.reviews), 'review')}: {short_path(result.index)}")
+    if shown := sum(review.status == "draft" for review in result.reviews):
+        say(f"It is a preview, with {count(shown, 'draft')}. Build without --drafts before you serve it.")
+    if left := result.drafts_left_out:
+        say(f"Left out {count(len(left), 'draft')}: {listing(map(short_path, left))}.")
+        say("Preview with --drafts, or list one with: skilltrial publish FOLDER")
+    if result.edition == "pro":
+        say("It holds transcripts and run files, and has no login: serve it behind your own.")
+    for problem in result.problems:
+        say(f"Problem in {short_path(problem.dir)}: {problem.message}")
+
+
+COMMANDS = (review, publish, scan, site)
