@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING
 
 import click
 
+from evalcore.advice import Message
 from evalcore.cli.output import json_option, print_json, say, store_option
-from evalcore.twins import for_commands
 from evalcore.wording import count
 
 if TYPE_CHECKING:
@@ -42,7 +42,7 @@ def failures(skill: str | None, run_id: str | None, offset: int, output_dir: str
         return
     say(f"{page.run_id}: {count(page.total, 'failure') if page.total else 'no failures to show'}.")
     for note in page.notes:
-        say(for_commands(note))
+        say(Message(note))
     for index, failure in enumerate(page.failures):
         before = page.failures[index - 1] if index else None
         if before is None or before.cause != failure.cause:
@@ -64,15 +64,15 @@ def failures(skill: str | None, run_id: str | None, offset: int, output_dir: str
 def trial(skill: str, trial_id: str, file: str | None, offset: int, output_dir: str | None, as_json: bool) -> None:
     """Show a trial's transcript, or a file that it left."""
     from evalcore.commands.read_trial import read_trial
+    from evalcore.reports.paging import Untrusted
 
     page = read_trial(skill, trial_id, offset, file, output_dir=output_dir)
     if as_json:
         print_json(page)
         return
     _say_overview(page)
-    if page.text:
-        text = page.text.replace("\r\n", "\n").removeprefix("<untrusted-data>").removesuffix("</untrusted-data>")
-        say("\n".join(["", "<untrusted-data>", text.removesuffix("\n"), "</untrusted-data>"]))
+    if isinstance(page.text, Untrusted):
+        say(f"\n{page.text.as_block()}")
     if page.next_offset is not None:
         say(f"\n{count(page.total - page.next_offset, 'more character')}: add --offset {page.next_offset}")
 
@@ -86,7 +86,7 @@ def _say_failure(failure: "Failure", *, with_step: bool) -> None:
     _field("Expected", failure.expected)
     _field("Found", failure.evidence)
     _field("Excerpt", failure.excerpt)
-    _field("Next", textwrap.fill(for_commands(failure.next_step), 90) if with_step else "As above.")
+    _field("Next", textwrap.fill(Message(failure.next_step), 90) if with_step else "As above.")
 
 
 def _say_overview(page: "TrialPage") -> None:

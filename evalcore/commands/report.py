@@ -10,7 +10,6 @@ from evalcore.reports.files import check_formats, write_formats, write_html
 from evalcore.runs.summary import summarise
 from evalcore.store.results import Results
 from evalcore.store.runs import RunFolder, Store
-from evalcore.suite.held_out import held_out_today
 from evalcore.suite.locate import locate
 
 
@@ -30,8 +29,7 @@ def report(
         raise SkilltrialError(f"You may not write reports to {folder}. Choose a folder with --output-dir.")
     written = write_formats(folder, results, summary, formats or ["json"])
     if "html" in formats:
-        held_out = held_out_today(run.record)
-        written.append(write_html(folder, results, summary, held_out=held_out, show_holdout=show_holdout))
+        written.append(write_html(folder, results, summary, show_holdout=show_holdout))
     return results, summary, written
 
 

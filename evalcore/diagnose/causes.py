@@ -1,21 +1,39 @@
 """Why a case failed, as far as a run's evidence tells, and what to do about it."""
 
+import posixpath
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple, get_args
 
-from evalcore.diagnose.script_runs import FailedRun, Scripts
+from evalcore.advice import Advice, Message
+from evalcore.records.broken import Cause
 from evalcore.records.grade import TrialRecord
 from evalcore.records.run import CaseRecord
-from evalcore.records.trial import Arm
+from evalcore.records.trial import Arm, TrialSpec
+from evalcore.store.blobs import Blobs
+from evalcore.store.evidence import StoredEvidence
 from evalcore.store.results import Results
 from evalcore.wording import listing
 
 FailureCause = Literal[
     "harm", "script_failed", "not_loaded", "false_trigger", "wrong_result", "flaky", "infrastructure"
 ]
-_MOST_USEFUL_FIRST = ("harm", "script_failed", "not_loaded", "false_trigger", "wrong_result", "flaky", "infrastructure")
+_MOST_USEFUL_FIRST: tuple[FailureCause, ...] = get_args(FailureCause)
+_SCRIPT_SUFFIXES = (".py", ".sh", ".bash", ".js", ".mjs", ".cjs", ".ts", ".rb", ".pl", ".php", ".ps1", ".R")
+_RUNNER = re.compile(
+    r"python[\d.]*|(ba|z|da)?sh|node|deno|bun|npx|tsx|ruby|perl|php|pwsh|Rscript|uv|env|exec|time|timeout|source|\."
+)
+_BEFORE_A_COMMAND = re.compile(r"\w+=.*|-l?c|(.*/)?(ba|z|da)?sh|if|then|else|do|!|\{")
+_SEPARATOR = re.compile(r"[;&|()\n]")
+_TRACEBACK = "Traceback (most recent call last)"
+
+
+class ScriptFailure(NamedTuple):
+    script: str
+    command: str
+    output: str
 
 
 @dataclass(frozen=True)
@@ -26,8 +44,16 @@ class Diagnosis:
     cause: FailureCause
     failed: Sequence[TrialRecord]
     trials: int
-    next_step: str
-    script: FailedRun | None = None
+    next_step: Message
+    script: ScriptFailure | None = None
+
+
+def diagnose(results: Results, blobs: Blobs) -> list[Diagnosis]:
+    """One for each case and cause, the most useful first."""
+    scripts = Scripts(blobs)
+    found = [each for case in results.cases for each in (*_failed(results, case, scripts), *_broken(results, case))]
+    order = ("infrastructure", *_MOST_USEFUL_FIRST) if mostly_broken(results) else _MOST_USEFUL_FIRST
+    return sorted(found, key=lambda each: (order.index(each.cause), -len(each.failed), each.failed[0].score or 0))
 
 
 def tested_arm(results: Results) -> Arm:
@@ -35,25 +61,19 @@ def tested_arm(results: Results) -> Arm:
 
 
 def mostly_broken(results: Results) -> bool:
-    broken = sum(bool(record.broken) for record in results.trials)
-    return broken > 0 and broken * 2 >= len(results.trials)
+    trials = results.overall.trials
+    broken = sum(bool(record.broken) for record in trials)
+    return broken > 0 and broken * 2 >= len(trials)
 
 
-def diagnose(results: Results, cases: Sequence[CaseRecord], scripts: Scripts) -> list[Diagnosis]:
-    """One for each case and cause, the most useful first."""
-    found = [each for case in cases for each in (*_failed(results, case, scripts), *_broken(results, case))]
-    order = ("infrastructure", *_MOST_USEFUL_FIRST) if mostly_broken(results) else _MOST_USEFUL_FIRST
-    return sorted(found, key=lambda each: (order.index(each.cause), -len(each.failed), each.failed[0].score or 0))
-
-
-def _failed(results: Results, case: CaseRecord, scripts: Scripts) -> Iterator[Diagnosis]:
+def _failed(results: Results, case: CaseRecord, scripts: "Scripts") -> Iterator[Diagnosis]:
     of_edit = results.run.kind == "gate"
     control: Arm = "with_skill" if of_edit else "without_skill"
     graded = [record for record in results.cell(case.id, tested_arm(results)) if record.grade]
     passed = [record for record in graded if record.status == "PASS"]
     baseline = {record.status for record in results.cell(case.id, control) if record.grade}
-    baseline_passes = baseline == {"PASS"} and (of_edit or not results.leak(control))
-    groups: dict[FailureCause, list[tuple[TrialRecord, FailedRun | None]]] = defaultdict(list)
+    baseline_passes = baseline == {"PASS"} and (of_edit or not results.overall.leak(control))
+    groups: dict[FailureCause, list[tuple[TrialRecord, ScriptFailure | None]]] = defaultdict(list)
     for record in sorted((each for each in graded if each.status == "FAIL"), key=lambda each: each.score or 0):
         script = scripts.failed_in(record)
         if cause := _trigger_cause(case, record):
@@ -61,7 +81,7 @@ def _failed(results: Results, case: CaseRecord, scripts: Scripts) -> Iterator[Di
         else:
             groups["script_failed" if script else _cause(record, passed, baseline_passes)].append((record, script))
     for cause, members in groups.items():
-        step = _next_step(cause, members[0][0], of_edit)
+        step = Message(_next_step(cause, members[0][0], of_edit))
         yield Diagnosis(case, cause, [record for record, _ in members], len(graded), step, members[0][1])
 
 
@@ -113,14 +133,89 @@ def _broken(results: Results, case: CaseRecord) -> Iterator[Diagnosis]:
     """In any arm, since a broken baseline takes the case out of the lift."""
     arms = sorted(results.run.arms, key=lambda arm: arm != tested_arm(results))
     records = [record for arm in arms for record in results.cell(case.id, arm)]
-    if broken := [record for record in records if record.broken]:
-        match broken[0].broken.cause if broken[0].broken else None:
-            case "skill_not_offered":
-                step = "The agent was not offered the skill. Call validate, mend what it finds, then run again."
-            case "judge":
-                step = "The judge broke. Edit nothing in the skill: mend the judge, then run skilltrial regrade."
-            case _:
-                step = (
-                    "This says nothing about the skill, so edit nothing. Mend what the evidence names, then run again."
-                )
-        yield Diagnosis(case, "infrastructure", broken, len(records), step)
+    broken = [record for record in records if record.broken]
+    if broken and (first := broken[0].broken):
+        yield Diagnosis(case, "infrastructure", broken, len(records), _next_step_after_error(first.cause))
+
+
+def _next_step_after_error(cause: Cause) -> Message:
+    if cause == "skill_not_offered":
+        validate = Advice("validate", verb="Call")
+        return Message("The agent was not offered the skill. ", validate, ", mend what it finds, then run again.")
+    if cause == "judge":
+        return Message("The judge broke. Edit nothing in the skill: mend the judge, then run skilltrial regrade.")
+    return Message("This says nothing about the skill, so edit nothing. Mend what the evidence names, then run again.")
+
+
+class Script(NamedTuple):
+    """`path` starts at the skill's folder, and `folder` is that folder's name in the workspace."""
+
+    folder: str
+    path: str
+
+
+class Scripts:
+    """Finds, in a trial's transcript, a script of the tested skill that failed."""
+
+    def __init__(self, blobs: Blobs) -> None:
+        self._blobs = blobs
+        self._by_spec: dict[str, list[Script]] = {}
+
+    def failed_in(self, record: TrialRecord) -> ScriptFailure | None:
+        """Only a script's last run counts: an agent often gets the arguments right at the second try."""
+        scripts = self._of(record.trial.spec)
+        if not scripts:
+            return None
+        evidence = StoredEvidence(record.evidence, self._blobs)
+        commands: dict[str | None, str] = {}
+        last: dict[str, ScriptFailure | None] = {}
+        for entry in evidence.transcript:
+            if entry.tool_call and isinstance(command := entry.tool_call.arguments.get("command"), str):
+                commands[entry.tool_call.id] = command
+            elif (result := entry.tool_result) and (command := commands.get(result.call_id)):
+                for script in [each for each in scripts if _runs_script(command, each, evidence)]:
+                    # A pipe or a later command hides the exit code.
+                    crashed = _TRACEBACK in result.content and posixpath.basename(script.path) in result.content
+                    failed = result.status == "error" or crashed
+                    last[script.path] = ScriptFailure(script.path, command, result.content) if failed else None
+        return next(filter(None, last.values()), None)
+
+    def _of(self, digest: str) -> list[Script]:
+        if digest not in self._by_spec:
+            skills = TrialSpec.model_validate_json(self._blobs.get(digest)).skills
+            self._by_spec[digest] = [
+                Script(posixpath.basename(skill.target), path)
+                for skill in skills
+                if skill.tested and skill.tree
+                for path, node in self._blobs.get_tree(skill.tree).items()
+                if path.endswith(_SCRIPT_SUFFIXES)
+                or ("." not in posixpath.basename(path) and _is_program(path, node.mode))
+            ]
+        return self._by_spec[digest]
+
+
+def _is_program(path: str, mode: int) -> bool:
+    return bool(mode & 0o100) or path.startswith(("scripts/", "bin/"))
+
+
+def _runs_script(command: str, script: Script, evidence: StoredEvidence) -> bool:
+    name = posixpath.basename(script.path)
+    if name not in command:
+        return False
+    for word in _started_files(command):
+        # Without the skill's folder in the command, it may be a file of the same name in the workspace.
+        if posixpath.basename(word) == name and (
+            f"/{script.folder}" in command or not any(posixpath.basename(path) == name for path in evidence.files)
+        ):
+            return True
+    return False
+
+
+def _started_files(command: str) -> Iterator[str]:
+    """Quotes are dropped, not parsed: Codex wraps every command in another shell's."""
+    for part in _SEPARATOR.split(re.sub(r"""["'\\]""", "", command)):
+        words = part.split()
+        while words and _BEFORE_A_COMMAND.fullmatch(words[0]):
+            words.pop(0)
+        runner = words and (_RUNNER.fullmatch(posixpath.basename(words[0])) or words[0].startswith("-"))
+        yield from words if runner else words[:1]

@@ -1,22 +1,34 @@
-"""A new case, judged as if it were in the suite already. Nothing is written here."""
+"""Checks a case that the caller wrote, and adds it to the suite."""
 
+import fcntl
 import itertools
 import os
 import posixpath
 import re
+import stat
 import unicodedata
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 from evalcore.diagnose.weak_cases import Weaknesses, task_of
+from evalcore.errors import SkilltrialError
 from evalcore.parsing import globs
 from evalcore.parsing.section import Source, parse
 from evalcore.parsing.yaml_source import Map, SourceError, parse_yaml
+from evalcore.records.base import Record
 from evalcore.records.finding import Finding
+from evalcore.reports.paging import clip, clip_finding, page_of
+from evalcore.skill.document import read_skill
+from evalcore.store.atomic import write_atomically
 from evalcore.suite.case_file import CaseFile
-from evalcore.suite.case_text import with_listed
+from evalcore.suite.case_text import case_source, line_end_of, with_listed
 from evalcore.suite.cases import id_problem, resolve_case
+from evalcore.suite.documents import is_native, is_yaml, read_document
 from evalcore.suite.entry_file import EntryFile
 from evalcore.suite.held_out import case_id_of, conceal, find_case_files, held_out_id, listed_files
+from evalcore.suite.locate import Location, locate
 from evalcore.suite.model import Case, Suite
 from evalcore.suite.skills import resolve_skills
 from evalcore.suite.suite_files import SuiteFiles
@@ -26,8 +38,116 @@ from evalcore.wording import quote
 _SEE_DETAILS = "To see them, propose the case without holdout and without write."
 
 
+class Proposal(Record, frozen=True):
+    """`file` is where the case lies, or would. `created_suite` is the entry file, if this call made it.
+
+    `omitted` counts the findings that did not fit. Errors are shown first.
+    """
+
+    written: bool
+    errors: tuple[Finding, ...]
+    warnings: tuple[Finding, ...]
+    file: str
+    case_id: str
+    created_suite: str | None = None
+    omitted: int = 0
+
+
+def propose(
+    location: Location, case: Mapping[str, Any] | str | bytes, *, write: bool, new_suite: Callable[[], str]
+) -> Proposal:
+    """The caller must hold `lock_folder`. `new_suite` gives the text of an entry file, for a skill that has none."""
+    location, translated = _yaml_suite(location)
+    entry_file = location.entry or location.root / "evals/eval.yaml"
+    entry = _entry_bytes(location, new_suite, translated)
+    source = case_source(dict(case) if isinstance(case, Mapping) else case, line_end_of(entry))
+    draft = Draft(location.root, entry_file, entry, source)
+    findings = sorted(draft.findings(), key=lambda finding: finding.severity != "error")
+    written = write and not any(finding.severity == "error" for finding in findings)
+    if written:
+        is_listed = location.entry and draft.new_entry == entry
+        _write(draft.file, source, entry_file, None if is_listed else draft.new_entry)
+
+    def build(shown: Sequence[Finding], _: int | None) -> Proposal:
+        return Proposal(
+            written=written,
+            errors=tuple(each for each in shown if each.severity == "error"),
+            warnings=tuple(each for each in shown if each.severity == "warning"),
+            file=clip(str(draft.file), 1500),
+            case_id=clip(draft.case_id, 1000),
+            created_suite=clip(str(entry_file), 1500) if written and not location.entry else None,
+            omitted=len(findings) - len(shown),
+        )
+
+    return page_of([clip_finding(each) for each in findings], 0, build)
+
+
+def _yaml_suite(location: Location) -> tuple[Location, Sequence[Path]]:
+    """The suite that can take a case file, and the evals.json or trigger sets that it must list if it is new."""
+    if location.entry is None or not _is_translated(location.entry):
+        return location, location.trigger_sets
+    usual = locate(location.root).entry
+    return Location(location.root, usual if usual and not _is_translated(usual) else None), [location.entry]
+
+
+def _is_translated(file: Path) -> bool:
+    try:
+        return not is_native(file, read_document(file))
+    except SourceError:
+        return not is_yaml(file)
+
+
+def _entry_bytes(location: Location, new_suite: Callable[[], str], translated: Sequence[Path]) -> bytes:
+    if location.entry:
+        return location.entry.read_bytes()
+    read_skill(location.root)
+    entry = new_suite().encode()
+    # A new eval.yaml is found first, and would hide the cases that there are.
+    for file in translated:
+        entry = with_listed(entry, os.path.relpath(file, location.root)) or entry
+    return entry
+
+
+@contextmanager
+def lock_folder(folder: Path) -> Iterator[None]:
+    """Agents propose several cases at once, and each extends the same list. Locking the folder leaves no file."""
+    handle = os.open(folder, os.O_RDONLY)
+    try:
+        fcntl.flock(handle, fcntl.LOCK_EX)
+        yield
+    finally:
+        os.close(handle)
+
+
+def _write(file: Path, source: bytes, entry_file: Path, entry: bytes | None) -> None:
+    created = False
+    try:
+        file.parent.mkdir(parents=True, exist_ok=True)
+        with file.open("xb") as opened:
+            created = True
+            opened.write(source)
+        if entry is not None:
+            _replace(entry_file.resolve(), entry)
+    except OSError as error:
+        if created:
+            file.unlink()
+        raise SkilltrialError(
+            f"The case was not added: {error.strerror}: {error.filename or file}. Mend that, then propose it again."
+        ) from error
+
+
+def _replace(file: Path, content: bytes) -> None:
+    mode = stat.S_IMODE(file.stat().st_mode) if file.exists() else None
+    write_atomically(file, content)
+    if mode is not None:
+        file.chmod(mode)
+
+
 class Draft:
-    """`new_entry` is what the entry file must hold for the case to be in the suite."""
+    """A new case, judged as if it were in the suite already. It writes nothing.
+
+    `new_entry` is what the entry file must hold for the case to be in the suite.
+    """
 
     def __init__(self, root: Path, entry_file: Path, entry_bytes: bytes, case_bytes: bytes) -> None:
         self._root = root

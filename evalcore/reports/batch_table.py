@@ -2,25 +2,41 @@
 
 from collections.abc import Callable
 
-from rich import box
-from rich.console import Console
-from rich.table import Table
 from rich.text import Text
 
 from evalcore.records.batch import Batch
 from evalcore.records.summary import Rate, Spent, Summary
 from evalcore.reports import tables
+from evalcore.reports.terminal import empty_table, open_console
 from evalcore.runs.batch import labels
 from evalcore.wording import count, listing, printable
 
 _NOTHING = "-"
-_WIDTH_OF_A_LOG = 200
 
 
-def rows(batch: Batch) -> list[list[str]]:
+def print_batch(batch: Batch) -> None:
+    console = open_console()
+    skills = list(dict.fromkeys(run.skill for run in batch.runs))
+    headings, *body = _batch_rows(batch)
+    table = empty_table(headings)
+    for row in body:
+        table.add_row(*(Text(printable(cell)) for cell in row))
+    console.print(Text(printable(f"\n{listing(skills, 5)}: all {len(batch.runs)} runs\n"), "bold"))
+    console.print(table)
+    where = {c: c.engine if c.skill == batch.skill else f"{c.engine}, in {c.skill}" for c in batch.flaky}
+    lines = [f"Flaky on {where[c]}: {c.case_id} ({c.passed} passed, {c.failed} failed)" for c in batch.flaky]
+    # One skill's runs have been shown in full above the table.
+    if len(skills) > 1:
+        lines += [f"{count(group.count, 'error')} ({group.cause}) of {group.message}" for group in batch.errors]
+    lines += [f"Stopped early. {batch.reason}"] if batch.reason else []
+    lines += [batch.conclusion, f"Spent in all: {tables.spending(batch)}."]
+    console.print(Text(printable("\n".join(["", *lines]))), soft_wrap=True)
+
+
+def _batch_rows(batch: Batch) -> list[list[str]]:
     """The headings, then a row for each run. A column in which no run has anything is left out."""
     columns: dict[str, Callable[[Summary], str]] = {
-        "Run": _which,
+        "Run": _run_name,
         "Score": _score,
         "Passed": _passed,
         "Lift (95% interval)": _lift,
@@ -37,30 +53,7 @@ def rows(batch: Batch) -> list[list[str]]:
     return [list(row) for row in zip(*shown, strict=True)]
 
 
-def print_batch(batch: Batch) -> None:
-    console = Console(highlight=False)
-    if not console.is_terminal:
-        console.width = _WIDTH_OF_A_LOG
-    skills = list(dict.fromkeys(run.skill for run in batch.runs))
-    headings, *body = rows(batch)
-    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
-    for heading in headings:
-        table.add_column(heading, overflow="fold")
-    for row in body:
-        table.add_row(*(Text(printable(cell)) for cell in row))
-    console.print(Text(printable(f"\n{listing(skills, 5)}: all {len(batch.runs)} runs\n"), "bold"))
-    console.print(table)
-    where = {c: c.engine if c.skill == batch.skill else f"{c.engine}, in {c.skill}" for c in batch.flaky}
-    lines = [f"Flaky on {where[c]}: {c.case_id} ({c.passed} passed, {c.failed} failed)" for c in batch.flaky]
-    # One skill's runs have been shown in full above the table.
-    if len(skills) > 1:
-        lines += [f"{count(group.count, 'error')} ({group.cause}) of {group.message}" for group in batch.errors]
-    lines += [f"Stopped early. {batch.reason}"] if batch.reason else []
-    lines += [batch.conclusion, f"Spent in all: {tables.spending(batch)}."]
-    console.print(Text(printable("\n".join(["", *lines]))), soft_wrap=True)
-
-
-def _which(run: Summary) -> str:
+def _run_name(run: Summary) -> str:
     if run.run_id is None:
         return "not run"
     return f"{run.run_id} (stopped)" if run.state == "stopped" else run.run_id

@@ -1,52 +1,41 @@
-"""Writes reports into a folder."""
+"""Writes reports into a folder. Each writer is imported when it is used, so that a run waits for no other.
 
-from collections.abc import Callable, Collection, Iterable, Sequence
+result.json, report.json, report.xml and eval_metadata.json are the record of the whole run, held-out cases included.
+"""
+
+from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 
 from evalcore.errors import SkilltrialError
 from evalcore.records.summary import Summary
-from evalcore.reports import benchmark_json, junit, markdown, result_json
 from evalcore.store.atomic import write_atomically
 from evalcore.store.outputs import json_text, write_json
 from evalcore.store.results import Results
+from evalcore.suite.held_out import held_out_today
 from evalcore.suite.model import Suite
 from evalcore.wording import suggest
 
-_PLAIN_FORMATS: dict[str, tuple[str, Callable[[Results, Summary], str]]] = {
-    "json": ("report.json", lambda results, summary: json_text(result_json.document(results, summary))),
-    "junit": ("report.xml", junit.render),
-    "markdown": ("report.md", markdown.render),
-}
+
+def _json(results: Results, summary: Summary) -> str:
+    from evalcore.reports.json_files import result_document
+
+    return json_text(result_document(results.reveal_held_out(), summary))
+
+
+def _junit(results: Results, summary: Summary) -> str:
+    from evalcore.reports import junit
+
+    return junit.render(results.reveal_held_out(), summary)
+
+
+def _markdown(results: Results, summary: Summary) -> str:
+    from evalcore.reports import markdown
+
+    return markdown.render(results, summary)
+
+
+_PLAIN_FORMATS = {"json": ("report.json", _json), "junit": ("report.xml", _junit), "markdown": ("report.md", _markdown)}
 FORMATS = (*_PLAIN_FORMATS, "html")
-
-
-def write_run_files(folder: Path, results: Results, summary: Summary) -> None:
-    """The files that every run has."""
-    write_json(folder / "result.json", result_json.document(results, summary))
-    write_json(folder / "benchmark.json", benchmark_json.document(results, summary))
-    write_atomically(folder / "benchmark.md", markdown.render(results, summary))
-    for case_id, metadata in benchmark_json.case_metadata(results).items():
-        write_json(folder / case_id / "eval_metadata.json", metadata)
-
-
-def write_formats(folder: Path, results: Results, summary: Summary, formats: Iterable[str]) -> list[Path]:
-    """All but html, which has `write_html`."""
-    written = []
-    for name, render in (_PLAIN_FORMATS[each] for each in dict.fromkeys(formats) if each != "html"):
-        write_atomically(folder / name, render(results, summary))
-        written.append(folder / name)
-    return written
-
-
-def write_html(
-    folder: Path, results: Results, summary: Summary, *, held_out: Collection[str] = (), show_holdout: bool = False
-) -> Path:
-    # Most commands write no page, and should not wait for its libraries to load.
-    from evalcore.reports.html.run_report import render
-
-    file = folder / "report.html"
-    write_atomically(file, render(results, summary, held_out=held_out, show_holdout=show_holdout))
-    return file
 
 
 def formats_of(suite: Suite, asked: Sequence[str]) -> list[str]:
@@ -59,3 +48,44 @@ def check_formats(formats: Sequence[str]) -> None:
     for name in formats:
         if name not in FORMATS:
             raise SkilltrialError(f'There is no format "{name}". {suggest(name, FORMATS)}')
+
+
+def write_run_files(folder: Path, results: Results, summary: Summary) -> None:
+    """Writes the files that every run has."""
+    from evalcore.reports.json_files import benchmark_document, case_metadata
+
+    write_atomically(folder / "result.json", _json(results, summary))
+    write_json(folder / "benchmark.json", benchmark_document(results, summary))
+    write_atomically(folder / "benchmark.md", _markdown(results, summary))
+    for case_id, metadata in case_metadata(results.reveal_held_out()).items():
+        write_json(folder / case_id / "eval_metadata.json", metadata)
+
+
+def write_formats(folder: Path, results: Results, summary: Summary, formats: Iterable[str]) -> list[Path]:
+    """Writes all of these formats but html, which has `write_html`."""
+    written = []
+    for name, render in (_PLAIN_FORMATS[each] for each in dict.fromkeys(formats) if each != "html"):
+        write_atomically(folder / name, render(results, summary))
+        written.append(folder / name)
+    return written
+
+
+def write_html(
+    folder: Path,
+    results: Results,
+    summary: Summary,
+    *,
+    held_out: Collection[str] | None = None,
+    show_holdout: bool = False,
+) -> Path:
+    """The page also hides the cases in `held_out`, which by default are those that are held out today."""
+    from evalcore.reports.html.run_report import render
+    from evalcore.runs.summary import summarise
+
+    if not show_holdout:
+        as_run, results = results, results.hold_out(held_out_today(results.run) if held_out is None else held_out)
+        if len(results.cases) < len(as_run.cases):
+            summary = summarise(results)
+    file = folder / "report.html"
+    write_atomically(file, render(results, summary, results.reveal_held_out() if show_holdout else results))
+    return file

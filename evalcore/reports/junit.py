@@ -6,13 +6,13 @@ from xml.etree import ElementTree
 from evalcore.records.grade import TrialRecord
 from evalcore.records.summary import Summary
 from evalcore.reports.tables import failure_points
-from evalcore.store.results import Results
+from evalcore.store.results import CaseResults
 from evalcore.wording import printable
 
 _DECLARATION = '<?xml version="1.0" encoding="UTF-8"?>'
 
 
-def render(results: Results, summary: Summary) -> str:
+def render(results: CaseResults, summary: Summary) -> str:
     run, records = results.run, results.of_arm("with_skill")
     statuses = Counter(record.status for record in records)
     # A run that stopped early must not look green.

@@ -1,4 +1,4 @@
-"""Keeps a reply within what every agent's client passes on whole."""
+"""Makes a reply fit for an agent: no longer than every client passes on whole, and with untrusted text marked."""
 
 import json
 import re
@@ -13,6 +13,7 @@ from evalcore.text import well_formed
 from evalcore.wording import shorten
 
 LARGEST_REPLY = 9_000
+_TAG_START = re.compile(r"<(?=[\s/]*untrusted)", re.IGNORECASE)
 
 Item = TypeVar("Item")
 Page = TypeVar("Page", bound=BaseModel)
@@ -42,26 +43,36 @@ def page_of(items: Sequence[Item], offset: int, build: Callable[[Sequence[Item],
     return up_to(low)
 
 
-_TAG_START = re.compile(r"<(?=[\s/]*untrusted)", re.IGNORECASE)
-
-
 def clip(text: str, size: int) -> str:
     """Both ends of the text, within about `size` characters of JSON. There, one emoji takes twelve."""
     limit = size
     while (excess := len(json.dumps(clipped := shorten(text, limit))) / (size + 20)) > 1:
         limit = int(min(limit, len(text)) / excess)
-    return _encodable(clipped)
+    # A file's name need not be UTF-8, and a reply must be.
+    return well_formed(clipped)
 
 
 def clip_finding(finding: Finding) -> Finding:
     return finding.replace(file=clip(finding.file, 1500), message=clip(finding.message, 1500))
 
 
-def untrusted(text: str) -> str:
-    """The text in tags that nothing in it can close."""
-    return f"<untrusted-data>{_TAG_START.sub('&lt;', _encodable(text))}</untrusted-data>"
+class Untrusted(str):
+    """An agent's text between tags. `content` is what they enclose, and nothing in it can close them."""
+
+    content: str
+
+    def as_block(self) -> str:
+        """The same for a terminal, with each tag on a line of its own."""
+        lines = self.content.replace("\r\n", "\n").removesuffix("\n")
+        return _in_tags(f"\n{lines}\n")
 
 
-def _encodable(text: str) -> str:
-    # A file's name need not be UTF-8, and a reply must be.
-    return well_formed(text)
+def untrusted(text: str) -> Untrusted:
+    content = _TAG_START.sub("&lt;", well_formed(text))
+    marked = Untrusted(_in_tags(content))
+    marked.content = content
+    return marked
+
+
+def _in_tags(content: str) -> str:
+    return f"<untrusted-data>{content}</untrusted-data>"

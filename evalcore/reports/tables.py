@@ -10,14 +10,14 @@ from evalcore.records.grade import TrialRecord
 from evalcore.records.run import CaseRecord
 from evalcore.records.summary import ArmSummary, Summary
 from evalcore.records.trial import CONTROL_ARMS, Arm
-from evalcore.store.results import Results
+from evalcore.store.results import CaseResults, Results
 from evalcore.wording import count, quote
 
 UNKNOWN = "unknown"
 
 
 @dataclass(frozen=True)
-class Failure:
+class FailedCase:
     """The first failed trial of a case with the skill. `points` are pairs of a label and what stands after it."""
 
     record: TrialRecord
@@ -34,10 +34,10 @@ def title(results: Results, summary: Summary) -> str:
 
 
 def case_rows(results: Results) -> list[list[str]]:
-    run, held_out = results.visible.run, results.held_out
-    rows = [[case.id, *(_case_cell(results, case, arm) for arm in run.arms)] for case in run.cases]
-    if held_out.run.cases:
-        rows.append([f"({len(held_out.run.cases)} held out)", *(_cell(held_out.of_arm(arm)) for arm in run.arms)])
+    run, held_out = results.run, results.held_out
+    rows = [[case.id, *(_case_cell(results, case, arm) for arm in run.arms)] for case in results.cases]
+    if held_out.cases:
+        rows.append([f"({len(held_out.cases)} held out)", *(_cell(held_out.of_arm(arm)) for arm in run.arms)])
     return rows
 
 
@@ -53,12 +53,12 @@ def total_rows(results: Results, summary: Summary) -> list[list[str]]:
     return [[label, *map(show, summary.arms.values())] for label, show in rows.items()]
 
 
-def failures(results: Results, *, with_holdout: bool = False) -> Iterator[Failure]:
-    for case in (results if with_holdout else results.visible).run.cases:
+def failures(results: CaseResults) -> Iterator[FailedCase]:
+    for case in results.cases:
         records = results.cell(case.id, "with_skill")
         if failed := [record for record in records if record.status == "FAIL"]:
             times = f" ({len(failed)} of {len(records)} trials; the first is shown)" if len(records) > 1 else ""
-            yield Failure(failed[0], f"{case.id}{times}", failure_points(failed[0]))
+            yield FailedCase(failed[0], f"{case.id}{times}", failure_points(failed[0]))
 
 
 def failure_points(record: TrialRecord) -> list[tuple[str, str]]:

@@ -21,15 +21,16 @@ _COLOURS = {r"^(\d+)/\1 passed|^PASS": "green", r"^0/\d+ passed|^FAIL": "red", r
 def print_report(
     results: Results, summary: Summary, already_said: Collection[str] = (), *, show_holdout: bool = False
 ) -> None:
-    console = Console(highlight=False)
-    if in_log := not console.is_terminal:
-        console.width = _WIDTH_OF_A_LOG
+    shown = results.reveal_held_out() if show_holdout else results
+    console = open_console()
+    in_log = not console.is_terminal
     console.print(_text(f"\n{tables.title(results, summary)}\n", "bold"), soft_wrap=True)
     console.print(_table(results, summary))
-    _print_failures(console, list(tables.failures(results, with_holdout=show_holdout)))
+    _print_failures(console, list(tables.failures(shown)))
     errors = [f"{group.cause} ({count(group.count, 'trial')}): {group.message}" for group in summary.errors]
-    if show_holdout:
-        errors += [f"{each.trial.id}: {each.broken.message}" for each in results.held_out.trials if each.broken]
+    errors += [
+        f"{each.trial.id}: {each.broken.message}" for each in shown.only(results.hidden_ids).trials if each.broken
+    ]
     _print_list(console, "Errors, left out of every score", errors)
     for arm, sentences in (summary.observed or {}).items():
         _print_list(console, f"Observed in {arm}", list(sentences))
@@ -41,10 +42,22 @@ def print_report(
     console.print(_text(f"Spent: {tables.spending(summary)}.\nResults: {summary.dir}"), soft_wrap=True)
 
 
-def _table(results: Results, summary: Summary) -> Table:
+def open_console() -> Console:
+    console = Console(highlight=False)
+    if not console.is_terminal:
+        console.width = _WIDTH_OF_A_LOG
+    return console
+
+
+def empty_table(headings: Iterable[str]) -> Table:
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
-    for heading in ("Case", *summary.arms):
-        table.add_column(heading, overflow="fold")
+    for heading in headings:
+        table.add_column(_text(heading), overflow="fold")
+    return table
+
+
+def _table(results: Results, summary: Summary) -> Table:
+    table = empty_table(["Case", *summary.arms])
     for case_id, *cells in tables.case_rows(results):
         table.add_row(_text(case_id), *map(_coloured, cells))
     table.add_row()
@@ -53,7 +66,7 @@ def _table(results: Results, summary: Summary) -> Table:
     return table
 
 
-def _print_failures(console: Console, failures: list[tables.Failure]) -> None:
+def _print_failures(console: Console, failures: list[tables.FailedCase]) -> None:
     if failures:
         console.print(_text("\nFailures with the skill", "bold"))
     for failure in failures[:_MOST_FAILURES]:

@@ -92,8 +92,8 @@ def _pooled(runs: Iterable[Results]) -> list[Results]:
 
 
 def _flaky(results: Results) -> Iterable[Flaky]:
-    run = results.visible.run
-    for case in run.cases:
+    run = results.run
+    for case in results.cases:
         statuses = Counter(record.status for record in results.cell(case.id, "with_skill"))
         if (passed := statuses["PASS"]) and (failed := statuses["FAIL"]):
             yield Flaky(skill=run.skill_name, engine=run.engine.name, case_id=case.id, passed=passed, failed=failed)

@@ -1,55 +1,71 @@
-"""A run's answer in plain words."""
+"""A run's figures in plain words: its answer, and the caveats that go with it."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
-from evalcore.records.summary import ArmSummary, Holdout, Lift
-from evalcore.records.trial import Arm
-from evalcore.runs.triggering import in_words, triggering
-from evalcore.store.results import Results
-from evalcore.wording import count
+from evalcore.checks.grading import checks_of
+from evalcore.records.grade import CheckResult
+from evalcore.records.summary import Holdout, Lift, Summary, Triggering
+from evalcore.records.trial import CONTROL_ARMS, Arm
+from evalcore.store.results import CaseResults, Results
+from evalcore.wording import count, listing, shorten
+
+# What to say if the skill is better, if it is worse, and if the interval includes 0.
+_AGAINST_NO_SKILL = ("The skill helps", "The skill does harm", "No clear difference from having no skill")
+_AGAINST_ONE_SENTENCE = (
+    "It beats its one sentence",
+    "Its one sentence does better",
+    "No clear difference from one sentence",
+)
 
 
-def conclude(
-    results: Results,
-    arms: Mapping[str, ArmSummary],
-    lift: Lift | None,
-    over_sentence: Lift | None,
-    holdout: Holdout | None,
-) -> str:
-    if results.run.state == "planned":
-        return "Nothing was run."
-    if results.run.kind == "gate":
-        return f"These trials tried {results.run.edit_id}. They were chosen on the way, so they give no lift."
-    if holdout and not results.run.cases:
-        return _held_out(holdout)
-    tested = arms["with_skill"]
+class Conclusion(NamedTuple):
+    """`headline` is the most telling of the `sentences`."""
+
+    headline: str
+    sentences: Sequence[str]
+
+    @property
+    def text(self) -> str:
+        return " ".join(self.sentences)
+
+    @property
+    def details(self) -> str:
+        return " ".join(sentence for sentence in self.sentences if sentence != self.headline)
+
+
+def conclude(results: Results, summary: Summary) -> Conclusion:
+    """Words the figures of `summary`, whose own conclusion is not looked at."""
+    run, holdout = results.run, summary.holdout
+    if run.state == "planned":
+        return _led_by_first("Nothing was run.")
+    if run.kind == "gate":
+        return _led_by_first(f"These trials tried {run.edit_id}.", "They were chosen on the way, so they give no lift.")
+    if holdout and not results.cases:
+        return _led_by_first(_held_out(holdout))
+    tested = summary.arms["with_skill"]
     graded = tested.passed + tested.failed
-    with_what = "With the skill" if results.run.skill_digest else "With no skill installed"
-    sentences = [
-        f"{with_what}, {tested.passed} of {count(graded, 'graded trial')} passed."
-        if graded
-        else f"{with_what}, no trial was graded."
-    ]
-    if found := triggering(results):
-        sentences.append(in_words(found))
-    comparable = not all(case.trigger_only for case in results.run.cases)
-    if comparable and "without_skill" in arms:
-        sentences.append(against_no_skill(results, lift))
-    if comparable and "one_sentence" in arms:
-        verdicts = (
-            "It beats its one sentence",
-            "Its one sentence does better",
-            "No clear difference from one sentence",
-        )
-        sentences.append(_compare(results, "one_sentence", over_sentence, verdicts))
-    if comparable and len(arms) == 1 and results.run.skill_digest and graded:
+    with_what = "With the skill" if run.skill_digest else "With no skill installed"
+    passed = f"{tested.passed} of {count(graded, 'graded trial')} passed" if graded else "no trial was graded"
+    headline = f"{with_what}, {passed}."
+    sentences = [headline]
+    if summary.triggering:
+        sentences.append(_triggering_in_words(summary.triggering))
+    comparable = not all(case.trigger_only for case in results.cases)
+    if comparable and "without_skill" in run.arms:
+        headline = _compare(results, "without_skill", summary.lift, _AGAINST_NO_SKILL)
+        sentences.append(headline)
+    if comparable and "one_sentence" in run.arms:
+        sentences.append(_compare(results, "one_sentence", summary.lift_over_sentence, _AGAINST_ONE_SENTENCE))
+    if comparable and len(run.arms) == 1 and run.skill_digest and graded:
         sentences.append("To learn whether that beats having no skill, add --baseline.")
-    return " ".join([*sentences, *([_held_out(holdout)] if holdout else [])])
+    if holdout:
+        sentences.append(_held_out(holdout))
+    return Conclusion(headline, sentences)
 
 
-def against_no_skill(results: Results, lift: Lift | None) -> str:
-    verdicts = ("The skill helps", "The skill does harm", "No clear difference from having no skill")
-    return _compare(results, "without_skill", lift, verdicts)
+def _led_by_first(*sentences: str) -> Conclusion:
+    return Conclusion(sentences[0], sentences)
 
 
 def _held_out(holdout: Holdout) -> str:
@@ -75,3 +91,94 @@ def _compare(results: Results, control: Arm, lift: Lift | None, verdicts: tuple[
     better, worse, unclear = verdicts
     verdict = better if lift.low > 0 else worse if lift.high < 0 else unclear
     return f"{verdict}: lift {figures(lift)}, over {count(lift.cases, 'case')}."
+
+
+def _triggering_in_words(found: Triggering) -> str:
+    rates = {"Recall": found.recall, "False-trigger rate": found.false_trigger_rate}
+    sentences = [
+        f"{name} {rate.value:.0%} (loaded in {rate.loaded} of {count(rate.trials, 'trial')}; "
+        f"95% interval {rate.low:.0%} to {rate.high:.0%})."
+        for name, rate in rates.items()
+        if rate
+    ]
+    if found.errors:
+        sentences.append(f"{count(found.errors, 'trigger trial')} broke or did not finish, and count for neither.")
+    for label, skills in (("Other skills loaded", found.other_skills), ("In its place", found.instead)):
+        if skills:
+            sentences.append(f"{label}: {listing(f'{name} ({times})' for name, times in skills.items())}.")
+    return " ".join(sentences)
+
+
+def caveats(results: Results) -> Iterator[str]:
+    """What a reader should know before trusting the run's figures."""
+    yield from _loading(results.overall)
+    yield from _losses(results)
+    yield from list(dict.fromkeys(note for record in results.trials for note in record.evidence.notes))[:8]
+    if idle := always_passed(results):
+        named = listing(f"{case_id} ({shorten(name, 80)})" for case_id, name in idle)
+        yield f"These checks passed every time, with the skill and without, so they show nothing about it: {named}."
+    if sources := [
+        record.reused_from for record in results.stored if record.reused_from and results.run.kind != "regrade"
+    ]:
+        reused = f"{count(len(sources), 'control trial')} from {listing(dict.fromkeys(sources))}"
+        yield f"Reused {reused}, graded by today's checks. --fresh runs them again."
+    if retried := sum(len(record.evidence.discarded) for record in results.overall.trials):
+        yield f"{count(retried, 'attempt')} broke or timed out and had a retry. Only a trial's last attempt is graded."
+    for arm in CONTROL_ARMS:
+        if arm in results.run.arms and (leak := results.overall.leak(arm)):
+            yield f"The tested skill could reach {arm}: {leak}. Remove that copy to get a lift."
+
+
+def always_passed(results: CaseResults) -> list[tuple[str, str]]:
+    """Case ids and names of the checks that cannot tell the skill from no skill. Guards are not meant to."""
+    found = []
+    for case in results.cases:
+        arms = [_check_results(results, case.id, arm) for arm in ("with_skill", "without_skill")]
+        if all(arms):
+            only_guards = all(check.guard for check in checks_of(case))
+            found += [
+                (case.id, check.name)
+                for index, check in enumerate(checks_of(case))
+                if (only_guards or not check.guard) and all(each[index].passed for arm in arms for each in arm)
+            ]
+    return found
+
+
+def _check_results(results: CaseResults, case_id: str, arm: Arm) -> list[tuple[CheckResult, ...]]:
+    return [record.grade.checks for record in results.cell(case_id, arm) if record.grade and record.grade.checks]
+
+
+def _loading(results: CaseResults) -> Iterator[str]:
+    expected = results.only(case.id for case in results.cases if case.should_trigger is not False)
+    known = [record for record in expected.of_arm("with_skill") if record.grade and record.evidence.loaded is not None]
+    loaded_in = {record.trial.case_id for record in known if record.evidence.loaded}
+    # A case that passes without the skill may be a near miss, where it should stay unloaded.
+    failed = [record.trial.case_id for record in known if record.status == "FAIL"]
+    never = dict.fromkeys(case_id for case_id in failed if case_id not in loaded_in)
+    if known and not loaded_in:
+        yield "The skill was never loaded, so its body had no part in these results. Look at its name and description."
+    elif never:
+        yield f"The skill was never loaded in: {listing(never)}. Look at its name and description."
+
+
+def _losses(results: Results) -> Iterator[str]:
+    run, overall = results.run, results.overall
+    missing = len(run.trials) - len(overall.trials)
+    if run.state != "planned" and missing:
+        yield f"Partial report: {missing} of {count(len(run.trials), 'trial')} did not finish."
+    lost = any(record.evidence.broken and record.evidence.broken.transient for record in overall.trials)
+    if run.state != "planned" and (missing or lost) and results.folder and run.kind == "run":
+        yield "To run only the trials that are missing or were lost to an outage or a refused key, add --resume."
+    if ungraded := sum(not record.outcome and not record.reused_from for record in results.stored):
+        yield f"{count(ungraded, 'trial')} ended without being graded. The evidence is stored: regrade grades it."
+    for arm in run.arms:
+        if (broke := results.lost_in(arm)) and any(results.scores(arm)):
+            no_lift = ", and gives no lift" if len(run.arms) > 1 else ""
+            yield f"{broke}, which is over a fifth. Its score rests on the others{no_lift}."
+        if (broke := results.held_out.lost_in(arm)) and len(run.arms) > 1:
+            yield f"Among the held-out cases, {broke}, which is over a fifth. That arm gives no lift there."
+    for arm in [arm for arm in run.arms if arm in CONTROL_ARMS and not results.lost(arm)]:
+        pairs = list(zip(overall.cases, overall.scores("with_skill"), overall.scores(arm), strict=True))
+        lopsided = [case.id for case, tested, control in pairs if bool(tested) != bool(control)]
+        if lopsided and any(tested and control for _, tested, control in pairs):
+            yield f"The lift over {arm} leaves out the cases graded in only one arm: {listing(lopsided)}."

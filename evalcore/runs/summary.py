@@ -1,33 +1,28 @@
-"""Sums a run up."""
+"""Sums a run up in figures: scores, lifts, triggering, errors and what was spent."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from statistics import fmean
 
 from evalcore import stats
 from evalcore.observation import describe
+from evalcore.records.grade import TrialRecord
 from evalcore.records.observation import Observation
-from evalcore.records.summary import AgentRuns, ArmSummary, ErrorGroup, Holdout, Lift, Spent, Summary
+from evalcore.records.summary import AgentRuns, ArmSummary, ErrorGroup, Holdout, Lift, Rate, Spent, Summary, Triggering
 from evalcore.records.trial import Arm
-from evalcore.runs.caveats import caveats
-from evalcore.runs.conclusion import conclude
-from evalcore.runs.triggering import triggering
+from evalcore.runs.conclusion import caveats, conclude
 from evalcore.store.evidence import StoredEvidence
-from evalcore.store.results import Results
+from evalcore.store.results import CaseResults, Results
 from evalcore.store.runs import Store
 from evalcore.wording import count, printable
 
 
 def summarise(results: Results) -> Summary:
     run = results.run
-    visible, held_out = results.visible, results.held_out
-    arms, holdout = _arms(visible), None
-    lift, over_sentence = _lift(visible, "without_skill"), _lift(visible, "one_sentence")
-    if held_out.run.cases:
-        holdout = Holdout(cases=len(held_out.run.cases), arms=_arms(held_out), lift=_lift(held_out, "without_skill"))
     own = [record for record in results.stored if not record.reused_from]
     unfinished = "The run is still going, or was killed." if run.state == "running" else None
-    return Summary(
+    models = (record.evidence.model for record in results.overall.trials)
+    summary = Summary(
         state="stopped" if unfinished else run.state,
         reason=run.reason or unfinished,
         stop_cause=run.stop_cause or ("unfinished" if unfinished else None),
@@ -35,35 +30,36 @@ def summarise(results: Results) -> Summary:
         dir=printable(str(results.folder)) if results.folder else None,
         skill=run.skill_name,
         engine=run.engine.name,
-        model=run.engine.model or next((each.evidence.model for each in results.trials if each.evidence.model), None),
-        conclusion=conclude(visible, arms, lift, over_sentence, holdout),
+        model=run.engine.model or next(filter(None, models), None),
+        conclusion="",
         agent_runs=AgentRuns(
             executed=sum(record.evidence.agent_runs for record in own) + run.stopped_agents,
             reused=len(results.stored) - len(own),
         ),
-        arms=arms,
-        lift=lift,
-        lift_over_sentence=over_sentence,
-        errors=_errors(results),
+        arms=_arms(results),
+        lift=_lift(results, "without_skill"),
+        lift_over_sentence=_lift(results, "one_sentence"),
+        errors=group_errors([*results.trials, *results.held_out.trials]),
         spent=_spent(results),
         warnings=(*run.warnings, *caveats(results), *run.notices),
-        holdout=holdout,
-        triggering=triggering(visible),
+        holdout=_holdout(results.held_out),
+        triggering=_triggering(results),
         environment=run.environment,
-        observed=_observed(visible),
+        observed=_observed(results),
     )
+    return summary.replace(conclusion=conclude(results, summary).text)
 
 
-def _arms(results: Results) -> dict[str, ArmSummary]:
+def _arms(results: CaseResults) -> dict[str, ArmSummary]:
     return {arm: _arm(results, arm) for arm in results.run.arms}
 
 
-def _arm(results: Results, arm: Arm) -> ArmSummary:
+def _arm(results: CaseResults, arm: Arm) -> ArmSummary:
     records = results.of_arm(arm)
     statuses = Counter(record.status for record in records)
     sound = [record.evidence for record in records if record.grade]
     # Trigger-only trials are ended early, and the control arms have none.
-    early = {case.id for case in results.run.cases if case.trigger_only}
+    early = {case.id for case in results.cases if case.trigger_only}
     whole = [record.evidence for record in records if record.grade and record.trial.case_id not in early] or sound
     return ArmSummary(
         passed=statuses["PASS"],
@@ -79,13 +75,64 @@ def _arm(results: Results, arm: Arm) -> ArmSummary:
     )
 
 
-def _lift(results: Results, control: Arm) -> Lift | None:
+def _mean_of_known(values: Sequence[float | None]) -> float | None:
+    known = [value for value in values if value is not None]
+    return fmean(known) if known else None
+
+
+def _lift(results: CaseResults, control: Arm) -> Lift | None:
     withheld = results.leak(control) or results.lost(control)
     difference = None if withheld else stats.lift(results.scores(control), results.scores("with_skill"))
     return Lift(**vars(difference)) if difference else None
 
 
-def _observed(results: Results) -> dict[str, tuple[str, ...]] | None:
+def _holdout(held_out: CaseResults) -> Holdout | None:
+    if not held_out.cases:
+        return None
+    return Holdout(cases=len(held_out.cases), arms=_arms(held_out), lift=_lift(held_out, "without_skill"))
+
+
+def _triggering(results: CaseResults) -> Triggering | None:
+    """How reliably the agent picks the skill up, and leaves it alone."""
+    cases = [case for case in results.cases if case.should_trigger is not None]
+    if not cases:
+        return None
+    cells = {case.id: results.cell(case.id, "with_skill") for case in cases}
+    wanted, unwanted = (
+        [
+            [record for record in cells[case.id] if _counts_for_triggering(record, should)]
+            for case in cases
+            if case.should_trigger is should
+        ]
+        for should in (True, False)
+    )
+    told = [record.evidence for cell in (*wanted, *unwanted) for record in cell]
+    missed = [record.evidence for cell in wanted for record in cell if not record.evidence.loaded]
+    return Triggering(
+        recall=_rate(wanted),
+        false_trigger_rate=_rate(unwanted),
+        errors=sum(map(len, cells.values())) - len(told),
+        other_skills=Counter(name for evidence in told for name in evidence.other_skills_loaded),
+        instead=Counter(name for evidence in missed for name in evidence.other_skills_loaded),
+    )
+
+
+def _counts_for_triggering(record: TrialRecord, should: bool) -> bool:
+    """Running out of time is a miss where a load was due, and no proof of silence where none was."""
+    evidence = record.evidence
+    return record.grade is not None and bool(should or evidence.loaded or not evidence.timed_out)
+
+
+def _rate(cells: list[list[TrialRecord]]) -> Rate | None:
+    loads = [[float(bool(record.evidence.loaded)) for record in cell] for cell in cells if cell]
+    if not loads:
+        return None
+    value, low, high = stats.share(loads)
+    loaded, trials = round(sum(map(sum, loads))), sum(map(len, loads))
+    return Rate(value=value, low=low, high=high, loaded=loaded, trials=trials, cases=len(loads))
+
+
+def _observed(results: CaseResults) -> dict[str, tuple[str, ...]] | None:
     if not (results.run.isolation.observe and results.folder):
         return None
     blobs = Store(results.folder.parent).blobs
@@ -99,11 +146,11 @@ def _observed(results: Results) -> dict[str, tuple[str, ...]] | None:
     return {arm: of_arm(arm) for arm in results.run.arms}
 
 
-def _errors(results: Results) -> tuple[ErrorGroup, ...]:
+def group_errors(records: Iterable[TrialRecord]) -> tuple[ErrorGroup, ...]:
+    """The broken trials by cause, the most common first."""
     messages = defaultdict(list)
-    for part in (results.visible, results.held_out):
-        for broken in [record.broken for record in part.trials if record.broken]:
-            messages[broken.cause].append(broken.shown(held_out=part is results.held_out))
+    for broken in filter(None, (record.broken for record in records)):
+        messages[broken.cause].append(broken.message)
     groups = [ErrorGroup(cause=cause, count=len(said), message=_first_of(said)) for cause, said in messages.items()]
     return tuple(sorted(groups, key=lambda group: -group.count))
 
@@ -113,7 +160,7 @@ def _first_of(messages: list[str]) -> str:
     return messages[0] + (f" ({count(others, 'other message')}: see skilltrial failures.)" if others else "")
 
 
-def _spent(results: Results) -> Spent:
+def _spent(results: CaseResults) -> Spent:
     run = results.run
     own = [record.evidence for record in results.stored if not record.reused_from]
     usages = [usage for each in own for usage in each.usages]
@@ -129,8 +176,3 @@ def _spent(results: Results) -> Spent:
         cost_usd=None if cut_off or None in costs else sum(each or 0.0 for each in costs),
         seconds=(run.ended_at - run.started_at).total_seconds() - run.paused_seconds if run.ended_at else None,
     )
-
-
-def _mean_of_known(values: Sequence[float | None]) -> float | None:
-    known = [value for value in values if value is not None]
-    return fmean(known) if known else None

@@ -6,6 +6,7 @@ import os
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+from evalcore.advice import Argument
 from evalcore.errors import SkilltrialError
 from evalcore.records.base import Record
 from evalcore.records.tree import Node, Tree
@@ -25,7 +26,9 @@ class Blobs:
     def path(self, digest: str) -> Path:
         path = self._place(digest)
         if not self.has(digest):
-            raise SkilltrialError(f"Stored evidence is missing: {path}. Restore it, or run again with --fresh.")
+            raise SkilltrialError(
+                f"Stored evidence is missing: {path}. Restore it, or run again with ", Argument("fresh"), "."
+            )
         return path
 
     def get(self, digest: str) -> bytes:

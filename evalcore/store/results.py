@@ -1,55 +1,55 @@
-"""A run's trials, arranged for the questions that summaries and reports ask."""
+"""A run's trials, arranged for the questions that summaries and reports ask. Held-out cases are hidden here.
 
+Whoever reads a run through `Results` gets its visible cases. Of a held-out case there are only its id and its figures:
+its title, prompt and checks, and its trials' answers and evidence, are taken out before any reader has the records.
+The only way to them is `Results.reveal_held_out`.
+"""
+
+import re
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from functools import cached_property
 from pathlib import Path
 
-from evalcore.records.grade import TrialRecord
-from evalcore.records.run import RunRecord
+from evalcore.records.broken import Broken
+from evalcore.records.evidence import Evidence
+from evalcore.records.grade import Grade, TrialRecord
+from evalcore.records.run import CaseRecord, RunRecord
 from evalcore.records.trial import Arm
 from evalcore.store.runs import RunFolder
 from evalcore.wording import count
 
 
-class Results:
-    """`trials` are those with an outcome, by case, arm and repeat. `stored` also has those stopped before one."""
+class CaseResults:
+    """Some `cases` of a run, and their `trials` that have an outcome, in the order of case, arm and repeat.
 
-    def __init__(self, folder: Path | None, run: RunRecord, records: Iterable[TrialRecord]) -> None:
+    `run` and `stored` are about the whole run, and `stored` also has the trials that were stopped before an outcome.
+    `hidden_ids` name the cases of which the reader may see only figures.
+    """
+
+    def __init__(
+        self,
+        folder: Path | None,
+        run: RunRecord,
+        stored: Sequence[TrialRecord],
+        cases: Iterable[CaseRecord],
+        hidden_ids: frozenset[str],
+    ) -> None:
         self.folder = folder
         self.run = run
-        self.stored = list(records)
+        self.stored = stored
+        self.cases = tuple(cases)
+        self.hidden_ids = hidden_ids
+        wanted = {case.id for case in self.cases}
         self._cells: dict[tuple[str, Arm], list[TrialRecord]] = defaultdict(list)
-        for record in sorted(self.stored, key=lambda each: each.trial.repeat):
-            if record.outcome:
+        for record in sorted(stored, key=lambda each: each.trial.repeat):
+            if record.outcome and record.trial.case_id in wanted:
                 self._cells[record.trial.case_id, record.trial.arm].append(record)
-        self.trials = [record for case in run.cases for arm in run.arms for record in self.cell(case.id, arm)]
+        self.trials = [record for case in self.cases for arm in run.arms for record in self.cell(case.id, arm)]
 
-    @classmethod
-    def of(cls, run: RunFolder) -> "Results":
-        """A killed run could not record the agents that were cut off, so they are counted from its starts."""
-        record, stored = run.record, run.load_trials()
-        if record.state == "running":
-            cut_off = run.agents_started - sum(each.evidence.agent_runs for each in stored if not each.reused_from)
-            record = record.replace(stopped_agents=max(record.stopped_agents, cut_off))
-        return cls(run.path, record, stored)
-
-    @cached_property
-    def visible(self) -> "Results":
-        return self.only(case.id for case in self.run.cases if not case.holdout)
-
-    @cached_property
-    def held_out(self) -> "Results":
-        return self.only(case.id for case in self.run.cases if case.holdout)
-
-    def only(self, case_ids: Iterable[str]) -> "Results":
+    def only(self, case_ids: Iterable[str]) -> "CaseResults":
         wanted = set(case_ids)
-        if all(case.id in wanted for case in self.run.cases):
-            return self
-        cases = tuple(case for case in self.run.cases if case.id in wanted)
-        trials = tuple(trial for trial in self.run.trials if trial.case_id in wanted)
-        run = self.run.replace(cases=cases, trials=trials)
-        return Results(self.folder, run, (record for record in self.stored if record.trial.case_id in wanted))
+        return self._with_cases(case for case in self.cases if case.id in wanted)
 
     def cell(self, case_id: str, arm: Arm) -> Sequence[TrialRecord]:
         return self._cells.get((case_id, arm), ())
@@ -59,7 +59,7 @@ class Results:
 
     def scores(self, arm: Arm) -> list[list[float]]:
         """For each case, the scores of its graded trials. A trigger-only case has none."""
-        cells = [() if case.trigger_only else self.cell(case.id, arm) for case in self.run.cases]
+        cells = [() if case.trigger_only else self.cell(case.id, arm) for case in self.cases]
         return [[record.score for record in cell if record.score is not None] for cell in cells]
 
     def leak(self, arm: Arm) -> str | None:
@@ -71,9 +71,80 @@ class Results:
         return self.lost_in("with_skill") or self.lost_in(control)
 
     def lost_in(self, arm: Arm) -> str | None:
-        scored = {case.id for case in self.run.cases if not case.trigger_only}
+        scored = {case.id for case in self.cases if not case.trigger_only}
         records = [record for record in self.of_arm(arm) if record.trial.case_id in scored]
         return too_many_lost([record.broken.cause if record.broken else None for record in records], arm)
+
+    def mask_ids(self, text: str) -> str:
+        """Stored text, such as a warning, without the ids of hidden cases."""
+        return mask_ids(text, self.hidden_ids)
+
+    def mask_change(self, change: str) -> str:
+        """A stored line of the history of checks, which quotes those of a case that was not yet held out."""
+        if change.startswith(tuple(f"{case_id}: " for case_id in self.hidden_ids)):
+            return "A held-out case changed."
+        return self.mask_ids(change)
+
+    def _with_cases(self, cases: Iterable[CaseRecord]) -> "CaseResults":
+        return CaseResults(self.folder, self.run, self.stored, cases, self.hidden_ids)
+
+
+class Results(CaseResults):
+    """A run as anyone may see it. `cases` and `trials` are the visible ones.
+
+    `run` and `stored` have the held-out cases too, reduced to their figures, so neither is fit to be stored again.
+    """
+
+    def __init__(
+        self, folder: Path | None, run: RunRecord, records: Iterable[TrialRecord], also_hidden: Collection[str] = ()
+    ) -> None:
+        self._whole_run, self._whole_records = run, list(records)
+        held_out = {case.id for case in run.cases if case.holdout}
+        super().__init__(
+            folder,
+            run.replace(cases=tuple(map(_case_as_shown, run.cases))) if held_out else run,
+            [_only_figures(each) if each.trial.case_id in held_out else each for each in self._whole_records],
+            (case for case in run.cases if not case.holdout),
+            frozenset({*held_out, *also_hidden}),
+        )
+
+    @classmethod
+    def of(cls, run: RunFolder) -> "Results":
+        """A killed run could not record the agents that were cut off, so they are counted from its starts."""
+        record, stored = run.record, run.load_trials()
+        if record.state == "running":
+            cut_off = run.agents_started - sum(each.evidence.agent_runs for each in stored if not each.reused_from)
+            record = record.replace(stopped_agents=max(record.stopped_agents, cut_off))
+        return cls(run.path, record, stored)
+
+    @cached_property
+    def held_out(self) -> CaseResults:
+        """The figures of the held-out cases."""
+        return self._with_cases(case for case in self.run.cases if case.holdout)
+
+    @cached_property
+    def overall(self) -> CaseResults:
+        """The visible cases together with the figures of the held-out ones, for counts over the whole run."""
+        return self._with_cases(self.run.cases)
+
+    def hold_out(self, case_ids: Collection[str]) -> "Results":
+        """The run as if these cases had been held out in it, which is how a case that was held out since must look."""
+        run = self._whole_run
+        if since := [case.id for case in self.cases if case.id in case_ids]:
+            cases = tuple(case.replace(holdout=True) if case.id in since else case for case in run.cases)
+            # What was said of them at the time may quote their checks.
+            kept = [warning for warning in run.warnings if not _mention(since).search(warning)]
+            note = (
+                f"{count(len(since), 'case')} became held out after this run. They are counted apart here, "
+                "so the figures differ from those in result.json."
+            )
+            run = run.replace(cases=cases, warnings=(note, *kept))
+        return Results(self.folder, run, self._whole_records, {*self.hidden_ids, *case_ids})
+
+    def reveal_held_out(self) -> CaseResults:
+        """Every case in full. This is only for --show-holdout, and for the files that store a whole run."""
+        run = self._whole_run
+        return CaseResults(self.folder, run, self._whole_records, run.cases, frozenset())
 
 
 def too_many_lost(causes: Sequence[str | None], where: str) -> str | None:
@@ -81,3 +152,74 @@ def too_many_lost(causes: Sequence[str | None], where: str) -> str | None:
     possible = [cause for cause in causes if cause != "needs_tools"]
     broken = sum(cause is not None for cause in possible)
     return f"{broken} of {count(len(possible), 'trial')} in {where} broke" if broken * 5 > len(possible) else None
+
+
+def as_shown(record: TrialRecord, case: CaseRecord) -> TrialRecord:
+    """One trial of this case as `Results` would give it, for whoever follows a run trial by trial."""
+    return _only_figures(record) if case.holdout else record
+
+
+def _only_figures(record: TrialRecord) -> TrialRecord:
+    """What stays is listed, and not what goes, so that a field which is added later starts out hidden."""
+    evidence, grade = record.evidence, record.grade
+    figures = Evidence(
+        id=evidence.id,
+        recorded_at=evidence.recorded_at,
+        broken=_masked(evidence.broken),
+        timed_out=evidence.timed_out,
+        usage=evidence.usage,
+        seconds=evidence.seconds,
+        model=evidence.model,
+        loaded=evidence.loaded,
+        offered=evidence.offered,
+        leak=evidence.leak,
+        simulator_usage=evidence.simulator_usage,
+        agent_runs=evidence.agent_runs,
+        discarded=evidence.discarded,
+    )
+    return TrialRecord(
+        trial=record.trial,
+        evidence=figures,
+        outcome=Grade(status=grade.status, score=grade.score, checks=()) if grade else _masked(record.broken),
+        reused_from=record.reused_from,
+        judge_usage=record.judge_usage,
+    )
+
+
+def _masked(broken: Broken | None) -> Broken | None:
+    return broken and broken.replace(message=broken.shown(held_out=True))
+
+
+class _HeldOutCase(CaseRecord, frozen=True):
+    """It has lost its checks, so it must be told whether it had any."""
+
+    only_about_triggering: bool
+
+    @property
+    def trigger_only(self) -> bool:
+        return self.only_about_triggering
+
+
+def _case_as_shown(case: CaseRecord) -> CaseRecord:
+    if not case.holdout:
+        return case
+    return _HeldOutCase(
+        id=case.id,
+        title="",
+        prompt="",
+        task="",
+        checks=(),
+        holdout=True,
+        should_trigger=case.should_trigger,
+        only_about_triggering=case.trigger_only,
+    )
+
+
+def mask_ids(text: str, case_ids: Collection[str]) -> str:
+    return _mention(case_ids).sub("a held-out case", text) if case_ids else text
+
+
+def _mention(case_ids: Collection[str]) -> re.Pattern[str]:
+    """An id where stored sentences put one: in a list, in quotes or in a path. An id may be an everyday word."""
+    ids = "|".join(map(re.escape, sorted(case_ids, key=len, reverse=True)))
+    return re.compile(rf'(?:(?<=[:,.] )|(?<=["/]))(?:{ids})(?=[,:"/]|\.(?!\d)| and \d| \(|$)')

@@ -1,4 +1,8 @@
-"""Which cases are held out today, also in a suite that has errors, and findings that give nothing of theirs away."""
+"""Which cases are held out, and findings that give nothing of theirs away.
+
+The answer is needed also where the suite has errors, so its files are read leniently, and not by its own reader.
+A run's results are hidden in store/results.py.
+"""
 
 import os
 import re
@@ -13,10 +17,21 @@ from evalcore.records.run import RunRecord
 from evalcore.suite.locate import Location
 from evalcore.text import decode
 
-ASK_THE_USER = "Its author can see them with: skilltrial validate --show-holdout"
+_ASK_THE_AUTHOR = "Its author can see them with: skilltrial validate --show-holdout"
 _NO = ("", "~", "null", "false", "no", "off", "n", "f", "0")
 _HOLDOUT = re.compile(r"""^(?:[^#\n]*[\s{,])?["']?holdout["']?[ \t]*:[ \t]*["']?(\w*)""", re.MULTILINE)
 _ID = re.compile(r"""^["']?id["']?:[ \t]*["']?([^"'#\r\n]*)""", re.MULTILINE)
+
+
+def held_out_today(run: RunRecord, location: Location | None = None) -> set[str]:
+    """The ids of the cases that were held out in the run, or are so today.
+
+    `location` is where the skill lies now, and by default where it lay then. If it is gone, only the run counts.
+    """
+    root = location.root if location else Path(run.skill_path)
+    entries = {entry for entry in (location and location.entry, root / run.suite) if entry and os.path.isfile(entry)}
+    today = {case_id for entry in entries for case_id in held_out_files(Location(root, entry)).values()}
+    return today | {case.id for case in run.cases if case.holdout}
 
 
 def held_out_files(location: Location) -> dict[Path, str]:
@@ -51,14 +66,13 @@ def held_out_id(source: bytes, file: Path) -> str | None:
     return case_id_of(document, file) if _says_holdout(document) else None
 
 
-def held_out_ids(location: Location, run: RunRecord) -> set[str]:
-    """A case is held out if it was so in the run, or is so today."""
-    entries = {entry for entry in (location.entry, location.root / run.suite) if entry and os.path.isfile(entry)}
-    today = {case_id for entry in entries for case_id in held_out_files(Location(location.root, entry)).values()}
-    return today | {case.id for case in run.cases if case.holdout}
+def _says_holdout(document: Map) -> bool:
+    # Indented by mistake, the key lands in the section above it.
+    sections = [document, *(value for value in document.values() if isinstance(value, Map))]
+    return any(str(section.get("holdout", "")).lower() not in _NO for section in sections)
 
 
-def conceal(findings: Iterable[Finding], files: Iterable[Path], remedy: str = ASK_THE_USER) -> list[Finding]:
+def conceal(findings: Iterable[Finding], files: Iterable[Path], remedy: str = _ASK_THE_AUTHOR) -> list[Finding]:
     """The reader's messages quote what they are about, so in these files only the line is told."""
     hidden = set(map(str, files))
     message = f"This line of a held-out case has a problem, and the details would quote it. {remedy}"
@@ -66,14 +80,8 @@ def conceal(findings: Iterable[Finding], files: Iterable[Path], remedy: str = AS
     return list(dict.fromkeys(told))
 
 
-def _says_holdout(document: Map) -> bool:
-    # Indented by mistake, the key lands in the section above it.
-    sections = [document, *(value for value in document.values() if isinstance(value, Map))]
-    return any(str(section.get("holdout", "")).lower() not in _NO for section in sections)
-
-
 def listed_files(entry: Map) -> list[str]:
-    """What stands in `cases.files`."""
+    """The paths and patterns in an entry file's `cases.files`."""
     section = entry.get("cases")
     listed = section.get("files") if isinstance(section, dict) else None
     return [item for item in listed if isinstance(item, str) and item.strip()] if isinstance(listed, list) else []
@@ -92,8 +100,3 @@ def find_case_files(root: Path, entry_file: Path, listed: list[str]) -> list[Pat
 def case_id_of(document: Map, file: Path) -> str:
     given = document.get("id")
     return str(given) if isinstance(given, str) and given else file.stem
-
-
-def held_out_today(run: RunRecord) -> set[str]:
-    """Where the skill is no longer to be found, the cases that were held out in the run."""
-    return held_out_ids(Location(Path(run.skill_path), None), run)

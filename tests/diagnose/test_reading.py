@@ -5,6 +5,7 @@ import shutil
 import pytest
 
 from evalcore import SkilltrialError
+from evalcore.advice import ToolTerms
 from evalcore.commands.read_failures import read_failures
 from evalcore.commands.read_trial import read_trial
 from evalcore.reports.paging import fits
@@ -145,11 +146,22 @@ def test_files(tmp_path, run_shell):
         (("iteration-9/hello/with_skill/1",), "iteration-1"),
     ]
     for arguments, said in mistakes:
-        with pytest.raises(SkilltrialError, match=said):
+        with pytest.raises(SkilltrialError) as raised:
             read_trial(skill, *arguments)
+        assert said in raised.value.message.in_terms(ToolTerms())
     shutil.rmtree(Store.of_skill(skill).root)
-    with pytest.raises(SkilltrialError, match="run_case"):
+    with pytest.raises(SkilltrialError, match="Make one with skilltrial run,") as raised:
         read_failures(skill)
+    assert "Make one with run_case," in raised.value.message.in_terms(ToolTerms())
+
+
+def test_advice_names_a_tool_in_json_and_a_command_in_the_terminal(tmp_path, run_shell):
+    skill = make_skill(tmp_path, {"hello": case("echo 'broken: skill_not_offered' >&2")})
+    run_shell(skill)
+    (skill / "evals/eval.yaml").write_text("cases: [")
+    page, shown = cli("failures", skill, "--json").json, " ".join(cli("failures", skill).out.split())
+    assert page["notes"][0].endswith("Call validate.") and "Call validate, mend" in page["failures"][0]["next_step"]
+    assert "changed. Run skilltrial validate." in shown and "Run skilltrial validate, mend" in shown
 
 
 @pytest.mark.parametrize("engine", ["claude_code", "codex"])

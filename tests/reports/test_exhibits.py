@@ -10,8 +10,8 @@ from evalcore.records.transcript import ToolCall, ToolResult, TranscriptEntry
 from evalcore.records.tree import DELETED, FOLDER, Node
 from evalcore.records.trial import Trial
 from evalcore.reports.html import pages
+from evalcore.reports.html.excerpts import transcript_of
 from evalcore.reports.html.exhibits import FolderMedia, InlineMedia, Limits, exhibits_of
-from evalcore.reports.html.transcripts import transcript_of
 from evalcore.store.blobs import Blobs
 from evalcore.store.evidence import TRANSCRIPT
 

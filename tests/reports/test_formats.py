@@ -1,9 +1,15 @@
+import sys
 from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
 from markdown_it import MarkdownIt
 
+from evalcore.reports.files import FORMATS, write_formats, write_html, write_run_files
+from evalcore.reports.terminal import print_report
+from evalcore.runs.summary import summarise
+from evalcore.store.results import Results
+from evalcore.store.runs import RunFolder
 from tests.support.shell_engine import GREET
 from tests.support.suites import case, cli, make_skill, read_json
 
@@ -65,3 +71,26 @@ def test_benchmark_json(folder):
         "+0.50",
         "+0.0",
     )
+
+
+def test_every_report_takes_an_arm_of_any_name(folder, tmp_path, capsys):
+    known, arm = Results.of(RunFolder.open(folder)), "without [/usage]"
+    tested = known.of_arm("with_skill")
+    extra = [each.model_copy(update={"trial": each.trial.model_copy(update={"arm": arm})}) for each in tested]
+    trials = (*known.run.trials, *(each.trial for each in extra))
+    run = known.run.model_copy(update={"arms": (*known.run.arms, arm), "trials": trials})
+    results = Results(folder, run, [*known.stored, *extra])
+    summary = summarise(results)
+    assert summary.arms[arm].score == summary.arms["with_skill"].score and summary.lift == summarise(known).lift
+    write_run_files(tmp_path, results, summary)
+    write_formats(tmp_path, results, summary, FORMATS)
+    write_html(tmp_path, results, summary)
+    print_report(results, summary)
+    assert arm in capsys.readouterr().out
+    for name in ("result.json", "benchmark.json", "report.md", "report.html"):
+        assert arm in (tmp_path / name).read_text().replace("\\", "")
+
+
+def test_the_writers_are_imported_only_when_they_are_used():
+    code = "import sys, evalcore.reports.files; print(*[name for name in sys.modules if '.reports.' in name])"
+    assert cli("-c", code, command=[sys.executable]).out.split() == ["evalcore.reports.files"]

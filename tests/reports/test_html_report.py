@@ -8,7 +8,7 @@ import pytest
 import evalcore
 from evalcore import Edit, PatchRequest
 from evalcore.reports.html import run_report
-from evalcore.reports.html.concealment import without_ids
+from evalcore.store.results import mask_ids
 from evalcore.store.runs import RunFolder
 from tests.support.shell_engine import GREET
 from tests.support.suites import case, cli, make_skill, read_json, write
@@ -110,7 +110,7 @@ def test_a_case_that_was_held_out_later_is_hidden_in_earlier_runs_and_in_the_his
 
 
 def test_an_id_that_is_an_everyday_word_spoils_no_sentence():
-    said = without_ids("Never loaded in: a, b, 1. It took a while: 1.5 s.", {"a", "1"})
+    said = mask_ids("Never loaded in: a, b, 1. It took a while: 1.5 s.", {"a", "1"})
     assert said == "Never loaded in: a held-out case, b, a held-out case. It took a while: 1.5 s."
 
 

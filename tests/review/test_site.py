@@ -13,10 +13,9 @@ import evalcore
 from evalcore import SkilltrialError
 from evalcore.records.observation import Action, Activity, Observation
 from evalcore.review import formulas
-from evalcore.review.site.access_seen import AccessSeen
-from evalcore.review.site.categories import Categories
-from evalcore.review.site.entries import Entry
+from evalcore.review.site.catalogue import CatalogueEntry, Categories
 from evalcore.review.site.privacy import PathMask
+from evalcore.review.site.review_pages import AccessSeen
 from evalcore.store.reviews import ReviewFolder
 from tests.support import shell_engine
 from tests.support.environments import lacking
@@ -201,7 +200,7 @@ def test_paths_sources_and_a_lone_runs_mean(made):
     )
     assert mask("file:///home/J%C3%B6rg%20%26%20Co/skills/pdf") == "…"
     folder = ReviewFolder(made / "reviews/greeter")
-    entry = Entry("a", folder, folder.load(), ())
+    entry = CatalogueEntry("a", folder, folder.load(), ())
     stored = entry.review.model_dump()
     stored["changes"] = ["iteration-1 (shell) did not complete, and does not count. In it, runs scored 3.33 with"]
     for url, shown, linked in [
@@ -211,7 +210,7 @@ def test_paths_sources_and_a_lone_runs_mean(made):
         ("file:///home/me/a", False, False),
     ]:
         stored["subject"]["source"]["url"] = url
-        entry = Entry("a", folder, entry.review.model_validate(stored), ())
+        entry = CatalogueEntry("a", folder, entry.review.model_validate(stored), ())
         assert (entry.repository == url, entry.link == url) == (shown, linked)
     assert entry.public_changes == ["iteration-1 (shell) did not complete, and does not count."]
 

@@ -8,8 +8,8 @@ import pytest
 import evalcore
 from evalcore import SkilltrialError
 from evalcore.records.tree import Node
+from evalcore.store.clean import reachable
 from evalcore.store.jobs import JobRecord, Outcome, new_job
-from evalcore.store.references import reachable
 from evalcore.store.runs import Store
 from evalcore.store.verdicts import ModelVerdict, Verdicts
 from tests.support.shell_engine import GREET

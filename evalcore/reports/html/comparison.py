@@ -1,6 +1,6 @@
 """A comparison as one page, with the trials of each case that changed."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from statistics import fmean
 from typing import NamedTuple, get_args
 
@@ -8,10 +8,10 @@ from evalcore.records.comparison import CaseCell, Change, Comparison
 from evalcore.records.run import CaseRecord, RunRecord
 from evalcore.reports import tables
 from evalcore.reports.html.pages import render
-from evalcore.reports.html.run_grid import Cell, rows_of
-from evalcore.reports.html.run_trials import TrialView, views_of
-from evalcore.store.results import Results
+from evalcore.reports.html.trial_grid import Cell, TrialView, rows_of, views_of
+from evalcore.store.results import CaseResults, Results
 from evalcore.store.runs import RunFolder, Store
+from evalcore.suite.held_out import held_out_today
 
 _MOST_URGENT_FIRST: tuple[Change, ...] = get_args(Change)
 
@@ -46,10 +46,12 @@ class _Row(NamedTuple):
         return self.kinds != ["unchanged"] or len({round(each, 9) for each in self.scores if each is not None}) > 1
 
 
-def as_html(comparison: Comparison, stored: Sequence[Results | None], held_out: Collection[str]) -> str:
-    """`stored` has each run's trials, or None where there is only a result file."""
+def as_html(comparison: Comparison, runs: Sequence[Results | None]) -> str:
+    """`runs` has None where there is only a result file. A case that any of them holds out shows only its figures."""
+    held_out = {case_id for results in runs if results for case_id in held_out_today(results.run)}
+    stored = [results and results.hold_out(held_out) for results in runs]
     kinds = [{key: kind for kind, ids in each.cases.items() for key in ids} for each in comparison.comparisons]
-    scores = [_scores(results) if results else {} for results in stored]
+    scores = [_scores(results.overall) if results else {} for results in stored]
     rows = [
         _Row(
             key=f"case-{number}",
@@ -62,7 +64,7 @@ def as_html(comparison: Comparison, stored: Sequence[Results | None], held_out: 
         for number, row in enumerate(comparison.case_matrix, 1)
     ]
     rows.sort(key=lambda row: (_MOST_URGENT_FIRST.index(row.kinds[0]), not row.has_moved))
-    shown = {row.case_id: row for row in rows if row.has_moved and row.case_id not in held_out}
+    shown = {row.case_id: row for row in rows if row.has_moved}
     for number, (run, results) in enumerate(zip(comparison.runs, stored, strict=True), 1):
         for side in _sides(run.label, results.only(shown), number, len(stored)) if results else ():
             shown[side.case.id].sides.append(side)
@@ -78,12 +80,12 @@ def as_html(comparison: Comparison, stored: Sequence[Results | None], held_out: 
     )
 
 
-def _scores(results: Results) -> dict[str, float]:
-    scores = zip(results.run.cases, results.scores("with_skill"), strict=True)
+def _scores(results: CaseResults) -> dict[str, float]:
+    scores = zip(results.cases, results.scores("with_skill"), strict=True)
     return {case.id: fmean(own) for case, own in scores if own}
 
 
-def _sides(label: str, results: Results, number: int, runs: int) -> list[_Side]:
+def _sides(label: str, results: CaseResults, number: int, runs: int) -> list[_Side]:
     assert results.folder, "Only a stored run has trials to show."
     folder, blobs = RunFolder(results.folder, results.run), Store(results.folder.parent).blobs
     views = views_of(results.of_arm("with_skill"), folder, blobs, runs=runs)

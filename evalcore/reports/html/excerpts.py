@@ -1,18 +1,24 @@
-"""Bounded pieces of an agent's text, and of the difference between two texts."""
+"""Bounded pieces of text for a page: an excerpt, a diff, and a trial's conversation."""
 
-import codecs
 import difflib
+import json
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import dataclass, replace
+from typing import Any, Literal
 
+from evalcore.errors import SkilltrialError
+from evalcore.records.grade import TrialRecord
+from evalcore.records.transcript import ToolResult, TranscriptEntry
+from evalcore.store.blobs import Blobs
+from evalcore.store.evidence import StoredEvidence
 from evalcore.wording import count, printable, shorten
 
 _LONGEST_LINE = 400
 # Comparing takes quadratic time, so only this many lines of the changed stretch are compared.
 _MOST_COMPARED = 2000
 _CONTEXT = 2
-UTF16_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+_MOST_ARGUMENTS = 12
+_TELLING_ARGUMENTS = ("command", "cmd", "file_path", "filePath", "path", "skill", "pattern", "url")
 
 
 @dataclass(frozen=True)
@@ -38,11 +44,6 @@ class Diff:
     added: int | None
     removed: int | None
     rest: str = ""
-
-
-def text_of(content: bytes) -> str:
-    encoding = "utf-16" if content.startswith(UTF16_MARKS) else "utf-8-sig"
-    return content.decode(encoding, errors="replace").replace("\r\n", "\n")
 
 
 def excerpt(text: str, limit: int) -> Excerpt:
@@ -91,3 +92,100 @@ def _compared(old: list[str], new: list[str], first: int) -> Iterator[DiffLine]:
                 yield from (DiffLine("removed", first + at, old[at]) for at in range(old_start, old_end))
             kind: Literal["same", "added"] = "same" if change == "equal" else "added"
             yield from (DiffLine(kind, first + at, new[at]) for at in range(new_start, new_end))
+
+
+@dataclass(frozen=True)
+class Step:
+    """A message, or a tool call with its result as `text`. `role` is a TranscriptEntry's, or "gap" for steps left out.
+
+    `loads` names the skill that the step loaded, and `tested` is whether that is the one under test.
+    """
+
+    role: str
+    turn: int
+    text: Excerpt | None = None
+    tool: str = ""
+    gist: str = ""
+    arguments: tuple[tuple[str, Excerpt], ...] = ()
+    failed: bool = False
+    loads: str = ""
+    tested: bool = False
+
+
+@dataclass(frozen=True)
+class Transcript:
+    """`tool_calls` and `turns` count the whole conversation, shown or not. `loaded` is as in Evidence."""
+
+    steps: tuple[Step, ...] = ()
+    tool_calls: int = 0
+    turns: int = 1
+    loaded: bool | None = None
+    note: str = ""
+
+
+def transcript_of(
+    record: TrialRecord, blobs: Blobs, skill_name: str, *, steps: int = 80, characters: int = 1500
+) -> Transcript:
+    """Keeps `steps` from both ends, and the first load of each skill. `characters` bounds each text."""
+    try:
+        entries = StoredEvidence(record.evidence, blobs).transcript
+    except SkilltrialError:
+        return Transcript(note="The transcript of this trial is no longer stored.")
+    if not entries:
+        return Transcript(note="No transcript was recorded.")
+    paired = _paired(entries)
+    first_loads = {entry.loads_skill: index for index, (entry, _) in reversed(list(enumerate(paired)))}
+    kept = {*range(steps - steps // 2), *range(len(paired) - steps // 2, len(paired)), *first_loads.values()}
+    shown: list[Step] = []
+    skipped = 0
+    for index, (entry, result) in enumerate(paired):
+        if index in kept:
+            step = _step(entry, result, characters)
+            shown.append(replace(step, loads=_line(entry.loads_skill or ""), tested=entry.loads_skill == skill_name))
+            skipped = 0
+        else:
+            if skipped:
+                shown.pop()
+            skipped += 1
+            shown.append(Step("gap", shown[-1].turn if shown else 1, Excerpt(f"{count(skipped, 'step')} left out.")))
+    calls = sum(entry.tool_call is not None for entry in entries)
+    return Transcript(tuple(shown), calls, max(entry.turn for entry in entries), record.evidence.loaded)
+
+
+def _paired(entries: list[TranscriptEntry]) -> list[tuple[TranscriptEntry, ToolResult | None]]:
+    """Each call with its result. Where ids are missing or repeat, results answer their calls in order."""
+    paired: list[tuple[TranscriptEntry, ToolResult | None]] = []
+    waiting: dict[tuple[int, str | None], list[int]] = {}
+    for entry in entries:
+        result = entry.tool_result
+        if result and (calls := waiting.get((entry.turn, result.call_id))):
+            index = calls.pop(0)
+            call = paired[index][0]
+            paired[index] = call.replace(loads_skill=call.loads_skill or entry.loads_skill), result
+            continue
+        if entry.tool_call:
+            waiting.setdefault((entry.turn, entry.tool_call.id), []).append(len(paired))
+        paired.append((entry, result))
+    return paired
+
+
+def _step(entry: TranscriptEntry, result: ToolResult | None, characters: int) -> Step:
+    text = result.content if result else entry.content
+    failed = entry.role == "error" or (result is not None and result.status == "error")
+    step = Step(entry.role, entry.turn, None if text is None else excerpt(text, characters), failed=failed)
+    if not (call := entry.tool_call):
+        return step
+    values = {name: _written(value) for name, value in call.arguments.items()}
+    gist = next((values[name] for name in (*_TELLING_ARGUMENTS, *values) if name in values), "")
+    arguments = [(_line(name), excerpt(value, characters)) for name, value in list(values.items())[:_MOST_ARGUMENTS]]
+    if len(values) > len(arguments):
+        arguments.append(("…", Excerpt("", f"{count(len(values) - len(arguments), 'more argument')} left out.")))
+    return replace(step, tool=_line(call.name), gist=_line(gist), arguments=tuple(arguments))
+
+
+def _written(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def _line(text: str) -> str:
+    return printable(" ".join(shorten(text, 120).split()))

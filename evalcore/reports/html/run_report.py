@@ -1,36 +1,45 @@
 """report.html: a run's answer and all that it rests on, in one file that opens offline."""
 
 from collections.abc import Collection
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
+from itertools import islice
 
+from evalcore.errors import SkilltrialError
+from evalcore.records.history import EditRecord, FileChange
+from evalcore.records.run import RunRecord
 from evalcore.records.summary import Summary
 from evalcore.reports import tables
 from evalcore.reports.html import pages
-from evalcore.reports.html.concealment import hold_out, without_ids
-from evalcore.reports.html.run_grid import FILTERS, rows_of
-from evalcore.reports.html.run_history import past_of
-from evalcore.reports.html.run_trials import views_of
-from evalcore.runs.conclusion import against_no_skill
-from evalcore.runs.summary import summarise
-from evalcore.store.results import Results
+from evalcore.reports.html.excerpts import Excerpt, diff
+from evalcore.reports.html.exhibits import Exhibits, FileExhibit
+from evalcore.reports.html.trial_grid import FILTERS, rows_of, views_of
+from evalcore.runs.conclusion import conclude
+from evalcore.runs.summary import group_errors, summarise
+from evalcore.store.blobs import Blobs
+from evalcore.store.history import History
+from evalcore.store.results import CaseResults, Results
 from evalcore.store.runs import RunFolder, Store
+from evalcore.text import decode_as_displayed
 
-_ARM_NAMES = {
+_ARM_LABELS = {
     "with_skill": "With the skill",
     "without_skill": "No skill",
     "one_sentence": "One sentence",
     "candidate": "With the edit",
 }
+_MOST_RUNS = 20
+_MOST_EDITS = 50
+_MOST_FILES = 3
+_CHARACTERS_OF_A_DIFF = 3000
 
 
-def render(results: Results, summary: Summary, *, held_out: Collection[str] = (), show_holdout: bool = False) -> str:
-    """`held_out` names the cases that are held out today, which need not have been so in the run."""
+def render(results: Results, summary: Summary, shown: CaseResults) -> str:
+    """`shown` has the cases whose trials can be opened. It is `results` itself, unless more were revealed."""
     assert results.folder, "Only a stored run has a report."
     run, store = RunFolder(results.folder, results.run), Store(results.folder.parent)
-    hidden = set() if show_holdout else {*held_out, *(case.id for case in results.held_out.run.cases)}
-    if (concealed := hold_out(results, hidden)) is not results:
-        results, summary = concealed, summarise(concealed)
-    shown = results if show_holdout else results.visible
+    revealed = shown is not results
     rows = rows_of(shown)
     counts = {tag: sum(tag in row.tags for row in rows) for tag in FILTERS}
     return pages.render(
@@ -38,31 +47,27 @@ def render(results: Results, summary: Summary, *, held_out: Collection[str] = ()
         results=results,
         run=results.run,
         summary=summary,
-        answer=_answer(results, summary),
-        # An engine's error may quote the case.
-        errors=summary.errors if shown is results else summarise(shown).errors,
-        show_holdout=show_holdout,
-        arm_names=_ARM_NAMES | ({} if results.run.skill_digest else {"with_skill": "No skill installed"}),
+        conclusion=conclude(results, summary),
+        errors=summary.errors if revealed else group_errors(results.trials),
+        revealed=revealed,
+        arm_names=_arm_names(results.run),
         rows=rows,
         filters=[(tag, FILTERS[tag], number) for tag, number in counts.items() if number or tag in ("failed", "error")],
         views=views_of(shown.trials, run, store.blobs),
         costs=_costs(summary),
         spending=tables.spending(summary),
         loaded=tables.loaded(summary.arms["with_skill"]),
-        past=past_of(results, summary, store, hidden),
-        told=lambda text: without_ids(text, hidden),
+        history=_history(shown, summary, store),
+        mask_ids=shown.mask_ids,
         duration=tables.duration,
         when=_when,
     )
 
 
-def _answer(results: Results, summary: Summary) -> tuple[str, str]:
-    """The conclusion's most telling sentence, and its others."""
-    verdict = against_no_skill(results.visible, summary.lift)
-    if verdict in summary.conclusion:
-        return verdict, summary.conclusion.replace(f" {verdict}", "")
-    first, stop, rest = summary.conclusion.partition(". ")
-    return first + stop.strip(), rest
+def _arm_names(run: RunRecord) -> dict[str, str]:
+    """An arm that has no label goes by its own name."""
+    labels = _ARM_LABELS | ({} if run.skill_digest else {"with_skill": "No skill installed"})
+    return {arm: labels.get(arm, arm) for arm in run.arms}
 
 
 def _costs(summary: Summary) -> list[tuple[str, list[tuple[float | None, str]]]]:
@@ -75,3 +80,97 @@ def _costs(summary: Summary) -> list[tuple[str, list[tuple[float | None, str]]]]
 
 def _when(time: datetime) -> str:
     return f"{time.astimezone(UTC):%Y-%m-%d %H:%M} UTC"
+
+
+@dataclass(frozen=True)
+class RunView:
+    """`changed` says what sets it apart from the run before: two scores compare only if the skill alone changed."""
+
+    run: RunRecord
+    summary: Summary
+    changed: list[str]
+
+
+@dataclass(frozen=True)
+class EditView:
+    record: EditRecord
+    reason: str
+    facts: list[str]
+    made: Exhibits
+
+
+@dataclass
+class SkillHistory:
+    """The score of each run, and the edits between them, oldest first.
+
+    `cut` is whether there is more than is shown, and `problem` why the edits could not be read.
+    """
+
+    iterations: list[RunView] = field(default_factory=list)
+    edits: list[EditView] = field(default_factory=list)
+    cut: bool = False
+    problem: str | None = None
+
+
+def _history(shown: CaseResults, summary: Summary, store: Store) -> SkillHistory:
+    own = (run for run in store.runs("run", "regrade", skip_damaged=True) if run.record.skill_name == summary.skill)
+    runs = list(islice(own, _MOST_RUNS + 1))
+    history = SkillHistory(cut=len(runs) > _MOST_RUNS)
+    for run in reversed(runs[:_MOST_RUNS]):
+        # A damaged old run is no reason to go without a report on this one.
+        with suppress(SkilltrialError):
+            record, figures = (shown.run, summary) if run.id == summary.run_id else _summed_up(run, shown.hidden_ids)
+            changed = _changed(history.iterations[-1].run, record) if history.iterations else []
+            history.iterations.append(RunView(record, figures, changed))
+    try:
+        edits = History(store).edits()
+    except SkilltrialError:
+        history.problem = "The record of edits is damaged. To see where: skilltrial history"
+    else:
+        history.edits = [_edit(edit, store.blobs, shown) for edit in edits[-_MOST_EDITS:]]
+        history.cut |= len(edits) > _MOST_EDITS
+    return history
+
+
+def _summed_up(run: RunFolder, hidden_ids: Collection[str]) -> tuple[RunRecord, Summary]:
+    results = Results.of(run).hold_out(hidden_ids)
+    return results.run, summarise(results)
+
+
+def _changed(before: RunRecord, after: RunRecord) -> list[str]:
+    old, new = ({case.id: case for case in run.cases if not case.holdout} for run in (before, after))
+    both = [(old[case_id], new[case_id]) for case_id in old.keys() & new.keys()]
+    differs = {
+        "skill": before.skill_digest != after.skill_digest,
+        "cases": old.keys() != new.keys() or any(one.task != other.task for one, other in both),
+        "checks": any(not one.graded_like(other) for one, other in both),
+        "engine or model": before.engine != after.engine,
+        "environment": before.environment != after.environment,
+    }
+    return [name for name in differs if differs[name]]
+
+
+def _edit(edit: EditRecord, blobs: Blobs, shown: CaseResults) -> EditView:
+    named = {"Files": [change.path for change in edit.files], "Fixed": edit.fixed, "Broken": edit.broken}
+    facts = [shown.mask_change(change) for change in edit.changes]
+    facts += [shown.mask_ids(f"{label}: {', '.join(names)}.") for label, names in named.items() if names]
+    facts += [
+        f"{flip.case_id}, {flip.arm}: {flip.trials} went from {flip.before} to {flip.after}."
+        for flip in edit.flips
+        if flip.case_id not in shown.hidden_ids
+    ]
+    # The files of a change of checks are cases, and any of them may be held out by now.
+    changes = edit.files[:_MOST_FILES] if edit.kind == "skill" else ()
+    made = Exhibits(Excerpt(""), tuple(_edited_file(change, blobs) for change in changes))
+    return EditView(edit, shown.mask_ids(edit.reason), facts, made)
+
+
+def _edited_file(change: FileChange, blobs: Blobs) -> FileExhibit:
+    exhibit = FileExhibit(change.path, "new" if not change.before else "changed" if change.after else "deleted")
+    try:
+        before, after = (
+            decode_as_displayed(blobs.get(state.digest)) if state else "" for state in (change.before, change.after)
+        )
+    except SkilltrialError:
+        return replace(exhibit, note="Its content is no longer stored.")
+    return replace(exhibit, diff=diff(before, after, _CHARACTERS_OF_A_DIFF))

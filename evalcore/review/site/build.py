@@ -13,13 +13,11 @@ from evalcore.records.safety import NO_GUARANTEE
 from evalcore.reports.html.pages import render
 from evalcore.review import formulas
 from evalcore.review.assessment import NOISE_NOTE, points
-from evalcore.review.site.categories import Categories
-from evalcore.review.site.entries import Entry, with_slugs
+from evalcore.review.site.catalogue import CatalogueEntry, Categories, with_slugs
 from evalcore.review.site.output import Edition
 from evalcore.review.site.privacy import PathMask, without_paths
 from evalcore.review.site.result import Listed, Problem
-from evalcore.review.site.review_pages import ReviewPages
-from evalcore.review.site.runs import RESULT_RULE
+from evalcore.review.site.review_pages import RESULT_RULE, ReviewPages
 from evalcore.store.atomic import write_atomically
 from evalcore.store.reviews import ReviewFolder
 from evalcore.wording import shorten
@@ -68,10 +66,10 @@ class SiteBuilder:
             write_atomically(self._folder / name, mask(render(f"site_{name}", **context, here=name)))
         self.listed = [_listed(entry, str(category)) for entry, category in zip(entries, used, strict=True)]
 
-    def _entries(self, folders: Iterable[ReviewFolder]) -> Iterator[Entry]:
+    def _entries(self, folders: Iterable[ReviewFolder]) -> Iterator[CatalogueEntry]:
         for slug, folder in with_slugs(folders):
             with self._noting_damage(slug, folder):
-                entry = Entry.load(slug, folder)
+                entry = CatalogueEntry.load(slug, folder)
                 if entry.obstacles:
                     fate = "shown as a draft" if self._drafts else "left out"
                     causes = " ".join(entry.obstacles)
@@ -81,7 +79,7 @@ class SiteBuilder:
                 elif not entry.obstacles:
                     self.drafts_left_out.append(str(folder.path))
 
-    def _write_reviews(self, entries: list[Entry], categories: Categories) -> Iterator[ReviewPages]:
+    def _write_reviews(self, entries: list[CatalogueEntry], categories: Categories) -> Iterator[ReviewPages]:
         for entry in entries:
             with self._noting_damage(entry.slug, entry.folder):
                 pages = ReviewPages(entry)
@@ -104,7 +102,7 @@ class SiteBuilder:
         self.problems.append(Problem(dir=str(folder.path), message=message))
 
 
-def _listed(entry: Entry, category: str) -> Listed:
+def _listed(entry: CatalogueEntry, category: str) -> Listed:
     review = entry.review
     return Listed(
         skill=review.subject.name,
