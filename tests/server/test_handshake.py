@@ -67,7 +67,9 @@ def converse(program, messages):
     return replies, server.returncode
 
 
-@pytest.mark.parametrize("opening", USUAL)
+@pytest.mark.parametrize(
+    "opening", [each if each == "discover" else pytest.param(each, marks=pytest.mark.slow) for each in USUAL]
+)
 def test_a_usual_opening_needs_no_sdk_and_equals_its_answers(opening):
     messages = USUAL[opening]
     call = (request if INITIALIZED in messages else stateless)("tools/call", **CALL)
@@ -78,12 +80,14 @@ def test_a_usual_opening_needs_no_sdk_and_equals_its_answers(opening):
         assert converse(SERVER, [*messages, call]) == (expected, status)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("opening", UNUSUAL)
 def test_the_sdk_answers_any_other_opening(opening):
     assert converse(SERVER, UNUSUAL[opening]) == converse(SDK_ALONE, UNUSUAL[opening])
 
 
-def test_messages_sent_all_at_once_are_each_answered_once():
+@pytest.mark.slow
+def test_no_message_is_lost_or_answered_twice_at_the_handover():
     long_call = request("tools/call", name="history", arguments={"skill": "x", "unknown": "x" * 500_000})
     with start(SERVER) as server:
         lines = [*map(json.dumps, USUAL["2025-06-18"]), "not JSON", json.dumps(long_call)]
