@@ -9,7 +9,8 @@ from pydantic import AfterValidator, ValidationInfo, field_validator, model_vali
 
 from evalcore.parsing.fields import ExistingFile, ExistingFolder, GitName, Glob, InnerPath, Text, missing_path
 from evalcore.parsing.section import Section, source_of
-from evalcore.suite.judges import JudgeSection
+from evalcore.suite.deferred import Deferred
+from evalcore.suite.judges import Judge
 from evalcore.suite.mcp_file import Mcp
 from evalcore.suite.rules import Expect, Rules, keys_in
 from evalcore.suite.turn_file import Scenario, TurnEntry
@@ -17,7 +18,7 @@ from evalcore.suite.turn_file import Scenario, TurnEntry
 
 class Input(Section, frozen=True):
     prompt: Text | None = None
-    turns: list[TurnEntry] = []
+    turns: list[Deferred[TurnEntry]] = []
 
     @model_validator(mode="after")
     def _one_of_them(self) -> Self:
@@ -90,13 +91,13 @@ class CaseFile(Section, frozen=True):
     description: str = ""
     tag: str = ""
     input: Input
-    context: Context = Context.model_construct()
-    constraints: Constraints = Constraints.model_construct()
+    context: Deferred[Context] = Context.model_construct()
+    constraints: Deferred[Constraints] = Constraints.model_construct()
     expect: Expect = Rules()
-    judge: JudgeSection | None = None
-    judges: list[JudgeSection] = []
+    judge: Deferred[Judge] | None = None
+    judges: list[Deferred[Judge]] = []
     collect_artifacts: list[Glob] = []
-    mcp: Mcp = Mcp.model_construct()
-    user_simulator: Scenario | None = None
+    mcp: Deferred[Mcp] = Mcp.model_construct()
+    user_simulator: Deferred[Scenario] | None = None
     holdout: bool = False
     should_trigger: bool | None = None

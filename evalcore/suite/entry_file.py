@@ -6,8 +6,9 @@ from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from evalcore.parsing.fields import Glob, Text
 from evalcore.parsing.section import Section
+from evalcore.suite.deferred import Deferred
 from evalcore.suite.engine_file import EngineSettings, SkillEntry
-from evalcore.suite.judges import JudgeSection
+from evalcore.suite.judges import Judge
 from evalcore.suite.mcp_file import Mcp
 from evalcore.suite.rules import Expect, Rules, keys_in
 from evalcore.suite.turn_file import Simulator
@@ -27,7 +28,7 @@ class SetupStep(_Settings, frozen=True):
 class EnvironmentSettings(_Settings, frozen=True):
     type: Literal["none", "sandbox", "docker", "auto", "opensandbox"]
     env: dict[str, str] = {}
-    setup_steps: list[SetupStep] = []
+    setup_steps: list[Deferred[SetupStep]] = []
     network_policy: Literal["deny_all", "allow_declared", "allow_all"] | None = None
     allowed_egress: list[Text] = []
     # These concern containers and remote sandboxes.
@@ -85,10 +86,10 @@ class Cases(_Settings, frozen=True):
     misplaced = {**dict.fromkeys(Defaults.model_fields, "defaults"), **_JUDGES}
 
     files: list[Text]
-    defaults: Defaults = Defaults.model_construct()
+    defaults: Deferred[Defaults] = Defaults.model_construct()
     parallelism: Annotated[int, Field(le=MOST_AT_ONCE)] = 1
     repeats: Annotated[int, Field(ge=1)] = 1
-    retry_policy: RetryPolicy = RetryPolicy.model_construct()
+    retry_policy: Deferred[RetryPolicy] = RetryPolicy.model_construct()
 
 
 class Benchmark(_Settings, frozen=True):
@@ -127,11 +128,11 @@ class EntryFile(_Settings, frozen=True):
     environment: EnvironmentSettings
     engine: EngineSettings
     skills: list[SkillEntry] | None = None
-    mcp: Mcp = Mcp.model_construct()
+    mcp: Deferred[Mcp] = Mcp.model_construct()
     cases: Cases
-    judge: JudgeSection | None = None
-    judges: list[JudgeSection] = []
-    user_simulator: Simulator | None = None
-    review: ReviewSettings | None = None
-    benchmark: Benchmark = Benchmark.model_construct()
-    report: ReportSettings = ReportSettings.model_construct()
+    judge: Deferred[Judge] | None = None
+    judges: list[Deferred[Judge]] = []
+    user_simulator: Deferred[Simulator] | None = None
+    review: Deferred[ReviewSettings] | None = None
+    benchmark: Deferred[Benchmark] = Benchmark.model_construct()
+    report: Deferred[ReportSettings] = ReportSettings.model_construct()

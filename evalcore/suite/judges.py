@@ -27,8 +27,9 @@ from evalcore.records.model_judge import (
     ModelJudge,
     OutputMode,
 )
+from evalcore.suite.deferred import Deferred
 from evalcore.suite.engine_file import EngineSettings, SkillEntry
-from evalcore.suite.rules import Deferred, FailureRules, SuccessRules
+from evalcore.suite.rules import FailureRules, SuccessRules
 from evalcore.wording import shorten
 
 S = TypeVar("S", bound=Section)
@@ -97,19 +98,19 @@ class Judge(Section, frozen=True):
     test_files: list[ExistingFile] = []
     into: InnerPath | None = None
     count: Annotated[int, Field(ge=1)] | None = None
-    findings: list[Planted] = []
-    decoys: list[Planted] = []
+    findings: list[Deferred[Planted]] = []
+    decoys: list[Deferred[Planted]] = []
     answer_file: InnerPath | None = None
     timeout_seconds: Limit = 0
     weight: Weight | None = None
     criteria: list[Text] = []
     model: Text | None = None
-    engine: EngineSettings | None = None
+    engine: Deferred[EngineSettings] | None = None
     pass_threshold: Annotated[float, Field(ge=0, le=1)] | None = None
-    context: JudgeContext = JudgeContext.model_construct()
+    context: Deferred[JudgeContext] = JudgeContext.model_construct()
     skills: list[SkillEntry] = []
     output: JudgeOutput | None = None
-    render: list[Rendered] = []
+    render: list[Deferred[Rendered]] = []
 
     @field_validator("id")
     @classmethod
@@ -230,11 +231,6 @@ class Judge(Section, frozen=True):
             material=self.context.material(),
             skills=tuple(JudgeSkill(s.path, s.target, tuple(s.include), tuple(s.exclude)) for s in self.skills),
         )
-
-
-JudgeSection = Annotated[
-    Judge, Deferred(lambda data, info: Judge.model_validate(data, context=info.context), lambda: Judge)
-]
 
 
 def _over(own: S, inherited: S) -> S:

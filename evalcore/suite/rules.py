@@ -1,11 +1,10 @@
 """The `expect` section and the items of `success` and `failure`. Their keys are the registered kinds of rule."""
 
-from collections.abc import Callable, Container
+from collections.abc import Container
 from functools import cache
 from typing import Annotated, Any, ClassVar, NamedTuple
 
-from pydantic import GetCoreSchemaHandler, ValidationInfo, create_model
-from pydantic_core import core_schema
+from pydantic import GetPydanticSchema, ValidationInfo, create_model
 
 from evalcore.checks.check import Check, Rule
 from evalcore.checks.rules import rules_for
@@ -13,19 +12,7 @@ from evalcore.parsing.fields import Weight
 from evalcore.parsing.section import Section, source_of
 from evalcore.records.check import Stage
 from evalcore.records.finding import Severity
-
-
-class Deferred(NamedTuple):
-    """Annotates a field whose model is built only once a file has the key, since building is most of a run's start.
-
-    `model` gives the model from which the JSON Schema is made.
-    """
-
-    validate: Callable[[Any, ValidationInfo], object]
-    model: Callable[[], type[Section]]
-
-    def __get_pydantic_core_schema__(self, _: Any, __: GetCoreSchemaHandler) -> core_schema.CoreSchema:
-        return core_schema.with_info_plain_validator_function(self.validate, metadata={"model": self.model})
+from evalcore.suite.deferred import deferred_schema
 
 
 class Rules(NamedTuple):
@@ -75,7 +62,7 @@ def _section(stage: Stage, kinds: tuple[type[Rule[Any]], ...]) -> type[RuleSecti
     return section
 
 
-def _rules_in(stage: Stage) -> Deferred:
+def _rules_in(stage: Stage) -> GetPydanticSchema:
     def validate(data: Any, info: ValidationInfo) -> Rules:
         section = section_for(stage, data if isinstance(data, dict) else ())
         given = dict(section.model_validate(data, context=info.context))
@@ -89,7 +76,9 @@ def _rules_in(stage: Stage) -> Deferred:
             raise ValueError("this item has no rule. Add one, such as output_contains, or remove the item.")
         return Rules(checks, given["weight"])
 
-    return Deferred(validate, lambda: section_for("expect" if stage == "expect" else "success"))
+    # In the JSON Schema, one definition serves for both lists of rules.
+    described: Stage = "expect" if stage == "expect" else "success"
+    return GetPydanticSchema(lambda *_: deferred_schema(validate, lambda: section_for(described)))
 
 
 Expect = Annotated[Rules, _rules_in("expect")]
