@@ -28,7 +28,7 @@ def shell_preamble(turn: Turn, *hidden: str) -> str:
 
 
 def mcp_config(turn: Turn, url_key: str, *hidden: str) -> str:
-    """The file for `--mcp-config`. A server inherits the agent's environment, with the `hidden` variables emptied."""
+    """The file that lists the servers. They inherit the agent's environment, with the `hidden` variables emptied."""
 
     def entry(server: McpLaunch) -> dict[str, object]:
         if server.url:
