@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Any
 from evalcore.version import VERSION
 
 if TYPE_CHECKING:
-    from evalcore.api import report as report
     from evalcore.commands.apply_patch import apply_patch as apply_patch
     from evalcore.commands.clean import clean as clean
     from evalcore.commands.compare import compare as compare
@@ -18,6 +17,7 @@ if TYPE_CHECKING:
     from evalcore.commands.read_failures import read_failures as read_failures
     from evalcore.commands.read_trial import read_trial as read_trial
     from evalcore.commands.regrade import regrade as regrade
+    from evalcore.commands.report import report as report
     from evalcore.commands.review import publish as publish
     from evalcore.commands.review import review_skill as review_skill
     from evalcore.commands.review import review_skills as review_skills
@@ -29,12 +29,12 @@ if TYPE_CHECKING:
     from evalcore.errors import SkilltrialError as SkilltrialError
     from evalcore.events import Progress as Progress
     from evalcore.patch.undo import undo_patch as undo_patch
-    from evalcore.records.batch import Batch as Batch
     from evalcore.records.patch import Edit as Edit
     from evalcore.records.patch import PatchRequest as PatchRequest
     from evalcore.records.patch import PatchResult as PatchResult
     from evalcore.records.review import ReviewRequest as ReviewRequest
     from evalcore.records.review import ReviewResult as ReviewResult
+    from evalcore.records.summary import Batch as Batch
     from evalcore.records.summary import Summary as Summary
     from evalcore.runs.options import RunOptions as RunOptions
 
@@ -65,7 +65,7 @@ _HOMES = {
     "read_failures": "commands.read_failures",
     "read_trial": "commands.read_trial",
     "regrade": "commands.regrade",
-    "report": "api",
+    "report": "commands.report",
     "review_skill": "commands.review",
     "review_skills": "commands.review",
     "run": "commands.run",

@@ -43,3 +43,12 @@ def decode_losslessly(data: bytes) -> str:
 
 def encode_losslessly(text: str) -> bytes:
     return text.encode(errors="surrogateescape")
+
+
+def decode_with_escapes(data: bytes) -> str:
+    """What is not UTF-8 is spelt out, as in \\xff, so that different bytes never give the same text."""
+    return data.decode(errors="backslashreplace")
+
+
+def encode_with_escapes(text: str) -> bytes:
+    return text.encode(errors="backslashreplace")

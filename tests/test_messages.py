@@ -14,7 +14,9 @@ from tests.test_docs import flags_of
 
 FOLDERS = ("evalcore", "server", "action", "skills/skilltrial/scripts")
 FLAGS = {name: flags_of(command) for name, command in skilltrial.commands.items()}
-INSTALLER_FLAGS = re.findall(r'add_argument\(\s*"(--[a-z-]+)', (REPOSITORY / FOLDERS[-1] / "bootstrap.py").read_text())
+INSTALLER_FLAGS = re.findall(
+    r'add_argument\(\s*"(--[a-z-]+)', (REPOSITORY / FOLDERS[-1] / "installer/command.py").read_text()
+)
 ANY_FLAG = flags_of(skilltrial).union(INSTALLER_FLAGS, *FLAGS.values())
 TOOL_ARGUMENTS = {tool.__name__: set(inspect.signature(tool).parameters) for tool in TOOLS}
 

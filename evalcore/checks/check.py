@@ -18,9 +18,8 @@ from evalcore.checks.context import Freezer, JudgeContext, Judgement
 from evalcore.checks.verdict import Verdict
 from evalcore.parsing.fields import ExistingFile
 from evalcore.parsing.section import Section
-from evalcore.records.check import CheckRecord, Stage
+from evalcore.records.check import CheckRecord, ModelJudge, Stage
 from evalcore.records.grade import CheckResult
-from evalcore.records.model_judge import ModelJudge
 from evalcore.store.evidence import StoredEvidence
 from evalcore.text import well_formed
 from evalcore.wording import shorten

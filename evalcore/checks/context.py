@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
+from evalcore.records.check import JudgeSkill, ModelJudge
 from evalcore.records.command import Command
 from evalcore.records.grade import CheckResult
-from evalcore.records.model_judge import JudgeSkill, ModelJudge
 from evalcore.records.tree import Node
 from evalcore.records.trial import Isolation
 from evalcore.redaction import Redactor

@@ -11,11 +11,12 @@ from typing import Self
 from evalcore.checks.check import Check, CheckWith, Rule
 from evalcore.checks.context import Freezer, JudgeContext, Judgement, Question
 from evalcore.checks.verdict import Verdict
-from evalcore.records.model_judge import ModelJudge
+from evalcore.records.check import ModelJudge
 from evalcore.records.run import CaseRecord
 from evalcore.records.tree import with_changes
 from evalcore.store.evidence import StoredEvidence
 from evalcore.store.verdicts import ModelVerdict, Verdicts
+from evalcore.variables import IN_MODEL
 
 # Raise it when the judge's prompt or material changes enough to change verdicts.
 _METHOD = 1
@@ -102,7 +103,7 @@ def _definition(check: Check) -> object:
     if not (judge := check.judge):
         return [check.value, check.record.content]
     model = judge.engine.model if judge.engine else judge.model
-    variables = [os.environ.get(name) for name in re.findall(r"\$\{(\w+)", model or "")]
+    variables = [os.environ.get(variable.name) for variable in IN_MODEL.find(model)]
     settings = asdict(replace(judge, engine=None, pass_threshold=0, timeout_seconds=0))
     return [check.value, settings, judge.engine and judge.engine.digest, variables]
 

@@ -8,8 +8,7 @@ from typing import Annotated
 
 from pydantic import BaseModel, Field, StringConstraints, ValidationError
 
-from evalcore.checks.material import Piece
-from evalcore.checks.quarantine import Quarantined
+from evalcore.checks.material import Piece, Quarantined
 from evalcore.wording import listing, quote, shorten
 
 FOLDER = ".skill-up/judge"

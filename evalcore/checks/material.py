@@ -4,13 +4,14 @@ import difflib
 import posixpath
 import re
 import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
-from evalcore.records.model_judge import Attachment, Delivery, Material
-from evalcore.records.transcript import ToolCall, TranscriptEntry
+from evalcore.engines import ENGINES, entry_of
+from evalcore.records.check import Attachment, Delivery, Material
+from evalcore.records.evidence import ToolCall, TranscriptEntry
 from evalcore.records.tree import Node, Tree, look_up
 from evalcore.records.trial import SkillSpec, TrialSpec
 from evalcore.store.blobs import Blobs
@@ -220,3 +221,36 @@ def _renumbered(entries: Sequence[TranscriptEntry]) -> list[TranscriptEntry]:
         else:
             renumbered.append(entry)
     return renumbered
+
+
+class Quarantined(NamedTuple):
+    """`renamed` has the new paths of the outermost files and folders that were given the `suffix`."""
+
+    tree: Tree
+    suffix: str
+    renamed: list[str]
+
+
+def quarantine(tree: Tree, engine: str, skill_folders: Iterable[str]) -> Quarantined:
+    obeyed = _obeyed(engine, skill_folders)
+    suffix = ".as-data"
+    while any(suffix in path for path in tree):
+        suffix += "_"
+    moved = {
+        "/".join(part + suffix if part.lower() in obeyed else part for part in path.split("/")): node
+        for path, node in tree.items()
+    }
+    return Quarantined(
+        moved, suffix, sorted(path for path in moved if path.endswith(suffix) and path.count(suffix) == 1)
+    )
+
+
+def _obeyed(engine: str, skill_folders: Iterable[str]) -> set[str]:
+    """Agents read each other's files, and a custom engine may wrap any of them, so every engine's files count."""
+    paths = [
+        *(path for entry in ENGINES.values() for path in entry.instruction_files),
+        *entry_of(engine).settings_files,
+        *skill_folders,
+        ".skill-up",  # The judge's own material is put there.
+    ]
+    return {path.partition("/")[0].lower() for path in paths}

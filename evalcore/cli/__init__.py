@@ -8,7 +8,7 @@ import sys
 
 import click
 
-from evalcore.cli import authoring, comparing, improving, jobs, reading, reviewing, running
+from evalcore.cli import authoring, improving, jobs, reading, reviewing, running
 from evalcore.cli.help import Overview
 from evalcore.cli.output import fail
 from evalcore.cli.skill_up import equip
@@ -29,7 +29,6 @@ def skilltrial() -> None:
 for _command in (
     *authoring.COMMANDS,
     *running.COMMANDS,
-    *comparing.COMMANDS,
     *reading.COMMANDS,
     *improving.COMMANDS,
     *jobs.COMMANDS,

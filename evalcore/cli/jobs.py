@@ -10,6 +10,14 @@ from evalcore.wording import count, listing
 if TYPE_CHECKING:
     from evalcore.jobs.kinds import Result
 
+_KINDS = {
+    "outputs": "trials' outputs",
+    "blobs": "stored evidence",
+    "verdicts": "model judges' verdicts",
+    "jobs": "finished jobs",
+    "temporary": "temporary files",
+}
+
 
 @click.command()
 @click.argument("skill", required=False)
@@ -58,15 +66,6 @@ def _show(result: "Result", as_json: bool) -> int:
     if isinstance(result, ReviewResult):
         return show_review(result, as_json)
     return show_summary(result, as_json) if isinstance(result, Summary) else show_patch(result, as_json)
-
-
-_KINDS = {
-    "outputs": "trials' outputs",
-    "blobs": "stored evidence",
-    "verdicts": "model judges' verdicts",
-    "jobs": "finished jobs",
-    "temporary": "temporary files",
-}
 
 
 @click.command()

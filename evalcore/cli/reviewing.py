@@ -11,7 +11,9 @@ if TYPE_CHECKING:
     from evalcore.commands.scan import ScanPage
     from evalcore.records.review import ReviewResult
     from evalcore.records.safety import SafetyFinding
-    from evalcore.review.site.result import SiteResult
+    from evalcore.review.site.output import SiteResult
+
+_MOST_LISTED = 30
 
 
 @click.command()
@@ -98,9 +100,6 @@ def show_review(result: "ReviewResult", as_json: bool) -> int:
 def _lacks_verdict(result: "ReviewResult") -> bool:
     unfinished = result.state == "stopped" or (result.state == "finished" and result.verdict is None)
     return unfinished or result.badge == "unsafe"
-
-
-_MOST_LISTED = 30
 
 
 @click.command()

@@ -9,11 +9,11 @@ import click
 from evalcore.advice import Message
 from evalcore.cli.help import WithSections
 from evalcore.cli.output import background_option, json_option, key_values, print_json, say, store_option
+from evalcore.engines import names_in_words
 from evalcore.wording import count
 
 if TYPE_CHECKING:
-    from evalcore.records.batch import Batch
-    from evalcore.records.summary import Summary
+    from evalcore.records.summary import Batch, Summary
     from evalcore.runs.run import RunOutcome
     from evalcore.store.results import Results
 
@@ -53,7 +53,7 @@ _RUN_SECTIONS = {
 )  # fmt: skip
 @click.option(
     "--engine", "engines", multiple=True, metavar="NAME",
-    help="claude_code, codex, opencode, qwen_code, qodercli or local. Repeat it for one table across engines.",
+    help=f"{names_in_words()}. Repeat it for one table across engines.",
 )  # fmt: skip
 @click.option("--provider", metavar="NAME", help="Whose key and endpoint to use.")
 @click.option("--model", metavar="NAME", help="A model's name, or PROVIDER/NAME.")
@@ -135,9 +135,9 @@ def report(
 
     PATH is a run's folder or its result.json, or a skill's folder for its latest run.
     """
-    from evalcore.commands.report import report
+    from evalcore.commands.report import report_run
 
-    results, summary, written = report(path, formats, output_dir, show_holdout=show_holdout)
+    results, summary, written = report_run(path, formats, output_dir, show_holdout=show_holdout)
     _show(results, summary, as_json, show_holdout=show_holdout)
     for file in written:
         say(f"Wrote {file}", to_stderr=as_json)
@@ -145,7 +145,7 @@ def report(
 
 def show_summary(summary: "Summary", as_json: bool) -> int:
     """Prints what a job answered, and returns the exit status."""
-    from evalcore.records.batch import Batch
+    from evalcore.records.summary import Batch
     from evalcore.store.results import Results
     from evalcore.store.runs import RunFolder
 
@@ -164,7 +164,7 @@ def show_summary(summary: "Summary", as_json: bool) -> int:
 
 
 def _finish(outcomes: Sequence["RunOutcome"], summary: "Summary", as_json: bool) -> int:
-    from evalcore.records.batch import Batch
+    from evalcore.records.summary import Batch
 
     # The suite's warnings were shown before the run. The notices bear on the figures, and are shown again.
     if as_json or not isinstance(summary, Batch):
@@ -181,7 +181,7 @@ def _finish(outcomes: Sequence["RunOutcome"], summary: "Summary", as_json: bool)
 
 
 def _show_batch(batch: "Batch") -> None:
-    from evalcore.reports.batch_table import print_batch
+    from evalcore.reports.terminal import print_batch
 
     if batch.estimate:
         agent_runs = count(batch.estimate.expected_runs, "agent run")

@@ -11,8 +11,8 @@ from dotenv import dotenv_values
 from evalcore.engines.credentials import VENDORS, public_url, user_home, variable_prefix
 from evalcore.errors import SkilltrialError
 from evalcore.parsing.section import Section, Source, parse
-from evalcore.parsing.variables import IN_USER_CONFIG, Variable
 from evalcore.parsing.yaml_source import SourceError, read_yaml
+from evalcore.variables import IN_USER_CONFIG, Variable
 from evalcore.wording import listing, quote
 
 _ROUTE = re.compile(r"(\w+?)_(BASE_URL|ENDPOINT|PROXY)", re.IGNORECASE)

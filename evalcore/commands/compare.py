@@ -4,8 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from evalcore.errors import SkilltrialError
-from evalcore.records.comparison import Comparison
-from evalcore.reports.compare import compare_runs, stored_results
+from evalcore.reports.compare import Comparison, compare_runs, stored_results
 
 
 def compare(

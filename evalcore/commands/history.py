@@ -11,8 +11,7 @@ from pydantic import ValidationError
 
 from evalcore.errors import SkilltrialError
 from evalcore.records.base import Record
-from evalcore.records.history import EditRecord
-from evalcore.records.patch import Verdict
+from evalcore.records.patch import EditRecord, Verdict
 from evalcore.records.summary import Lift, Summary
 from evalcore.reports.paging import clip, page_of
 from evalcore.runs.summary import summarise

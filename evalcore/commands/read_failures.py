@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from evalcore.diagnose.failure_page import FailurePage, failure_page
+from evalcore.diagnose.failures import FailurePage, failure_page
 from evalcore.diagnose.trial_page import open_run
 from evalcore.store.runs import Store
 from evalcore.suite.locate import locate

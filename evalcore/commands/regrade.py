@@ -6,8 +6,7 @@ from pathlib import Path
 from evalcore.events import Progress
 from evalcore.patch.files import locate_after_patches
 from evalcore.records.summary import Summary
-from evalcore.reports.at_end_of_run import report_writer
-from evalcore.reports.files import check_formats, formats_of
+from evalcore.reports.files import check_formats, formats_of, report_writer
 from evalcore.runs.regrade import planned_regrade
 from evalcore.runs.run import RunOutcome
 

@@ -14,9 +14,23 @@ from evalcore.suite.locate import locate
 
 
 def report(
+    path: str | Path | None = None,
+    *,
+    formats: Sequence[str] = (),
+    output_dir: str | Path | None = None,
+    show_holdout: bool = False,
+) -> Summary:
+    """Write a stored run in the given formats.
+
+    `path` is a run's folder or a file in it, or a skill, a suite or a store, for the latest run.
+    """
+    return report_run(path, formats, output_dir, show_holdout=show_holdout)[1]
+
+
+def report_run(
     path: str | Path | None, formats: Sequence[str], output_dir: str | Path | None, *, show_holdout: bool = False
 ) -> tuple[Results, Summary, list[Path]]:
-    """`path` is a run's folder or a file in it, or a skill, a suite or a store, for the latest run."""
+    """`report`, with the trials and the files that it wrote."""
     check_formats(formats)
     run = _find_run(path, output_dir)
     results = Results.of(run)

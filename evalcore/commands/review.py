@@ -15,7 +15,7 @@ from evalcore.patch.files import locate_after_patches
 from evalcore.records.review import ReviewBatch, ReviewRequest, ReviewResult
 from evalcore.records.run import INTERRUPTED, Stop
 from evalcore.records.summary import AgentRuns
-from evalcore.reports.at_end_of_run import report_writer
+from evalcore.reports.files import report_writer
 from evalcore.review import formulas
 from evalcore.review.publish import publish_review
 from evalcore.review.reviewing import ExecuteRun, review

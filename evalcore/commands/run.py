@@ -11,9 +11,8 @@ from evalcore.errors import SkilltrialError
 from evalcore.events import Progress
 from evalcore.patch.files import locate_after_patches
 from evalcore.records.summary import Estimate, Summary
-from evalcore.reports.at_end_of_run import report_writer
 from evalcore.reports.event_log import EventLog, check_attributes
-from evalcore.reports.files import formats_of
+from evalcore.reports.files import formats_of, report_writer
 from evalcore.runs.batch import summarise_batch, total_estimate
 from evalcore.runs.estimate import announcement, estimate_run
 from evalcore.runs.event_loop import run_on_loop

@@ -6,8 +6,7 @@ from typing import get_args
 
 from evalcore.errors import SkilltrialError
 from evalcore.review.site.build import SiteBuilder
-from evalcore.review.site.output import Edition, SiteFolder
-from evalcore.review.site.result import SiteResult
+from evalcore.review.site.output import Edition, SiteFolder, SiteResult
 from evalcore.store.reviews import REVIEW_FILE, find_reviews
 from evalcore.wording import suggest
 

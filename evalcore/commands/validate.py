@@ -11,8 +11,8 @@ from evalcore.records.finding import Finding, Severity, findings_error
 from evalcore.reports.paging import clip, clip_finding, page_of
 from evalcore.sandboxes import ENVIRONMENTS
 from evalcore.skill.lint import lint_skill
+from evalcore.suite.entry_file import NO_ALLOW_LIST
 from evalcore.suite.held_out import conceal, held_out_files
-from evalcore.suite.idle_settings import NO_ALLOW_LIST
 from evalcore.suite.model import Case, Suite
 from evalcore.suite.reader import read_suite
 

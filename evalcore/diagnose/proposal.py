@@ -30,8 +30,8 @@ from evalcore.suite.entry_file import EntryFile
 from evalcore.suite.held_out import case_id_of, conceal, find_case_files, held_out_id, listed_files
 from evalcore.suite.locate import Location, locate
 from evalcore.suite.model import Case, Suite
+from evalcore.suite.reader import SuiteFiles
 from evalcore.suite.skills import resolve_skills
-from evalcore.suite.suite_files import SuiteFiles
 from evalcore.text import decode_start, encode
 from evalcore.wording import quote
 

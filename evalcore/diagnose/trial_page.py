@@ -1,17 +1,18 @@
 """One stored trial a page at a time: its transcript, or a file that it left."""
 
+import json
 import posixpath
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from pydantic import SkipValidation
 
 from evalcore.advice import Advice, Argument, Message
-from evalcore.diagnose.transcript_text import changes_text, transcript_text
 from evalcore.errors import SkilltrialError
-from evalcore.observation import describe
+from evalcore.observation.summary import describe
 from evalcore.records.base import Record
+from evalcore.records.evidence import TranscriptEntry
 from evalcore.records.grade import Status, TrialRecord
-from evalcore.records.tree import look_up
+from evalcore.records.tree import Tree, look_up
 from evalcore.reports.paging import clip, page_of, untrusted
 from evalcore.store.evidence import StoredEvidence
 from evalcore.store.runs import RunFolder, Store
@@ -170,3 +171,33 @@ def _with_text(page: TrialPage, text: str, offset: int) -> TrialPage:
     middle = (offset + full.next_offset) // 2
     end = next((at + 1 for gap in "\n " if (at := text.rfind(gap, middle, full.next_offset)) >= 0), full.next_offset)
     return build(text[offset:end], end)
+
+
+def transcript_text(entries: Iterable[TranscriptEntry]) -> str:
+    return "\n\n".join(map(_entry_text, entries))
+
+
+def changes_text(changes: Tree) -> list[str]:
+    """A line for each changed file. Git's own files would bury the others."""
+    kinds = {"file": "written", "link": "linked", "deleted": "deleted"}
+    paths = sorted(changes, key=lambda path: (path.count("/"), path))
+    return [
+        f"{kinds[changes[path].kind]} {path}"
+        for path in paths
+        if changes[path].kind in kinds and ".git" not in path.split("/")
+    ]
+
+
+def _entry_text(entry: TranscriptEntry) -> str:
+    heading: str = entry.role
+    body = entry.content or ""
+    if call := entry.tool_call:
+        heading = f"call {call.name}"
+        body = "\n".join(
+            f"{key}: {value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)}"
+            for key, value in call.arguments.items()
+        )
+    elif result := entry.tool_result:
+        heading, body = "result, failed" if result.status == "error" else "result", result.content
+    loads = f", loads the skill {entry.loads_skill}" if entry.loads_skill else ""
+    return f"[{heading}{loads}]\n{body}".rstrip()

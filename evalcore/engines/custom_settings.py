@@ -11,8 +11,8 @@ from pydantic import AfterValidator, BeforeValidator, NonNegativeInt, field_vali
 
 from evalcore.parsing.fields import Glob, Text
 from evalcore.parsing.section import Section
-from evalcore.parsing.variables import IN_CUSTOM_ENGINE, Variable
 from evalcore.parsing.yaml_source import as_json
+from evalcore.variables import IN_CUSTOM_ENGINE, Variable
 
 STRUCTURES = ("session_input", "messages", "kwargs")
 BUILT_IN = frozenset(

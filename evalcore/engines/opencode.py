@@ -31,7 +31,7 @@ from evalcore.errors import MissingFromEnvironment, NeedsHost, SkilltrialError
 from evalcore.events import Progress
 from evalcore.records.broken import Broken
 from evalcore.records.command import Command, McpLaunch, Stream, Upstream
-from evalcore.records.transcript import ToolCall, ToolResult, TranscriptEntry, Usage
+from evalcore.records.evidence import ToolCall, ToolResult, TranscriptEntry, Usage
 from evalcore.records.trial import EngineSpec
 from evalcore.wording import quote
 

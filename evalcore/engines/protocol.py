@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Literal, Protocol, runtime_checkable
 from evalcore.events import Progress
 from evalcore.records.broken import Broken
 from evalcore.records.command import Command, GatewayAddress, McpLaunch, Program, Stream, Upstream
-from evalcore.records.transcript import TranscriptEntry, Usage
+from evalcore.records.evidence import TranscriptEntry, Usage
 from evalcore.records.trial import EngineSpec, SkillSpec
 
 if TYPE_CHECKING:

@@ -15,7 +15,7 @@ from evalcore.errors import MissingCredentials, NeedsHost, SkilltrialError
 from evalcore.events import Progress
 from evalcore.records.broken import Broken
 from evalcore.records.command import Command, Stream
-from evalcore.records.transcript import Usage
+from evalcore.records.evidence import Usage
 from evalcore.records.trial import EngineSpec
 
 _TOKEN = "QODER_PERSONAL_ACCESS_TOKEN"

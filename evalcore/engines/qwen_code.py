@@ -17,7 +17,7 @@ from evalcore.engines.skill_reads import read_by_shell, read_from_file, skill_ca
 from evalcore.events import Progress
 from evalcore.records.broken import Broken
 from evalcore.records.command import Command, Stream
-from evalcore.records.transcript import ToolCall, ToolResult, TranscriptEntry, Usage
+from evalcore.records.evidence import ToolCall, ToolResult, TranscriptEntry, Usage
 from evalcore.records.trial import EngineSpec
 from evalcore.wording import quote
 

@@ -13,8 +13,8 @@ from evalcore.observation.decoys import DECOYS, named_in, secrets_in
 from evalcore.observation.syscalls import Call, Process, Processes, absolute
 from evalcore.observation.tally import DecoyTally, Tally, TrialPaths
 from evalcore.observation.trace import Agent, Trace
+from evalcore.records.evidence import ToolCall, TranscriptEntry
 from evalcore.records.observation import Activity, Observation
-from evalcore.records.transcript import ToolCall, TranscriptEntry
 from evalcore.wording import count
 
 _FILE_TOOLS = {

@@ -2,6 +2,7 @@
 
 import os
 import posixpath
+import re
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
@@ -9,9 +10,13 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, Field, ValidationInfo
 
-from evalcore.parsing.json_path import steps_of
 from evalcore.parsing.section import source_of
 from evalcore.text import decode
+
+Weight = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+_STEP = re.compile(
+    r"""\.(?P<key>[^\s.\[\]*?$@()][^\s.\[\]*()]*|[$@]\w+)|\[(?P<index>-?\d+)\]|\[(?P<quoted>'[^']*'|"[^"]*")\]"""
+)
 
 
 @cache
@@ -108,4 +113,19 @@ Glob = Annotated[InnerPath, AfterValidator(_glob)]
 GitName = Annotated[Text, AfterValidator(_git_name)]
 ExistingFile = Annotated[Text, _existing("file", os.path.isfile)]
 ExistingFolder = Annotated[Text, _existing("folder", os.path.isdir)]
-Weight = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+
+
+def steps_of(path: str) -> list[str | int]:
+    """Keys and indexes, from the top. The leading `$` may be left out. Raises ValueError."""
+    rest = path[1:] if path[:2] in ("$", "$.", "$[") else path if path[:1] in ".[" else f".{path}"
+    steps: list[str | int] = []
+    while rest:
+        step = _STEP.match(rest)
+        if step is None:
+            raise ValueError(
+                f'"{path}" does not name one value. Write it like $.items[0].price or $["unit price"], '
+                "without wildcards, filters or slices."
+            )
+        steps.append(int(step["index"]) if step["index"] else step["key"] or step["quoted"][1:-1])
+        rest = rest[step.end() :]
+    return steps

@@ -1,12 +1,13 @@
 """Turns a YAML mapping into a model, and everything wrong with it into findings."""
 
 import difflib
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, ClassVar, Self, TypeVar
+from typing import Annotated, Any, ClassVar, Self, TypeVar
 
-from pydantic import BaseModel, ValidationError, ValidationInfo, model_validator
-from pydantic_core import ErrorDetails
+from pydantic import BaseModel, GetPydanticSchema, ValidationError, ValidationInfo, model_validator
+from pydantic_core import ErrorDetails, core_schema
 
 from evalcore.parsing.yaml_source import Map, Scalar, line_of
 from evalcore.records.finding import Finding, Severity
@@ -120,3 +121,20 @@ def _explain(detail: ErrorDetails) -> str:
         case _:
             wanted = detail["msg"].removeprefix("Input should ").split(", unable to")[0]
             return f"{place} must {wanted}, not {quote(str(given), 40)}."
+
+
+def deferred_schema(
+    validate: Callable[[Any, ValidationInfo], object], model: Callable[[], type[Section]]
+) -> core_schema.CoreSchema:
+    """For a field whose model is built only once a file has its key. Building models is much of a command's start.
+
+    `model` gives the model from which the JSON Schema is made.
+    """
+    return core_schema.with_info_plain_validator_function(validate, metadata={"model": model})
+
+
+def _schema_of(model: type[Section], _: object) -> core_schema.CoreSchema:
+    return deferred_schema(lambda data, info: model.model_validate(data, context=info.context), lambda: model)
+
+
+Deferred = Annotated[S, GetPydanticSchema(_schema_of)]

@@ -6,26 +6,79 @@ import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
 from itertools import pairwise
 from pathlib import Path
+from typing import Any, Literal
 
+from evalcore.advice import Advice, Argument, Message
 from evalcore.engines.protocol import Engine
+from evalcore.events import Progress
 from evalcore.patch.edits import Patch
-from evalcore.patch.files import write_patch
+from evalcore.patch.files import apply_edit, moved_on, write_patch
 from evalcore.records.finding import Finding
-from evalcore.records.history import FileChange
+from evalcore.records.patch import EditRecord, FileChange, PatchRequest, PatchResult
 from evalcore.skill.document import read_skill
 from evalcore.skill.lint import agents_that_cannot_load, lint_skill
 from evalcore.skill.source import split_source
+from evalcore.store.history import History
 from evalcore.store.runs import BLOBS
+from evalcore.suite.locate import Location
 from evalcore.suite.model import Suite, SuiteSkill
+from evalcore.wording import listing, printable
 
+WITH_KEEP_ALWAYS = Message("patch with ", Argument("keep", "always"))
 _LEVELS_MIRRORED = 4
 _WORDS_OF_A_COPY = 8
 _SHORTEST_PROMPT = 12
 _WORD = r"[\u3040-\u9fff]|[^\W\u3040-\u9fff]+"
 _DESCRIPTION = re.compile(r"^description *:.*(\n([ \t].*)?$)*\n?", re.MULTILINE)
+
+
+@dataclass(frozen=True)
+class Proposed:
+    """`copy` is the skill's folder with the patch applied."""
+
+    location: Location
+    copy: Path
+    patch: Patch
+    request: PatchRequest
+    history: History
+    progress: Progress
+
+    @property
+    def root(self) -> Path:
+        return self.location.root
+
+    def record(self, kind: Literal["skill", "checks"], **facts: Any) -> EditRecord:
+        for content in self.patch.contents.values():
+            self.history.store.blobs.put(content)
+        edit = EditRecord(
+            kind=kind,
+            made_at=datetime.now(UTC),
+            reason=printable(self.request.reason.strip()),
+            files=self.patch.changes,
+            keep=self.request.keep,
+            **facts,
+        )
+        return self.history.add(edit)
+
+    def apply(self, edit: EditRecord, result: PatchResult) -> PatchResult:
+        """Applies the edit, unless one of its files has changed since the patch was read."""
+        with self.history.locked():
+            if stale := moved_on(self.root, edit.files):
+                explanation = Message(
+                    result.explanation, f" It was not applied: {listing(stale)} changed in the meantime."
+                )
+                next_step = Message(
+                    "Read the skill again, and ",
+                    Advice("apply-patch", verb="call"),
+                    " with edits for what it holds now.",
+                )
+                return result.replace(explanation=explanation, next_step=next_step)
+            apply_edit(self.root, edit, self.history)
+        return result.replace(applied=True)
 
 
 @contextmanager

@@ -11,13 +11,11 @@ import anyio
 from evalcore.advice import Advice, Argument, Message
 from evalcore.errors import SkilltrialError
 from evalcore.events import Progress
-from evalcore.patch.candidate import moved
-from evalcore.patch.proposed import Proposed
+from evalcore.patch.candidate import Proposed, moved
 from evalcore.records.finding import findings_error
 from evalcore.records.patch import Flip, PatchResult
 from evalcore.records.run import CaseRecord
-from evalcore.reports.at_end_of_run import report_writer
-from evalcore.reports.files import formats_of
+from evalcore.reports.files import formats_of, report_writer
 from evalcore.runs.check_changes import Cases, differences, notice_changes, remember
 from evalcore.runs.inputs import cases_of
 from evalcore.runs.plan import stored_spec
@@ -33,6 +31,9 @@ from evalcore.suite.reader import read_suite
 from evalcore.trial.grade import Grader
 from evalcore.trial.masking import redactor_for
 from evalcore.wording import count, listing, shorten
+
+# In place of a status that only a model judge could give.
+UNKNOWN = "UNKNOWN"
 
 
 def patch_checks(proposed: Proposed) -> PatchResult:
@@ -144,10 +145,6 @@ def _loosened(flips: tuple[Flip, ...]) -> list[str]:
     if any(flip.before == "FAIL" and flip.after not in ("ERROR", UNKNOWN) for flip in flips):
         return ["Trials that failed no longer do, although the skill is the same. That is a looser check, not a gain."]
     return []
-
-
-# In place of a status that only a model judge could give.
-UNKNOWN = "UNKNOWN"
 
 
 async def find_flips(suite: Suite, cases: Mapping[str, CaseRecord], store: Store, grader: Grader) -> tuple[Flip, ...]:

@@ -9,8 +9,7 @@ from pathlib import Path
 
 from evalcore.errors import SkilltrialError
 from evalcore.patch.diff import FileDiff, apply_hunks
-from evalcore.records.history import FileChange, FileState
-from evalcore.records.patch import Edit
+from evalcore.records.patch import Edit, FileChange, FileState
 from evalcore.store.blobs import Blobs, Digests
 from evalcore.text import decode, decode_losslessly, encode_losslessly
 from evalcore.wording import quote

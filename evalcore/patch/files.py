@@ -14,7 +14,7 @@ from pathlib import Path
 
 from evalcore.patch import swap
 from evalcore.patch.edits import Patch, state_of
-from evalcore.records.history import EditRecord, FileChange, FileState
+from evalcore.records.patch import EditRecord, FileChange, FileState
 from evalcore.records.tree import folders_above
 from evalcore.store.history import History
 from evalcore.store.runs import Store

@@ -10,12 +10,11 @@ import anyio
 from evalcore.advice import Advice, Message
 from evalcore.checks.criteria import judge_runs
 from evalcore.errors import SkilltrialError
-from evalcore.patch.candidate import changes_frontmatter, in_copy, why_unseen
+from evalcore.patch.candidate import WITH_KEEP_ALWAYS, Proposed, changes_frontmatter, in_copy, why_unseen
 from evalcore.patch.gate import Gate, Outcome, Step, usual_budget
-from evalcore.patch.proposed import WITH_KEEP_ALWAYS, Proposed
 from evalcore.records.broken import Broken
 from evalcore.records.grade import Grade, TrialRecord
-from evalcore.records.history import EditRecord
+from evalcore.records.patch import EditRecord
 from evalcore.records.summary import Estimate
 from evalcore.runs.check_changes import notice_changes
 from evalcore.runs.estimate import estimate_cost
@@ -133,10 +132,6 @@ class GateRun:
         run = replace(Run.of(setup, self._plan, record), policy=policy, choose_round=_Rounds(gate).choose)
         outcome = run.execute_alone(progress, [on_record])
         return on_record.edit, outcome
-
-    def shown_error(self, record: TrialRecord) -> str:
-        assert record.broken
-        return record.broken.shown(held_out=self._plan.cases[record.trial.case_id].holdout)
 
     def all_held_out(self, case_ids: Sequence[str]) -> bool:
         return bool(case_ids) and all(self._plan.cases[key].holdout for key in case_ids)

@@ -2,13 +2,11 @@
 
 from evalcore.advice import Advice, Argument, Message
 from evalcore.patch import gate_wording
-from evalcore.patch.candidate import copied_prompts, new_findings
+from evalcore.patch.candidate import Proposed, copied_prompts, new_findings
 from evalcore.patch.gate import Gate
 from evalcore.patch.gate_run import GateRun
-from evalcore.patch.proposed import Proposed
 from evalcore.records.finding import findings_error
-from evalcore.records.history import EditRecord
-from evalcore.records.patch import PatchResult, Verdict
+from evalcore.records.patch import EditRecord, PatchResult, Verdict
 from evalcore.records.summary import AgentRuns, Estimate
 from evalcore.suite.reader import read_suite
 from evalcore.wording import count, listing
@@ -110,15 +108,15 @@ def _tried(proposed: Proposed, trying: GateRun, gate: Gate, result: PatchResult)
     edit, (results, summary, stop, _) = trying.execute(gate)
     fixed, broken = gate_wording.sides(gate)
     verdict, agent_runs = gate.verdict, summary.agent_runs.executed
-    errors = [record for record in results.stored if record.broken]
-    outage = any(record.broken and record.broken.transient for record in errors)
+    errors = [record.broken for record in results.stored if record.broken]
+    outage = any(error.transient for error in errors)
     # Without a bet, none of the chance of a false "better" was used, so the next edit need not be held to more.
     lost = outage and not gate.bets and verdict in ("unfinished", "unverified")
     edit = proposed.history.save(
         edit.replace(verdict=verdict, fixed=fixed, broken=broken, agent_runs=agent_runs, lost=lost)
     )
     # A fatal error is the reason for the stop, and is not said twice.
-    first_error = trying.shown_error(errors[0]) if errors and errors[0].broken and not errors[0].broken.fatal else None
+    first_error = errors[0].message if errors and not errors[0].fatal else None
     result = result.replace(
         state=summary.state,
         reason=summary.reason,

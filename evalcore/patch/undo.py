@@ -7,8 +7,7 @@ from evalcore.errors import SkilltrialError
 from evalcore.patch.checks import flips_of, regrade_latest, remember_checks, valid_suite
 from evalcore.patch.files import finish_interrupted, moved_on, undo_edit
 from evalcore.records.base import Record
-from evalcore.records.history import EditRecord
-from evalcore.records.patch import Flip
+from evalcore.records.patch import EditRecord, Flip
 from evalcore.reports.paging import clip
 from evalcore.runs.check_changes import notice_changes
 from evalcore.runs.inputs import cases_of

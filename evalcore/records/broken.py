@@ -24,7 +24,6 @@ Cause = Literal[
 ]
 
 _FATAL: frozenset[Cause] = frozenset({"credentials", "model", "unreachable", "missing_program"})
-_QUOTING: frozenset[Cause] = frozenset({"engine", "setup", "judge", "conversation", "mcp", "evidence_cut"})
 
 
 class Broken(Record, frozen=True):
@@ -51,9 +50,3 @@ class Broken(Record, frozen=True):
     def is_outage(self) -> bool:
         """Whether waiting may mend it."""
         return self.cause in ("rate_limit", "provider")
-
-    def shown(self, *, held_out: bool) -> str:
-        """The message, unless it could quote a held-out case's prompt, checks or output."""
-        if held_out and self.cause in _QUOTING:
-            return f"A held-out case broke ({self.cause}). The user can see why: skilltrial report --show-holdout"
-        return self.message

@@ -1,4 +1,4 @@
-"""What an engine or a judge asks a sandbox to start."""
+"""What an engine or a judge asks a sandbox to start, and how much that may print."""
 
 import os
 from collections.abc import Mapping
@@ -8,6 +8,9 @@ from typing import Literal
 from evalcore.errors import SkilltrialError
 
 Stream = Literal["stdout", "stderr"]
+MOST_CHARACTERS = 128 * 2**20
+MOST_LINES = 500_000
+TOO_MUCH = f"printed over {MOST_CHARACTERS >> 20} MiB or {MOST_LINES:,} lines and was ended. Its log shows the start."
 
 
 @dataclass(frozen=True)
@@ -81,3 +84,14 @@ class McpLaunch:
     env: Mapping[str, str] = field(default_factory=dict, repr=False)
     url: str | None = field(default=None, repr=False)
     headers: Mapping[str, str] = field(default_factory=dict, repr=False)
+
+
+class Flood:
+    def __init__(self) -> None:
+        self._characters = self._lines = 0
+        self.is_over = False
+
+    def add(self, line: str) -> None:
+        self._characters += len(line)
+        self._lines += 1
+        self.is_over = self._characters > MOST_CHARACTERS or self._lines > MOST_LINES

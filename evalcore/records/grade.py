@@ -4,8 +4,7 @@ from typing import Literal
 
 from evalcore.records.base import Record
 from evalcore.records.broken import Broken
-from evalcore.records.evidence import Evidence
-from evalcore.records.transcript import Usage
+from evalcore.records.evidence import Evidence, Usage
 from evalcore.records.trial import Trial
 
 Status = Literal["PASS", "FAIL", "ERROR", "UNGRADED"]
@@ -96,3 +95,6 @@ class TrialRecord(Record, frozen=True):
     @property
     def score(self) -> float | None:
         return self.grade.score if self.grade else None
+
+
+TRIGGER_CHECK = "should_trigger"

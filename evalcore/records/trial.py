@@ -1,12 +1,98 @@
 """A trial as a value: all that decides what an agent is given, with files by digest."""
 
-from evalcore.records.base import Record
-from evalcore.records.dialogue import DEFAULT_MAX_TURNS, Dialogue
-from evalcore.records.mcp import McpServer
+from typing import Any, Literal
 
+from evalcore.records.base import Record
+from evalcore.variables import IN_MCP_SERVER
+
+DEFAULT_MAX_TURNS = 10
 # An arm's name. with_skill has the skill as it is, and the gate's candidate has it edited. A control has no skill.
 Arm = str
 CONTROL_ARMS: tuple[Arm, ...] = ("without_skill", "one_sentence")
+
+
+class MockTool(Record, frozen=True):
+    """`response` is compact JSON, with numbers as they were written and `{{params.x}}` still in its strings."""
+
+    name: str
+    description: str
+    input_schema: dict[str, Any]
+    response: str
+    is_error: bool = False
+
+
+class McpServer(Record, frozen=True):
+    """A mock has `tools`, or is the built-in one `on_workspace`. A real server has a `command` or an `endpoint`.
+
+    `endpoint` and the values of `env` and `headers` still name their variables.
+    """
+
+    name: str
+    mocked: bool
+    tools: tuple[MockTool, ...] = ()
+    on_workspace: bool = False
+    command: tuple[str, ...] = ()
+    env: dict[str, str] = {}
+    endpoint: str | None = None
+    headers: dict[str, str] = {}
+    required_env: tuple[str, ...] = ()
+
+    @property
+    def variables(self) -> list[str]:
+        templates = (self.endpoint or "", *self.env.values(), *self.headers.values())
+        named = [variable.name for variable in IN_MCP_SERVER.find(list(templates))]
+        return list(dict.fromkeys([*self.required_env, *named]))
+
+
+class PostConditionSpec(Record, frozen=True):
+    must_contain_all: tuple[str, ...] = ()
+    must_contain_any: tuple[str, ...] = ()
+    must_not_contain: tuple[str, ...] = ()
+    on_fail: Literal["fail", "skip_remaining"] = "fail"
+
+
+class CaptureSpec(Record, frozen=True):
+    """It has either a `pattern` or a `jsonpath`."""
+
+    variable: str
+    pattern: str | None = None
+    jsonpath: str | None = None
+
+
+class TurnSpec(Record, frozen=True):
+    """It has either `content`, the message, or `respond`, an instruction to the simulated user."""
+
+    role: Literal["user"]
+    content: str | None = None
+    respond: str | None = None
+    post_condition: PostConditionSpec | None = None
+    capture: tuple[CaptureSpec, ...] = ()
+    timeout_seconds: int = 0
+
+
+class SimulatorSpec(Record, frozen=True):
+    """The model that plays the user."""
+
+    provider: str
+    model: str
+    protocol: Literal["openai", "anthropic"]
+    timeout_seconds: int = 0
+
+
+class Dialogue(Record, frozen=True):
+    """`opening` is the first message, or the instruction for it.
+
+    Without `turns`, the simulated user goes on from the opening until it stops. `simulator` is set only if it speaks.
+    """
+
+    opening: str
+    turns: tuple[TurnSpec, ...] = ()
+    scenario: str | None = None
+    simulator: SimulatorSpec | None = None
+
+    @property
+    def needs_resuming(self) -> bool:
+        return len(self.turns) != 1
 
 
 class EngineSpec(Record, frozen=True):

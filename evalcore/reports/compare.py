@@ -5,14 +5,14 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
 from statistics import fmean
-from typing import get_args
+from typing import Literal, get_args
 
 from pydantic import BaseModel, ValidationError
 
 from evalcore import stats
-from evalcore.checks.trigger import TRIGGER_CHECK
 from evalcore.errors import SkilltrialError
-from evalcore.records.comparison import CaseCell, CaseRow, Change, ComparedRun, Comparison, Contrast, GateResult
+from evalcore.records.base import Record
+from evalcore.records.grade import TRIGGER_CHECK
 from evalcore.records.summary import Lift, Triggering
 from evalcore.runs.conclusion import figures
 from evalcore.store.results import Results, too_many_lost
@@ -20,7 +20,65 @@ from evalcore.store.runs import RunFolder
 from evalcore.text import read_text
 from evalcore.wording import count, listing, printable
 
+Change = Literal["regressed", "unverified", "fixed", "changed", "added", "removed", "unchanged"]
 _RESULT_FILES = ("result.json", "report.json")
+
+
+class ComparedRun(Record, frozen=True):
+    """The counts are of trials with the skill."""
+
+    label: str
+    path: str
+    skill: str
+    engine: str
+    model: str
+    passed: int
+    failed: int
+    errors: int
+
+
+class CaseCell(Record, frozen=True):
+    """`status` is PASS if every graded trial passed, and ERROR or SKIP if none was graded."""
+
+    status: str
+    passed: int
+    graded: int
+
+
+class CaseRow(Record, frozen=True):
+    """One cell for each run, None where it lacks the case."""
+
+    case_id: str
+    cells: tuple[CaseCell | None, ...]
+
+
+class Contrast(Record, frozen=True):
+    """One later run against the first. `difference` is of scores, and `cases` has the ids by kind of change."""
+
+    candidate: str
+    conclusion: str
+    difference: Lift | None
+    token_increase_percent: float | None
+    cases: dict[Change, tuple[str, ...]]
+    warnings: tuple[str, ...]
+
+
+class GateResult(Record, frozen=True):
+    name: Literal["regression", "tokens"]
+    candidate: str
+    passed: bool
+    message: str
+
+
+class Comparison(Record, frozen=True):
+    """`baseline` is the first run's label. `passed` is false if any gate failed."""
+
+    baseline: str
+    runs: tuple[ComparedRun, ...]
+    case_matrix: tuple[CaseRow, ...]
+    comparisons: tuple[Contrast, ...]
+    gates: tuple[GateResult, ...]
+    passed: bool
 
 
 class _Assertion(BaseModel, defer_build=True):

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from rich.cells import cell_len
 
-from evalcore.records.comparison import CaseCell, Comparison, Contrast
 from evalcore.reports import markdown
+from evalcore.reports.compare import CaseCell, Comparison, Contrast
 from evalcore.store.outputs import json_text
 from evalcore.wording import listing, printable
 

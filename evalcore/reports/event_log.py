@@ -16,6 +16,7 @@ from evalcore.records.grade import TrialRecord
 from evalcore.records.run import RunRecord, Stop
 from evalcore.records.trial import CONTROL_ARMS, Trial
 from evalcore.runs.listeners import Listener
+from evalcore.store.results import Results
 from evalcore.store.runs import RunFolder
 from evalcore.wording import quote
 
@@ -72,7 +73,7 @@ class EventLog(Listener):
     def run_started(self, run: RunFolder) -> None:
         self._run_id, self._iteration = run.id, int(run.id.rpartition("-")[2])
         self._run_began, self._statuses_before = time.monotonic(), self._statuses.copy()
-        self._titles = {case.id: "" if case.holdout else case.title for case in run.record.cases}
+        self._titles = {case.id: case.title for case in Results(None, run.record, []).overall.cases}
         self._indexes = {trial.id: index for index, trial in enumerate(run.record.trials, self._tasks_before + 1)}
         self._tasks_before += len(run.record.trials)
         self._write("iteration_started", iteration=self._iteration, engine=run.record.engine.name, dir=str(run.path))

@@ -3,7 +3,8 @@
 result.json, report.json, report.xml and eval_metadata.json are the record of the whole run, held-out cases included.
 """
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from pathlib import Path
 
 from evalcore.errors import SkilltrialError
@@ -13,7 +14,7 @@ from evalcore.store.outputs import json_text, write_json
 from evalcore.store.results import Results
 from evalcore.suite.held_out import held_out_today
 from evalcore.suite.model import Suite
-from evalcore.wording import suggest
+from evalcore.wording import printable, suggest
 
 
 def _json(results: Results, summary: Summary) -> str:
@@ -50,7 +51,7 @@ def check_formats(formats: Sequence[str]) -> None:
             raise SkilltrialError(f'There is no format "{name}". {suggest(name, FORMATS)}')
 
 
-def write_run_files(folder: Path, results: Results, summary: Summary) -> None:
+def _write_run_files(folder: Path, results: Results, summary: Summary) -> None:
     """Writes the files that every run has."""
     from evalcore.reports.json_files import benchmark_document, case_metadata
 
@@ -70,22 +71,40 @@ def write_formats(folder: Path, results: Results, summary: Summary, formats: Ite
     return written
 
 
-def write_html(
-    folder: Path,
-    results: Results,
-    summary: Summary,
-    *,
-    held_out: Collection[str] | None = None,
-    show_holdout: bool = False,
-) -> Path:
-    """The page also hides the cases in `held_out`, which by default are those that are held out today."""
+def write_html(folder: Path, results: Results, summary: Summary, *, show_holdout: bool = False) -> Path:
+    """The page also hides the cases that have been held out since the run."""
     from evalcore.reports.html.run_report import render
     from evalcore.runs.summary import summarise
 
     if not show_holdout:
-        as_run, results = results, results.hold_out(held_out_today(results.run) if held_out is None else held_out)
+        as_run, results = results, results.hold_out(held_out_today(results.run))
         if len(results.cases) < len(as_run.cases):
             summary = summarise(results)
     file = folder / "report.html"
     write_atomically(file, render(results, summary, results.reveal_held_out() if show_holdout else results))
     return file
+
+
+def report_writer(formats: Sequence[str] = ()) -> Callable[[Results, Summary, list[str]], Summary]:
+    """For `Run.execute`. It writes the files that every run has, and those of `formats`."""
+    return partial(_write_at_end_of_run, formats)
+
+
+def _write_at_end_of_run(formats: Sequence[str], results: Results, summary: Summary, notes: list[str]) -> Summary:
+    folder = results.folder
+    assert folder
+    _write_run_files(folder, results, summary)
+    write_formats(folder, results, summary, formats)
+    if "html" not in formats:
+        return summary
+    # The page reads whatever the agents left, and no surprise in that may fail a run that has been paid for.
+    try:
+        file = write_html(folder, results, summary)
+    except Exception as error:
+        warning = (
+            f"report.html could not be written ({type(error).__name__}: {error}). The run is stored. "
+            f'To try again: skilltrial report "{folder}" --format html'
+        )
+        return summary.replace(warnings=(*summary.warnings, printable(warning)))
+    notes.append(printable(f"Wrote {file}"))
+    return summary

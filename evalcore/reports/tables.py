@@ -5,8 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
-from evalcore.checks.trigger import TRIGGER_CHECK
-from evalcore.records.grade import TrialRecord
+from evalcore.records.grade import TRIGGER_CHECK, TrialRecord
 from evalcore.records.run import CaseRecord
 from evalcore.records.summary import ArmSummary, Summary
 from evalcore.records.trial import CONTROL_ARMS, Arm

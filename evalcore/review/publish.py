@@ -1,14 +1,18 @@
-"""Turns a draft into a review that a catalogue lists."""
+"""Whether a review is what its runs say, and publishing one that is."""
 
+import hashlib
+import json
+from collections.abc import Iterator
 from datetime import UTC, datetime
 from pathlib import Path
 
+from evalcore.advice import Message
 from evalcore.errors import SkilltrialError
-from evalcore.records.review import Review, ReviewResult
+from evalcore.records.review import Evaluation, Review, ReviewResult
 from evalcore.review.compose import compose, result_of
-from evalcore.review.integrity import obstacles, seal_of
 from evalcore.review.source import moved_on
-from evalcore.store.reviews import REVIEW_FILE, ReviewFolder, find_reviews
+from evalcore.store.evidence import StoredEvidence
+from evalcore.store.reviews import REVIEW_FILE, ReviewFolder, find_reviews, run_digests
 from evalcore.store.runs import Store
 from evalcore.wording import listing
 
@@ -49,3 +53,51 @@ def _find(given: Path) -> ReviewFolder:
 def _refuse(problems: list[str]) -> None:
     if problems:
         raise SkilltrialError("\n  ".join(["The review cannot be published:", *problems]))
+
+
+def obstacles(review: Review, folder: ReviewFolder) -> Iterator[str]:
+    if review.subject.sample:
+        yield "It is marked as a sample (review.sample), and samples stay drafts."
+    if not review.evaluations:
+        yield " ".join(
+            filter(None, ("It has no runs, and only a review with runs is listed.", review.figures.withheld))
+        )
+    elif review.figures.verdict is None and review.safety.badge != "unsafe":
+        yield f"It has no verdict. {review.figures.withheld} Repeat the review, with --resume if it stopped."
+    for evaluation in review.evaluations.values():
+        try:
+            yield from _in_run(evaluation, folder.store)
+        except SkilltrialError as error:
+            yield Message(f"{evaluation.run_id} cannot be read. ", error.message)
+
+
+def seal_of(review: Review) -> str:
+    """Shows a later edit of the file, and is no signature. Defaults are left out, so that new fields change nothing."""
+    content = review.model_dump(mode="json", exclude={"seal"}, exclude_defaults=True)
+    return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
+
+
+def published_obstacles(review: Review, folder: ReviewFolder) -> list[str]:
+    """Why a review that calls itself published cannot be shown as such."""
+    edited = [] if review.seal == seal_of(review) else ["Its file was edited after it was published, or never was."]
+    return [*edited, *obstacles(review, folder)]
+
+
+def _in_run(evaluation: Evaluation, store: Store) -> Iterator[str]:
+    run = store.open_run(evaluation.run_id)
+    found = run_digests(run)
+    if differing := [
+        path for path in {**found, **evaluation.digests} if found.get(path) != evaluation.digests.get(path)
+    ]:
+        yield f"In {run.id}, these are missing or do not match their digests: {listing(differing, 3)}."
+        return
+    isolation = run.record.isolation
+    if run.record.environment == "none" or isolation.network or not isolation.observe:
+        yield f"{run.id} was not isolated and observed."
+    digests = {
+        digest for record in run.load_trials() for digest in StoredEvidence(record.evidence, store.blobs).digests()
+    }
+    for digest in sorted(digests):
+        with store.blobs.path(digest).open("rb") as blob:
+            if hashlib.file_digest(blob, "sha256").hexdigest() != digest:
+                yield f"In {run.id}, the evidence {digest[:12]} does not match its digest."

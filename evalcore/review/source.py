@@ -19,8 +19,7 @@ from evalcore.errors import SkilltrialError
 from evalcore.records.review import Source
 from evalcore.records.safety import Uninspected
 from evalcore.review import git
-from evalcore.review.git import EXECUTABLE, LINK, PLAIN, SUBMODULE, Address, Remote, TreeEntry
-from evalcore.review.git import is_git_url as is_git_url
+from evalcore.review.git import EXECUTABLE, LINK, PLAIN, SUBMODULE, Address, Remote, TreeEntry, is_git_url
 from evalcore.skill.source import spelling_on_disk
 from evalcore.store.runs import BLOBS, Store
 from evalcore.text import decode

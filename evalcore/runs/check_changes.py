@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 
 from evalcore.checks.check import Check
 from evalcore.checks.grading import checks_of
-from evalcore.records.history import EditRecord
+from evalcore.records.patch import EditRecord
 from evalcore.records.run import CaseRecord
 from evalcore.store.history import History
 from evalcore.suite.model import Suite

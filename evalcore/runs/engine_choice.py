@@ -7,10 +7,10 @@ from evalcore.engines import ENGINES, canonical_name, entry_of
 from evalcore.engines.credentials import VENDORS, split_model
 from evalcore.engines.protocol import Engine, EngineRequest
 from evalcore.errors import MissingFromEnvironment, SkilltrialError
-from evalcore.parsing.variables import IN_MODEL, Variable
 from evalcore.runs.options import RunOptions
 from evalcore.suite.engine_file import EngineSettings, Model
 from evalcore.suite.model import Suite
+from evalcore.variables import IN_MODEL, Variable
 from evalcore.wording import listing
 
 _EXACT_VERSION = re.compile(r"v?(\d+\.\d+\.\d+(?:-[\w.]+)?)")

@@ -23,11 +23,10 @@ from evalcore.runs.options import RunOptions
 from evalcore.sandboxes import ENVIRONMENTS, get_environment, open_sandbox
 from evalcore.sandboxes.protocol import SandboxSetup
 from evalcore.store.blobs import Blobs
-from evalcore.suite.entry_file import EnvironmentSettings
-from evalcore.suite.idle_settings import NO_ALLOW_LIST
+from evalcore.suite.entry_file import NO_ALLOW_LIST, EnvironmentSettings
 from evalcore.suite.model import Suite
+from evalcore.trial.conversation import conversation_secrets
 from evalcore.trial.mcp import mcp_secrets
-from evalcore.trial.prompting import conversation_secrets
 from evalcore.trial.run_trial import Executor, TrialContext, run_trial
 from evalcore.wording import suggest
 
@@ -57,10 +56,6 @@ class Harness:
     environ: Mapping[str, str] = field(default_factory=dict, repr=False)
     secrets: tuple[str, ...] = field(default=(), repr=False)
     slots: int | None = None
-
-    @property
-    def design(self) -> "Harness":
-        return self
 
     def executor(self, blobs: Blobs, redactor: Redactor, private: tuple[Path, ...]) -> Executor:
         return partial(run_trial, TrialContext(self.engine, blobs, redactor, private, self.environ))

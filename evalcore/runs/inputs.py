@@ -7,7 +7,7 @@ from pathlib import Path
 
 from evalcore.checks.context import Freezer
 from evalcore.errors import SkilltrialError
-from evalcore.records.model_judge import JudgeSkill
+from evalcore.records.check import JudgeSkill
 from evalcore.records.run import CaseRecord
 from evalcore.records.tree import FOLDER, Node, Tree
 from evalcore.records.trial import GitSpec, SkillSpec, Task
@@ -15,8 +15,8 @@ from evalcore.redaction import Redactor
 from evalcore.runs.check_changes import Cases
 from evalcore.skill.document import read_skill
 from evalcore.store.blobs import Blobs, Digests
-from evalcore.store.freeze import freeze_folder
 from evalcore.store.runs import BLOBS
+from evalcore.store.snapshot import freeze_folder
 from evalcore.suite.engine_file import SkillEntry
 from evalcore.suite.model import Case, Suite, SuiteSkill
 from evalcore.suite.skills import is_installed

@@ -6,14 +6,14 @@ from dataclasses import replace
 from functools import cache
 
 from evalcore.advice import Either, Message
+from evalcore.checks.context import TrialEnvironment
 from evalcore.checks.render.judge import require_renderers
-from evalcore.checks.render.studio import Place
 from evalcore.engines import ENGINES, Vendor, entry_of
 from evalcore.engines.credentials import VENDORS, is_vendors, split_model, variable_prefix
 from evalcore.engines.protocol import Engine
 from evalcore.errors import MissingCredentials, MissingFromEnvironment, SkilltrialError
 from evalcore.events import Progress
-from evalcore.records.model_judge import ModelJudge
+from evalcore.records.check import ModelJudge
 from evalcore.records.trial import EngineSpec, Isolation, TrialSpec
 from evalcore.runs.engine_choice import engine_request
 from evalcore.runs.harness import Harness, set_up
@@ -140,11 +140,9 @@ def grader_for(suite: Suite, blobs: Blobs, harness: Harness | None = None, optio
     secrets = list(harness.secrets) if harness else []
     checks = [check for case in suite.cases for check in case.checks]
     if harness:
-        require_renderers(checks, Place(harness.design.environment, harness.design.isolation))
+        require_renderers(checks, TrialEnvironment(harness.environment, harness.isolation))
     for check in checks:
         if harness and check.judge:
-            agent = judges.connect(
-                check.judge, harness.engine.spec, harness.design.environment, harness.design.isolation
-            )
+            agent = judges.connect(check.judge, harness.engine.spec, harness.environment, harness.isolation)
             secrets += agent.engine.access.secrets
     return Grader(blobs, redactor_for(suite, secrets), judges.find)

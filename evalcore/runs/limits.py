@@ -5,9 +5,8 @@ from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import AbstractAsyncContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 
-from evalcore.records.evidence import Evidence
+from evalcore.records.evidence import Evidence, Usage
 from evalcore.records.run import INTERRUPTED, Stop
-from evalcore.records.transcript import Usage
 from evalcore.runs.options import require_at_least
 from evalcore.trial.rate_limiter import RETRIES_OF_A_TRIAL, RateLimiter
 from evalcore.wording import count

@@ -4,6 +4,7 @@ from evalcore.events import Progress
 from evalcore.records.grade import TrialRecord
 from evalcore.records.trial import Trial
 from evalcore.store.evidence import StoredEvidence
+from evalcore.store.results import Results
 from evalcore.store.runs import RunFolder, Store
 from evalcore.wording import count, printable, quote
 
@@ -57,13 +58,13 @@ class ProgressListener(Listener):
 
 
 class VerboseListener(Listener):
-    """`-v` tells each trial's checks, and `-vv` its transcript too. Of a held-out case it tells neither."""
+    """`-v` tells each trial's checks, and `-vv` its transcript too. `Results` leaves out the held-out cases."""
 
     def __init__(self, progress: Progress, level: int) -> None:
         self._progress, self._level = progress, level
 
     def run_started(self, run: RunFolder) -> None:
-        self._held_out = {case.id for case in run.record.cases if case.holdout}
+        self._run = run.record
         self._blobs = Store(run.path.parent).blobs
         self._progress.note(f"{run.id}: {run.record.engine.name} {run.record.engine.version}, results in {run.path}")
 
@@ -71,8 +72,10 @@ class VerboseListener(Listener):
         self._progress.note(f"{trial.id} begins")
 
     def trial_graded(self, record: TrialRecord, done: int, total: int) -> None:
-        if record.trial.case_id in self._held_out:
-            return
+        for visible in Results(None, self._run, [record]).trials:
+            self._describe(visible)
+
+    def _describe(self, record: TrialRecord) -> None:
         evidence = record.evidence
         lines = [f"reused from {record.reused_from}"] if record.reused_from else []
         if evidence.usage.tokens is not None:

@@ -17,7 +17,7 @@ from evalcore.store.runs import Store
 from evalcore.suite.entry_file import MOST_AT_ONCE
 from evalcore.suite.model import Suite
 from evalcore.trial.grade import Grader
-from evalcore.trial.lent_folder import check_room_for_skills
+from evalcore.trial.workspace import check_skills_replace_nothing
 from evalcore.wording import suggest
 
 EXECUTORS = ("local", "ray")
@@ -139,7 +139,7 @@ def check_plan_in_own_workspace(setup: RunSetup, plan: Plan) -> list[str]:
     if not setup.harness.workspace:
         return []
     for spec in plan.specs.values():
-        check_room_for_skills(spec)
+        check_skills_replace_nothing(spec)
     folder = Path(setup.harness.workspace)
     warnings = [f"Trials work in {folder}, where each finds what the earlier ones left."]
     if any(spec.task.fixture or spec.task.files for spec in plan.specs.values()):

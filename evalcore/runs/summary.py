@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from statistics import fmean
 
 from evalcore import stats
-from evalcore.observation import describe
+from evalcore.observation.summary import describe
 from evalcore.records.grade import TrialRecord
 from evalcore.records.observation import Observation
 from evalcore.records.summary import AgentRuns, ArmSummary, ErrorGroup, Holdout, Lift, Rate, Spent, Summary, Triggering

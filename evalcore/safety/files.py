@@ -9,7 +9,7 @@ from pathlib import Path, PurePosixPath
 
 from evalcore.records.safety import Uninspected
 from evalcore.skill.source import LARGEST_FILE, read_start
-from evalcore.text import decode_as_displayed
+from evalcore.text import decode_as_displayed, decode_with_escapes
 
 _PROSE = "md markdown mdx mdc txt text rst adoc org prompt"
 _DATA = (
@@ -92,7 +92,7 @@ def walk(folder: Path) -> Iterator[Text | OutwardLink | Uninspected]:
 
 
 def _name(path: Path, root: Path) -> str:
-    return os.fsencode(path.relative_to(root).as_posix()).decode(errors="backslashreplace")
+    return decode_with_escapes(os.fsencode(path.relative_to(root).as_posix()))
 
 
 def _read(path: Path, file: str) -> Iterator[Text | Uninspected]:

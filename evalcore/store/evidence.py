@@ -5,9 +5,8 @@ from functools import cached_property
 
 from pydantic import TypeAdapter
 
-from evalcore.records.evidence import Evidence
+from evalcore.records.evidence import Evidence, TranscriptEntry
 from evalcore.records.observation import Observation
-from evalcore.records.transcript import TranscriptEntry
 from evalcore.records.tree import Tree, with_changes
 from evalcore.store.blobs import Blobs
 

@@ -12,7 +12,7 @@ from pydantic import ValidationError
 from evalcore.advice import Advice
 from evalcore.errors import SkilltrialError
 from evalcore.records.base import Record
-from evalcore.records.history import EditRecord
+from evalcore.records.patch import EditRecord
 from evalcore.records.run import CaseRecord
 from evalcore.store.atomic import write_atomically
 from evalcore.store.locks import in_use

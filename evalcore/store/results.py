@@ -11,13 +11,16 @@ from collections.abc import Collection, Iterable, Sequence
 from functools import cached_property
 from pathlib import Path
 
-from evalcore.records.broken import Broken
+from evalcore.records.broken import Broken, Cause
 from evalcore.records.evidence import Evidence
 from evalcore.records.grade import Grade, TrialRecord
 from evalcore.records.run import CaseRecord, RunRecord
 from evalcore.records.trial import Arm
 from evalcore.store.runs import RunFolder
 from evalcore.wording import count
+
+# The causes whose message can quote a case's prompt, checks or output.
+_QUOTING: frozenset[Cause] = frozenset({"engine", "setup", "judge", "conversation", "mcp", "evidence_cut"})
 
 
 class CaseResults:
@@ -154,11 +157,6 @@ def too_many_lost(causes: Sequence[str | None], where: str) -> str | None:
     return f"{broken} of {count(len(possible), 'trial')} in {where} broke" if broken * 5 > len(possible) else None
 
 
-def as_shown(record: TrialRecord, case: CaseRecord) -> TrialRecord:
-    """One trial of this case as `Results` would give it, for whoever follows a run trial by trial."""
-    return _only_figures(record) if case.holdout else record
-
-
 def _only_figures(record: TrialRecord) -> TrialRecord:
     """What stays is listed, and not what goes, so that a field which is added later starts out hidden."""
     evidence, grade = record.evidence, record.grade
@@ -187,7 +185,11 @@ def _only_figures(record: TrialRecord) -> TrialRecord:
 
 
 def _masked(broken: Broken | None) -> Broken | None:
-    return broken and broken.replace(message=broken.shown(held_out=True))
+    if broken is None or broken.cause not in _QUOTING:
+        return broken
+    return broken.replace(
+        message=f"A held-out case broke ({broken.cause}). The user can see why: skilltrial report --show-holdout"
+    )
 
 
 class _HeldOutCase(CaseRecord, frozen=True):

@@ -8,12 +8,11 @@ from typing import Annotated, Self
 from pydantic import AfterValidator, ValidationInfo, field_validator, model_validator
 
 from evalcore.parsing.fields import ExistingFile, ExistingFolder, GitName, Glob, InnerPath, Text, missing_path
-from evalcore.parsing.section import Section, source_of
-from evalcore.suite.deferred import Deferred
+from evalcore.parsing.section import Deferred, Section, source_of
+from evalcore.suite.dialogue import Scenario, TurnEntry
 from evalcore.suite.judges import Judge
-from evalcore.suite.mcp_file import Mcp
+from evalcore.suite.mcp import Mcp
 from evalcore.suite.rules import Expect, Rules, keys_in
-from evalcore.suite.turn_file import Scenario, TurnEntry
 
 
 class Input(Section, frozen=True):

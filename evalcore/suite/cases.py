@@ -6,13 +6,12 @@ from evalcore.checks.check import Check
 from evalcore.checks.rules.turns import TurnContains, TurnLacks, TurnResponseContainsCheck, TurnResponseNotContainsCheck
 from evalcore.parsing.section import Source
 from evalcore.suite.case_file import CaseFile
-from evalcore.suite.dialogue import dialogue_of, max_turns_of
+from evalcore.suite.dialogue import TurnEntry, dialogue_of, max_turns_of
 from evalcore.suite.entry_file import EntryFile
 from evalcore.suite.judges import Judge
-from evalcore.suite.mcp_servers import servers_of
+from evalcore.suite.mcp import servers_of
 from evalcore.suite.model import Case
 from evalcore.suite.rules import expect_checks
-from evalcore.suite.turn_file import TurnEntry
 
 DEFAULT_TIMEOUT_SECONDS = 300
 _LONGEST_ID_BYTES = 200

@@ -5,10 +5,9 @@ from typing import TYPE_CHECKING, Annotated, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from evalcore.parsing.fields import Pattern, Text, compile_pattern
-from evalcore.parsing.json_path import steps_of
+from evalcore.parsing.fields import Pattern, Text, compile_pattern, steps_of
 from evalcore.parsing.section import Section, Source
-from evalcore.records.dialogue import DEFAULT_MAX_TURNS, Dialogue, SimulatorSpec, TurnSpec
+from evalcore.records.trial import DEFAULT_MAX_TURNS, Dialogue, SimulatorSpec, TurnSpec
 from evalcore.wording import suggest
 
 if TYPE_CHECKING:

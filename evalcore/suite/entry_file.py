@@ -5,16 +5,24 @@ from typing import Annotated, Literal, Self
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from evalcore.parsing.fields import Glob, Text
-from evalcore.parsing.section import Section
-from evalcore.suite.deferred import Deferred
+from evalcore.parsing.section import Deferred, Section, Source
+from evalcore.suite.dialogue import Simulator
 from evalcore.suite.engine_file import EngineSettings, SkillEntry
 from evalcore.suite.judges import Judge
-from evalcore.suite.mcp_file import Mcp
+from evalcore.suite.mcp import Mcp
 from evalcore.suite.rules import Expect, Rules, keys_in
-from evalcore.suite.turn_file import Simulator
 
 MOST_AT_ONCE = 256
 _JUDGES = {"judge": "", "judges": ""}
+NO_ALLOW_LIST = "network_policy: allow_declared needs opensandbox. Use deny_all or allow_all, without allowed_egress."
+_FOR_OPENSANDBOX = (
+    "kwargs",
+    "sandbox_template",
+    "use_server_proxy",
+    "ready_timeout_seconds",
+    "sandbox_timeout_seconds",
+    "metadata",
+)
 
 
 class _Settings(Section, frozen=True):
@@ -136,3 +144,27 @@ class EntryFile(_Settings, frozen=True):
     review: Deferred[ReviewSettings] | None = None
     benchmark: Deferred[Benchmark] = Benchmark.model_construct()
     report: Deferred[ReportSettings] = ReportSettings.model_construct()
+
+
+def report_idle_settings(source: Source, settings: EntryFile) -> None:
+    """Warns of settings whose absence changes no grade."""
+    idle = {
+        ("engine", "entry"): settings.engine.entry,
+        ("engine", "model", "params"): settings.engine.model.params,
+        ("environment", "agent_home"): settings.environment.agent_home == "inherited",
+        ("report", "artifacts"): settings.report.artifacts,
+    }
+    for where in [where for where, is_set in idle.items() if is_set]:
+        source.report("warning", where, f"{'.'.join(where)} has no effect. Remove it.")
+    for key in [key for key in _FOR_OPENSANDBOX if getattr(settings.environment, key)]:
+        source.report("warning", ("environment", key), f"environment.{key} has no effect: only opensandbox reads it.")
+    if settings.judge and not settings.judge.type and settings.judge.model_fields_set:
+        source.report(
+            "warning",
+            ("judge",),
+            "This judge has no type, so it is ignored. Add one, such as type: rule_based.",
+        )
+    for index, word in enumerate(settings.cases.retry_policy.retry_on):
+        if word not in ("error", "timeout"):
+            place = ("cases", "retry_policy", "retry_on", index)
+            source.report("warning", place, f'retry_on: "{word}" is ignored. Choose from: error, timeout.')

@@ -16,8 +16,8 @@ from evalcore.checks.hidden_tests import HiddenTests, HiddenTestsCheck, placed
 from evalcore.checks.render.judge import Rendered
 from evalcore.checks.script import Script, ScriptCheck, interpreter_of, read_script
 from evalcore.parsing.fields import ExistingFile, InnerPath, Text, Weight, missing_path
-from evalcore.parsing.section import Section, source_of
-from evalcore.records.model_judge import (
+from evalcore.parsing.section import Deferred, Section, source_of
+from evalcore.records.check import (
     Attachment,
     Delivery,
     JudgeEngine,
@@ -27,7 +27,6 @@ from evalcore.records.model_judge import (
     ModelJudge,
     OutputMode,
 )
-from evalcore.suite.deferred import Deferred
 from evalcore.suite.engine_file import EngineSettings, SkillEntry
 from evalcore.suite.rules import FailureRules, SuccessRules
 from evalcore.wording import shorten

@@ -11,7 +11,8 @@ from evalcore.parsing.fields import ExistingFile, Text
 from evalcore.parsing.json_source import read_json
 from evalcore.parsing.section import Section, Source, parse, source_of
 from evalcore.parsing.yaml_source import Map, SourceError, as_json, read_yaml
-from evalcore.records.mcp import VARIABLE, McpServer, MockTool
+from evalcore.records.trial import McpServer, MockTool
+from evalcore.variables import IN_MCP_SERVER
 
 if TYPE_CHECKING:
     from evalcore.suite.case_file import CaseFile
@@ -33,7 +34,7 @@ def _matching(pattern: str, advice: str) -> AfterValidator:
 
 
 def _template(text: str) -> str:
-    if "${" in VARIABLE.sub("", text):
+    if "${" in IN_MCP_SERVER.expand(text, lambda _: ""):
         raise ValueError("a variable is not written as ${NAME}. Close its brace, and give it no default.")
     return text
 
@@ -138,7 +139,7 @@ def _doubts(server: str, real: Connection) -> Iterator[str]:
         if name in real.given and (real.command or real.endpoint):
             yield f'{name} has no effect on the {kind} server "{server}". Remove it.'
     for name, value in (real.env | real.headers).items():
-        if _SECRET_NAME.search(name) and not VARIABLE.search(value):
+        if _SECRET_NAME.search(name) and not any(IN_MCP_SERVER.find(value)):
             yield f"The value of {name} is stored with the results. If it is a secret, write ${{A_VARIABLE}}."
     if any("${" in word for word in (real.command or "", *real.args)):
         yield "skilltrial fills in no variables in command and args. Pass them in env."

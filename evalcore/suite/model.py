@@ -7,9 +7,8 @@ from pathlib import Path
 
 from evalcore.checks.check import Check
 from evalcore.parsing.yaml_source import Map
-from evalcore.records.dialogue import DEFAULT_MAX_TURNS, Dialogue
 from evalcore.records.finding import Finding
-from evalcore.records.mcp import McpServer
+from evalcore.records.trial import DEFAULT_MAX_TURNS, Dialogue, McpServer
 from evalcore.skill.document import Skill
 from evalcore.suite.case_file import Context
 from evalcore.suite.engine_file import SkillEntry

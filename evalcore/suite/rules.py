@@ -9,10 +9,9 @@ from pydantic import GetPydanticSchema, ValidationInfo, create_model
 from evalcore.checks.check import Check, Rule
 from evalcore.checks.rules import rules_for
 from evalcore.parsing.fields import Weight
-from evalcore.parsing.section import Section, source_of
+from evalcore.parsing.section import Section, deferred_schema, source_of
 from evalcore.records.check import Stage
 from evalcore.records.finding import Severity
-from evalcore.suite.deferred import deferred_schema
 
 
 class Rules(NamedTuple):

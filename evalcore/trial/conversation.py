@@ -11,13 +11,10 @@ import anyio
 from evalcore.advice import Argument
 from evalcore.engines.protocol import Engine, Reply, Turn
 from evalcore.errors import SkilltrialError
-from evalcore.parsing.fields import compile_pattern
-from evalcore.parsing.json_path import steps_of
+from evalcore.parsing.fields import compile_pattern, steps_of
 from evalcore.records.broken import Broken
-from evalcore.records.dialogue import CaptureSpec, Dialogue, PostConditionSpec, TurnSpec
-from evalcore.records.evidence import TurnRecord
-from evalcore.records.transcript import TranscriptEntry, Usage
-from evalcore.records.trial import TrialSpec
+from evalcore.records.evidence import TranscriptEntry, TurnRecord, Usage
+from evalcore.records.trial import CaptureSpec, Dialogue, PostConditionSpec, TrialSpec, TurnSpec
 from evalcore.suite.dialogue import PLACEHOLDER, value_group
 from evalcore.suite.model import Case, Suite
 from evalcore.text import well_formed

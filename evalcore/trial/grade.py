@@ -13,19 +13,18 @@ import anyio
 from anyio import from_thread, to_thread
 
 from evalcore.checks.context import AddFile, Finished, Question, TrialEnvironment
-from evalcore.checks.grading import Graded, checks_of, grade, open_questions
-from evalcore.checks.trigger import with_trigger
+from evalcore.checks.grading import Graded, checks_of, grade, open_questions, with_trigger
 from evalcore.checks.verdict import judge_fault, require_whole_workspace
 from evalcore.records.broken import Broken
+from evalcore.records.check import ModelJudge
 from evalcore.records.command import Command
-from evalcore.records.evidence import Evidence
+from evalcore.records.evidence import Evidence, Usage
 from evalcore.records.grade import Grade, TrialRecord
-from evalcore.records.model_judge import ModelJudge
 from evalcore.records.run import CaseRecord
-from evalcore.records.transcript import Usage
 from evalcore.records.trial import CONTROL_ARMS, TrialSpec
 from evalcore.redaction import Redactor
 from evalcore.sandboxes import open_sandbox
+from evalcore.sandboxes.pipes import Output
 from evalcore.sandboxes.protocol import CannotStart, SandboxSetup
 from evalcore.store.blobs import Blobs
 from evalcore.store.evidence import StoredEvidence
@@ -33,11 +32,9 @@ from evalcore.store.outputs import write_judges, write_outputs
 from evalcore.store.runs import RunFolder
 from evalcore.store.snapshot import Snapshots, restore
 from evalcore.store.verdicts import ModelVerdict
-from evalcore.trial.disk_space import require_disk_space
 from evalcore.trial.judge_agent import JudgeAgent, JudgeCall, JudgeOutage
-from evalcore.trial.output import Output
 from evalcore.trial.rate_limiter import RETRIES_OF_A_TRIAL, RateLimiter
-from evalcore.trial.workspace import configure_git
+from evalcore.trial.workspace import configure_git, require_disk_space
 
 # Raises SkilltrialError if the judge could not work.
 FindJudge = Callable[[ModelJudge, TrialSpec], JudgeAgent]

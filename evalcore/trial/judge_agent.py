@@ -10,15 +10,13 @@ from anyio import from_thread, to_thread
 
 from evalcore.checks import exchange
 from evalcore.checks.context import Question
-from evalcore.checks.material import blinded, pieces_of
-from evalcore.checks.quarantine import Quarantined, quarantine
+from evalcore.checks.material import Quarantined, blinded, pieces_of, quarantine
 from evalcore.checks.verdict import CannotJudge
 from evalcore.engines.protocol import Brief, Engine
 from evalcore.records.broken import Broken
-from evalcore.records.dialogue import DEFAULT_MAX_TURNS
-from evalcore.records.transcript import Usage
+from evalcore.records.evidence import Usage
 from evalcore.records.tree import Node, Tree, changes_between
-from evalcore.records.trial import SkillSpec, TrialSpec
+from evalcore.records.trial import DEFAULT_MAX_TURNS, SkillSpec, TrialSpec
 from evalcore.redaction import Redactor
 from evalcore.sandboxes import open_sandbox
 from evalcore.sandboxes.protocol import Sandbox, SandboxSetup
@@ -26,7 +24,7 @@ from evalcore.store.evidence import StoredEvidence
 from evalcore.store.snapshot import Snapshots, restore
 from evalcore.store.verdicts import ModelVerdict
 from evalcore.text import read_text
-from evalcore.trial.session import Ended, Session, open_session
+from evalcore.trial.session import AgentResult, Session, open_session
 from evalcore.trial.workspace import configure_git, install_skills
 from evalcore.wording import quote, shorten
 
@@ -134,7 +132,7 @@ class JudgeCall:
 
     async def _converse(
         self, session: Session, sandbox: Sandbox, prompt: str
-    ) -> tuple[Sequence[exchange.Answer], Ended]:
+    ) -> tuple[Sequence[exchange.Answer], AgentResult]:
         deadline = anyio.current_time() + (self._seconds or math.inf)
         resumes = session.engine.capabilities.resumes
         brief = Brief("judge", "", DEFAULT_MAX_TURNS, self._seconds)
@@ -171,14 +169,14 @@ class JudgeCall:
         is_own = file.is_file() and file.resolve() == file
         return read_text(file) if is_own else ""
 
-    def _log(self, folder: str, prompt: str, ended: Ended) -> None:
+    def _log(self, folder: str, prompt: str, ended: AgentResult) -> None:
         texts = {"prompt.txt": prompt, "response.md": ended.reply.final_message}
         texts |= {f"{stream}.txt": "\n".join(lines) for stream, lines in ended.lines.items()}
         for name, text in texts.items():
             if text:
                 self._files[f"{folder}/{name}"] = self.evidence.blobs.put(self.agent.redactor.json(text).encode())
 
-    def _fault(self, ended: Ended) -> Broken | None:
+    def _fault(self, ended: AgentResult) -> Broken | None:
         """A refused key keeps its cause, so that the run stops before more trials are paid for and not graded."""
         if broken := ended.broken:
             message = f"The model judge broke. {broken.message} The agent's work is kept, so a regrade is enough."

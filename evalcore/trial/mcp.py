@@ -11,10 +11,10 @@ from evalcore.advice import Argument, Message
 from evalcore.engines.protocol import Engine
 from evalcore.errors import MissingFromEnvironment, SkilltrialError
 from evalcore.records.command import McpLaunch
-from evalcore.records.mcp import VARIABLE, McpServer
-from evalcore.records.trial import Isolation
+from evalcore.records.trial import Isolation, McpServer
 from evalcore.sandboxes.protocol import Sandbox
 from evalcore.suite.model import Case, Suite
+from evalcore.variables import IN_MCP_SERVER
 from evalcore.wording import listing
 
 _ON_THE_HOST = Argument("runtime", "none")
@@ -79,7 +79,7 @@ def _real(server: McpServer, environ: Mapping[str, str]) -> McpLaunch:
         )
 
     def filled(template: str) -> str:
-        return VARIABLE.sub(lambda found: environ[found[1] or found[2]], template)
+        return IN_MCP_SERVER.expand(template, lambda variable: environ[variable.name])
 
     if server.endpoint is not None:
         headers = {name: filled(value).strip() for name, value in server.headers.items()}

@@ -14,7 +14,7 @@ from anyio.abc import ByteStream
 
 from evalcore.errors import SkilltrialError
 from evalcore.records.command import Command, Stream
-from evalcore.records.mcp import MockTool
+from evalcore.records.trial import MockTool
 from evalcore.sandboxes.http_server import HttpError, Request, serve_request
 from evalcore.sandboxes.protocol import CannotStart, Sandbox
 from evalcore.text import decode, well_formed

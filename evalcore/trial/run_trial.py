@@ -13,7 +13,7 @@ import anyio
 from anyio import to_thread
 
 from evalcore.engines.protocol import Brief, Engine, Reply
-from evalcore.observation import Observer
+from evalcore.observation.observer import Observer
 from evalcore.records.broken import Broken
 from evalcore.records.evidence import Evidence, TurnRecord
 from evalcore.records.tree import Tree
@@ -24,12 +24,16 @@ from evalcore.sandboxes.folders import keep_workspace
 from evalcore.sandboxes.protocol import Sandbox, SandboxSetup
 from evalcore.store.blobs import Blobs
 from evalcore.store.evidence import TRANSCRIPT
-from evalcore.trial.disk_space import require_disk_space
-from evalcore.trial.lent_folder import borrowing
+from evalcore.trial.conversation import converse
 from evalcore.trial.mcp import serving
-from evalcore.trial.prompting import converse
-from evalcore.trial.session import Ended, open_session
-from evalcore.trial.workspace import SetupFailed, Workspace, install_skills
+from evalcore.trial.session import AgentResult, open_session
+from evalcore.trial.workspace import (
+    SetupFailed,
+    Workspace,
+    install_skills,
+    removing_skills_afterwards,
+    require_disk_space,
+)
 
 
 @dataclass(frozen=True)
@@ -70,14 +74,14 @@ async def run_trial(context: TrialContext, spec: TrialSpec, attempt: Attempt) ->
             return new_evidence(broken=Broken(cause="setup", message=context.redactor.text(problem)))
 
         attempt.on_agent_start()
-        ended = await _talk_to_agent(context, spec, attempt, sandbox, observer, deadline)
+        result = await _talk_to_agent(context, spec, attempt, sandbox, observer, deadline)
         await sandbox.stop_processes()
         require_disk_space(sandbox.files)
 
-        observed = observer and observer.finish(untraced=sandbox.untraced, transcript=ended.reply.transcript)
+        observed = observer and observer.finish(untraced=sandbox.untraced, transcript=result.reply.transcript)
         return new_evidence(
-            **_conversation_facts(context, ended),
-            **_skill_facts(spec, ended.reply, _copies_of_skill(context.engine, spec, workspace.start)),
+            **_conversation_facts(context, result),
+            **_skill_facts(spec, result.reply, _copies_of_skill(context.engine, spec, workspace.start)),
             workspace=await workspace.record(),
             observation=observed and context.blobs.put_record(observed, context.redactor),
             agent_runs=1,
@@ -100,7 +104,7 @@ async def _sandbox_for(
         private=(*context.private, context.blobs.folder.parent),
         workspace=spec.workspace,
     )
-    with borrowing(spec):
+    with removing_skills_afterwards(spec):
         async with open_sandbox(spec.environment, setup) as sandbox:
             if attempt.keep_workspace_as:
                 keep_workspace(sandbox.files, attempt.keep_workspace_as)
@@ -126,7 +130,7 @@ async def _talk_to_agent(
     sandbox: Sandbox,
     observer: Observer | None,
     deadline: float,
-) -> Ended:
+) -> AgentResult:
     engine, task = context.engine, spec.task
     async with (
         _where_agent_runs(context, spec, sandbox) as place,
@@ -156,21 +160,21 @@ async def _where_agent_runs(context: TrialContext, spec: TrialSpec, sandbox: San
         yield host
 
 
-def _conversation_facts(context: TrialContext, ended: Ended) -> dict[str, Any]:
-    reply, clean = ended.reply, context.redactor.json
+def _conversation_facts(context: TrialContext, result: AgentResult) -> dict[str, Any]:
+    reply, clean = result.reply, context.redactor.json
     entries = TRANSCRIPT.validate_python(clean([entry.model_dump() for entry in reply.transcript]))
-    logs = {stream: "".join(f"{line}\n" for line in lines) for stream, lines in ended.lines.items() if lines}
+    logs = {stream: "".join(f"{line}\n" for line in lines) for stream, lines in result.lines.items() if lines}
     return {
-        "broken": ended.broken and Broken.model_validate(clean(ended.broken.model_dump())),
-        "timed_out": ended.timed_out,
-        "turns": tuple(TurnRecord.model_validate(clean(turn.model_dump())) for turn in ended.turns),
-        "halted": clean(ended.halted),
+        "broken": result.broken and Broken.model_validate(clean(result.broken.model_dump())),
+        "timed_out": result.timed_out,
+        "turns": tuple(TurnRecord.model_validate(clean(turn.model_dump())) for turn in result.turns),
+        "halted": clean(result.halted),
         "notes": tuple(clean(reply.notes)),
         "final_message": clean(reply.final_message),
-        "exit_code": ended.exit_code,
+        "exit_code": result.exit_code,
         "usage": reply.usage,
-        "simulator_usage": ended.simulator_usage,
-        "seconds": ended.seconds,
+        "simulator_usage": result.simulator_usage,
+        "seconds": result.seconds,
         "model": clean(reply.model),
         "transcript": context.blobs.put(TRANSCRIPT.dump_json(entries, indent=2, exclude_none=True)),
         **{stream: context.blobs.put(clean(text).encode()) for stream, text in logs.items()},

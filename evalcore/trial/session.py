@@ -13,14 +13,11 @@ from urllib.parse import urlsplit
 
 import anyio
 
-from evalcore.engines.failed_requests import FailedRequest, TellsFailedRequests, failed_request_of
-from evalcore.engines.failures import Connection
+from evalcore.engines.failures import Connection, FailedRequest, TellsFailedRequests, failed_request_of
 from evalcore.engines.protocol import Activity, CliEngine, DrivenEngine, Engine, EventReader, Reply, Turn
 from evalcore.records.broken import Broken
-from evalcore.records.command import Command, GatewayAddress, Stream
-from evalcore.records.evidence import TurnRecord
-from evalcore.records.flood import TOO_MUCH, Flood
-from evalcore.records.transcript import TranscriptEntry, Usage
+from evalcore.records.command import TOO_MUCH, Command, Flood, GatewayAddress, Stream
+from evalcore.records.evidence import TranscriptEntry, TurnRecord, Usage
 from evalcore.redaction import Redactor
 from evalcore.sandboxes.pipes import Output
 from evalcore.sandboxes.protocol import CannotStart, OnLine, Sandbox
@@ -354,6 +351,3 @@ class _ObservedSandbox:
                 mcp_urls=[server.url for server in turn.mcp_servers if server.url],
             )
         return await self._sandbox.run(command, on_line)
-
-
-Ended = AgentResult  # The old name, until its importers have moved.

@@ -9,14 +9,13 @@ import anyio
 import httpx2
 
 from evalcore.engines.credentials import FILE, public_url, resolve, url_secrets, variable_prefix
-from evalcore.engines.failed_requests import retry_after
-from evalcore.engines.failures import cause_of_text
+from evalcore.engines.failures import cause_of_text, retry_after
 from evalcore.engines.json_lines import parse_event, text_of
 from evalcore.engines.protocol import EngineRequest
 from evalcore.errors import MissingFromEnvironment, SkilltrialError
 from evalcore.records.broken import Broken, Cause
-from evalcore.records.dialogue import SimulatorSpec
-from evalcore.records.transcript import Usage
+from evalcore.records.evidence import Usage
+from evalcore.records.trial import SimulatorSpec
 from evalcore.text import well_formed
 from evalcore.trial.rate_limiter import LONGEST_PAUSE, own_pause
 from evalcore.trial.session import ConversationBroke

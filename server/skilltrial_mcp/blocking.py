@@ -9,7 +9,7 @@ from mcp.server.mcpserver import Context
 
 from evalcore.advice import Advice
 from evalcore.errors import SkilltrialError
-from evalcore.jobs.follow import USUAL_WAIT, Follower, wait_seconds
+from evalcore.jobs.calls import USUAL_WAIT, Follower, wait_seconds
 from evalcore.wording import printable, shorten
 
 Result = TypeVar("Result")

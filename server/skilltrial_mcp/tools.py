@@ -176,7 +176,7 @@ async def history(skill: Skill, offset: Offset = 0) -> HistoryPage:
 
     Call it when you take up earlier work, and before your final report.
     """
-    return await in_thread(lambda: evalcore.history(skill, offset, running_jobs=calls.running_jobs(skill)))
+    return await in_thread(lambda: evalcore.history(skill, offset))
 
 
 async def scan_skill(

@@ -14,10 +14,9 @@ from PIL import Image
 from playwright.sync_api import sync_playwright
 
 import evalcore
-from evalcore.records.evidence import Evidence, WorkspaceRecord
+from evalcore.records.evidence import Evidence, ToolCall, ToolResult, TranscriptEntry, Usage, WorkspaceRecord
 from evalcore.records.grade import CheckResult, Grade, TrialRecord
 from evalcore.records.run import FORMAT_VERSION, CaseRecord, RunRecord
-from evalcore.records.transcript import ToolCall, ToolResult, TranscriptEntry, Usage
 from evalcore.records.tree import Node
 from evalcore.records.trial import EngineSpec, Trial
 from evalcore.store.evidence import TRANSCRIPT

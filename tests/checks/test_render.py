@@ -12,7 +12,7 @@ from PIL import Image, ImageDraw, ImageFont
 
 import evalcore
 from evalcore.checks.render import renderer
-from evalcore.checks.render.ocr import occurs
+from evalcore.checks.render.inspection import occurs
 from evalcore.errors import SkilltrialError
 from tests.support.environments import lacking
 from tests.support.suites import case, entries, make_skill

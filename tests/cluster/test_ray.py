@@ -10,7 +10,7 @@ import pytest
 
 import evalcore
 from evalcore.errors import SkilltrialError
-from evalcore.runs.ray.blobs import unpack
+from evalcore.runs.ray.worker import unpack
 from evalcore.store.blobs import Blobs
 from tests.support.environments import lacking
 from tests.support.model_server import KEY

@@ -17,7 +17,7 @@ from evalcore.engines.local import prompts
 from evalcore.engines.protocol import EngineRequest, Turn
 from evalcore.errors import SkilltrialError
 from evalcore.events import Progress
-from evalcore.records.transcript import Usage
+from evalcore.records.evidence import Usage
 from evalcore.records.trial import SkillSpec
 from evalcore.skill.document import read_skill
 from tests.support.local_model import TEST_MODEL, local_model_env

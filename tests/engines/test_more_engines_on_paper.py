@@ -8,7 +8,7 @@ import pytest
 
 from evalcore.errors import NeedsHost, SkilltrialError
 from evalcore.records.command import Program
-from evalcore.records.transcript import Usage
+from evalcore.records.evidence import Usage
 from tests.support.agents import URL, WORKING, engine_for, feed, on_paper, skill_in, turn_on_paper, write_files
 from tests.support.model_server import KEY
 

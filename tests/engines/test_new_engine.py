@@ -6,7 +6,7 @@ import evalcore
 from evalcore.engines import ENGINES, EngineEntry
 from evalcore.engines.protocol import Access, Capabilities, Reply
 from evalcore.records.command import Command
-from evalcore.records.transcript import TranscriptEntry, Usage
+from evalcore.records.evidence import TranscriptEntry, Usage
 from evalcore.records.trial import EngineSpec
 from tests.support.suites import case, make_skill
 

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from evalcore.checks.quarantine import quarantine
+from evalcore.checks.material import quarantine
 from evalcore.engines import ENGINES, choose_engine, names_in_words
 
 OBEYED = (

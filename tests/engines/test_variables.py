@@ -1,6 +1,6 @@
 import pytest
 
-from evalcore.parsing.variables import IN_CUSTOM_ENGINE, IN_MCP_SERVER, IN_MODEL, IN_USER_CONFIG, Variable
+from evalcore.variables import IN_CUSTOM_ENGINE, IN_MCP_SERVER, IN_MODEL, IN_USER_CONFIG, Variable
 
 PLACES = {"model": IN_MODEL, "custom": IN_CUSTOM_ENGINE, "mcp": IN_MCP_SERVER, "config": IN_USER_CONFIG}
 

@@ -9,8 +9,8 @@ import pytest
 
 import evalcore
 from evalcore.commands.compare import compare
-from evalcore.engines.codex.limits import pause_of
-from evalcore.engines.failed_requests import retry_after
+from evalcore.engines.codex.events import pause_of
+from evalcore.engines.failures import retry_after
 from evalcore.records.broken import Broken
 from evalcore.trial.run_trial import new_evidence, run_trial
 from tests.checks.test_model_judges import judge, stand_in  # noqa: F401
@@ -173,8 +173,8 @@ def test_time_spent_retrying_in_an_earlier_turn_is_no_failure(tmp_path, run_shel
 
 
 def test_time_spent_retrying_is_not_the_trials_time(tmp_path, run_shell, monkeypatch):
-    monkeypatch.setattr("evalcore.trial.watch.Watch.seconds", 30.0)
-    monkeypatch.setattr("evalcore.trial.watch.Watch.seconds_retrying", 25.0)
+    monkeypatch.setattr("evalcore.trial.session.TurnMonitor.seconds", 30.0)
+    monkeypatch.setattr("evalcore.trial.session.TurnMonitor.seconds_retrying", 25.0)
     assert run_shell(make_skill(tmp_path, {"a": case(GREET)})).arms["with_skill"].mean_seconds == 5
 
 

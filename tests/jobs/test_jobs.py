@@ -10,8 +10,7 @@ import pytest
 from evalcore.commands.history import history
 from evalcore.errors import MissingFromEnvironment, SkilltrialError
 from evalcore.events import Progress
-from evalcore.jobs.calls import cancel, running_jobs, start_patch, start_run, wait
-from evalcore.jobs.follow import WAIT_VARIABLE
+from evalcore.jobs.calls import WAIT_VARIABLE, cancel, start_patch, start_run, wait
 from evalcore.records.patch import Edit, PatchRequest
 from evalcore.runs.options import RunOptions
 from tests.support.shell_engine import GREET
@@ -65,12 +64,12 @@ def test_a_long_job_goes_on_by_itself_and_stores_no_key(held, tmp_path):
 
     # A later job that is over does not hide the one that runs.
     assert start_run(held.skill, RunOptions(engine="shell", cases=["quick"])).state == "finished"
-    assert running_jobs(held.skill) == [at_once(wait, held.skill).job_id] == ["job-1"]
+    assert list(history(held.skill).running_jobs) == [at_once(wait, held.skill).job_id] == ["job-1"]
 
     held.release()
     assert wait(held.skill, "job-1").arms["with_skill"].passed == 2
     assert wait(held.skill) == wait(held.skill, "job-1")
-    assert running_jobs(held.skill) == []
+    assert list(history(held.skill).running_jobs) == []
     assert not [file for file in tmp_path.rglob("*") if file.is_file() and b"sk-very-secret" in file.read_bytes()]
 
 
@@ -87,7 +86,7 @@ def test_cancel_keeps_finished_trials_and_ends_the_agent(held):
 def test_cancel_before_any_trial(held):
     at_once(start_run, held.skill, SHELL)
     assert cancel(held.skill).state == "stopped"
-    assert running_jobs(held.skill) == []
+    assert list(history(held.skill).running_jobs) == []
 
 
 def test_cancel_signals_no_other_process_and_still_stops_before_the_next_trial(held):
@@ -118,7 +117,7 @@ def test_a_killed_worker_is_told_from_a_live_one(held):
     os.kill(int(pid_file(held.skill).read_text()), signal.SIGKILL)
     summary = wait(held.skill)
     assert (summary.state, summary.agent_runs.executed) == ("stopped", 2) and "It was killed" in summary.reason
-    assert running_jobs(held.skill) == []
+    assert list(history(held.skill).running_jobs) == []
     wait_until(lambda: not is_alive(held.pid_file))
     ran = cli("wait", held.skill)
     assert ran.code == 1 and "It was killed" in ran.out and "--resume" in ran.out

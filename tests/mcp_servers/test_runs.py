@@ -9,7 +9,7 @@ from anyio.streams.buffered import BufferedByteStream
 
 import evalcore
 from evalcore.errors import MissingFromEnvironment, SkilltrialError
-from evalcore.records.mcp import MockTool
+from evalcore.records.trial import MockTool
 from evalcore.sandboxes import open_sandbox
 from evalcore.trial.mcp_mocks import FixtureMock, MockServer
 from tests.mcp_servers.support import FIXTURE, TICKETS, real

@@ -2,7 +2,7 @@
 
 import pytest
 
-from evalcore.observation import describe
+from evalcore.observation.summary import describe
 from evalcore.records.observation import Activity, Observation
 from tests.observation.watching import listening, targets, uses, watch_agent
 from tests.support.agents import engine_for, skill_in, skill_text

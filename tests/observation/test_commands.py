@@ -6,7 +6,7 @@ import socket
 import pytest
 
 from evalcore.commands.read_trial import read_trial
-from evalcore.observation import describe
+from evalcore.observation.summary import describe
 from evalcore.records.observation import Activity
 from tests.observation.watching import listening, targets, uses, watch_script
 from tests.support.suites import case, make_skill

@@ -2,11 +2,11 @@
 
 from pathlib import PurePosixPath
 
-from evalcore.observation import describe
 from evalcore.observation.decoys import DECOYS
 from evalcore.observation.observer import Observer
+from evalcore.observation.summary import describe
+from evalcore.records.evidence import ToolCall, ToolResult, TranscriptEntry
 from evalcore.records.observation import Observation
-from evalcore.records.transcript import ToolCall, ToolResult, TranscriptEntry
 from tests.observation.watching import targets, uses, watch_script
 
 

@@ -4,9 +4,8 @@ from datetime import UTC, datetime
 
 import pytest
 
-from evalcore.records.evidence import Evidence, WorkspaceRecord
+from evalcore.records.evidence import Evidence, ToolCall, ToolResult, TranscriptEntry, WorkspaceRecord
 from evalcore.records.grade import JudgeResult, TrialRecord
-from evalcore.records.transcript import ToolCall, ToolResult, TranscriptEntry
 from evalcore.records.tree import DELETED, FOLDER, Node
 from evalcore.records.trial import Trial
 from evalcore.reports.html import pages

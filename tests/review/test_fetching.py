@@ -3,8 +3,8 @@ import subprocess
 import pytest
 
 from evalcore.errors import SkilltrialError
-from evalcore.review.git import Address
-from evalcore.review.source import fetch, is_git_url, moved_on, store_for
+from evalcore.review.git import Address, is_git_url
+from evalcore.review.source import fetch, moved_on, store_for
 
 SKILL = "---\nname: notes\ndescription: Takes notes.\n---\nBe brief.\n"
 

@@ -2,9 +2,9 @@ from pathlib import Path
 
 import pytest
 
+from evalcore.records.evidence import Usage
 from evalcore.records.review import Deduction, Dimensions, Figures
 from evalcore.records.summary import Lift
-from evalcore.records.transcript import Usage
 from evalcore.review import formulas
 from evalcore.review.assessment import missed_in_words, points
 from evalcore.review.compose import figures_of

@@ -6,7 +6,7 @@ import pytest
 
 import evalcore
 from evalcore.records.run import Stop
-from evalcore.reports.at_end_of_run import report_writer
+from evalcore.reports.files import report_writer
 from evalcore.runs.limits import Limits
 from evalcore.runs.load import load_runnable
 from evalcore.runs.plan import Arm

@@ -6,8 +6,8 @@ import psutil
 import pytest
 from mcp import MCPError
 
-from evalcore.jobs.calls import running_jobs
-from evalcore.jobs.follow import WAIT_VARIABLE
+from evalcore.commands.history import history
+from evalcore.jobs.calls import WAIT_VARIABLE
 from tests.server.support import both_protocols, call, in_memory, over_stdio, refusal
 from tests.support.model_server import KEY, Say, sequence
 from tests.support.suites import cli, is_alive, make_skill
@@ -62,7 +62,7 @@ async def test_a_cancelled_call_leaves_its_job_and_cancel_ends_it(held, mode):
             await call(client, "run_case", held.skill, engine="shell", on_progress=on_progress)
         assert scope.cancelled_caught and numbers == sorted(set(numbers))
         held.reached()
-        assert running_jobs(held.skill) == ["job-1"]
+        assert list(history(held.skill).running_jobs) == ["job-1"]
         stopped = await call(client, "cancel", held.skill)
     assert (stopped["state"], stopped["arms"]["with_skill"]["passed"]) == ("stopped", 1)
     assert not is_alive(held.pid_file)

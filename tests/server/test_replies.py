@@ -3,7 +3,7 @@
 import threading
 
 import pytest
-from skilltrial_mcp import blocking, tools
+from skilltrial_mcp import blocking
 from skilltrial_mcp.trimming import trimmed, trimmed_undo
 
 from evalcore.patch.undo import UndoResult
@@ -41,7 +41,7 @@ async def test_refusals_speak_of_tools_and_arguments(tmp_path, monkeypatch):
 
 async def test_a_crash_is_explained_and_the_server_goes_on(tmp_path, monkeypatch):
     skill = make_skill(tmp_path)
-    monkeypatch.setattr(tools.calls, "running_jobs", lambda _: {}["界" * 20_000])
+    monkeypatch.setattr("evalcore.commands.history.jobs_in", lambda _: {}["界" * 20_000])
     async with in_memory() as client:
         assert "fault in skilltrial" in (message := await refusal(client, "history", skill)) and "KeyError" in message
         assert (await call(client, "validate", skill))["valid"]
@@ -49,7 +49,7 @@ async def test_a_crash_is_explained_and_the_server_goes_on(tmp_path, monkeypatch
 
 async def test_a_call_that_hangs_is_answered(tmp_path, monkeypatch):
     over = threading.Event()
-    monkeypatch.setattr(tools.calls, "running_jobs", lambda _: over.wait() and [])
+    monkeypatch.setattr("evalcore.commands.history.jobs_in", lambda _: over.wait() and [])
     monkeypatch.setattr(blocking, "_SPARE_SECONDS", 0.1 - blocking.USUAL_WAIT)
     async with in_memory() as client:
         assert "may yet finish" in await refusal(client, "history", make_skill(tmp_path))

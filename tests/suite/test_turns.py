@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 import evalcore
-from evalcore.records.dialogue import CaptureSpec
+from evalcore.records.trial import CaptureSpec
 from evalcore.trial.conversation import captured
 from evalcore.trial.session import ConversationBroke
 from tests.support.suites import make_skill

@@ -10,7 +10,7 @@ from evalcore.engines import ENGINES, EngineEntry
 from evalcore.engines.protocol import Access, Capabilities, Reply
 from evalcore.records.broken import Broken
 from evalcore.records.command import Command
-from evalcore.records.transcript import ToolCall, TranscriptEntry, Usage
+from evalcore.records.evidence import ToolCall, TranscriptEntry, Usage
 from evalcore.records.trial import EngineSpec
 
 SECRET = "shell-engine-secret-key"

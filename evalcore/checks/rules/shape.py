@@ -12,8 +12,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, field_validator, mo
 from evalcore.checks.check import ANYWHERE, Reads, Rule
 from evalcore.checks.rules.files import read_file, why_no_file
 from evalcore.checks.verdict import Verdict
-from evalcore.parsing.fields import InnerPath, JsonPath, compile_pattern
-from evalcore.parsing.json_path import steps_of
+from evalcore.parsing.fields import InnerPath, JsonPath, compile_pattern, steps_of
 from evalcore.parsing.section import Section
 from evalcore.parsing.yaml_source import Map, Scalar, as_json
 from evalcore.store.evidence import StoredEvidence

@@ -15,7 +15,7 @@ from evalcore.checks.verdict import Verdict
 from evalcore.parsing.fields import Pattern, Text, compile_pattern
 from evalcore.parsing.section import Section
 from evalcore.parsing.yaml_source import as_json
-from evalcore.records.transcript import ToolCall
+from evalcore.records.evidence import ToolCall
 from evalcore.store.evidence import StoredEvidence
 from evalcore.wording import count, listing, quote
 

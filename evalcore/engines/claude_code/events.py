@@ -11,7 +11,7 @@ from evalcore.engines.protocol import Activity, Reply, Turn
 from evalcore.engines.skill_reads import folder_name, read_by_shell, read_from_file
 from evalcore.records.broken import Broken, Cause
 from evalcore.records.command import Stream
-from evalcore.records.transcript import ToolCall, ToolResult, TranscriptEntry, Usage
+from evalcore.records.evidence import ToolCall, ToolResult, TranscriptEntry, Usage
 from evalcore.records.trial import SkillSpec
 
 _CAUSES: dict[str, Cause] = {

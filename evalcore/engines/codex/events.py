@@ -16,7 +16,7 @@ from evalcore.engines.protocol import Activity, Reply, Turn
 from evalcore.engines.skill_reads import read_by_shell
 from evalcore.records.broken import Broken, Cause
 from evalcore.records.command import Stream
-from evalcore.records.transcript import ToolCall, ToolResult, TranscriptEntry, Usage
+from evalcore.records.evidence import ToolCall, ToolResult, TranscriptEntry, Usage
 from evalcore.wording import quote
 
 _SKILL_FOLDERS = ((".agents", "skills"), (".codex", "skills"))

@@ -125,7 +125,9 @@ def _notices(request: EngineRequest, settings: Settings) -> list[str]:
     if request.isolated:
         notices.append("A custom engine has no gateway. It reaches a model only with network_policy: allow_all.")
     if custom.transport == "http":
-        notices.append(f"{request.name} is called from this machine. What it does is neither contained nor observed.")
+        notices.append(
+            f"{request.name} is a service outside the trial. What it does is neither contained nor observed."
+        )
         if custom.env:
             notices.append("custom.env has no effect over http. Use http.headers.")
     if request.base_url:

@@ -21,7 +21,7 @@ from evalcore.engines.protocol import AgentSandbox, Brief, EngineRequest, Turn
 from evalcore.errors import MissingCredentials, MissingFromEnvironment, SkilltrialError
 from evalcore.records.broken import Cause
 from evalcore.records.command import Stream
-from evalcore.records.dialogue import DEFAULT_MAX_TURNS
+from evalcore.records.trial import DEFAULT_MAX_TURNS
 
 LARGEST_RESULT = 64 * 2**20
 _FILES = {"input_file": "inputs/messages.json", "output_file": "outputs/session-result.json"}

@@ -11,8 +11,7 @@ import anyio
 from evalcore.engines.custom import files
 from evalcore.engines.custom.call import LARGEST_RESULT, Call, Failed, Settings, too_large
 from evalcore.engines.custom_settings import Local, fill, variables_in
-from evalcore.records.command import Command, Stream
-from evalcore.records.flood import TOO_MUCH, Flood
+from evalcore.records.command import TOO_MUCH, Command, Flood, Stream
 from evalcore.text import decode, encode
 from evalcore.wording import quote
 

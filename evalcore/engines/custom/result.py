@@ -12,7 +12,7 @@ from evalcore.engines.custom import files
 from evalcore.engines.custom.call import Call, Failed, Skipped
 from evalcore.engines.protocol import Reply, Turn
 from evalcore.engines.skill_reads import read_by_shell, read_from_file
-from evalcore.records.transcript import ToolCall, ToolResult, TranscriptEntry, Usage
+from evalcore.records.evidence import ToolCall, ToolResult, TranscriptEntry, Usage
 from evalcore.redaction import MASK, Redactor
 from evalcore.wording import quote
 

@@ -18,7 +18,7 @@ from evalcore.errors import SkilltrialError
 from evalcore.events import Progress
 from evalcore.records.broken import Broken
 from evalcore.records.command import Command, Stream
-from evalcore.records.transcript import ToolCall, TranscriptEntry, Usage
+from evalcore.records.evidence import ToolCall, TranscriptEntry, Usage
 from evalcore.records.trial import EngineSpec
 from evalcore.wording import count, shorten
 

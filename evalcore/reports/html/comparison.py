@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from statistics import fmean
 from typing import NamedTuple, get_args
 
-from evalcore.records.comparison import CaseCell, Change, Comparison
 from evalcore.records.run import CaseRecord, RunRecord
 from evalcore.reports import tables
+from evalcore.reports.compare import CaseCell, Change, Comparison
 from evalcore.reports.html.pages import render
 from evalcore.reports.html.trial_grid import Cell, TrialView, rows_of, views_of
 from evalcore.store.results import CaseResults, Results

@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from evalcore.errors import SkilltrialError
+from evalcore.records.evidence import ToolResult, TranscriptEntry
 from evalcore.records.grade import TrialRecord
-from evalcore.records.transcript import ToolResult, TranscriptEntry
 from evalcore.store.blobs import Blobs
 from evalcore.store.evidence import StoredEvidence
 from evalcore.wording import count, printable, shorten

@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from itertools import islice
 
 from evalcore.errors import SkilltrialError
-from evalcore.records.history import EditRecord, FileChange
+from evalcore.records.patch import EditRecord, FileChange
 from evalcore.records.run import RunRecord
 from evalcore.records.summary import Summary
 from evalcore.reports import tables

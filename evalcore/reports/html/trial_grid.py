@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from statistics import fmean
 
 from evalcore.errors import SkilltrialError
-from evalcore.observation import describe
+from evalcore.observation.summary import describe
 from evalcore.records.grade import CheckResult, TrialRecord
 from evalcore.records.run import CaseRecord
 from evalcore.records.trial import CONTROL_ARMS, Arm

@@ -14,9 +14,8 @@ from evalcore.reports.html.pages import render
 from evalcore.review import formulas
 from evalcore.review.assessment import NOISE_NOTE, points
 from evalcore.review.site.catalogue import CatalogueEntry, Categories, with_slugs
-from evalcore.review.site.output import Edition
+from evalcore.review.site.output import Edition, Listed, Problem
 from evalcore.review.site.privacy import PathMask, without_paths
-from evalcore.review.site.result import Listed, Problem
 from evalcore.review.site.review_pages import RESULT_RULE, ReviewPages
 from evalcore.store.atomic import write_atomically
 from evalcore.store.reviews import ReviewFolder

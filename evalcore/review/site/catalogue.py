@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from itertools import count
 
 from evalcore.records.review import Review
-from evalcore.review.integrity import published_obstacles
+from evalcore.review.publish import published_obstacles
 from evalcore.store.reviews import ReviewFolder
 
 # An abandoned run may have got no further than one trial, whose own score its mean would be.

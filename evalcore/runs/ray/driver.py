@@ -23,8 +23,7 @@ from evalcore.records.broken import Broken
 from evalcore.records.evidence import Evidence
 from evalcore.records.trial import TrialSpec
 from evalcore.runs.ray import worker
-from evalcore.runs.ray.blobs import inputs_of, pack_input, unpack
-from evalcore.runs.ray.worker import Description
+from evalcore.runs.ray.worker import Description, inputs_of, pack_input, unpack
 from evalcore.store.blobs import Blobs
 from evalcore.store.evidence import StoredEvidence
 from evalcore.trial.run_trial import Attempt, new_evidence
@@ -39,6 +38,11 @@ NO_WORKERS = "The Ray cluster has no worker with a CPU. Add one with `ray start 
 _ANSWER_SECONDS = 5
 _LONGEST_WITHOUT_WORKERS = 60
 _CONNECTING = threading.Lock()
+_POLL_SECONDS = 10
+_CLEAN_UP_SECONDS = 30
+# Ray must not repeat an attempt by itself: no budget would know of it.
+_attempt: Any = ray.remote(num_cpus=1, max_retries=0, scheduling_strategy="SPREAD")(worker.attempt)
+_describe: Any = ray.remote(num_cpus=1)(worker.describe)
 
 
 class _WithoutWorkers:
@@ -98,13 +102,6 @@ def _knock(address: str) -> None:
         raise SkilltrialError(f'RAY_ADDRESS is "{address}". Give the head\'s HOST:PORT, without ray://.') from None
     except OSError as error:
         raise SkilltrialError(f"No Ray cluster answers at {address} (RAY_ADDRESS). {HOW_TO_START}") from error
-
-
-_POLL_SECONDS = 10
-_CLEAN_UP_SECONDS = 30
-# Ray must not repeat an attempt by itself: no budget would know of it.
-_attempt: Any = ray.remote(num_cpus=1, max_retries=0, scheduling_strategy="SPREAD")(worker.attempt)
-_describe: Any = ray.remote(num_cpus=1)(worker.describe)
 
 
 class Cluster:

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from evalcore.engines.credentials import url_secrets
+from evalcore.engines.custom_settings import is_secret_name, looks_like_key
 from evalcore.errors import SkilltrialError
 from evalcore.events import Progress
 from evalcore.parsing.yaml_source import Map
@@ -18,7 +19,6 @@ from evalcore.runs.options import RunOptions
 from evalcore.runs.ray.worker import Description, WorkerSetup, stand_in_for
 from evalcore.sandboxes import get_environment
 from evalcore.store.blobs import Blobs
-from evalcore.suite.custom_variables import is_secret_name, looks_like_key
 from evalcore.suite.entry_file import MOST_AT_ONCE
 from evalcore.suite.model import Suite
 from evalcore.trial.masking import check_files, redactor_for

@@ -3,7 +3,7 @@
 import pickle
 import queue
 import socket
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -18,12 +18,18 @@ from evalcore.events import Progress
 from evalcore.records.command import Stream
 from evalcore.records.evidence import Evidence
 from evalcore.records.trial import EngineSpec, Isolation, TrialSpec
-from evalcore.runs.ray.blobs import BlobBundle, pack_evidence, unpack
 from evalcore.sandboxes.folders import make_root, remove_root
 from evalcore.store.blobs import Blobs
 from evalcore.store.evidence import StoredEvidence
 from evalcore.trial.run_trial import Attempt, Executor
 from evalcore.version import VERSION
+
+_POLL_SECONDS = 0.02
+# An error is plain text, so that a driver of any version can read it. A float is a pause that the provider asks for.
+WorkerError = tuple[Literal["refused"], str]
+BlobBundle = dict[str, bytes]
+_BUNDLE_BYTES = 8 * 2**20
+Message = Literal["started"] | float | BlobBundle | Evidence | WorkerError
 
 
 @dataclass(frozen=True)
@@ -87,9 +93,6 @@ class Description:
         }
 
 
-_POLL_SECONDS = 0.02
-
-
 @dataclass(frozen=True)
 class WorkerSetup:
     """A run's engine and environment, connected with this machine's own keys."""
@@ -97,11 +100,6 @@ class WorkerSetup:
     description: Description
     executor: Callable[[Blobs], Executor]
     prepare: Callable[[], None]
-
-
-# An error is plain text, so that a driver of any version can read it. A float is a pause that the provider asks for.
-WorkerError = tuple[Literal["refused"], str]
-Message = Literal["started"] | float | BlobBundle | Evidence | WorkerError
 
 
 def describe(version: str, pickled_setup: bytes) -> Description | WorkerError:
@@ -165,3 +163,36 @@ def _until_done(news: queue.SimpleQueue[Message], running: Future[Evidence]) -> 
 
 def _worker_error(error: Exception) -> WorkerError:
     return "refused", f"On the Ray worker {socket.gethostname()}: {explain(error)}"
+
+
+def inputs_of(spec: TrialSpec) -> dict[str, bool]:
+    """The digests that a specification names, and whether each is a tree's."""
+    trees = (spec.task.fixture, spec.task.files, *(skill.tree for skill in spec.skills))
+    diff = spec.task.git.diff
+    return ({diff: False} if diff else {}) | dict.fromkeys(filter(None, trees), True)
+
+
+def pack_input(digest: str, blobs: Blobs, *, is_tree: bool) -> BlobBundle:
+    nodes = blobs.get_tree(digest).values() if is_tree else ()
+    files = (node.content for node in nodes if node.kind == "file" and node.content)
+    return {each: blobs.get(each) for each in (digest, *files)}
+
+
+def pack_evidence(evidence: StoredEvidence, known: Container[str]) -> Iterator[BlobBundle]:
+    """All of its blobs that the other side lacks, a few megabytes at a time."""
+    bundle: BlobBundle = {}
+    size = 0
+    for digest in dict.fromkeys(evidence.digests()):
+        if digest not in known:
+            bundle[digest] = evidence.blobs.get(digest)
+            size += len(bundle[digest])
+        if size >= _BUNDLE_BYTES:
+            yield bundle
+            bundle, size = {}, 0
+    yield bundle
+
+
+def unpack(bundle: BlobBundle, blobs: Blobs) -> None:
+    for digest, content in bundle.items():
+        if blobs.put(content) != digest:
+            raise SkilltrialError(f"The file {digest[:12]} does not match its digest. Check the machines' disks.")

@@ -1,5 +1,0 @@
-"""The former name of `TrialEnvironment`."""
-
-from evalcore.checks.context import TrialEnvironment
-
-Place = TrialEnvironment
