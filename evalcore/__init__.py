@@ -9,9 +9,15 @@ if TYPE_CHECKING:
     from evalcore.commands.apply_patch import apply_patch as apply_patch
     from evalcore.commands.clean import clean as clean
     from evalcore.commands.compare import compare as compare
+    from evalcore.commands.doctor import DoctorItem as DoctorItem
+    from evalcore.commands.doctor import DoctorResult as DoctorResult
     from evalcore.commands.doctor import doctor as doctor
+    from evalcore.commands.history import HistoryEvent as HistoryEvent
+    from evalcore.commands.history import HistoryPage as HistoryPage
     from evalcore.commands.history import history as history
+    from evalcore.commands.import_suite import ImportResult as ImportResult
     from evalcore.commands.import_suite import import_suite as import_suite
+    from evalcore.commands.init import InitResult as InitResult
     from evalcore.commands.init import init as init
     from evalcore.commands.propose_case import propose_case as propose_case
     from evalcore.commands.read_failures import read_failures as read_failures
@@ -22,64 +28,118 @@ if TYPE_CHECKING:
     from evalcore.commands.review import review_skill as review_skill
     from evalcore.commands.review import review_skills as review_skills
     from evalcore.commands.run import run as run
+    from evalcore.commands.scan import ScanPage as ScanPage
     from evalcore.commands.scan import scan_skill as scan_skill
     from evalcore.commands.site import build_site as build_site
+    from evalcore.commands.undo_patch import UndoResult as UndoResult
+    from evalcore.commands.undo_patch import undo_patch as undo_patch
+    from evalcore.commands.validate import CaseList as CaseList
+    from evalcore.commands.validate import ListedCase as ListedCase
+    from evalcore.commands.validate import Validation as Validation
     from evalcore.commands.validate import list_cases as list_cases
     from evalcore.commands.validate import validate as validate
+    from evalcore.diagnose.failures import Failure as Failure
+    from evalcore.diagnose.failures import FailurePage as FailurePage
+    from evalcore.diagnose.proposal import Proposal as Proposal
+    from evalcore.diagnose.trial_page import FailedCheck as FailedCheck
+    from evalcore.diagnose.trial_page import TrialPage as TrialPage
     from evalcore.errors import SkilltrialError as SkilltrialError
     from evalcore.events import Progress as Progress
-    from evalcore.patch.undo import undo_patch as undo_patch
+    from evalcore.records.finding import Finding as Finding
     from evalcore.records.patch import Edit as Edit
+    from evalcore.records.patch import Flip as Flip
     from evalcore.records.patch import PatchRequest as PatchRequest
     from evalcore.records.patch import PatchResult as PatchResult
+    from evalcore.records.review import Deduction as Deduction
+    from evalcore.records.review import Dimensions as Dimensions
+    from evalcore.records.review import ReviewBatch as ReviewBatch
     from evalcore.records.review import ReviewRequest as ReviewRequest
     from evalcore.records.review import ReviewResult as ReviewResult
+    from evalcore.records.review import TierRow as TierRow
+    from evalcore.records.safety import SafetyFinding as SafetyFinding
+    from evalcore.records.safety import Uninspected as Uninspected
+    from evalcore.records.summary import AgentRuns as AgentRuns
+    from evalcore.records.summary import ArmSummary as ArmSummary
     from evalcore.records.summary import Batch as Batch
+    from evalcore.records.summary import ErrorGroup as ErrorGroup
+    from evalcore.records.summary import Estimate as Estimate
+    from evalcore.records.summary import Flaky as Flaky
+    from evalcore.records.summary import Holdout as Holdout
+    from evalcore.records.summary import Lift as Lift
+    from evalcore.records.summary import Rate as Rate
+    from evalcore.records.summary import Spent as Spent
     from evalcore.records.summary import Summary as Summary
+    from evalcore.records.summary import Triggering as Triggering
+    from evalcore.reports.compare import CaseCell as CaseCell
+    from evalcore.reports.compare import CaseRow as CaseRow
+    from evalcore.reports.compare import ComparedRun as ComparedRun
+    from evalcore.reports.compare import Comparison as Comparison
+    from evalcore.reports.compare import ComparisonGate as ComparisonGate
+    from evalcore.reports.compare import Contrast as Contrast
+    from evalcore.review.site.output import ListedReview as ListedReview
+    from evalcore.review.site.output import SiteProblem as SiteProblem
+    from evalcore.review.site.output import SiteResult as SiteResult
     from evalcore.runs.options import RunOptions as RunOptions
+    from evalcore.store.clean import CleanResult as CleanResult
+    from evalcore.store.clean import RemovedFiles as RemovedFiles
 
 __version__ = VERSION
 
-_HOMES = {
-    "Batch": "records.batch",
-    "Edit": "records.patch",
-    "PatchRequest": "records.patch",
-    "PatchResult": "records.patch",
-    "Progress": "events",
-    "ReviewRequest": "records.review",
-    "ReviewResult": "records.review",
-    "RunOptions": "runs.options",
-    "SkilltrialError": "errors",
-    "Summary": "records.summary",
-    "apply_patch": "commands.apply_patch",
-    "build_site": "commands.site",
-    "clean": "commands.clean",
-    "compare": "commands.compare",
-    "doctor": "commands.doctor",
-    "history": "commands.history",
-    "import_suite": "commands.import_suite",
-    "init": "commands.init",
-    "list_cases": "commands.validate",
-    "propose_case": "commands.propose_case",
-    "publish": "commands.review",
-    "read_failures": "commands.read_failures",
-    "read_trial": "commands.read_trial",
-    "regrade": "commands.regrade",
-    "report": "commands.report",
-    "review_skill": "commands.review",
-    "review_skills": "commands.review",
-    "run": "commands.run",
-    "scan_skill": "commands.scan",
-    "undo_patch": "patch.undo",
-    "validate": "commands.validate",
+_NAMES_BY_MODULE = {
+    "commands.apply_patch": ("apply_patch",),
+    "commands.clean": ("clean",),
+    "commands.compare": ("compare",),
+    "commands.doctor": ("DoctorItem", "DoctorResult", "doctor"),
+    "commands.history": ("HistoryEvent", "HistoryPage", "history"),
+    "commands.import_suite": ("ImportResult", "import_suite"),
+    "commands.init": ("InitResult", "init"),
+    "commands.propose_case": ("propose_case",),
+    "commands.read_failures": ("read_failures",),
+    "commands.read_trial": ("read_trial",),
+    "commands.regrade": ("regrade",),
+    "commands.report": ("report",),
+    "commands.review": ("publish", "review_skill", "review_skills"),
+    "commands.run": ("run",),
+    "commands.scan": ("ScanPage", "scan_skill"),
+    "commands.site": ("build_site",),
+    "commands.undo_patch": ("UndoResult", "undo_patch"),
+    "commands.validate": ("CaseList", "ListedCase", "Validation", "list_cases", "validate"),
+    "diagnose.failures": ("Failure", "FailurePage"),
+    "diagnose.proposal": ("Proposal",),
+    "diagnose.trial_page": ("FailedCheck", "TrialPage"),
+    "errors": ("SkilltrialError",),
+    "events": ("Progress",),
+    "records.finding": ("Finding",),
+    "records.patch": ("Edit", "Flip", "PatchRequest", "PatchResult"),
+    "records.review": ("Deduction", "Dimensions", "ReviewBatch", "ReviewRequest", "ReviewResult", "TierRow"),
+    "records.safety": ("SafetyFinding", "Uninspected"),
+    "records.summary": (
+        "AgentRuns",
+        "ArmSummary",
+        "Batch",
+        "ErrorGroup",
+        "Estimate",
+        "Flaky",
+        "Holdout",
+        "Lift",
+        "Rate",
+        "Spent",
+        "Summary",
+        "Triggering",
+    ),
+    "reports.compare": ("CaseCell", "CaseRow", "ComparedRun", "Comparison", "ComparisonGate", "Contrast"),
+    "review.site.output": ("ListedReview", "SiteProblem", "SiteResult"),
+    "runs.options": ("RunOptions",),
+    "store.clean": ("CleanResult", "RemovedFiles"),
 }
+_MODULES = {name: module for module, names in _NAMES_BY_MODULE.items() for name in names}
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
+    if name not in _MODULES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
+    return getattr(importlib.import_module(f"{__name__}.{_MODULES[name]}"), name)
 
 
 def __dir__() -> list[str]:
-    return [*_HOMES, "__version__"]
+    return [*_MODULES, "__version__"]

@@ -54,7 +54,7 @@ def apply_patch(skill: str | None, background: bool, as_json: bool, **options: A
 @json_option
 def undo_patch(skill: str | None, output_dir: str | None, as_json: bool) -> None:
     """Take back the latest patch that was applied."""
-    from evalcore.patch.undo import undo_patch
+    from evalcore.commands.undo_patch import undo_patch
 
     result = undo_patch(skill, output_dir=output_dir)
     if as_json:

@@ -21,7 +21,7 @@ _WHAT_IT_IS = {
 }
 
 
-class Part(Record, frozen=True):
+class DoctorItem(Record, frozen=True):
     """`detail` says what will be used or, if the part is not ready, the cause and the fix."""
 
     name: str
@@ -31,42 +31,42 @@ class Part(Record, frozen=True):
     notices: tuple[str, ...] = ()
 
 
-class Checkup(Record, frozen=True):
+class DoctorResult(Record, frozen=True):
     version: str
-    engines: tuple[Part, ...]
-    sandboxes: tuple[Part, ...]
+    engines: tuple[DoctorItem, ...]
+    sandboxes: tuple[DoctorItem, ...]
 
 
-def doctor() -> Checkup:
-    return Checkup(
+def doctor() -> DoctorResult:
+    return DoctorResult(
         version=VERSION,
         engines=tuple(map(_engine, sorted(engines.ENGINES))),
         sandboxes=tuple(anyio.run(_sandbox, kind) for kind in ENVIRONMENTS),
     )
 
 
-def _engine(name: str) -> Part:
+def _engine(name: str) -> DoctorItem:
     try:
         engine = engines.connect(EngineRequest(name), os.environ)
     except SkilltrialError as error:
-        return Part(name=name, ready=False, detail=str(error))
+        return DoctorItem(name=name, ready=False, detail=str(error))
     detail = f"Uses {engine.access.source}" + (f", at {engine.spec.base_url}." if engine.spec.base_url else ".")
     notices = engine.access.notices
     try:
         engines.connect(EngineRequest(name, isolated=True), os.environ)
     except NeedsHost as error:
         notices += (str(error),)
-    return Part(name=name, ready=True, detail=detail, version=engine.spec.version, notices=notices)
+    return DoctorItem(name=name, ready=True, detail=detail, version=engine.spec.version, notices=notices)
 
 
-async def _sandbox(kind: str) -> Part:
+async def _sandbox(kind: str) -> DoctorItem:
     try:
         isolation = get_environment(kind).probe(Isolation())
         async with open_sandbox(kind, SandboxSetup(isolation=isolation)) as sandbox:
             has_git = await sandbox.run(Command(("bash", "-c", "git --version")), lambda *_: None) == 0
     except SkilltrialError as error:
-        return Part(name=kind, ready=False, detail=str(error))
+        return DoctorItem(name=kind, ready=False, detail=str(error))
     except (CannotStart, OSError) as error:
-        return Part(name=kind, ready=False, detail=f"Cannot start a command ({error}). Check bash and TMPDIR.")
+        return DoctorItem(name=kind, ready=False, detail=f"Cannot start a command ({error}). Check bash and TMPDIR.")
     notices = () if has_git else ("git is not installed, and cases with context.git need it.",)
-    return Part(name=kind, ready=True, detail=_WHAT_IT_IS[kind], notices=notices)
+    return DoctorItem(name=kind, ready=True, detail=_WHAT_IT_IS[kind], notices=notices)

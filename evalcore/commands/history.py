@@ -25,7 +25,7 @@ from evalcore.wording import count, listing, shorten
 _MOST_ON_A_PAGE = 20
 
 
-class Event(Record, frozen=True):
+class HistoryEvent(Record, frozen=True):
     """`status` is a run's state, or `kept`, `rejected`, `undone` or `undecided`. `score` is with the skill."""
 
     kind: Literal["run", "edit", "checks"]
@@ -44,7 +44,7 @@ class Event(Record, frozen=True):
 class HistoryPage(Record, frozen=True):
     """`running_jobs` can be followed with `wait`."""
 
-    events: tuple[Event, ...]
+    events: tuple[HistoryEvent, ...]
     total: int
     next_offset: int | None
     running_jobs: tuple[str, ...] = ()
@@ -75,7 +75,7 @@ def history(
     items.sort(key=lambda item: item.made_at if isinstance(item, EditRecord) else item.record.started_at, reverse=True)
 
     @cache
-    def event(index: int) -> Event:
+    def event(index: int) -> HistoryEvent:
         item = items[index]
         return _edit_event(item, store) if isinstance(item, EditRecord) else _run_event(item)
 
@@ -97,10 +97,10 @@ def _edits(record: History) -> list[EditRecord]:
     return [pending if pending and pending.id == edit.id else edit for edit in record.edits()]
 
 
-def _run_event(run: RunFolder) -> Event:
+def _run_event(run: RunFolder) -> HistoryEvent:
     summary = _stored_summary(run) or summarise(Results.of(run))
     regrade = f"A regrade of {run.record.regrade_of}. " if run.record.regrade_of else ""
-    return Event(
+    return HistoryEvent(
         kind="run",
         id=run.id,
         time=run.record.started_at,
@@ -131,11 +131,11 @@ def _agent_runs(edit: EditRecord, store: Store) -> int:
     return edit.agent_runs
 
 
-def _edit_event(edit: EditRecord, store: Store) -> Event:
+def _edit_event(edit: EditRecord, store: Store) -> HistoryEvent:
     named = {"Files": [change.path for change in edit.files], "Fixed": edit.fixed, "Broken": edit.broken}
     named["Flips"] = [f"{flip.case_id}/{flip.arm} {flip.before} to {flip.after}" for flip in edit.flips]
     parts = [*edit.changes, *(f"{label}: {listing(names)}." for label, names in named.items() if names)]
-    return Event(
+    return HistoryEvent(
         kind="edit" if edit.kind == "skill" else "checks",
         id=edit.id,
         time=edit.made_at,

@@ -19,7 +19,7 @@ from evalcore.suite.reader import read_suite
 from evalcore.wording import listing
 
 
-class Imported(Record, frozen=True):
+class ImportResult(Record, frozen=True):
     """`warnings` name what was not carried over, or not as written."""
 
     suite: str
@@ -28,7 +28,7 @@ class Imported(Record, frozen=True):
     warnings: tuple[Finding, ...]
 
 
-def import_suite(file: str | Path, output: str | Path | None = None, engine: str | None = None) -> Imported:
+def import_suite(file: str | Path, output: str | Path | None = None, engine: str | None = None) -> ImportResult:
     """Writes eval.yaml and cases/ into `output`, by default the skill's evals folder. Never overwrites a file."""
     location = locate(file)
     suite = _readable(location)
@@ -49,7 +49,7 @@ def import_suite(file: str | Path, output: str | Path | None = None, engine: str
         raise SkilltrialError(f"Nothing is overwritten, and these exist: {listing(taken, 3)}. Give another --output.")
     _write_all(files)
     warnings = [*_left_behind(translation), *_unmet(Location(root, entry))]
-    return Imported(
+    return ImportResult(
         suite=str(entry), cases=len(translation.cases), created=tuple(map(str, files)), warnings=tuple(warnings)
     )
 

@@ -52,13 +52,13 @@ expect:
 """
 
 
-class Scaffold(Record, frozen=True):
+class InitResult(Record, frozen=True):
     skill: str
     engine: str
     created: tuple[str, ...]
 
 
-def init(skill: str | Path | None = None, engine: str | None = None) -> Scaffold:
+def init(skill: str | Path | None = None, engine: str | None = None) -> InitResult:
     """Never overwrites a file. `engine` defaults to the first agent that is installed."""
     location = locate(skill)
     if location.entry:
@@ -72,7 +72,7 @@ def init(skill: str | Path | None = None, engine: str | None = None) -> Scaffold
     (evals / "cases").mkdir(parents=True, exist_ok=True)
     for path, text in files.items():
         path.write_text(text, encoding="utf-8")
-    return Scaffold(skill=str(location.root), engine=name, created=tuple(map(str, files)))
+    return InitResult(skill=str(location.root), engine=name, created=tuple(map(str, files)))
 
 
 def entry_text(engine: str) -> str:

@@ -63,7 +63,7 @@ class Contrast(Record, frozen=True):
     warnings: tuple[str, ...]
 
 
-class GateResult(Record, frozen=True):
+class ComparisonGate(Record, frozen=True):
     name: Literal["regression", "tokens"]
     candidate: str
     passed: bool
@@ -77,7 +77,7 @@ class Comparison(Record, frozen=True):
     runs: tuple[ComparedRun, ...]
     case_matrix: tuple[CaseRow, ...]
     comparisons: tuple[Contrast, ...]
-    gates: tuple[GateResult, ...]
+    gates: tuple[ComparisonGate, ...]
     passed: bool
 
 
@@ -311,7 +311,9 @@ def _warnings(before: ResultFile, after: ResultFile, shared: list[str]) -> Itera
             yield f"The prompt or the checks differ in {listing(edited)}, so a change there may not be the skill's."
 
 
-def _gates(found: Contrast, result: ResultFile, regressions: bool, most_growth: float | None) -> Iterator[GateResult]:
+def _gates(
+    found: Contrast, result: ResultFile, regressions: bool, most_growth: float | None
+) -> Iterator[ComparisonGate]:
     """What is not known does not pass a gate."""
     if regressions:
         named = {"Regressed": found.cases["regressed"], "Passed before, and not graded now": found.cases["unverified"]}
@@ -321,10 +323,10 @@ def _gates(found: Contrast, result: ResultFile, regressions: bool, most_growth: 
         if not any(found.cases[kind] for kind in found.cases if kind not in ("added", "removed")):
             problems.append("The runs have no case in common.")
         message = " ".join(problems) or "No case regressed."
-        yield GateResult(name="regression", candidate=found.candidate, passed=not problems, message=message)
+        yield ComparisonGate(name="regression", candidate=found.candidate, passed=not problems, message=message)
     if most_growth is not None:
         growth = found.token_increase_percent
         told = "The tokens are unknown" if growth is None else f"Tokens changed by {growth:+.1f}%"
         passed = growth is not None and growth <= most_growth + 1e-9
         message = f"{told}, and the limit is {most_growth:+g}%."
-        yield GateResult(name="tokens", candidate=found.candidate, passed=passed, message=message)
+        yield ComparisonGate(name="tokens", candidate=found.candidate, passed=passed, message=message)

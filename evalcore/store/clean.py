@@ -24,7 +24,7 @@ _ABANDONED_AFTER = timedelta(hours=1)
 _DIGEST_IN_TEXT = re.compile(rb"(?<![0-9a-f])[0-9a-f]{64}(?![0-9a-f])")
 
 
-class Removed(Record, frozen=True):
+class RemovedFiles(Record, frozen=True):
     files: int
     bytes: int
 
@@ -39,7 +39,7 @@ class CleanResult(Record, frozen=True):
     dry_run: bool
     cleaned_runs: tuple[str, ...] = ()
     kept_runs: tuple[str, ...] = ()
-    removed: dict[str, Removed] = {}
+    removed: dict[str, RemovedFiles] = {}
     freed_bytes: int = 0
 
 
@@ -116,10 +116,10 @@ def _renamed_runs(store: Store, numbered: Sequence[RunFolder]) -> list[RunFolder
     return [RunFolder.open(path) for path in sorted({file.parent for file in files} - {run.path for run in numbered})]
 
 
-def _measure(paths: Sequence[Path]) -> Removed:
+def _measure(paths: Sequence[Path]) -> RemovedFiles:
     inside = [each for path in paths if path.is_dir() and not path.is_symlink() for each in path.rglob("*")]
     sizes = [path.lstat().st_size for path in (*paths, *inside) if not path.is_dir()]
-    return Removed(files=len(sizes), bytes=sum(sizes))
+    return RemovedFiles(files=len(sizes), bytes=sum(sizes))
 
 
 class Sweep:

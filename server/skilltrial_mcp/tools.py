@@ -13,10 +13,10 @@ from evalcore.commands.propose_case import Proposal
 from evalcore.commands.read_failures import FailurePage
 from evalcore.commands.read_trial import TrialPage
 from evalcore.commands.scan import ScanPage, scan_page
+from evalcore.commands.undo_patch import UndoResult
 from evalcore.commands.validate import Validation, validate_page
 from evalcore.jobs import calls
 from evalcore.jobs.kinds import Result
-from evalcore.patch.undo import UndoResult
 from evalcore.records.patch import Edit, Keep, PatchRequest, PatchResult
 from evalcore.records.review import ReviewRequest, ReviewResult
 from evalcore.records.summary import Summary

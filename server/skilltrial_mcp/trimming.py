@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import Any, TypeVar, cast
 
+from evalcore.commands.undo_patch import UndoResult
 from evalcore.jobs.kinds import Result
-from evalcore.patch.undo import UndoResult
 from evalcore.records.summary import Summary
 from evalcore.reports.paging import fits, page_of
 from evalcore.wording import shorten

@@ -6,7 +6,7 @@ import pytest
 from skilltrial_mcp import blocking
 from skilltrial_mcp.trimming import trimmed, trimmed_undo
 
-from evalcore.patch.undo import UndoResult
+from evalcore.commands.undo_patch import UndoResult
 from evalcore.records.patch import PatchResult
 from evalcore.reports.paging import fits
 from tests.server.support import call, in_memory, refusal

@@ -14,7 +14,7 @@ from evalcore.reports.html.pages import render
 from evalcore.review import formulas
 from evalcore.review.assessment import NOISE_NOTE, points
 from evalcore.review.site.catalogue import CatalogueEntry, Categories, with_slugs
-from evalcore.review.site.output import Edition, Listed, Problem
+from evalcore.review.site.output import Edition, ListedReview, SiteProblem
 from evalcore.review.site.privacy import PathMask, without_paths
 from evalcore.review.site.review_pages import RESULT_RULE, ReviewPages
 from evalcore.store.atomic import write_atomically
@@ -48,9 +48,9 @@ class SiteBuilder:
     def __init__(self, folder: Path, edition: Edition, *, drafts: bool) -> None:
         self._folder, self._pro, self._drafts = folder, edition == "pro", drafts
         self._context: dict[str, Any] = {**_VOCABULARY, "pro": self._pro, "preview": drafts}
-        self.listed: list[Listed] = []
+        self.listed: list[ListedReview] = []
         self.drafts_left_out: list[str] = []
-        self.problems: list[Problem] = []
+        self.problems: list[SiteProblem] = []
 
     def build(self, folders: Iterable[ReviewFolder]) -> None:
         entries = sorted(self._entries(folders), key=lambda entry: entry.rank)
@@ -98,12 +98,12 @@ class SiteBuilder:
             self._note(folder, f"It is left out. {cause}")
 
     def _note(self, folder: ReviewFolder, message: str) -> None:
-        self.problems.append(Problem(dir=str(folder.path), message=message))
+        self.problems.append(SiteProblem(dir=str(folder.path), message=message))
 
 
-def _listed(entry: CatalogueEntry, category: str) -> Listed:
+def _listed(entry: CatalogueEntry, category: str) -> ListedReview:
     review = entry.review
-    return Listed(
+    return ListedReview(
         skill=review.subject.name,
         page=f"reviews/{entry.slug}/index.html",
         status="draft" if entry.draft else "published",

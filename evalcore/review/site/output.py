@@ -19,7 +19,7 @@ Edition = Literal["public", "pro"]
 MANIFEST = ".skilltrial-site.json"
 
 
-class Listed(Record, frozen=True):
+class ListedReview(Record, frozen=True):
     """`page` starts at the site's folder."""
 
     skill: str
@@ -31,7 +31,7 @@ class Listed(Record, frozen=True):
     badge: Badge
 
 
-class Problem(Record, frozen=True):
+class SiteProblem(Record, frozen=True):
     """Why the review in `dir` is left out, or shown only as a draft."""
 
     dir: str
@@ -44,9 +44,9 @@ class SiteResult(Record, frozen=True):
     dir: str
     index: str
     edition: Edition
-    reviews: tuple[Listed, ...]
+    reviews: tuple[ListedReview, ...]
     drafts_left_out: tuple[str, ...]
-    problems: tuple[Problem, ...]
+    problems: tuple[SiteProblem, ...]
 
 
 class _Manifest(Record, frozen=True):
