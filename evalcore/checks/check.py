@@ -14,7 +14,7 @@ from pathlib import Path
 from types import UnionType
 from typing import Annotated, Any, ClassVar, Generic, Literal, Self, TypeVar, Union, cast, get_args, get_origin
 
-from evalcore.checks.context import Freezer, JudgeContext, Judgement
+from evalcore.checks.context import Freezer, JudgeContext, Judgement, TrialEnvironment
 from evalcore.checks.verdict import Verdict
 from evalcore.parsing.fields import ExistingFile
 from evalcore.parsing.section import Section
@@ -62,6 +62,10 @@ class Check(ABC):
     @abstractmethod
     async def run_judge(cls, checks: Sequence[Self], context: JudgeContext) -> Judgement:
         """Decides all the checks of one judge. Raises CannotJudge."""
+
+    @classmethod  # noqa: B027
+    def require_means(cls, checks: Sequence["Check"], environment: TrialEnvironment) -> None:
+        """Before a run, raises SkilltrialError if these checks of its judge_type could not be decided there."""
 
     @property
     def stage(self) -> Stage:

@@ -13,10 +13,10 @@ from evalcore.records.trial import Isolation
 from evalcore.redaction import Redactor
 from evalcore.store.blobs import Blobs
 from evalcore.store.evidence import StoredEvidence
-from evalcore.store.verdicts import ModelVerdict
 
 if TYPE_CHECKING:
     from evalcore.checks.check import Check
+    from evalcore.store.verdicts import ModelVerdict
 
 
 class Freezer(NamedTuple):
@@ -71,7 +71,7 @@ class Workspace(Protocol):
     async def run(self, build: Callable[[AddFile], Command], seconds: int, *, keep: bool) -> Finished:
         """With `keep`, the evidence's `files` then show what the command wrote."""
 
-    async def ask(self, question: Question) -> list[ModelVerdict]: ...
+    async def ask(self, question: Question) -> "list[ModelVerdict]": ...
 
 
 @dataclass

@@ -12,7 +12,6 @@ from evalcore.checks.check import Check, CheckWith, Rule
 from evalcore.checks.context import Freezer, JudgeContext, Judgement, Question
 from evalcore.checks.verdict import Verdict
 from evalcore.records.check import ModelJudge
-from evalcore.records.run import CaseRecord
 from evalcore.records.tree import with_changes
 from evalcore.store.evidence import StoredEvidence
 from evalcore.store.verdicts import ModelVerdict, Verdicts
@@ -111,9 +110,3 @@ def _definition(check: Check) -> object:
 def asks_about_loading(criterion: str) -> bool:
     """Such a criterion would fail on a blinded transcript, whatever the agent did."""
     return bool(re.search(_ABOUT_LOADING, criterion, re.IGNORECASE))
-
-
-def judge_runs(case: CaseRecord) -> int:
-    """How many model judges a trial of the case starts, if none has to correct itself."""
-    criteria = [CriterionCheck(record) for record in case.checks if record.judge]
-    return len({(check.record.member, asks_about_loading(check.params)) for check in criteria})

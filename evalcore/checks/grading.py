@@ -3,6 +3,7 @@
 The `expect` checks come first, and if one fails, no judge is started. Then every judge runs, and all must pass.
 """
 
+import importlib
 import time
 from collections.abc import Iterator, Sequence
 from itertools import groupby
@@ -10,7 +11,6 @@ from typing import Any, NamedTuple
 
 from evalcore.checks.check import KINDS, Check, Rule
 from evalcore.checks.context import JudgeContext, Question, Workspace
-from evalcore.checks.criteria import Criteria, CriterionCheck
 from evalcore.checks.verdict import CannotJudge
 from evalcore.errors import SkilltrialError
 from evalcore.records.broken import Broken
@@ -20,6 +20,8 @@ from evalcore.records.run import CaseRecord
 from evalcore.store.evidence import StoredEvidence
 from evalcore.wording import listing
 
+_MODULES_OF_KINDS = ("rules", "criteria", "script", "hidden_tests", "findings", "render.judge")
+
 
 class Graded(NamedTuple):
     outcome: Grade | Broken
@@ -28,11 +30,7 @@ class Graded(NamedTuple):
 
 def checks_of(case: CaseRecord) -> Sequence[Check]:
     """A stored case's checks, each as the class of its kind."""
-    if unknown := [record.kind for record in case.checks if record.kind not in KINDS]:
-        raise SkilltrialError(
-            f'A stored check is of the kind "{unknown[0]}", which this version does not have. Upgrade skilltrial.'
-        )
-    return [KINDS[record.kind](record) for record in case.checks]
+    return [_class_of(record.kind)(record) for record in case.checks]
 
 
 async def grade(checks: Sequence[Check], evidence: StoredEvidence, workspace: Workspace) -> Graded:
@@ -73,6 +71,8 @@ def open_questions(checks: Sequence[Check], evidence: StoredEvidence) -> list[Qu
         return []
     if not all(_passes(check, evidence) for check in _expect_checks(checks)):
         return []
+    from evalcore.checks.criteria import Criteria, CriterionCheck
+
     questions = []
     for own, earlier in _by_judge(checks):
         if criteria := [check for check in own if isinstance(check, CriterionCheck)]:
@@ -105,6 +105,18 @@ async def _run_judges(
     return Graded(
         Grade(status="PASS" if passed else "FAIL", score=score(results), checks=tuple(results)), tuple(judges)
     )
+
+
+def _class_of(kind: str) -> type[Check]:
+    """A class is registered once its module is imported, which a stored check may be the first to need."""
+    for module in _MODULES_OF_KINDS:
+        if kind not in KINDS:
+            importlib.import_module(f"evalcore.checks.{module}")
+    if kind not in KINDS:
+        raise SkilltrialError(
+            f'A stored check is of the kind "{kind}", which this version does not have. Upgrade skilltrial.'
+        )
+    return KINDS[kind]
 
 
 def _expect_checks(checks: Sequence[Check]) -> list[Rule[Any]]:
@@ -172,3 +184,13 @@ def with_trigger(outcome: Grade | Broken, should_trigger: bool, evidence: Eviden
         score=float(passed) if outcome.score is None else outcome.score,
         checks=(*outcome.checks, result),
     )
+
+
+def judge_runs(case: CaseRecord) -> int:
+    """How many model judges a trial of the case starts, if none has to correct itself."""
+    if not (judged := [record for record in case.checks if record.judge]):
+        return 0
+    from evalcore.checks.criteria import CriterionCheck, asks_about_loading
+
+    criteria = map(CriterionCheck, judged)
+    return len({(check.record.member, asks_about_loading(check.params)) for check in criteria})

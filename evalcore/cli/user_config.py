@@ -1,12 +1,11 @@
 """skill-up's user configuration and the `.env` of the current folder, which both set variables that are unset."""
 
+import os
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
-
-from dotenv import dotenv_values
 
 from evalcore.engines.credentials import VENDORS, public_url, user_home, variable_prefix
 from evalcore.errors import SkilltrialError
@@ -86,8 +85,12 @@ def _address(url: str) -> str:
 
 
 def _dotenv(file: Path, notes: list[str]) -> dict[str, str]:
+    if not os.path.isfile(file):
+        return {}
+    from dotenv import dotenv_values
+
     try:
-        values = dotenv_values(file, interpolate=False, encoding="utf-8-sig") if file.is_file() else {}
+        values = dotenv_values(file, interpolate=False, encoding="utf-8-sig")
     except (OSError, UnicodeError):
         notes.append(f"{file} is left out, as it cannot be read as UTF-8 text.")
         return {}

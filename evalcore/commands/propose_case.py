@@ -7,7 +7,7 @@ from typing import Any
 from evalcore.commands.init import entry_text
 from evalcore.diagnose.proposal import Proposal, lock_folder, propose
 from evalcore.engines import choose_engine
-from evalcore.patch.files import locate_after_patches
+from evalcore.patch.interrupted import locate_after_patches
 from evalcore.suite.locate import locate
 
 __all__ = ["Proposal", "propose_case"]

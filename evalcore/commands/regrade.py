@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from evalcore.events import Progress
-from evalcore.patch.files import locate_after_patches
+from evalcore.patch.interrupted import locate_after_patches
 from evalcore.records.summary import Summary
 from evalcore.reports.files import check_formats, formats_of, report_writer
 from evalcore.runs.regrade import planned_regrade

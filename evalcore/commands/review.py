@@ -11,7 +11,7 @@ from anyio import from_thread, to_thread
 
 from evalcore.errors import SkilltrialError, explain
 from evalcore.events import Progress
-from evalcore.patch.files import locate_after_patches
+from evalcore.patch.interrupted import locate_after_patches
 from evalcore.records.review import ReviewBatch, ReviewRequest, ReviewResult
 from evalcore.records.run import INTERRUPTED, Stop
 from evalcore.records.summary import AgentRuns
@@ -24,7 +24,8 @@ from evalcore.review.source import name_of
 from evalcore.runs.batch import total_estimate
 from evalcore.runs.limits import Budget, Limits, RetryPolicy
 from evalcore.runs.run import Run, RunOutcome
-from evalcore.runs.several import side_by_side, without_stores
+from evalcore.runs.several import side_by_side
+from evalcore.store.runs import without_stores
 from evalcore.wording import count
 
 

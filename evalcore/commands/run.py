@@ -9,24 +9,20 @@ from pathlib import Path
 
 from evalcore.errors import SkilltrialError
 from evalcore.events import Progress
-from evalcore.patch.files import locate_after_patches
+from evalcore.patch.interrupted import locate_after_patches
 from evalcore.records.summary import Estimate, Summary
-from evalcore.reports.event_log import EventLog, check_attributes
 from evalcore.reports.files import formats_of, report_writer
 from evalcore.runs.batch import summarise_batch, total_estimate
 from evalcore.runs.estimate import announcement, estimate_run
-from evalcore.runs.event_loop import run_on_loop
 from evalcore.runs.limits import Budget, Limits
-from evalcore.runs.listeners import Listener, VerboseListener
 from evalcore.runs.load import load_runnable
 from evalcore.runs.options import RunOptions
 from evalcore.runs.resume import load_as_it_ran
 from evalcore.runs.run import Run, RunOutcome, plan_run
 from evalcore.runs.setup import RunSetup, set_up_run
-from evalcore.runs.several import in_turn, side_by_side, without_stores
 from evalcore.skill.lint import lint_skill
 from evalcore.store.locks import in_use
-from evalcore.store.runs import Store
+from evalcore.store.runs import Store, without_stores
 from evalcore.suite.locate import locate
 from evalcore.wording import count
 
@@ -73,6 +69,10 @@ def _set_up(path: str | Path | None, options: RunOptions, limits: Limits) -> Run
 def _execute(runs: Sequence[Run], options: RunOptions, limits: Limits, progress: Progress) -> list[RunOutcome]:
     """A skill's runs go in turn. Skills go side by side, unless one event log has to tell of them in order."""
 
+    from evalcore.runs.event_loop import run_on_loop
+    from evalcore.runs.listeners import Listener, VerboseListener
+    from evalcore.runs.several import in_turn, side_by_side
+
     async def execute_all(own: Sequence[Run], others: Sequence[Listener], told: Progress) -> list[RunOutcome]:
         listeners = [VerboseListener(told, options.verbosity), *others] if options.verbosity else others
 
@@ -89,6 +89,8 @@ def _execute(runs: Sequence[Run], options: RunOptions, limits: Limits, progress:
     if several and options.iterations < 2:
         runs = [each.queued() for each in runs]
     if options.event_log:
+        from evalcore.reports.event_log import EventLog
+
         records = [each.record for each in runs]
         with EventLog(Path(options.event_log).expanduser(), options.event_attributes, records, progress) as log:
             [outcomes] = run_on_loop([partial(execute_all, runs, [log], progress)], limits)
@@ -145,7 +147,10 @@ def _check_options(options: RunOptions, skills: int) -> None:
         raise SkilltrialError("A dry run has no events. Leave out --event-log or --dry-run.")
     if options.event_attributes and not options.event_log:
         raise SkilltrialError("--event-attribute does nothing without a log. Add --event-log FILE.")
-    check_attributes(options.event_attributes)
+    if options.event_attributes:
+        from evalcore.reports.event_log import check_attributes
+
+        check_attributes(options.event_attributes)
     if len(options.all_engines) > 1 and options.api_key and not options.provider:
         raise SkilltrialError(
             "With several engines, --api-key would be sent to several vendors. Put each key in its own variable, "

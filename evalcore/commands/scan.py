@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from evalcore.errors import SkilltrialError
-from evalcore.patch.files import locate_after_patches
+from evalcore.patch.interrupted import locate_after_patches
 from evalcore.records.safety import SafetyFinding, Scan, Uninspected
 from evalcore.reports.paging import page_of
 from evalcore.review.source import fetch

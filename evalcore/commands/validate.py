@@ -5,7 +5,7 @@ from pathlib import Path
 
 from evalcore.diagnose.weak_cases import weak_cases
 from evalcore.parsing.yaml_source import line_of
-from evalcore.patch.files import locate_after_patches
+from evalcore.patch.interrupted import locate_after_patches
 from evalcore.records.base import Record
 from evalcore.records.finding import Finding, Severity, findings_error
 from evalcore.reports.paging import clip, clip_finding, page_of

@@ -1,10 +1,11 @@
 """Turns a YAML mapping into a model, and everything wrong with it into findings."""
 
 import difflib
+import importlib
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, Self, TypeVar
+from typing import Annotated, Any, ClassVar, Self, TypeVar, cast
 
 from pydantic import BaseModel, GetPydanticSchema, ValidationError, ValidationInfo, model_validator
 from pydantic_core import ErrorDetails, core_schema
@@ -138,3 +139,13 @@ def _schema_of(model: type[Section], _: object) -> core_schema.CoreSchema:
 
 
 Deferred = Annotated[S, GetPydanticSchema(_schema_of)]
+
+
+def imported_on_use(module: str, name: str) -> Any:
+    """Stands for a section as `Deferred` does, and puts off importing it too."""
+
+    def model() -> type[Section]:
+        return cast("type[Section]", getattr(importlib.import_module(module), name))
+
+    schema = deferred_schema(lambda data, info: model().model_validate(data, context=info.context), model)
+    return Annotated[object, GetPydanticSchema(lambda *_: schema)]

@@ -17,8 +17,6 @@ from evalcore.patch.edits import Patch, state_of
 from evalcore.records.patch import EditRecord, FileChange, FileState
 from evalcore.records.tree import folders_above
 from evalcore.store.history import History
-from evalcore.store.runs import Store
-from evalcore.suite.locate import Location, locate
 
 
 def moved_on(root: Path, changes: Sequence[FileChange]) -> list[str]:
@@ -35,19 +33,11 @@ def moved_on(root: Path, changes: Sequence[FileChange]) -> list[str]:
 def apply_edit(root: Path, edit: EditRecord, history: History) -> EditRecord:
     above = {folder for change in edit.files for folder in folders_above(change.path)}
     new_folders = tuple(sorted(folder for folder in above if not (root / folder).exists()))
-    return _carry_out(root, edit.replace(applied_at=datetime.now(UTC), new_folders=new_folders), history)
+    return carry_out(root, edit.replace(applied_at=datetime.now(UTC), new_folders=new_folders), history)
 
 
 def undo_edit(root: Path, edit: EditRecord, history: History) -> EditRecord:
-    return _carry_out(root, edit.replace(undone_at=datetime.now(UTC)), history)
-
-
-def finish_interrupted(root: Path, history: History) -> None:
-    """After a kill, a patch may be on its way but not in place, or not on record. This does the rest."""
-    if history.pending():
-        with history.locked():
-            if edit := history.pending():
-                _carry_out(root, edit, history)
+    return carry_out(root, edit.replace(undone_at=datetime.now(UTC)), history)
 
 
 def write_patch(root: Path, patch: Patch) -> None:
@@ -92,7 +82,7 @@ def _write_drafts(root: Path, patch: Patch) -> None:
             draft.chmod(_mode(root / change.path, change.before, change.after))
 
 
-def _carry_out(root: Path, edit: EditRecord, history: History) -> EditRecord:
+def carry_out(root: Path, edit: EditRecord, history: History) -> EditRecord:
     changes = [change.reversed() for change in edit.files] if edit.undone_at else edit.files
     stale = moved_on(root, changes)
     patch = Patch.stored([change for change in changes if change.path not in stale], history.store.blobs)
@@ -119,10 +109,3 @@ def _digest(file: Path) -> str | None:
 def _mode(file: Path, before: FileState | None, after: FileState) -> int:
     """A patch that is not about the mode leaves it as the user has it now."""
     return stat.S_IMODE(file.stat().st_mode) if before and before.mode == after.mode else after.mode
-
-
-def locate_after_patches(path: str | Path | None, output_dir: str | Path | None = None) -> Location:
-    """For an action that reads the skill: a patch that a kill cut short is finished first."""
-    root = locate(path).root
-    finish_interrupted(root, History(Store.of_skill(root, output_dir)))
-    return locate(path)

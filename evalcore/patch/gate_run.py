@@ -8,7 +8,7 @@ from functools import cached_property
 import anyio
 
 from evalcore.advice import Advice, Message
-from evalcore.checks.criteria import judge_runs
+from evalcore.checks.grading import judge_runs
 from evalcore.errors import SkilltrialError
 from evalcore.patch.candidate import WITH_KEEP_ALWAYS, Proposed, changes_frontmatter, in_copy, why_unseen
 from evalcore.patch.gate import Gate, Outcome, Step, usual_budget

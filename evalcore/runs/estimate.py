@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 from statistics import fmean
 
-from evalcore.checks.criteria import judge_runs
+from evalcore.checks.grading import judge_runs
 from evalcore.records.summary import Estimate
 from evalcore.records.trial import EngineSpec
 from evalcore.runs.reuse import readable_trial

@@ -1,13 +1,11 @@
 """Chooses where trials run, and connects the engine that will run there."""
 
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
-
-import anyio
+from typing import TYPE_CHECKING
 
 from evalcore import engines
 from evalcore.advice import Argument
@@ -15,28 +13,25 @@ from evalcore.engines.program import find_program
 from evalcore.engines.protocol import Engine, EngineRequest
 from evalcore.errors import NeedsHost, SkilltrialError
 from evalcore.events import Progress
-from evalcore.records.command import Command, Program
+from evalcore.records.command import Program
 from evalcore.records.trial import Isolation
 from evalcore.redaction import Redactor
 from evalcore.runs.engine_choice import engine_request, engine_warnings
 from evalcore.runs.options import RunOptions
-from evalcore.sandboxes import ENVIRONMENTS, get_environment, open_sandbox
-from evalcore.sandboxes.protocol import SandboxSetup
+from evalcore.sandboxes import ENVIRONMENTS, get_environment
 from evalcore.store.blobs import Blobs
 from evalcore.suite.entry_file import NO_ALLOW_LIST, EnvironmentSettings
 from evalcore.suite.model import Suite
-from evalcore.trial.conversation import conversation_secrets
-from evalcore.trial.mcp import mcp_secrets
-from evalcore.trial.run_trial import Executor, TrialContext, run_trial
 from evalcore.wording import suggest
+
+if TYPE_CHECKING:
+    from evalcore.trial.run_trial import Executor
 
 RUNTIMES = ("auto", *ENVIRONMENTS)
 _PROGRAMS_IN = {
     "sandbox": ", so trials have the system's programs, and none from your home folder",
     "docker": ", so trials have only the image's programs",
 }
-_FIRST_MISSING = 'for each; do [[ -f $each ]] || type -P -- "$each" > /dev/null || { echo "$each"; break; }; done'
-_ANSWER_SECONDS = 60
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -57,7 +52,9 @@ class Harness:
     secrets: tuple[str, ...] = field(default=(), repr=False)
     slots: int | None = None
 
-    def executor(self, blobs: Blobs, redactor: Redactor, private: tuple[Path, ...]) -> Executor:
+    def executor(self, blobs: Blobs, redactor: Redactor, private: tuple[Path, ...]) -> "Executor":
+        from evalcore.trial.run_trial import TrialContext, run_trial
+
         return partial(run_trial, TrialContext(self.engine, blobs, redactor, private, self.environ))
 
     def prepare(self, progress: Progress) -> None:
@@ -66,8 +63,9 @@ class Harness:
         self.engine.prepare(progress)
 
     def why_unobservable(self) -> str | None:
-        """Found by trying."""
-        return anyio.run(_untraced, self.environment, self.isolation)
+        from evalcore.runs import probes
+
+        return probes.why_unobservable(self.environment, self.isolation)
 
 
 def set_up(suite: Suite, options: RunOptions, *, machine: str = "this machine") -> Harness:
@@ -103,19 +101,9 @@ def set_up(suite: Suite, options: RunOptions, *, machine: str = "this machine") 
             notices=(*choice, *_exposure(engine, environment, isolation, machine), *engine.access.notices),
             warnings=(*engine_warnings(suite, engine, options), *_idle(settings, environment, options)),
             environ=environ,
-            secrets=(
-                *engine.access.secrets,
-                *conversation_secrets(suite, engine, environ),
-                *mcp_secrets(suite, engine, isolation, environ),
-            ),
+            secrets=tuple(_secrets(suite, engine, isolation, environ)),
         )
     raise SkilltrialError("\n  ".join(["The suite needs isolation, and none works here:", *passed_over]))
-
-
-async def _untraced(environment: str, isolation: Isolation) -> str | None:
-    async with open_sandbox(environment, SandboxSetup(isolation=isolation, on_trace=lambda _: None)) as sandbox:
-        await sandbox.run(Command(("bash", "-c", ":")), lambda *_: None)
-        return sandbox.untraced
 
 
 def _check_choice(chosen: str, settings: EnvironmentSettings) -> None:
@@ -160,10 +148,27 @@ def _connect(
             isolation, name, package, lambda: find_program(name, package, environ)
         )
 
-    first_missing = missing_in(settings, environment, isolation)
+    def first_missing(needed: Sequence[str]) -> str | None:
+        from evalcore.runs import probes
+
+        return probes.first_missing(needed, settings, environment, isolation)
+
     return engines.connect(
         replace(request, isolated=environment != "none", find_program=find, first_missing=first_missing), environ
     )
+
+
+def _secrets(suite: Suite, engine: Engine, isolation: Isolation, environ: Mapping[str, str]) -> Iterator[str]:
+    """Raises SkilltrialError if one of the suite's conversations or MCP servers could not work."""
+    yield from engine.access.secrets
+    if any(case.dialogue for case in suite.cases):
+        from evalcore.trial.conversation import conversation_secrets
+
+        yield from conversation_secrets(suite, engine, environ)
+    if any(case.mcp_servers for case in suite.cases):
+        from evalcore.trial.mcp import mcp_secrets
+
+        yield from mcp_secrets(suite, engine, isolation, environ)
 
 
 def _auto_notice(engine: Engine, environment: str, passed_over: list[str]) -> str:
@@ -189,26 +194,3 @@ def _idle(settings: EnvironmentSettings, environment: str, options: RunOptions) 
         *(f"environment.{name} has no effect in {environment}." for name in unused if environment != "docker"),
         *(f"--runtime-kwarg {name} has no effect: only opensandbox reads it." for name in options.runtime_kwargs),
     ]
-
-
-def missing_in(
-    settings: EnvironmentSettings, environment: str, isolation: Isolation
-) -> Callable[[Sequence[str]], str | None]:
-    """For `EngineRequest.first_missing`. Set-up steps may install anything, so with them nothing counts as missing."""
-
-    async def look(needed: Sequence[str]) -> str | None:
-        said: dict[str, str] = {}
-        command = Command(("bash", "-c", _FIRST_MISSING, "bash", *needed))
-        async with open_sandbox(environment, SandboxSetup(settings.env, isolation=isolation)) as sandbox:
-            with anyio.move_on_after(_ANSWER_SECONDS):
-                await sandbox.run(command, said.__setitem__)
-        return said.get("stdout")
-
-    def first_missing(needed: Sequence[str]) -> str | None:
-        if settings.setup_steps or not needed:
-            return None
-        # The caller's thread may have an event loop of its own.
-        with ThreadPoolExecutor(1) as thread:
-            return thread.submit(anyio.run, look, needed).result()
-
-    return first_missing

@@ -7,7 +7,6 @@ from functools import cache
 
 from evalcore.advice import Either, Message
 from evalcore.checks.context import TrialEnvironment
-from evalcore.checks.render.judge import require_renderers
 from evalcore.engines import ENGINES, Vendor, entry_of
 from evalcore.engines.credentials import VENDORS, is_vendors, split_model, variable_prefix
 from evalcore.engines.protocol import Engine
@@ -22,8 +21,7 @@ from evalcore.sandboxes import get_environment
 from evalcore.store.blobs import Blobs
 from evalcore.suite.engine_file import EngineSettings, Model
 from evalcore.suite.model import Suite
-from evalcore.trial.grade import Grader
-from evalcore.trial.judge_agent import JudgeAgent
+from evalcore.trial.grade import Grader, JudgeAgent
 from evalcore.trial.masking import redactor_for
 
 _NO_FLAG = Either(with_commands=" (Only `run` takes --api-key.)")
@@ -140,7 +138,9 @@ def grader_for(suite: Suite, blobs: Blobs, harness: Harness | None = None, optio
     secrets = list(harness.secrets) if harness else []
     checks = [check for case in suite.cases for check in case.checks]
     if harness:
-        require_renderers(checks, TrialEnvironment(harness.environment, harness.isolation))
+        for judge_type in dict.fromkeys(check.judge_type for check in checks):
+            own = [check for check in checks if check.judge_type == judge_type]
+            own[0].require_means(own, TrialEnvironment(harness.environment, harness.isolation))
     for check in checks:
         if harness and check.judge:
             agent = judges.connect(check.judge, harness.engine.spec, harness.environment, harness.isolation)

@@ -1,11 +1,13 @@
 """What a run may spend, how it retries, and what stops it."""
 
 import math
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator
 from contextlib import AbstractAsyncContextManager, contextmanager, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from pathlib import Path
 
 from evalcore.records.evidence import Evidence, Usage
+from evalcore.records.grade import TrialRecord
 from evalcore.records.run import INTERRUPTED, Stop
 from evalcore.runs.options import require_at_least
 from evalcore.trial.rate_limiter import RETRIES_OF_A_TRIAL, RateLimiter
@@ -123,3 +125,17 @@ class RetryPolicy:
 
     def largest_runs(self, trials: int) -> int:
         return trials * (1 + (self.max_retries if self.retry_on else 0)) + self.outage_retries(trials)
+
+
+@dataclass(frozen=True)
+class Policy:
+    """How a run is worked through. With `kept_in`, each attempt's workspace is kept in that folder.
+
+    `stop_if` is shown the trials so far after each one, and may end the run at once.
+    """
+
+    limits: Limits
+    parallelism: int = 1
+    retries: RetryPolicy = field(default_factory=RetryPolicy)
+    kept_in: Path | None = None
+    stop_if: Callable[[Collection[TrialRecord]], Stop | None] = lambda _: None

@@ -13,11 +13,10 @@ from evalcore.records.run import FORMAT_VERSION, Stop
 from evalcore.runs.check_changes import notice_changes
 from evalcore.runs.inputs import Inputs
 from evalcore.runs.judges import grader_for
-from evalcore.runs.limits import Limits
+from evalcore.runs.limits import Limits, Policy
 from evalcore.runs.load import load_runnable
 from evalcore.runs.plan import Plan, Stored, stored_spec
 from evalcore.runs.run import Run
-from evalcore.runs.schedule import Policy
 from evalcore.store.history import History
 from evalcore.store.locks import in_use
 from evalcore.store.runs import RunFolder, Store

@@ -2,6 +2,8 @@
 
 `run`, `regrade`, the edit gate and reviews all go through `Run`. They differ in their arms, in how they choose each
 round of trials, and in when they stop.
+
+A dry run only plans, so what executes trials is imported where it is first needed.
 """
 
 import errno
@@ -10,9 +12,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
-from typing import NamedTuple
-
-from anyio import to_thread
+from typing import TYPE_CHECKING, NamedTuple
 
 from evalcore.advice import Argument, Message
 from evalcore.errors import SkilltrialError
@@ -25,15 +25,12 @@ from evalcore.records.trial import Trial
 from evalcore.redaction import Redactor
 from evalcore.runs import resume
 from evalcore.runs.check_changes import notice_changes
-from evalcore.runs.event_loop import run_on_loop
 from evalcore.runs.harness import Harness
-from evalcore.runs.listeners import Listener, ProgressListener
+from evalcore.runs.limits import Policy
 from evalcore.runs.plan import Plan
 from evalcore.runs.reuse import with_reused_controls
-from evalcore.runs.schedule import Policy, Schedule
 from evalcore.runs.setup import RunSetup, check_plan_in_own_workspace
 from evalcore.runs.summary import summarise
-from evalcore.sandboxes.folders import new_folder_for_kept_workspaces
 from evalcore.store import open_files
 from evalcore.store.blobs import Digests
 from evalcore.store.history import History
@@ -41,9 +38,13 @@ from evalcore.store.results import Results
 from evalcore.store.runs import RunFolder, Store
 from evalcore.suite.model import Suite
 from evalcore.trial.grade import Grader
-from evalcore.trial.run_trial import Executor
 from evalcore.version import VERSION
 from evalcore.wording import listing, printable
+
+if TYPE_CHECKING:
+    from evalcore.runs.listeners import Listener
+    from evalcore.runs.schedule import Schedule
+    from evalcore.trial.run_trial import Executor
 
 # Given the last round's trials, it names the next round's, each by its case and arm. An empty round ends the run.
 ChooseRound = Callable[[Sequence[TrialRecord]], Sequence[tuple[str, str]]]
@@ -102,9 +103,14 @@ class Run:
             self.harness.prepare(progress)
 
     async def execute(
-        self, progress: Progress, others: Sequence[Listener] = (), write_reports: WriteReports | None = None
+        self, progress: Progress, others: "Sequence[Listener]" = (), write_reports: WriteReports | None = None
     ) -> RunOutcome:
         """However the trials end, what they left is stored and summed up."""
+        from anyio import to_thread
+
+        from evalcore.runs.listeners import ProgressListener
+        from evalcore.runs.schedule import Schedule
+
         listeners = [ProgressListener(progress), *others]
         with self._explaining_a_full_disk(), self._claimed_folder() as folder:
             for listener in listeners:
@@ -122,9 +128,11 @@ class Run:
         return RunOutcome(results, summary, schedule.stop or self.partial, schedule.fatal)
 
     def execute_alone(
-        self, progress: Progress, others: Sequence[Listener] = (), write_reports: WriteReports | None = None
+        self, progress: Progress, others: "Sequence[Listener]" = (), write_reports: WriteReports | None = None
     ) -> RunOutcome:
         """For a command with no other run beside this one. It blocks."""
+        from evalcore.runs.event_loop import run_on_loop
+
         return run_on_loop([lambda: self.execute(progress, others, write_reports)], self.policy.limits)[0]
 
     def as_planned(self, estimate: Estimate) -> RunOutcome:
@@ -138,6 +146,8 @@ class Run:
         return RunOutcome(results, summarise(results).replace(conclusion="This run was not started."), stop)
 
     def keeping_workspaces(self, progress: Progress) -> "Run":
+        from evalcore.sandboxes.folders import new_folder_for_kept_workspaces
+
         kept_in = new_folder_for_kept_workspaces()
         notice = printable(f"The trials' workspaces are kept in {kept_in}. Delete it when you are done.")
         progress.note(notice)
@@ -152,12 +162,12 @@ class Run:
             stored = RunFolder.open(folder.path)
         return replace(self, record=stored.record, resumed=resume.Resumed(stored, self.plan.earlier, agents_started=0))
 
-    def _executor(self) -> Executor | None:
+    def _executor(self) -> "Executor | None":
         if self.harness is None:
             return None
         return self.harness.executor(self.store.blobs, self.grader.redactor, self.suite.folders)
 
-    async def _execute_rounds(self, folder: RunFolder, schedule: Schedule) -> None:
+    async def _execute_rounds(self, folder: RunFolder, schedule: "Schedule") -> None:
         open_files.allow_more(_OPEN_FILES_OF_A_TRIAL * self.policy.parallelism)
         started_before = folder.record.stopped_agents + _recorded_agent_runs(schedule)
         for trials in self._rounds(folder, schedule):
@@ -168,7 +178,7 @@ class Run:
         ended = folder.record.replace(state="finished", ended_at=datetime.now(UTC), stopped_agents=cut_off)
         folder.save(ended.stopped_by(stop) if (stop := schedule.stop or self.partial) else ended)
 
-    def _rounds(self, folder: RunFolder, schedule: Schedule) -> Iterator[Sequence[Trial]]:
+    def _rounds(self, folder: RunFolder, schedule: "Schedule") -> Iterator[Sequence[Trial]]:
         if self.choose_round is None:
             yield self.plan.trials
             return
@@ -272,5 +282,5 @@ def new_record(setup: RunSetup, plan: Plan, warnings: Sequence[str] = ()) -> Run
     )
 
 
-def _recorded_agent_runs(schedule: Schedule) -> int:
+def _recorded_agent_runs(schedule: "Schedule") -> int:
     return sum(record.evidence.agent_runs for record in schedule.records.values() if not record.reused_from)

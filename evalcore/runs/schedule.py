@@ -2,9 +2,7 @@
 
 import math
 import time
-from collections.abc import Callable, Collection, Iterator, Sequence
-from dataclasses import dataclass, field
-from pathlib import Path
+from collections.abc import Iterator, Sequence
 
 import anyio
 
@@ -14,7 +12,7 @@ from evalcore.records.evidence import Evidence
 from evalcore.records.grade import TrialRecord
 from evalcore.records.run import Stop
 from evalcore.records.trial import CONTROL_ARMS, Trial
-from evalcore.runs.limits import Limits, RetryPolicy
+from evalcore.runs.limits import Policy
 from evalcore.runs.listeners import Listener
 from evalcore.runs.plan import Plan
 from evalcore.store.blobs import Blobs
@@ -24,20 +22,6 @@ from evalcore.store.snapshot import remove
 from evalcore.trial.grade import Grader
 from evalcore.trial.rate_limiter import RETRIES_OF_A_TRIAL
 from evalcore.trial.run_trial import Attempt, Executor, new_evidence
-
-
-@dataclass(frozen=True)
-class Policy:
-    """How a run is worked through. With `kept_in`, each attempt's workspace is kept in that folder.
-
-    `stop_if` is shown the trials so far after each one, and may end the run at once.
-    """
-
-    limits: Limits
-    parallelism: int = 1
-    retries: RetryPolicy = field(default_factory=RetryPolicy)
-    kept_in: Path | None = None
-    stop_if: Callable[[Collection[TrialRecord]], Stop | None] = lambda _: None
 
 
 class Schedule:

@@ -8,16 +8,14 @@ from evalcore.advice import Argument, Either
 from evalcore.errors import SkilltrialError
 from evalcore.runs.harness import Harness, set_up
 from evalcore.runs.judges import grader_for
-from evalcore.runs.limits import Limits, RetryPolicy
+from evalcore.runs.limits import Limits, Policy, RetryPolicy
 from evalcore.runs.options import RunOptions, require_at_least
 from evalcore.runs.plan import Arm, Plan, plan_trials
-from evalcore.runs.schedule import Policy
 from evalcore.store.blobs import Blobs
 from evalcore.store.runs import Store
 from evalcore.suite.entry_file import MOST_AT_ONCE
 from evalcore.suite.model import Suite
 from evalcore.trial.grade import Grader
-from evalcore.trial.workspace import check_skills_replace_nothing
 from evalcore.wording import suggest
 
 EXECUTORS = ("local", "ray")
@@ -138,6 +136,8 @@ def check_plan_in_own_workspace(setup: RunSetup, plan: Plan) -> list[str]:
     """With `--workspace`, refuses a skill whose place there is taken, and returns what the user should know."""
     if not setup.harness.workspace:
         return []
+    from evalcore.trial.workspace import check_skills_replace_nothing
+
     for spec in plan.specs.values():
         check_skills_replace_nothing(spec)
     folder = Path(setup.harness.workspace)

@@ -1,11 +1,9 @@
 """Several runs of one command: a skill's in turn, and skills side by side under one limit on the trials."""
 
 import math
-import os
 import threading
 from collections.abc import Awaitable, Callable, Hashable, Sequence
 from functools import partial
-from pathlib import Path
 from typing import TypeVar
 
 import anyio
@@ -15,10 +13,8 @@ from evalcore.records.run import Stop
 from evalcore.runs.event_loop import run_on_loop
 from evalcore.runs.limits import Limits
 from evalcore.runs.run import Run, RunOutcome
-from evalcore.store.runs import Store
 
 Answer = TypeVar("Answer")
-Named = TypeVar("Named", bound=str | Path)
 
 
 async def in_turn(runs: Sequence[Run], execute: Callable[[Run], Awaitable[RunOutcome]]) -> list[RunOutcome]:
@@ -45,17 +41,6 @@ def side_by_side(
     skills_at_once = math.ceil(trials_at_once * len(work) / max(trials, len(work))) + 1
     tally = _Tally(progress, trials)
     return run_on_loop([partial(task, _Labelled(label, tally)) for label, task in work], limits, skills_at_once)
-
-
-def without_stores(paths: Sequence[Named]) -> list[Named]:
-    """From the second time on, `skills/*` also names the stores that the first left beside the skills."""
-    folders = [Path(os.path.abspath(str(path))) for path in paths]
-    stores = {Store.of_skill(folder).root for folder in folders}
-    return [
-        path
-        for path, folder in zip(paths, folders, strict=True)
-        if folder not in stores or (folder / "SKILL.md").exists()
-    ]
 
 
 def _why_not(run: Run, earlier: Sequence[RunOutcome]) -> Stop | None:

@@ -5,9 +5,7 @@ from collections.abc import Iterable, Sequence
 from statistics import fmean
 
 from evalcore import stats
-from evalcore.observation.summary import describe
 from evalcore.records.grade import TrialRecord
-from evalcore.records.observation import Observation
 from evalcore.records.summary import AgentRuns, ArmSummary, ErrorGroup, Holdout, Lift, Rate, Spent, Summary, Triggering
 from evalcore.records.trial import Arm
 from evalcore.runs.conclusion import caveats, conclude
@@ -135,6 +133,9 @@ def _rate(cells: list[list[TrialRecord]]) -> Rate | None:
 def _observed(results: CaseResults) -> dict[str, tuple[str, ...]] | None:
     if not (results.run.isolation.observe and results.folder):
         return None
+    from evalcore.observation.summary import describe
+    from evalcore.records.observation import Observation
+
     blobs = Store(results.folder.parent).blobs
 
     def of_arm(arm: Arm) -> tuple[str, ...]:

@@ -4,16 +4,17 @@ from collections.abc import Awaitable, Callable, Mapping
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
-from typing import Protocol
-
-from anyio.abc import ByteStream
+from typing import TYPE_CHECKING, Protocol
 
 from evalcore.events import Progress
 from evalcore.records.command import Command, Program, Stream
 from evalcore.records.trial import Isolation
 
+if TYPE_CHECKING:
+    from anyio.abc import ByteStream
+
 OnLine = Callable[[Stream, str], None]
-OnConnection = Callable[[ByteStream], Awaitable[None]]
+OnConnection = Callable[["ByteStream"], Awaitable[None]]
 
 
 @dataclass(frozen=True)

@@ -2,13 +2,16 @@
 
 from collections.abc import Iterator
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 from pydantic import TypeAdapter
 
 from evalcore.records.evidence import Evidence, TranscriptEntry
-from evalcore.records.observation import Observation
 from evalcore.records.tree import Tree, with_changes
 from evalcore.store.blobs import Blobs
+
+if TYPE_CHECKING:
+    from evalcore.records.observation import Observation
 
 TRANSCRIPT = TypeAdapter(list[TranscriptEntry], config={"defer_build": True})
 
@@ -23,7 +26,9 @@ class StoredEvidence:
         return TRANSCRIPT.validate_json(self.blobs.get(self.record.transcript)) if self.record.transcript else []
 
     @cached_property
-    def observation(self) -> Observation | None:
+    def observation(self) -> "Observation | None":
+        from evalcore.records.observation import Observation
+
         digest = self.record.observation
         return Observation.model_validate_json(self.blobs.get(digest)) if digest else None
 

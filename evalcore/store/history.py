@@ -6,7 +6,6 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TypeVar
 
-from filelock import FileLock, Timeout
 from pydantic import ValidationError
 
 from evalcore.advice import Advice
@@ -15,7 +14,7 @@ from evalcore.records.base import Record
 from evalcore.records.patch import EditRecord
 from evalcore.records.run import CaseRecord
 from evalcore.store.atomic import write_atomically
-from evalcore.store.locks import in_use
+from evalcore.store.locks import in_use, locked
 from evalcore.store.runs import Store
 
 _EDIT_FILE = re.compile(r"edit-([0-9]+)\.json")
@@ -32,31 +31,30 @@ class History:
     def __init__(self, store: Store) -> None:
         self.store = store
         self._folder = store.root / "history"
-        self._lock = FileLock(self._folder / "write.lock")
+        self._is_locked = False
 
     @contextmanager
     def locked(self) -> Iterator[None]:
-        if not self._folder.is_dir():
-            self.store.create()
-            self.store.mark(self._folder)
-        with self._lock:
+        """It may be taken again while it is held."""
+        if self._is_locked:
             yield
+            return
+        self._create()
+        with locked(self._folder / "write.lock"):
+            self._is_locked = True
+            try:
+                yield
+            finally:
+                self._is_locked = False
 
     @contextmanager
     def patching(self) -> Iterator[None]:
         """One patch at a time: a second would be tried against a skill that the first is about to replace."""
-        with self.locked():
-            lock = FileLock(self._folder / "patch.lock", blocking=False)
-        try:
-            lock.acquire()
-        except Timeout as error:
-            busy = "Another patch is being tried on this skill. Let it end, or if it is a job "
-            raise SkilltrialError(busy, Advice("cancel", verb="call"), ". Then try again.") from error
-        try:
-            with in_use([self.store]):
-                yield
-        finally:
-            lock.release()
+        another = "Another patch is being tried on this skill. Let it end, or if it is a job "
+        busy = SkilltrialError(another, Advice("cancel", verb="call"), ". Then try again.")
+        self._create()
+        with locked(self._folder / "patch.lock", if_busy=busy), in_use([self.store]):
+            yield
 
     def edits(self) -> list[EditRecord]:
         """Oldest first."""
@@ -87,6 +85,11 @@ class History:
     def set_seen_cases(self, suite: str, cases: dict[str, CaseRecord]) -> None:
         seen = _SeenCases(suites={**self._seen().suites, self._key(suite): cases})
         write_atomically(self._folder / "checks.json", seen.model_dump_json())
+
+    def _create(self) -> None:
+        if not self._folder.is_dir():
+            self.store.create()
+            self.store.mark(self._folder)
 
     def _key(self, suite: str) -> str:
         return f"{self.store.guest.name}:{suite}" if self.store.guest else suite

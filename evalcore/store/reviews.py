@@ -8,11 +8,10 @@ from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
 
-from filelock import FileLock, Timeout
-
 from evalcore.errors import SkilltrialError
 from evalcore.records.review import REVIEW_FORMAT_VERSION, Review, Source
 from evalcore.store.atomic import write_atomically
+from evalcore.store.locks import locked
 from evalcore.store.runs import RunFolder, Store
 
 REVIEW_FILE = "review.json"
@@ -34,15 +33,9 @@ class ReviewFolder:
     @contextmanager
     def claimed(self) -> Iterator[None]:
         self.store.create()
-        lock = FileLock(self.path / ".lock", blocking=False)
-        try:
-            lock.acquire()
-        except Timeout as error:
-            raise SkilltrialError(f"A review is going on in {self.path}. Wait for it, or cancel it.") from error
-        try:
+        busy = SkilltrialError(f"A review is going on in {self.path}. Wait for it, or cancel it.")
+        with locked(self.path / ".lock", if_busy=busy):
             yield
-        finally:
-            lock.release()
 
     def load(self) -> Review:
         try:

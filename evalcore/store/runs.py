@@ -2,11 +2,13 @@
 
 import fcntl
 import json
+import os
 import re
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import TypeVar
 
 from pydantic import ValidationError
 
@@ -221,3 +223,17 @@ class Store:
     def _numbered(self) -> dict[int, Path]:
         found = ((_RUN_NAME.fullmatch(path.name), path) for path in self.root.glob("iteration-*"))
         return {int(match[1]): path for match, path in found if match}
+
+
+Named = TypeVar("Named", bound=str | Path)
+
+
+def without_stores(paths: Sequence[Named]) -> list[Named]:
+    """From the second time on, `skills/*` also names the stores that the first left beside the skills."""
+    folders = [Path(os.path.abspath(str(path))) for path in paths]
+    stores = {Store.of_skill(folder).root for folder in folders}
+    return [
+        path
+        for path, folder in zip(paths, folders, strict=True)
+        if folder not in stores or (folder / "SKILL.md").exists()
+    ]

@@ -9,15 +9,13 @@ from pydantic import AfterValidator, ValidationInfo, field_validator, model_vali
 
 from evalcore.parsing.fields import ExistingFile, ExistingFolder, GitName, Glob, InnerPath, Text, missing_path
 from evalcore.parsing.section import Deferred, Section, source_of
-from evalcore.suite.dialogue import Scenario, TurnEntry
-from evalcore.suite.judges import Judge
-from evalcore.suite.mcp import Mcp
+from evalcore.suite.optional_sections import Judge, Mcp, Scenario, TurnEntry
 from evalcore.suite.rules import Expect, Rules, keys_in
 
 
 class Input(Section, frozen=True):
     prompt: Text | None = None
-    turns: list[Deferred[TurnEntry]] = []
+    turns: list[TurnEntry] = []
 
     @model_validator(mode="after")
     def _one_of_them(self) -> Self:
@@ -93,10 +91,10 @@ class CaseFile(Section, frozen=True):
     context: Deferred[Context] = Context.model_construct()
     constraints: Deferred[Constraints] = Constraints.model_construct()
     expect: Expect = Rules()
-    judge: Deferred[Judge] | None = None
-    judges: list[Deferred[Judge]] = []
+    judge: Judge | None = None
+    judges: list[Judge] = []
     collect_artifacts: list[Glob] = []
-    mcp: Deferred[Mcp] = Mcp.model_construct()
-    user_simulator: Deferred[Scenario] | None = None
+    mcp: Mcp | None = None
+    user_simulator: Scenario | None = None
     holdout: bool = False
     should_trigger: bool | None = None

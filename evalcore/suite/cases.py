@@ -1,17 +1,21 @@
 """Applies the entry file's defaults to a case, and makes one flat list of its checks."""
 
 from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
 
 from evalcore.checks.check import Check
 from evalcore.checks.rules.turns import TurnContains, TurnLacks, TurnResponseContainsCheck, TurnResponseNotContainsCheck
 from evalcore.parsing.section import Source
+from evalcore.records.trial import DEFAULT_MAX_TURNS, Dialogue, McpServer
 from evalcore.suite.case_file import CaseFile
-from evalcore.suite.dialogue import TurnEntry, dialogue_of, max_turns_of
 from evalcore.suite.entry_file import EntryFile
-from evalcore.suite.judges import Judge
-from evalcore.suite.mcp import servers_of
 from evalcore.suite.model import Case
+from evalcore.suite.optional_sections import Judge, TurnEntry
 from evalcore.suite.rules import expect_checks
+
+if TYPE_CHECKING:
+    from evalcore.suite.case_file import CaseFile
+    from evalcore.suite.entry_file import EntryFile
 
 DEFAULT_TIMEOUT_SECONDS = 300
 _LONGEST_ID_BYTES = 200
@@ -20,7 +24,7 @@ _RUN_FILES = ("run", "result", "report", "benchmark", "cleaned")
 
 def resolve_case(source: Source, case_id: str, written: CaseFile, settings: EntryFile) -> Case:
     defaults = settings.cases.defaults
-    dialogue = dialogue_of(source, written, settings)
+    dialogue = _dialogue(source, written, settings)
     checks = (*expect_checks(defaults.expect, written.expect), *_judges_checks(source, written, settings))
     if not checks and written.should_trigger is None:
         checks = tuple(_post_condition_checks(written.input.turns))
@@ -37,9 +41,9 @@ def resolve_case(source: Source, case_id: str, written: CaseFile, settings: Entr
         collect_artifacts=(*defaults.collect_artifacts, *written.collect_artifacts),
         holdout=written.holdout,
         should_trigger=written.should_trigger,
-        max_turns=max_turns_of(written, settings),
+        max_turns=_max_turns(written, settings),
         dialogue=dialogue,
-        mcp_servers=servers_of(source, written, settings),
+        mcp_servers=_mcp_servers(source, written, settings),
         document=source.document,
     )
     _report_case(source, written, case)
@@ -57,6 +61,22 @@ def id_problem(case_id: str) -> str | None:
     ):
         return f'The id {case_id!r} cannot name the folder of its results. Use a short one such as "add-up-bill".'
     return None
+
+
+def _dialogue(source: Source, written: CaseFile, settings: EntryFile) -> Dialogue | None:
+    if not (written.input.turns or written.user_simulator):
+        return None
+    from evalcore.suite.dialogue import dialogue_of
+
+    return dialogue_of(source, written, settings, _max_turns(written, settings))
+
+
+def _mcp_servers(source: Source, written: CaseFile, settings: EntryFile) -> tuple[McpServer, ...]:
+    if not (written.mcp or settings.mcp):
+        return ()
+    from evalcore.suite.mcp import servers_of
+
+    return servers_of(source, written.mcp, settings.mcp)
 
 
 def _report_case(source: Source, written: CaseFile, case: Case) -> None:
@@ -153,3 +173,7 @@ def _report_listed(source: Source, judges: list[Judge], *, own: bool) -> None:
         for problem in problems:
             place = f"judges[{index}]" if own else f"judges[{index}] of the entry file"
             source.report("error", ("judges", index) if own else (), f"{place}: {problem}")
+
+
+def _max_turns(written: CaseFile, settings: EntryFile) -> int:
+    return max(written.constraints.max_turns, 0) or max(settings.cases.defaults.max_turns, 0) or DEFAULT_MAX_TURNS

@@ -7,7 +7,7 @@ from pydantic import Field, field_validator, model_validator
 
 from evalcore.parsing.fields import Pattern, Text, compile_pattern, steps_of
 from evalcore.parsing.section import Section, Source
-from evalcore.records.trial import DEFAULT_MAX_TURNS, Dialogue, SimulatorSpec, TurnSpec
+from evalcore.records.trial import Dialogue, SimulatorSpec, TurnSpec
 from evalcore.wording import suggest
 
 if TYPE_CHECKING:
@@ -111,15 +111,13 @@ class Simulator(Section, frozen=True):
     timeout_seconds: Seconds = 0
 
 
-def dialogue_of(source: Source, written: "CaseFile", settings: "EntryFile") -> Dialogue | None:
-    """None for a plain prompt."""
+def dialogue_of(source: Source, written: "CaseFile", settings: "EntryFile", most: int) -> Dialogue:
+    """For a case with turns or a scenario. `most` is its max_turns."""
     turns = tuple(written.input.turns)
     scenario = written.user_simulator.scenario if written.user_simulator else None
-    if not (turns or scenario):
-        return None
     _report_variables(source, turns)
     _report_simulator(source, written, settings)
-    if len(turns) > (most := max_turns_of(written, settings)):
+    if len(turns) > most:
         message = f"There are {len(turns)} turns, but max_turns is {most}. Set constraints.max_turns: {len(turns)}."
         source.report("error", ("input", "turns", most), message)
     opening = written.input.prompt or turns[0].content or turns[0].respond or ""
@@ -129,10 +127,6 @@ def dialogue_of(source: Source, written: "CaseFile", settings: "EntryFile") -> D
     model = settings.user_simulator
     simulator = SimulatorSpec.model_validate(model.model_dump()) if model else None
     return Dialogue(opening=opening, turns=specs, scenario=scenario, simulator=simulator)
-
-
-def max_turns_of(written: "CaseFile", settings: "EntryFile") -> int:
-    return max(written.constraints.max_turns, 0) or max(settings.cases.defaults.max_turns, 0) or DEFAULT_MAX_TURNS
 
 
 def _report_variables(source: Source, turns: tuple[TurnEntry, ...]) -> None:

@@ -5,10 +5,10 @@ from typing import Any, Self
 from pydantic import ValidationInfo, field_validator, model_validator
 
 from evalcore.engines import ENGINES, canonical_name
-from evalcore.engines.custom_settings import Custom
 from evalcore.parsing.fields import ExistingFolder, Glob, InnerPath, Text
 from evalcore.parsing.section import Section, source_of
 from evalcore.parsing.yaml_source import Map
+from evalcore.suite.optional_sections import Custom
 from evalcore.wording import suggest
 
 

@@ -6,10 +6,8 @@ from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from evalcore.parsing.fields import Glob, Text
 from evalcore.parsing.section import Deferred, Section, Source
-from evalcore.suite.dialogue import Simulator
 from evalcore.suite.engine_file import EngineSettings, SkillEntry
-from evalcore.suite.judges import Judge
-from evalcore.suite.mcp import Mcp
+from evalcore.suite.optional_sections import Judge, Mcp, Simulator
 from evalcore.suite.rules import Expect, Rules, keys_in
 
 MOST_AT_ONCE = 256
@@ -136,11 +134,11 @@ class EntryFile(_Settings, frozen=True):
     environment: EnvironmentSettings
     engine: EngineSettings
     skills: list[SkillEntry] | None = None
-    mcp: Deferred[Mcp] = Mcp.model_construct()
+    mcp: Mcp | None = None
     cases: Cases
-    judge: Deferred[Judge] | None = None
-    judges: list[Deferred[Judge]] = []
-    user_simulator: Deferred[Simulator] | None = None
+    judge: Judge | None = None
+    judges: list[Judge] = []
+    user_simulator: Simulator | None = None
     review: Deferred[ReviewSettings] | None = None
     benchmark: Deferred[Benchmark] = Benchmark.model_construct()
     report: Deferred[ReportSettings] = ReportSettings.model_construct()

@@ -15,8 +15,7 @@ from evalcore.records.trial import McpServer, MockTool
 from evalcore.variables import IN_MCP_SERVER
 
 if TYPE_CHECKING:
-    from evalcore.suite.case_file import CaseFile
-    from evalcore.suite.entry_file import EntryFile
+    pass
 
 BUILT_IN = "filesystem"
 _SECRET_NAME = re.compile(r"(key|token|secret|password|authorization)$", re.IGNORECASE)
@@ -145,16 +144,17 @@ def _doubts(server: str, real: Connection) -> Iterator[str]:
         yield "skilltrial fills in no variables in command and args. Pass them in env."
 
 
-def servers_of(source: Source, written: "CaseFile", settings: "EntryFile") -> tuple[McpServer, ...]:
+def servers_of(source: Source, of_case: Mcp | None, of_suite: Mcp | None) -> tuple[McpServer, ...]:
     """A case's server replaces the suite's of that name as a whole."""
-    for index, entry in enumerate(written.mcp.servers):
+    own, inherited = (section.servers if section else [] for section in (of_case, of_suite))
+    for index, entry in enumerate(own):
         where = ("mcp", "servers", index)
         if entry.mode == "real":
             message = f'A case can only mock a server. Move the real server "{entry.name}" to the suite\'s entry file.'
             source.report("error", (*where, "mode"), message)
         elif not entry.config_ref and entry.name != BUILT_IN:
             source.report("error", where, f'A case\'s server needs a config_ref. Add one to "{entry.name}".')
-    entries = {entry.name: entry for entry in (*settings.mcp.servers, *written.mcp.servers)}
+    entries = {entry.name: entry for entry in (*inherited, *own)}
     return tuple(map(_server, entries.values()))
 
 

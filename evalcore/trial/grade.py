@@ -1,20 +1,20 @@
 """Grades a trial's evidence and stores the result.
 
 `checks/grading.py` decides the checks and scores them. A judge that runs a script or asks a model needs the agent's
-workspace, so this module rebuilds that from the evidence, in a new sandbox each time. Grading therefore never needs
+workspace, so that is rebuilt from the evidence, in a new sandbox each time. Grading therefore never needs
 the agent again.
 """
 
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
-
-import anyio
-from anyio import from_thread, to_thread
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
 
 from evalcore.checks.context import AddFile, Finished, Question, TrialEnvironment
 from evalcore.checks.grading import Graded, checks_of, grade, open_questions, with_trigger
 from evalcore.checks.verdict import judge_fault, require_whole_workspace
+from evalcore.engines.protocol import Engine
 from evalcore.records.broken import Broken
 from evalcore.records.check import ModelJudge
 from evalcore.records.command import Command
@@ -23,18 +23,24 @@ from evalcore.records.grade import Grade, TrialRecord
 from evalcore.records.run import CaseRecord
 from evalcore.records.trial import CONTROL_ARMS, TrialSpec
 from evalcore.redaction import Redactor
-from evalcore.sandboxes import open_sandbox
-from evalcore.sandboxes.pipes import Output
-from evalcore.sandboxes.protocol import CannotStart, SandboxSetup
 from evalcore.store.blobs import Blobs
 from evalcore.store.evidence import StoredEvidence
 from evalcore.store.outputs import write_judges, write_outputs
 from evalcore.store.runs import RunFolder
-from evalcore.store.snapshot import Snapshots, restore
-from evalcore.store.verdicts import ModelVerdict
-from evalcore.trial.judge_agent import JudgeAgent, JudgeCall, JudgeOutage
 from evalcore.trial.rate_limiter import RETRIES_OF_A_TRIAL, RateLimiter
-from evalcore.trial.workspace import configure_git, require_disk_space
+
+if TYPE_CHECKING:
+    from evalcore.store.verdicts import ModelVerdict
+
+
+class JudgeAgent(NamedTuple):
+    """`redactor` also masks this engine's keys. `prepare` builds what its sandbox needs, and may be called again."""
+
+    engine: Engine
+    redactor: Redactor
+    private: tuple[Path, ...]
+    prepare: Callable[[], None]
+
 
 # Raises SkilltrialError if the judge could not work.
 FindJudge = Callable[[ModelJudge, TrialSpec], JudgeAgent]
@@ -111,31 +117,14 @@ class _Workspace:
         return TrialEnvironment(self.spec.environment, self.spec.isolation)
 
     async def run(self, build: Callable[[AddFile], Command], seconds: int, *, keep: bool) -> Finished:
-        """Runs a judge's command in the rebuilt workspace."""
-        spec, evidence, blobs = self.spec, self.evidence, self.evidence.blobs
-        env = {**spec.task.env, "SKILL_UP_VARIANT": spec.variant}
-        name = evidence.record.workspace.sandbox if evidence.record.workspace else None
-        output, exit_code = Output(self.redactor), None
-        async with open_sandbox(spec.environment, SandboxSetup(env, name, spec.isolation)) as sandbox:
-            await to_thread.run_sync(restore, evidence.files, sandbox.files, blobs, from_thread.check_cancelled)
-            configure_git(sandbox, spec.skills)
-            try:
-                with anyio.move_on_after(seconds):
-                    exit_code = await sandbox.run(build(sandbox.write_home), output.add)
-            except CannotStart as error:
-                message = f"The script judge could not start ({error}). Mend its first line, then regrade."
-                raise judge_fault(message) from error
-            if exit_code != 0:
-                require_disk_space(sandbox.files)
-            if keep:
-                await sandbox.stop_processes()
-                await sandbox.pull()
-                snapshots = Snapshots(sandbox.files, blobs, self.redactor, from_thread.check_cancelled)
-                evidence.files = await to_thread.run_sync(snapshots.take)
-        return Finished(exit_code, output.text("stdout"), output.text("stderr"))
+        from evalcore.trial.judge_command import run_in_rebuilt_workspace
 
-    async def ask(self, question: Question) -> list[ModelVerdict]:
+        return await run_in_rebuilt_workspace(build, seconds, self.evidence, self.spec, self.redactor, keep=keep)
+
+    async def ask(self, question: Question) -> "list[ModelVerdict]":
         """Starts a model judge in the rebuilt workspace, and again after each outage while retries are left."""
+        from evalcore.trial.judge_agent import JudgeCall, JudgeOutage
+
         require_whole_workspace(self.evidence)
         if self.find_judge is None:
             raise judge_fault("No model has judged this trial by today's criteria. To ask one: skilltrial regrade")

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 
 import anyio
 from anyio import from_thread, to_thread
@@ -12,31 +11,21 @@ from evalcore.checks import exchange
 from evalcore.checks.context import Question
 from evalcore.checks.material import Quarantined, blinded, pieces_of, quarantine
 from evalcore.checks.verdict import CannotJudge
-from evalcore.engines.protocol import Brief, Engine
+from evalcore.engines.protocol import Brief
 from evalcore.records.broken import Broken
 from evalcore.records.evidence import Usage
 from evalcore.records.tree import Node, Tree, changes_between
 from evalcore.records.trial import DEFAULT_MAX_TURNS, SkillSpec, TrialSpec
-from evalcore.redaction import Redactor
 from evalcore.sandboxes import open_sandbox
 from evalcore.sandboxes.protocol import Sandbox, SandboxSetup
 from evalcore.store.evidence import StoredEvidence
 from evalcore.store.snapshot import Snapshots, restore
 from evalcore.store.verdicts import ModelVerdict
 from evalcore.text import read_text
+from evalcore.trial.grade import JudgeAgent
 from evalcore.trial.session import AgentResult, Session, open_session
 from evalcore.trial.workspace import configure_git, install_skills
 from evalcore.wording import quote, shorten
-
-
-@dataclass(frozen=True)
-class JudgeAgent:
-    """`redactor` also masks this engine's keys. `prepare` builds what its sandbox needs, and may be called again."""
-
-    engine: Engine
-    redactor: Redactor
-    private: tuple[Path, ...]
-    prepare: Callable[[], None]
 
 
 class JudgeOutage(CannotJudge):

@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Callable
+from functools import cached_property
 
 import anyio
 
@@ -26,9 +27,12 @@ class RateLimiter:
 
     def __init__(self) -> None:
         self.given_up: Stop | None = None
-        self._gave_up = anyio.Event()
         self._resume_at = self._paused_at = self._told_until = 0.0
         self._pauses = self._lost = 0
+
+    @cached_property
+    def _gave_up(self) -> "anyio.Event":
+        return anyio.Event()
 
     async def wait(self, tell: Callable[[str], None]) -> None:
         """Until the pause is over, or there is nothing left to wait for. Of all who wait, one tells the user."""

@@ -7,13 +7,12 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 import anyio
 from anyio import to_thread
 
 from evalcore.engines.protocol import Brief, Engine, Reply
-from evalcore.observation.observer import Observer
 from evalcore.records.broken import Broken
 from evalcore.records.evidence import Evidence, TurnRecord
 from evalcore.records.tree import Tree
@@ -34,6 +33,9 @@ from evalcore.trial.workspace import (
     removing_skills_afterwards,
     require_disk_space,
 )
+
+if TYPE_CHECKING:
+    from evalcore.observation.observer import Observer
 
 
 @dataclass(frozen=True)
@@ -65,7 +67,7 @@ class Executor(Protocol):
 async def run_trial(context: TrialContext, spec: TrialSpec, attempt: Attempt) -> Evidence:
     """Set-up and agent share the time limit. What goes wrong with either is in the evidence, and is not raised."""
     deadline = anyio.current_time() + (spec.timeout_seconds or math.inf)
-    observer = Observer() if spec.isolation.observe else None
+    observer = _new_observer() if spec.isolation.observe else None
     async with _sandbox_for(context, spec, attempt, observer) as sandbox:
         workspace = Workspace(sandbox, spec, context.blobs, context.redactor)
         problem = await _build(workspace, deadline)
@@ -92,9 +94,15 @@ def new_evidence(**facts: Any) -> Evidence:
     return Evidence(id=uuid.uuid4().hex, recorded_at=datetime.now(UTC), **facts)
 
 
+def _new_observer() -> "Observer":
+    from evalcore.observation.observer import Observer
+
+    return Observer()
+
+
 @asynccontextmanager
 async def _sandbox_for(
-    context: TrialContext, spec: TrialSpec, attempt: Attempt, observer: Observer | None
+    context: TrialContext, spec: TrialSpec, attempt: Attempt, observer: "Observer | None"
 ) -> AsyncIterator[Sandbox]:
     setup = SandboxSetup(
         spec.task.env,
@@ -128,7 +136,7 @@ async def _talk_to_agent(
     spec: TrialSpec,
     attempt: Attempt,
     sandbox: Sandbox,
-    observer: Observer | None,
+    observer: "Observer | None",
     deadline: float,
 ) -> AgentResult:
     engine, task = context.engine, spec.task

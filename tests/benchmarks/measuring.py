@@ -61,7 +61,7 @@ def median_cpu(*argv):
 
 def _meter(argv):
     if sys.platform == "linux":
-        from evalcore.sandboxes.guard import become_subreaper
+        from evalcore.sandboxes.host.guard import become_subreaper
 
         # The time of a process counts only once it is waited for, and bubblewrap leaves orphans.
         become_subreaper()

@@ -2,6 +2,7 @@ import json
 import sys
 import threading
 from email import message_from_bytes
+from functools import partial
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
@@ -13,7 +14,7 @@ from evalcore.engines import connect
 from evalcore.engines.custom_settings import Custom
 from evalcore.engines.protocol import EngineRequest
 from evalcore.errors import NeedsHost, SkilltrialError
-from evalcore.runs.harness import missing_in
+from evalcore.runs.probes import first_missing
 from evalcore.suite.entry_file import EnvironmentSettings
 from tests.support.suites import case, entries, make_skill
 
@@ -153,7 +154,12 @@ def test_secrets_are_masked_and_keep_an_engine_out_of_a_sandbox(tmp_path, bubble
 def test_a_sandbox_that_lacks_the_program_is_refused(isolated):
     def connected(*words):
         custom = Custom.model_validate({"transport": "local", "local": {"command": words[0], "args": list(words[1:])}})
-        missing = missing_in(EnvironmentSettings.model_construct(), isolated.kind, isolated.isolation)
+        missing = partial(
+            first_missing,
+            settings=EnvironmentSettings.model_construct(),
+            environment=isolated.kind,
+            isolation=isolated.isolation,
+        )
         return connect(EngineRequest("mine", custom=custom, isolated=True, first_missing=missing), {})
 
     assert connected("python3", "agent.py").spec.name == "mine"

@@ -189,7 +189,7 @@ def test_what_a_lost_worker_used_is_unknown(tmp_path, run_shell, monkeypatch, li
         attempt.on_agent_start()
         return new_evidence(broken=Broken(cause="worker", message="Lost."), agent_runs=1)
 
-    monkeypatch.setattr("evalcore.runs.harness.run_trial", lost_once)
+    monkeypatch.setattr("evalcore.trial.run_trial.run_trial", lost_once)
     summary = run_shell(make_skill(tmp_path, {"a": case(GREET)}), repeats=2, **limit)
     assert (summary.agent_runs.executed, summary.spent.tokens, summary.spent.known_tokens) == (runs, None, known)
     assert ("--max-tokens could no longer be kept" in (summary.reason or "")) == bool(limit)

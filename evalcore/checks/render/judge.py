@@ -104,6 +104,15 @@ class RenderCheck(CheckWith[_Asked[W]]):
         return f"render: {self.view.path}: {self.aspect} {shorten(json.dumps(self.wanted, ensure_ascii=False), 200)}"
 
     @classmethod
+    def require_means(cls, checks: Sequence[Check], environment: TrialEnvironment) -> None:
+        own = [check for check in checks if isinstance(check, RenderCheck)]
+        # An image that has yet to be fetched cannot be asked.
+        if environment.name != "docker" or environment.isolation.image_id:
+            from evalcore.checks.render.renderer import probe
+
+            probe(environment, own)
+
+    @classmethod
     async def run_judge(cls, checks: Sequence[Self], context: JudgeContext) -> Judgement:
         from evalcore.checks.render.renderer import open_renderer
 
@@ -281,16 +290,6 @@ class Rendered(Section, frozen=True):
             checks.append(MaxBlankCheck.asking(view, self.max_blank, weight))
         checks += [ShowsTextCheck.asking(view, text, weight) for text in dict.fromkeys(self.text)]
         return checks or [VisibleCheck.asking(view, True, weight)]
-
-
-def require_renderers(checks: Sequence[Check], environment: TrialEnvironment) -> None:
-    """Raises SkilltrialError if a render check among these could not be decided there."""
-    own = [check for check in checks if isinstance(check, RenderCheck)]
-    # An image that has yet to be fetched cannot be asked.
-    if own and (environment.name != "docker" or environment.isolation.image_id):
-        from evalcore.checks.render.renderer import probe
-
-        probe(environment, own)
 
 
 def _ending(path: str) -> str:

@@ -1,4 +1,4 @@
-"""`environment.type: none`: a temporary folder on this machine. It separates trials, and confines nothing."""
+"""One trial's temporary folder on this machine, and the guarded processes that work in it."""
 
 import atexit
 import importlib.util
@@ -12,7 +12,7 @@ import socket
 import subprocess
 import sys
 import threading
-from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import ExitStack, asynccontextmanager, suppress
 from pathlib import Path, PurePosixPath
 from subprocess import DEVNULL
@@ -20,10 +20,8 @@ from subprocess import DEVNULL
 import anyio
 from anyio.abc import ByteStream, SocketAttribute, TaskGroup
 
-from evalcore.events import Progress
-from evalcore.records.command import Command, Program
-from evalcore.records.trial import Isolation
-from evalcore.sandboxes.folders import link_beneath, reap_folders, scratch_root, write_beneath
+from evalcore.records.command import Command
+from evalcore.sandboxes.folders import link_beneath, scratch_root, write_beneath
 from evalcore.sandboxes.pipes import LinePipe, background_tasks, file_of
 from evalcore.sandboxes.protocol import CannotStart, OnConnection, OnLine, SandboxSetup
 from evalcore.sandboxes.strace import STRACE_OPTIONS, why_untraceable
@@ -129,18 +127,8 @@ class HostSandbox:
         return (shutil.which("strace") or "strace", *STRACE_OPTIONS, "-o", output)
 
 
-def probe(isolation: Isolation) -> Isolation:
-    return isolation
-
-
-def find_agent(isolation: Isolation, name: str, package: str, on_host: Callable[[], Program]) -> Program:
-    return on_host()
-
-
-def prepare(isolation: Isolation, agent: Program | None, progress: Progress) -> None:
-    # Its Python starts while the run does the rest of its preparing.
+def start_fork_server() -> None:
     _FORK_SERVER.start()
-    reap_folders()
 
 
 @asynccontextmanager
