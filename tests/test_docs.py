@@ -26,7 +26,7 @@ def anchors(page):
 
 
 def flags_of(command):
-    parameters = command.get_params(click.Context(command))
+    parameters = command.get_params(click.Context(command, **skilltrial.context_settings))
     return {flag for each in parameters for flag in (*each.opts, *each.secondary_opts) if flag.startswith("--")}
 
 

@@ -77,7 +77,9 @@ def test_a_turn_gives_transcript_files_and_totals_and_keeps_keys_out(name, model
     """A request that fails once, and text that looks like a failure, break nothing."""
     monkeypatch.setenv(key_variable(name), KEY)
     monkeypatch.setenv("ACME_API_KEY", OTHER_KEY if provider else "")
-    script = f"echo hi > out.txt; echo '{ALARM}'; echo '{ALARM}' >&2; env; exit 3"
+    # Codex takes a failed command that prints such a word for one that it denied, and prints no event of it.
+    variables = "env | grep -viE 'sandbox|seccomp|landlock'"
+    script = f"echo hi > out.txt; echo '{ALARM}'; echo '{ALARM}' >&2; {variables}; exit 3"
     steps = sequence(LoadSkill("greeter"), Shell(script), Say(ALARM))
     model.script = lambda request: Fail(500) if len(model.requests) == failing else steps(request)
     if provider:

@@ -5,7 +5,7 @@ from xml.etree import ElementTree
 import pytest
 from markdown_it import MarkdownIt
 
-from evalcore.reports.files import FORMATS, write_formats, write_html, write_run_files
+from evalcore.reports.files import FORMATS, report_writer
 from evalcore.reports.terminal import print_report
 from evalcore.runs.summary import summarise
 from evalcore.store.results import Results
@@ -79,12 +79,10 @@ def test_every_report_takes_an_arm_of_any_name(folder, tmp_path, capsys):
     extra = [each.model_copy(update={"trial": each.trial.model_copy(update={"arm": arm})}) for each in tested]
     trials = (*known.run.trials, *(each.trial for each in extra))
     run = known.run.model_copy(update={"arms": (*known.run.arms, arm), "trials": trials})
-    results = Results(folder, run, [*known.stored, *extra])
+    results = Results(tmp_path, run, [*known.stored, *extra])
     summary = summarise(results)
     assert summary.arms[arm].score == summary.arms["with_skill"].score and summary.lift == summarise(known).lift
-    write_run_files(tmp_path, results, summary)
-    write_formats(tmp_path, results, summary, FORMATS)
-    write_html(tmp_path, results, summary)
+    assert report_writer(FORMATS)(results, summary, []) == summary
     print_report(results, summary)
     assert arm in capsys.readouterr().out
     for name in ("result.json", "benchmark.json", "report.md", "report.html"):
