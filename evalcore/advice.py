@@ -8,8 +8,7 @@ A person at a terminal has commands and flags, and an agent has tools and their 
 """
 
 from collections.abc import Iterable, Mapping
-from dataclasses import asdict, dataclass, field
-from typing import Any, Literal, Self, get_args
+from typing import Any, Literal, NamedTuple, Self, get_args
 
 # The commands that are tools too. Any other is the same for every reader, so a message names it in plain text.
 Action = Literal[
@@ -35,8 +34,7 @@ TOOL_NAMES: Mapping[Action, str] = {action: action.replace("-", "_") for action 
 }
 
 
-@dataclass(frozen=True)
-class Argument:
+class Argument(NamedTuple):
     """A flag, or a tool's argument. `name` is in the tool's spelling: max_runs stands for --max-runs."""
 
     name: str
@@ -47,17 +45,15 @@ class Argument:
         return f"--{self.name.replace('_', '-')}"
 
 
-@dataclass(frozen=True)
-class Advice:
+class Advice(NamedTuple):
     """An action with its arguments. With a `verb`, it is an order: to call the tool, or to run the command."""
 
     action: Action
-    arguments: Mapping[str, str] = field(default_factory=dict)
+    arguments: Mapping[str, str] = {}
     verb: Literal["Call", "call"] | None = None
 
 
-@dataclass(frozen=True)
-class Either:
+class Either(NamedTuple):
     """For a remedy that is not the same action in both front ends."""
 
     with_commands: str = ""
@@ -144,7 +140,7 @@ class Message(str):
 
     def to_json(self) -> list[Any]:
         """For a message on its way to another process, which may belong to either front end."""
-        return [part if isinstance(part, str) else [type(part).__name__, asdict(part)] for part in self.parts]
+        return [part if isinstance(part, str) else [type(part).__name__, part._asdict()] for part in self.parts]
 
     @classmethod
     def from_json(cls, parts: list[Any]) -> Self:

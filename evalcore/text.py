@@ -33,7 +33,7 @@ def encode(text: str) -> bytes:
 
 def well_formed(text: str) -> str:
     """The text as `encode` would leave it."""
-    return encode(text).decode()
+    return text if text.isascii() else encode(text).decode()
 
 
 def decode_losslessly(data: bytes) -> str:

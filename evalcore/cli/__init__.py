@@ -1,7 +1,5 @@
 """The command `skilltrial`. Commands import what they need when called, so that `--help` is quick."""
 
-import atexit
-import gc
 import io
 import os
 import sys
@@ -9,6 +7,7 @@ import sys
 import click
 
 from evalcore.cli import authoring, improving, jobs, reading, reviewing, running
+from evalcore.cli.fast_start import speed_up_start
 from evalcore.cli.help import Overview
 from evalcore.cli.output import fail
 from evalcore.cli.skill_up import equip
@@ -42,9 +41,7 @@ def main() -> None:
     if sys.getfilesystemencoding() == "ascii":
         # In such a locale Python cannot name a file that has other letters, and only a new process can change that.
         os.execve(sys.executable, [sys.executable, "-Xutf8", *sys.orig_argv[1:]], {**os.environ, "PYTHONUTF8": "1"})
-    # What imports build lives to the end, so the collector would search it in vain: often at first, and again at exit.
-    gc.set_threshold(50_000)
-    atexit.register(gc.freeze)
+    speed_up_start()
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="replace")

@@ -10,8 +10,7 @@ from evalcore.patch.candidate import WITH_KEEP_ALWAYS, Proposed, patched_copy
 from evalcore.patch.checks import patch_checks
 from evalcore.patch.diff import parse_diff
 from evalcore.patch.edits import Patch, patch_from_diff, patch_from_edits, resolve_inside
-from evalcore.patch.files import moved_on
-from evalcore.patch.interrupted import finish_interrupted
+from evalcore.patch.files import finish_interrupted, moved_on
 from evalcore.patch.scope import Scope
 from evalcore.patch.skill import patch_skill
 from evalcore.records.patch import PatchRequest, PatchResult

@@ -5,8 +5,7 @@ from pathlib import Path
 from evalcore.advice import Advice
 from evalcore.errors import SkilltrialError
 from evalcore.patch.checks import flips_of, regrade_latest, remember_checks, valid_suite
-from evalcore.patch.files import moved_on, undo_edit
-from evalcore.patch.interrupted import finish_interrupted
+from evalcore.patch.files import finish_interrupted, moved_on, undo_edit
 from evalcore.records.base import Record
 from evalcore.records.patch import EditRecord, Flip
 from evalcore.reports.paging import clip

@@ -33,11 +33,11 @@ def moved_on(root: Path, changes: Sequence[FileChange]) -> list[str]:
 def apply_edit(root: Path, edit: EditRecord, history: History) -> EditRecord:
     above = {folder for change in edit.files for folder in folders_above(change.path)}
     new_folders = tuple(sorted(folder for folder in above if not (root / folder).exists()))
-    return carry_out(root, edit.replace(applied_at=datetime.now(UTC), new_folders=new_folders), history)
+    return _carry_out(root, edit.replace(applied_at=datetime.now(UTC), new_folders=new_folders), history)
 
 
 def undo_edit(root: Path, edit: EditRecord, history: History) -> EditRecord:
-    return carry_out(root, edit.replace(undone_at=datetime.now(UTC)), history)
+    return _carry_out(root, edit.replace(undone_at=datetime.now(UTC)), history)
 
 
 def write_patch(root: Path, patch: Patch) -> None:
@@ -82,7 +82,7 @@ def _write_drafts(root: Path, patch: Patch) -> None:
             draft.chmod(_mode(root / change.path, change.before, change.after))
 
 
-def carry_out(root: Path, edit: EditRecord, history: History) -> EditRecord:
+def _carry_out(root: Path, edit: EditRecord, history: History) -> EditRecord:
     changes = [change.reversed() for change in edit.files] if edit.undone_at else edit.files
     stale = moved_on(root, changes)
     patch = Patch.stored([change for change in changes if change.path not in stale], history.store.blobs)
@@ -109,3 +109,11 @@ def _digest(file: Path) -> str | None:
 def _mode(file: Path, before: FileState | None, after: FileState) -> int:
     """A patch that is not about the mode leaves it as the user has it now."""
     return stat.S_IMODE(file.stat().st_mode) if before and before.mode == after.mode else after.mode
+
+
+def finish_interrupted(root: Path, history: History) -> None:
+    """After a kill, a patch may be on its way but not in place, or not on record. This does the rest."""
+    if history.pending():
+        with history.locked():
+            if edit := history.pending():
+                _carry_out(root, edit, history)

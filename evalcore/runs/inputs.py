@@ -12,7 +12,6 @@ from evalcore.records.run import CaseRecord
 from evalcore.records.tree import FOLDER, Node, Tree
 from evalcore.records.trial import GitSpec, SkillSpec, Task
 from evalcore.redaction import Redactor
-from evalcore.runs.check_changes import Cases
 from evalcore.skill.document import read_skill
 from evalcore.store.blobs import Blobs, Digests
 from evalcore.store.runs import BLOBS
@@ -171,6 +170,6 @@ def _is_store(folder: Path) -> bool:
     return (folder / BLOBS / ".gitignore").is_file()
 
 
-def cases_of(suite: Suite, blobs: Blobs) -> Cases:
+def cases_of(suite: Suite, blobs: Blobs) -> dict[str, CaseRecord]:
     inputs = Inputs(suite, blobs, Redactor())
     return {case.id: inputs.case(case) for case in suite.cases}

@@ -24,7 +24,6 @@ from evalcore.records.summary import AgentRuns, Estimate, Summary
 from evalcore.records.trial import Trial
 from evalcore.redaction import Redactor
 from evalcore.runs import resume
-from evalcore.runs.check_changes import notice_changes
 from evalcore.runs.harness import Harness
 from evalcore.runs.limits import Policy
 from evalcore.runs.plan import Plan
@@ -33,7 +32,6 @@ from evalcore.runs.setup import RunSetup, check_plan_in_own_workspace
 from evalcore.runs.summary import summarise
 from evalcore.store import open_files
 from evalcore.store.blobs import Digests
-from evalcore.store.history import History
 from evalcore.store.results import Results
 from evalcore.store.runs import RunFolder, Store
 from evalcore.suite.model import Suite
@@ -241,6 +239,9 @@ def plan_run(setup: RunSetup) -> Run:
         plan = with_reused_controls(plan, store, unless=setup.policy.retries.applies_to)
     warnings = [*setup.warnings, *check_plan_in_own_workspace(setup, plan)]
     if not options.dry_run:
+        from evalcore.runs.check_changes import notice_changes
+        from evalcore.store.history import History
+
         warnings += notice_changes(suite, plan.cases, History(store))
     return Run.of(setup, plan, new_record(setup, plan, warnings))
 

@@ -70,14 +70,14 @@ class History:
 
     def pending(self) -> EditRecord | None:
         """An edit as it will stand once its files, which are being written, are in place."""
-        file = self._folder / "pending.json"
+        file = self.store.pending_edit_file
         return _read(EditRecord, file) if file.is_file() else None
 
     def set_pending(self, edit: EditRecord | None) -> None:
         if edit:
-            write_atomically(self._folder / "pending.json", edit.model_dump_json())
+            write_atomically(self.store.pending_edit_file, edit.model_dump_json())
         else:
-            (self._folder / "pending.json").unlink(missing_ok=True)
+            self.store.pending_edit_file.unlink(missing_ok=True)
 
     def seen_cases(self, suite: str) -> dict[str, CaseRecord] | None:
         return self._seen().suites.get(self._key(suite))

@@ -151,6 +151,11 @@ class Store:
         shared = root.resolve() != beside.resolve() and (skill / "SKILL.md").is_file()
         return cls(root, guest=skill if shared else None)
 
+    @property
+    def pending_edit_file(self) -> Path:
+        """It exists while a patch's files are being written."""
+        return self.root / "history/pending.json"
+
     def create(self) -> None:
         try:
             self.root.mkdir(parents=True, exist_ok=True)

@@ -3,7 +3,6 @@
 import codecs
 from pathlib import Path
 
-from evalcore.parsing.json_source import parse_json
 from evalcore.parsing.yaml_source import Items, Map, parse_yaml, read_bytes
 
 
@@ -11,8 +10,11 @@ def read_document(path: Path) -> Map | Items:
     """Raises SourceError."""
     source = read_bytes(path)
     opens_like_json = source.removeprefix(codecs.BOM_UTF8).lstrip().startswith((b"[", b"{"))
-    is_json = path.suffix.lower() == ".json" or (opens_like_json and not is_yaml(path))
-    return parse_json(source) if is_json else parse_yaml(source)
+    if path.suffix.lower() == ".json" or (opens_like_json and not is_yaml(path)):
+        from evalcore.parsing.json_source import parse_json
+
+        return parse_json(source)
+    return parse_yaml(source)
 
 
 def is_yaml(path: Path) -> bool:

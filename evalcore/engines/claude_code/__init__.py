@@ -6,10 +6,8 @@ from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
-from evalcore.engines.claude_code.events import ClaudeCodeReader
 from evalcore.engines.claude_code.login import AMBIENT, KEYS, Login, behind, find_login, upstream_of
 from evalcore.engines.credentials import public_url
-from evalcore.engines.failures import Connection
 from evalcore.engines.launch import past_proxy, shell_preamble
 from evalcore.engines.program import program_for, unused_kwargs
 from evalcore.engines.protocol import Access, Capabilities, CliEngine, EngineRequest, EventReader, Turn
@@ -86,6 +84,9 @@ class ClaudeCode:
         return _build_command(self.program.path, login, turn, self._environ)
 
     def reader(self, turn: Turn) -> EventReader:
+        from evalcore.engines.claude_code.events import ClaudeCodeReader
+        from evalcore.engines.failures import Connection
+
         login_command = "claude auth login" if self._login.refreshable else None
         connection = Connection("Claude Code", self.access.source, self.spec.base_url, login_command)
         return ClaudeCodeReader(turn, connection, _SKILL_FOLDER)
