@@ -68,3 +68,15 @@ def test_every_command_and_flag_is_in_the_manual():
 def test_the_readme_links_every_page():
     linked = set(re.findall(r"docs/[\w-]+\.md", (ROOT / "README.md").read_text()))
     assert {f"docs/{page.name}" for page in MANUAL[1:]} == linked
+
+
+def test_the_architecture_page_shows_tested_code_and_names_real_files():
+    page = (ROOT / "docs/architecture.md").read_text()
+    check, _, engine = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
+    for example, test in ((check, "tests/checks/test_new_check.py"), (engine, "tests/engines/test_new_engine.py")):
+        assert " ".join(example.split()) in " ".join((ROOT / test).read_text().split())
+    assert [
+        path for path in re.findall(r"`((?:evalcore|tests|server)/[\w/.]*)`", page) if not (ROOT / path).exists()
+    ] == []
+    for file, name in re.findall(r"^\| \d \| `(.*?)` \| `(?:\w+\.)?(\w+)`", page, re.MULTILINE):
+        assert f"def {name}(" in (ROOT / file).read_text()
