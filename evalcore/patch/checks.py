@@ -16,7 +16,7 @@ from evalcore.records.finding import findings_error
 from evalcore.records.patch import Flip, PatchResult
 from evalcore.records.run import CaseRecord
 from evalcore.reports.files import formats_of, report_writer
-from evalcore.runs.check_changes import Cases, differences, notice_changes, remember
+from evalcore.runs.check_changes import Cases, differences, in_words, notice_changes, remember
 from evalcore.runs.inputs import cases_of
 from evalcore.runs.plan import stored_spec
 from evalcore.runs.regrade import planned_regrade
@@ -47,7 +47,8 @@ def patch_checks(proposed: Proposed) -> PatchResult:
     held_out = [key for key, case in (before or {}).items() if old_suite and case.holdout]
     if dropped := [key for key in held_out if key not in after or not after[key].holdout]:
         raise SkilltrialError(f"The patch drops the held-out {listing(dropped)}, which no tool does. Ask the user to.")
-    changes = tuple(differences(before, after)) if before is not None else ()
+    case_changes = differences(before, after)
+    changes = tuple(in_words(case_changes))
     flips = flips_of(suite, before or {}, after, store) if suite else ()
     flipped = _flipped(flips) if suite else "Nothing could be regraded."
     result = PatchResult(
@@ -65,7 +66,7 @@ def patch_checks(proposed: Proposed) -> PatchResult:
         return result
     if old_suite:
         notice_changes(old_suite, before or {}, history)
-    edit = proposed.record("checks", verdict="unverified", changes=changes, flips=flips)
+    edit = proposed.record("checks", verdict="unverified", changes=changes, case_changes=case_changes, flips=flips)
     next_step = Message("Tell the user which checks changed, and why. ", Advice("undo-patch"), " takes it back.")
     result = proposed.apply(
         edit, result.replace(state="finished", verdict="unverified", edit_id=edit.id, next_step=next_step)

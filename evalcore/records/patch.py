@@ -85,11 +85,20 @@ class FileChange(Record, frozen=True):
         return FileChange(path=self.path, before=self.after, after=self.before)
 
 
+class CaseChanges(Record, frozen=True):
+    """How the cases of a suite differ, by their ids. `changed` has a phrase for each difference within a case."""
+
+    removed: tuple[str, ...] = ()
+    added: tuple[str, ...] = ()
+    changed: dict[str, tuple[str, ...]] = {}
+
+
 class EditRecord(Record, frozen=True):
     """A patch, or a change of checks that was noticed afterwards, which has no `files` and no `keep`.
 
     `run_id` is the gate's run, and `basis` a digest of all that the gate's verdict rests on.
-    `changes` says in words how the checks differ. `new_folders` were made for the patch's files.
+    `case_changes` is how the checks differ, and `changes` says it in words. The first release stored only the words.
+    `new_folders` were made for the patch's files.
     `lost` is set where an outage or a refused key left the gate without a bet or a verdict.
     """
 
@@ -109,6 +118,7 @@ class EditRecord(Record, frozen=True):
     fixed: tuple[str, ...] = ()
     broken: tuple[str, ...] = ()
     changes: tuple[str, ...] = ()
+    case_changes: CaseChanges | None = None
     flips: tuple[Flip, ...] = ()
     applied_at: datetime | None = None
     undone_at: datetime | None = None

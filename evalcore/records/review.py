@@ -134,7 +134,10 @@ class Subject(Record, frozen=True):
 
 
 class Review(Record, frozen=True):
-    """review.json. All after `subject` follows from that and from the runs. `seal` is set by publishing."""
+    """review.json. All after `subject` follows from that and from the runs. `seal` is set by publishing.
+
+    `public_changes` are the `changes` as the public edition tells them. The first release did not store them.
+    """
 
     format_version: int
     skilltrial_version: str
@@ -149,6 +152,7 @@ class Review(Record, frozen=True):
     tiers: tuple[TierRow, ...]
     assessment: str
     changes: tuple[str, ...]
+    public_changes: tuple[str, ...] | None = None
 
     @property
     def main(self) -> Evaluation | None:

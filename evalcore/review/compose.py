@@ -49,6 +49,7 @@ def compose(subject: Subject, store: Store) -> Review:
     else:
         why = "The skill is Unsafe, so it was not run." if safety.badge == "unsafe" else "The skill has not been run."
         figures = _without_runs(subject.deductions, safety.badge, why)
+    history = {path.name: Results.of(RunFolder.open(path)) for path in reversed(list(store.run_paths()))}
     return Review(
         format_version=REVIEW_FORMAT_VERSION,
         skilltrial_version=VERSION,
@@ -59,7 +60,8 @@ def compose(subject: Subject, store: Store) -> Review:
         evaluations=evaluations,
         tiers=tier_rows(evaluations),
         assessment=assess(figures, subject, safety),
-        changes=tuple(_changes_since(subject, safety, store)),
+        changes=tuple(_changes_since(subject, safety, store, history, public=False)),
+        public_changes=tuple(_changes_since(subject, safety, store, history, public=True)),
     )
 
 
@@ -199,12 +201,13 @@ def _ratio(results: Results, measure: Callable[[Evidence], float | None]) -> flo
     return tested / control if control else None
 
 
-def _changes_since(subject: Subject, safety: Scan, store: Store) -> Iterator[str]:
+def _changes_since(
+    subject: Subject, safety: Scan, store: Store, runs: dict[str, Results], *, public: bool
+) -> Iterator[str]:
     """What happened to the review after its first run, as its own store tells it."""
     yield from subject.past
     for edit in History(store).edits():
         yield f"The tasks or their checks were changed on {edit.made_at:%Y-%m-%d}. {' '.join(edit.changes)}"
-    runs = {path.name: Results.of(RunFolder.open(path)) for path in reversed(list(store.run_paths()))}
     counted = set(subject.runs.values())
     regraded = {runs[run_id].run.regrade_of for run_id in counted if run_id in runs}
     for run_id, results in runs.items():
@@ -213,7 +216,8 @@ def _changes_since(subject: Subject, safety: Scan, store: Store) -> Iterator[str
         elif run_id in counted | regraded:
             yield from _losses(run_id, results)
         else:
-            yield _superseded(run_id, results, {runs[key].run.skill_digest for key in counted if key in runs})
+            tested = {runs[key].run.skill_digest for key in counted if key in runs}
+            yield _superseded(run_id, results, tested, public=public)
     yield from (f"{run_id} was removed from the record." for run_id in _missing(runs))
     for finding in safety.findings:
         if finding.waived:
@@ -243,15 +247,14 @@ def _losses(run_id: str, results: Results) -> Iterator[str]:
         yield f"In {run_id}, {count(len(repeated), 'run')} had to be repeated: {listing(repeated, 6)}."
 
 
-def _superseded(run_id: str, results: Results, tested: set[str | None]) -> str:
+def _superseded(run_id: str, results: Results, tested: set[str | None], *, public: bool) -> str:
     run = results.run
     version = "" if run.skill_digest in tested else ", of another version of the skill"
     ending = "was repeated" if run.state == "finished" else "did not complete"
     agent = ", ".join(filter(None, (run.engine.name, run.engine.model)))
-    return (
-        f"{run_id} ({run.started_at:%Y-%m-%d}, {agent}{version}) {ending}, and does not count. "
-        f"In it, {_means(results)}."
-    )
+    # An abandoned run may have got no further than one trial, whose own score its mean would be.
+    means = "" if public and run.state != "finished" else f" In it, {_means(results)}."
+    return f"{run_id} ({run.started_at:%Y-%m-%d}, {agent}{version}) {ending}, and does not count.{means}"
 
 
 def _means(results: Results) -> str:

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 
 from evalcore.checks.check import Check
 from evalcore.checks.grading import checks_of
-from evalcore.records.patch import EditRecord
+from evalcore.records.patch import CaseChanges, EditRecord
 from evalcore.records.run import CaseRecord
 from evalcore.store.history import History
 from evalcore.suite.model import Suite
@@ -19,14 +19,17 @@ def notice_changes(suite: Suite, cases: Cases, history: History) -> list[str]:
     with history.locked():
         seen = history.seen_cases(suite.relative_file)
         today = remember(suite, cases, history)
-        changes = list(differences(seen, today)) if seen is not None else []
+        case_changes = differences(seen, today)
+        changes = tuple(in_words(case_changes))
         if not changes:
             return []
         only_added = all(today.get(case_id) == case for case_id, case in (seen or {}).items())
         reason = "New cases." if only_added else "Changed outside the tools, so no reason was given."
         now = datetime.now(UTC)
         edit = history.add(
-            EditRecord(kind="checks", made_at=now, applied_at=now, reason=reason, changes=tuple(changes))
+            EditRecord(
+                kind="checks", made_at=now, applied_at=now, reason=reason, changes=changes, case_changes=case_changes
+            )
         )
     warning = (
         f"The checks were changed outside the tools, which is on record as {edit.id}. {shorten(' '.join(changes), 600)}"
@@ -42,13 +45,29 @@ def remember(suite: Suite, cases: Cases, history: History) -> dict[str, CaseReco
     return today
 
 
-def differences(before: Cases, after: Cases) -> Iterator[str]:
-    for verb, case_ids in (("Removed", before.keys() - after.keys()), ("Added", after.keys() - before.keys())):
+def differences(before: Cases | None, after: Cases) -> CaseChanges:
+    """Nothing differs where the cases were never seen before."""
+    if before is None:
+        return CaseChanges()
+    kept = {case_id: tuple(_in_case(case, after[case_id])) for case_id, case in before.items() if case_id in after}
+    return CaseChanges(
+        removed=tuple(sorted(before.keys() - after.keys())),
+        added=tuple(sorted(after.keys() - before.keys())),
+        changed={case_id: phrases for case_id, phrases in kept.items() if phrases},
+    )
+
+
+def in_words(changes: CaseChanges, hidden_ids: Collection[str] = ()) -> Iterator[str]:
+    """The phrases of a hidden case are left out, since they quote its checks from before it was held out."""
+    for verb, case_ids in (("Removed", changes.removed), ("Added", changes.added)):
         if case_ids:
-            yield f"{verb}: {listing(sorted(case_ids), 50)}."
-    for case_id in [case_id for case_id in before if case_id in after]:
-        if changes := list(_in_case(before[case_id], after[case_id])):
-            yield f"{case_id}: {'; '.join(changes)}."
+            yield f"{verb}: {listing(names_as_shown(case_ids, hidden_ids), 50)}."
+    for case_id, phrases in changes.changed.items():
+        yield "A held-out case changed." if case_id in hidden_ids else f"{case_id}: {'; '.join(phrases)}."
+
+
+def names_as_shown(case_ids: Collection[str], hidden_ids: Collection[str]) -> list[str]:
+    return ["a held-out case" if case_id in hidden_ids else case_id for case_id in case_ids]
 
 
 def _in_case(before: CaseRecord, after: CaseRecord) -> Iterator[str]:

@@ -82,12 +82,6 @@ class CaseResults:
         """Stored text, such as a warning, without the ids of hidden cases."""
         return mask_ids(text, self.hidden_ids)
 
-    def mask_change(self, change: str) -> str:
-        """A stored line of the history of checks, which quotes those of a case that was not yet held out."""
-        if change.startswith(tuple(f"{case_id}: " for case_id in self.hidden_ids)):
-            return "A held-out case changed."
-        return self.mask_ids(change)
-
     def _with_cases(self, cases: Iterable[CaseRecord]) -> "CaseResults":
         return CaseResults(self.folder, self.run, self.stored, cases, self.hidden_ids)
 

@@ -14,7 +14,7 @@ from evalcore import SkilltrialError
 from evalcore.records.observation import Action, Activity, Observation
 from evalcore.review import formulas
 from evalcore.review.site.catalogue import CatalogueEntry, Categories
-from evalcore.review.site.privacy import PathMask
+from evalcore.review.site.privacy import PathMask, without_paths_of
 from evalcore.review.site.review_pages import AccessSeen
 from evalcore.store.reviews import ReviewFolder
 from tests.support import shell_engine
@@ -202,6 +202,7 @@ def test_paths_sources_and_a_lone_runs_mean(made):
     folder = ReviewFolder(made / "reviews/greeter")
     entry = CatalogueEntry("a", folder, folder.load(), ())
     stored = entry.review.model_dump()
+    del stored["public_changes"]  # As the first release wrote it.
     stored["changes"] = ["iteration-1 (shell) did not complete, and does not count. In it, runs scored 3.33 with"]
     for url, shown, linked in [
         ("https://example.com/a", True, True),
@@ -213,6 +214,13 @@ def test_paths_sources_and_a_lone_runs_mean(made):
         entry = CatalogueEntry("a", folder, entry.review.model_validate(stored), ())
         assert (entry.repository == url, entry.link == url) == (shown, linked)
     assert entry.public_changes == ["iteration-1 (shell) did not complete, and does not count."]
+
+
+def test_only_the_paths_of_the_reason_for_no_verdict_are_masked_in_an_assessment():
+    withheld = "It is installed in /opt/me/skills/greeter."
+    assessment = f"No verdict. {withheld} Safety: Unsafe. It reads /etc/ssh/key."
+    masked = "No verdict. It is installed in …/greeter. Safety: Unsafe. It reads /etc/ssh/key."
+    assert without_paths_of(withheld, assessment) == masked
 
 
 def listed(page):

@@ -1,5 +1,6 @@
 """A store that an earlier version wrote. If this fails, mend the code: users have such stores."""
 
+import json
 import shutil
 import tarfile
 from pathlib import Path
@@ -7,6 +8,9 @@ from pathlib import Path
 import pytest
 
 import evalcore
+from evalcore.review.compose import compose
+from evalcore.review.site.catalogue import CatalogueEntry
+from evalcore.store.reviews import ReviewFolder
 from tests.support.suites import SKILL_MD
 
 LIFT = pytest.approx((1 / 3, -0.0636, 0.5636), abs=1e-4)
@@ -91,3 +95,36 @@ def test_a_review_is_never_cleaned_and_another_observed_run_keeps_what_was_seen(
     assert evalcore.clean(skill, older_than=0, keep=0, output_dir=plain).cleaned_runs == ("iteration-1",)
     assert seen["with_skill"]
     assert evalcore.report(plain / "iteration-1").observed == seen
+
+
+def test_an_edit_of_the_release_quotes_no_case_that_is_held_out_since(skill, store):
+    def report():
+        summary = evalcore.report(store / "iteration-6", formats=["html"])
+        return Path(summary.dir, "report.html").read_text()
+
+    # A report looks for today's cases where the skill lay when it ran.
+    run = store / "iteration-6/run.json"
+    run.write_text(json.dumps(json.loads(run.read_text()) | {"skill_path": str(skill)}))
+    assert "polite: no longer expects" in report()
+    with (skill / "evals/cases/polite.yaml").open("a") as case:
+        case.write("holdout: true\n")
+    page = report()
+    assert "A held-out case changed." in page
+    assert "no longer expects" not in page and "polite" not in page
+
+
+@pytest.mark.parametrize("of_the_release", [False, True])
+@pytest.mark.parametrize("state", ["stopped", "finished"])
+def test_the_means_of_a_run_that_does_not_count_are_public_only_if_it_finished(store, state, of_the_release):
+    folder = ReviewFolder(store / "reviews/greeter")
+    run = shutil.copytree(folder.path / "iteration-1", folder.path / "iteration-2") / "run.json"
+    run.write_text(json.dumps(json.loads(run.read_text()) | {"state": state}))
+    review = compose(folder.load().subject, folder.store)
+    assert "In it, runs scored" in review.changes[0]
+    ending = "did not complete" if state == "stopped" else "was repeated"
+    if of_the_release:
+        written = f"iteration-2 (2026-12-01, codex) {ending}, and does not count. In it, runs scored 3.33 with"
+        review = folder.load().replace(changes=(written,))
+    [change] = CatalogueEntry("greeter", folder, review, ()).public_changes
+    assert f"{ending}, and does not count." in change
+    assert ("scored" in change) == (state == "finished")

@@ -15,9 +15,11 @@ from evalcore.reports.html import pages
 from evalcore.reports.html.excerpts import Excerpt, diff
 from evalcore.reports.html.exhibits import Exhibits, FileExhibit
 from evalcore.reports.html.trial_grid import FILTERS, rows_of, views_of
+from evalcore.runs.check_changes import in_words, names_as_shown
 from evalcore.runs.conclusion import conclude
 from evalcore.runs.summary import group_errors, summarise
 from evalcore.store.blobs import Blobs
+from evalcore.store.first_release import changes_without
 from evalcore.store.history import History
 from evalcore.store.results import CaseResults, Results
 from evalcore.store.runs import RunFolder, Store
@@ -151,13 +153,20 @@ def _changed(before: RunRecord, after: RunRecord) -> list[str]:
 
 
 def _edit(edit: EditRecord, blobs: Blobs, shown: CaseResults) -> EditView:
-    named = {"Files": [change.path for change in edit.files], "Fixed": edit.fixed, "Broken": edit.broken}
-    facts = [shown.mask_change(change) for change in edit.changes]
+    hidden = shown.hidden_ids
+    named = {
+        "Files": [change.path for change in edit.files],
+        "Fixed": names_as_shown(edit.fixed, hidden),
+        "Broken": names_as_shown(edit.broken, hidden),
+    }
+    said = in_words(edit.case_changes, hidden) if edit.case_changes else changes_without(edit.changes, hidden)
+    # A path, or a check of a visible case, may name a hidden one too.
+    facts = [shown.mask_ids(change) for change in said]
     facts += [shown.mask_ids(f"{label}: {', '.join(names)}.") for label, names in named.items() if names]
     facts += [
         f"{flip.case_id}, {flip.arm}: {flip.trials} went from {flip.before} to {flip.after}."
         for flip in edit.flips
-        if flip.case_id not in shown.hidden_ids
+        if flip.case_id not in hidden
     ]
     # The files of a change of checks are cases, and any of them may be held out by now.
     changes = edit.files[:_MOST_FILES] if edit.kind == "skill" else ()

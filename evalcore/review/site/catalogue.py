@@ -9,10 +9,9 @@ from itertools import count
 
 from evalcore.records.review import Review
 from evalcore.review.publish import published_obstacles
+from evalcore.store.first_release import public_changes_of
 from evalcore.store.reviews import ReviewFolder
 
-# An abandoned run may have got no further than one trial, whose own score its mean would be.
-_PARTIAL_MEANS = re.compile(r"(?<=did not complete, and does not count\.) In it, .*")
 VIDEO = "Video generation"
 UNSORTED = "Other"
 _VIDEO = re.compile(
@@ -43,7 +42,8 @@ class CatalogueEntry:
 
     @property
     def public_changes(self) -> list[str]:
-        return [_PARTIAL_MEANS.sub("", change) for change in self.review.changes]
+        stored = self.review.public_changes
+        return public_changes_of(self.review.changes) if stored is None else list(stored)
 
     @property
     def repository(self) -> str | None:

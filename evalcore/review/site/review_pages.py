@@ -15,7 +15,7 @@ from evalcore.reports.html.pages import render
 from evalcore.review import formulas
 from evalcore.review.assessment import missed_in_words
 from evalcore.review.site.catalogue import CatalogueEntry
-from evalcore.review.site.privacy import PathMask, without_paths
+from evalcore.review.site.privacy import PathMask, without_paths, without_paths_of
 from evalcore.safety import access
 from evalcore.store.atomic import write_atomically
 from evalcore.store.blobs import Blobs
@@ -101,11 +101,10 @@ class ReviewPages:
         context = {**context, "entry": self.entry, "root": "../../", "here": None}
         main = self._results.get("top") or self._results.get("other")
         raw = {tier: _raw_runs(tier, results) for tier, results in self._results.items() if pro}
-        withheld = review.figures.withheld or ""
         page = render(
             "site_review.html",
             **context,
-            assessment=review.assessment.replace(withheld, without_paths(withheld)),
+            assessment=without_paths_of(review.figures.withheld or "", review.assessment),
             missed=missed_in_words(review.figures),
             changes=review.changes if pro else self.entry.public_changes,
             tasks=_task_results(main, self._blobs, folder) if main else [],
