@@ -136,8 +136,11 @@ def report(
     PATH is a run's folder or its result.json, or a skill's folder for its latest run.
     """
     from evalcore.commands.report import report_run
+    from evalcore.reports.files import with_todays_holdout
 
     results, summary, written = report_run(path, formats, output_dir, show_holdout=show_holdout)
+    if not (as_json or show_holdout):
+        results, summary = with_todays_holdout(results, summary)
     _show(results, summary, as_json, show_holdout=show_holdout)
     for file in written:
         say(f"Wrote {file}", to_stderr=as_json)
@@ -175,7 +178,7 @@ def _finish(outcomes: Sequence["RunOutcome"], summary: "Summary", as_json: bool)
             if each.summary.dir and one_skill:
                 _show(each.results, each.summary, as_json, each.results.run.warnings)
         _show_batch(summary)
-    if summary.stop_cause == "interrupted":
+    if any(each.stop and each.stop.cause == "interrupted" for each in outcomes):
         return 130
     return 0 if summary.all_is_well else 1
 

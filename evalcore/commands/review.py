@@ -15,7 +15,7 @@ from evalcore.patch.interrupted import locate_after_patches
 from evalcore.records.review import ReviewBatch, ReviewRequest, ReviewResult
 from evalcore.records.run import INTERRUPTED, Stop
 from evalcore.records.summary import AgentRuns
-from evalcore.reports.files import report_writer
+from evalcore.reports.files import formats_of, report_writer
 from evalcore.review import formulas
 from evalcore.review.publish import publish_review
 from evalcore.review.reviewing import ExecuteRun, review
@@ -23,10 +23,10 @@ from evalcore.review.runs import AT_ONCE
 from evalcore.review.source import name_of
 from evalcore.runs.batch import total_estimate
 from evalcore.runs.limits import Budget, Limits, RetryPolicy
-from evalcore.runs.run import Run, RunOutcome
+from evalcore.runs.run import Run, RunOutcome, WriteReports
 from evalcore.runs.several import side_by_side
 from evalcore.store.runs import without_stores
-from evalcore.wording import count
+from evalcore.wording import count, printable
 
 
 def review_skill(
@@ -38,7 +38,7 @@ def review_skill(
     """
 
     def execute(run: Run, told: Progress) -> RunOutcome:
-        return run.execute_alone(told, write_reports=report_writer())
+        return run.execute_alone(told, write_reports=_report_writer(run))
 
     return _review(skill, request, progress or Progress(), shared or _limits_of(request), execute)
 
@@ -93,7 +93,7 @@ async def _review_beside_others(skill: str, request: ReviewRequest, limits: Limi
     """Fetching and scanning block, so they have a thread, which hands the review's runs back to the event loop."""
 
     def execute(run: Run, told: Progress) -> RunOutcome:
-        return from_thread.run(run.execute, told, (), report_writer())
+        return from_thread.run(run.execute, told, (), _report_writer(run))
 
     name = name_of(skill)
     own = request.replace(suite=request.suite.replace("{name}", name))
@@ -104,7 +104,7 @@ async def _review_beside_others(skill: str, request: ReviewRequest, limits: Limi
                 _review, skill, own, progress, limits, execute, limiter=anyio.CapacityLimiter(1)
             )
         except (SkilltrialError, OSError) as error:
-            stop = Stop("failure", explain(error))
+            stop = Stop("failure", printable(explain(error)))
             progress.note(stop.reason)
     return ReviewResult(state="stopped", skill=name, reason=stop.with_way_on, stop_cause=stop.cause)
 
@@ -128,8 +128,14 @@ def _summed_up(reviews: Sequence[ReviewResult], request: ReviewRequest) -> Revie
     return batch
 
 
+def _report_writer(run: Run) -> WriteReports:
+    """A regrade writes what `skilltrial regrade` would."""
+    return report_writer(formats_of(run.suite, ()) if run.record.kind == "regrade" else ())
+
+
 def _limits_of(request: ReviewRequest) -> Limits:
-    return Limits(Budget(request.max_runs, request.max_tokens, request.max_cost))
+    """A regrade has none, since one that stopped halfway would take the place of a complete run."""
+    return Limits(None if request.regrade else Budget(request.max_runs, request.max_tokens, request.max_cost))
 
 
 def _trials_at_once(request: ReviewRequest) -> int:

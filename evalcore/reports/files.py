@@ -9,6 +9,7 @@ from pathlib import Path
 
 from evalcore.errors import SkilltrialError
 from evalcore.records.summary import Summary
+from evalcore.runs.summary import summarise
 from evalcore.store.atomic import write_atomically
 from evalcore.store.outputs import json_text, write_json
 from evalcore.store.results import Results
@@ -71,15 +72,17 @@ def write_formats(folder: Path, results: Results, summary: Summary, formats: Ite
     return written
 
 
+def with_todays_holdout(results: Results, summary: Summary) -> tuple[Results, Summary]:
+    """A stored run for a reader: the cases that have been held out since it ran are hidden too."""
+    shown = results.hold_out(held_out_today(results.run))
+    return shown, summarise(shown) if len(shown.cases) < len(results.cases) else summary
+
+
 def write_html(folder: Path, results: Results, summary: Summary, *, show_holdout: bool = False) -> Path:
-    """The page also hides the cases that have been held out since the run."""
     from evalcore.reports.html.run_report import render
-    from evalcore.runs.summary import summarise
 
     if not show_holdout:
-        as_run, results = results, results.hold_out(held_out_today(results.run))
-        if len(results.cases) < len(as_run.cases):
-            summary = summarise(results)
+        results, summary = with_todays_holdout(results, summary)
     file = folder / "report.html"
     write_atomically(file, render(results, summary, results.reveal_held_out() if show_holdout else results))
     return file

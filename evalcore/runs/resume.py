@@ -222,7 +222,7 @@ def _differences(then: RunRecord, now: RunRecord) -> Iterator[str]:
     }
     for name, (was, today) in choices.items():
         if was != today:
-            given = Argument(name, str(was)) if was else Message("no ", Argument(name))
+            given = Message(Argument(name), f" {was}") if was else Message("no ", Argument(name))
             yield Message("It ran with ", given, f", not {today or 'without'}. Give the same.")
     if then.engine != now.engine:
         yield "The engine's settings differ. Give the same --engine-kwarg flags, and restore the suite's engine."

@@ -54,7 +54,7 @@ _QUEUED = Stop("queued", "The run's turn among several skills has not come.")
 
 
 class RunOutcome(NamedTuple):
-    """`fatal` is the agent's fault that stopped the run, if one did."""
+    """`stop` is also set by an interrupt that came too late to cost a trial. `fatal` is the agent's fault behind it."""
 
     results: Results
     summary: Summary
@@ -123,7 +123,8 @@ class Run:
             summary = await to_thread.run_sync(self._summarise, results, write_reports, notes)
         for note in notes:
             progress.note(note)
-        return RunOutcome(results, summary, schedule.stop or self.partial, schedule.fatal)
+        stop = schedule.stop or self.policy.limits.interrupted or self.partial
+        return RunOutcome(results, summary, stop, schedule.fatal)
 
     def execute_alone(
         self, progress: Progress, others: "Sequence[Listener]" = (), write_reports: WriteReports | None = None

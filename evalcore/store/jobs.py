@@ -1,6 +1,7 @@
 """A job's folder, `<store>/jobs/job-N`: all that its worker and its callers share."""
 
 import fcntl
+import json
 import re
 import signal
 import subprocess
@@ -18,6 +19,7 @@ from evalcore.errors import SkilltrialError
 from evalcore.records.base import Record
 from evalcore.store.atomic import write_atomically
 from evalcore.store.runs import Store
+from evalcore.text import well_formed
 
 # Not SIGTERM, which would kill a worker between its last trial and its result.
 CANCEL_SIGNAL = signal.SIGUSR1
@@ -108,7 +110,8 @@ class Job:
             )
 
     def finish(self, outcome: Outcome) -> None:
-        write_atomically(self._outcome, outcome.model_dump_json())
+        # An error may quote a file name that is not UTF-8, which pydantic would refuse to write.
+        write_atomically(self._outcome, well_formed(json.dumps(outcome.model_dump(), ensure_ascii=False)))
 
     def cancel(self) -> None:
         if not self.running:

@@ -176,11 +176,6 @@ class Store:
         if not self._hidden:
             write_atomically(folder / ".gitattributes", "* -text\n")
 
-    def new_run(self, record: RunRecord) -> RunFolder:
-        run = self.new_folder(record)
-        run.save(record)
-        return run
-
     def new_folder(self, record: RunRecord) -> RunFolder:
         """Nobody takes it for a run until its record is saved."""
         number = max(self._numbered(), default=0) + 1

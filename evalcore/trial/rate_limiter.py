@@ -3,7 +3,6 @@
 import math
 import time
 from collections.abc import Callable
-from functools import cached_property
 
 import anyio
 
@@ -29,10 +28,7 @@ class RateLimiter:
         self.given_up: Stop | None = None
         self._resume_at = self._paused_at = self._told_until = 0.0
         self._pauses = self._lost = 0
-
-    @cached_property
-    def _gave_up(self) -> "anyio.Event":
-        return anyio.Event()
+        self._waiting: set[anyio.CancelScope] = set()
 
     async def wait(self, tell: Callable[[str], None]) -> None:
         """Until the pause is over, or there is nothing left to wait for. Of all who wait, one tells the user."""
@@ -40,8 +36,12 @@ class RateLimiter:
             if left > 0.5 and self._resume_at > self._told_until + 1:
                 self._told_until = self._resume_at
                 tell(f"The provider is limiting or failing requests. No agent starts for {math.ceil(left)} s.")
-            with anyio.move_on_after(left):
-                await self._gave_up.wait()
+            with anyio.CancelScope() as pause:
+                self._waiting.add(pause)
+                try:
+                    await anyio.sleep(left)
+                finally:
+                    self._waiting.remove(pause)
 
     def hold(self, seconds: float) -> None:
         """Start no agent for so long. Those at work go on, since their time is running."""
@@ -66,4 +66,5 @@ class RateLimiter:
 
     def _give_up(self, reason: str) -> None:
         self.given_up = self.given_up or Stop("outage", reason)
-        self._gave_up.set()
+        for pause in self._waiting:
+            pause.cancel()

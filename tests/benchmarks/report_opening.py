@@ -67,7 +67,8 @@ def make_run(folder):
         "skilltrial_version": "0",
         "engine": EngineSpec(name="x", version="0"),
     }
-    run = store.new_run(RunRecord(kind="run", state="finished", started_at=now, **skill, **plan, **versions))
+    run = store.new_folder(RunRecord(kind="run", state="finished", started_at=now, **skill, **plan, **versions))
+    run.save(run.record)
     evidence = make_evidence(store.blobs, now)
     for trial in trials:
         passed = random.random() < 0.7

@@ -2,6 +2,8 @@
 
 import os
 import signal
+import subprocess
+import sys
 from itertools import accumulate
 
 import evalcore
@@ -50,6 +52,28 @@ def test_ctrl_c_stops_them_all(tmp_path):
     assert (process.returncode, (tmp_path / "started").read_text()) == (130, "\n\n")
     assert "iteration-1 (stopped)" in out and "not run" in out
     assert "e: 1 agent run: 1 case" in err and "In all: 5 agent runs, 2 at a time." in err
+
+
+CTRL_C_WHILE_WRITING_THE_PAGE = """
+import os, signal, evalcore.cli, evalcore.reports.files as files
+write_html = files.write_html
+files.write_html = lambda *args: os.kill(os.getpid(), signal.SIGINT) or write_html(*args)
+evalcore.cli.main()
+"""
+
+
+def test_ctrl_c_after_the_last_trial_loses_no_report_and_still_ends_a_shell_loop(tmp_path):
+    engine = {"name": "mine", "custom": {"transport": "local", "response_format": "text", "local": {"command": "pwd"}}}
+    arguments = ["run", make_skill(tmp_path, engine=engine), "--format", "html"]
+    ended = subprocess.run([sys.executable, "-c", CTRL_C_WHILE_WRITING_THE_PAGE, *arguments], capture_output=True)
+    assert ended.returncode == 130, ended.stderr
+    assert (tmp_path / "greeter-workspace/iteration-1/report.html").exists()
+
+
+def test_a_folder_whose_name_is_not_utf8_stops_no_other_review(tmp_path, run_shell, bubblewrap):
+    request = evalcore.ReviewRequest(suite=str(review_suite(tmp_path)), engine="shell", dry_run=True)
+    batch = evalcore.review_skills([strangers_skill(tmp_path), tmp_path / os.fsdecode(b"no\xffpe")], request)
+    assert [each.state for each in batch.reviews] == ["planned", "stopped"]
 
 
 def test_ctrl_c_is_a_reviews_exit_status_too(tmp_path, bubblewrap):

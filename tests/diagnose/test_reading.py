@@ -85,7 +85,8 @@ def test_a_run_of_the_gate_is_read_only_by_name(tmp_path, run_shell):
     good, bad = first.load_trials()
     bad = bad.model_copy(update={"trial": good.trial.model_copy(update={"arm": "candidate"})})
     changes = {"kind": "gate", "arms": ("with_skill", "candidate"), "trials": (good.trial, bad.trial)}
-    gate = store.new_run(first.record.model_copy(update=changes))
+    gate = store.new_folder(first.record.model_copy(update=changes))
+    gate.save(gate.record)
     for record in (good, bad):
         gate.save_trial(record)
     assert read_failures(skill).run_id == "iteration-1"

@@ -196,3 +196,10 @@ def test_a_cancel_after_the_last_trial_does_not_lose_the_result(tmp_path):
         os.close(folder)
     result = wait(skill)
     assert (result.state, result.applied) == ("finished", True)
+
+
+@pytest.mark.slow
+def test_an_error_that_quotes_bytes_which_are_not_utf8_reaches_the_caller(tmp_path):
+    request = PatchRequest(reason="Again.", candidate=os.fsdecode(b"edit-\xff"), engine="shell")
+    with pytest.raises(SkilltrialError, match=r"edit-\?"):
+        start_patch(make_skill(tmp_path), request, Progress())

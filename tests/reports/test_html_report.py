@@ -107,6 +107,8 @@ def test_a_case_that_was_held_out_later_is_hidden_in_earlier_runs_and_in_the_his
     write(skill, {"evals/cases/SECRET-id.yaml": SECRET | {"holdout": True}})
     evalcore.report(summary.dir, formats=["html"])
     assert "SECRET" not in html_of(summary) and "1 case became held out after this run" in html_of(summary)
+    assert "SECRET-CHECK" not in cli("report", skill).out
+    assert "SECRET-CHECK" in cli("report", skill, "--show-holdout").out
 
 
 def test_an_id_that_is_an_everyday_word_spoils_no_sentence():

@@ -63,7 +63,9 @@ def test_the_record_lists_what_changed_afterwards(tmp_path, monkeypatch):
     left = review(skill, suite, resume=True, model="larger")
     assert (left.verdict, left.status) == ("situational", "published")
     assert "another model" in left.warnings[0] and "use --regrade" in left.warnings[1]
+    review_suite(tmp_path, tasks(), report={"formats": ["junit"]})
     second = review(skill, suite, regrade=True, waivers={first.findings[0].id: "It is its job."}, notes=("Fine.",))
+    assert Path(second.dir, second.run_id, "report.xml").exists()
     assert (second.verdict, second.badge, second.status, second.notes) == ("recommended", "safe", "draft", ("Fine.",))
     assert "nothing was found but what the reviewer waived" in second.assessment
     assert second.agent_runs.executed == 0 and len(list(Path(second.dir).glob("published-*.json"))) == 1
