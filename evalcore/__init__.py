@@ -45,6 +45,8 @@ if TYPE_CHECKING:
     from evalcore.diagnose.trial_page import TrialPage as TrialPage
     from evalcore.errors import SkilltrialError as SkilltrialError
     from evalcore.events import Progress as Progress
+    from evalcore.records.batch import Batch as Batch
+    from evalcore.records.batch import Flaky as Flaky
     from evalcore.records.finding import Finding as Finding
     from evalcore.records.patch import Edit as Edit
     from evalcore.records.patch import Flip as Flip
@@ -60,10 +62,8 @@ if TYPE_CHECKING:
     from evalcore.records.safety import Uninspected as Uninspected
     from evalcore.records.summary import AgentRuns as AgentRuns
     from evalcore.records.summary import ArmSummary as ArmSummary
-    from evalcore.records.summary import Batch as Batch
     from evalcore.records.summary import ErrorGroup as ErrorGroup
     from evalcore.records.summary import Estimate as Estimate
-    from evalcore.records.summary import Flaky as Flaky
     from evalcore.records.summary import Holdout as Holdout
     from evalcore.records.summary import Lift as Lift
     from evalcore.records.summary import Rate as Rate
@@ -109,6 +109,7 @@ _NAMES_BY_MODULE = {
     "diagnose.trial_page": ("FailedCheck", "TrialPage"),
     "errors": ("SkilltrialError",),
     "events": ("Progress",),
+    "records.batch": ("Batch", "Flaky"),
     "records.finding": ("Finding",),
     "records.patch": ("Edit", "Flip", "PatchRequest", "PatchResult"),
     "records.review": ("Deduction", "Dimensions", "ReviewBatch", "ReviewRequest", "ReviewResult", "TierRow"),
@@ -116,10 +117,8 @@ _NAMES_BY_MODULE = {
     "records.summary": (
         "AgentRuns",
         "ArmSummary",
-        "Batch",
         "ErrorGroup",
         "Estimate",
-        "Flaky",
         "Holdout",
         "Lift",
         "Rate",

@@ -27,11 +27,11 @@ class Redactor:
 
     def json(self, value: Any) -> Any:
         """Every string in JSON data. Half a surrogate pair, which JSON allows and UTF-8 does not, becomes "?"."""
+        if isinstance(value, str):
+            return well_formed(self.text(value))
         if isinstance(value, dict):
             return {self.json(key): self.json(item) for key, item in value.items()}
-        if isinstance(value, list | tuple):
-            return [self.json(item) for item in value]
-        return well_formed(self.text(value)) if isinstance(value, str) else value
+        return [self.json(item) for item in value] if isinstance(value, list | tuple) else value
 
     def chunks(self, chunks: Iterable[bytes]) -> Iterator[bytes]:
         """A stream of any size. The end of each chunk is held back, since a key may lie across two."""

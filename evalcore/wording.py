@@ -1,6 +1,5 @@
 """Small helpers for the sentences that users read."""
 
-import difflib
 import json
 import re
 from collections.abc import Iterable
@@ -11,7 +10,7 @@ _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u206
 
 def printable(text: str) -> str:
     """With those characters spelt out, so that text from an agent or a file cannot drive a terminal or break XML."""
-    return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], text)
+    return str(text) if text.isprintable() else _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
 def count(number: int, noun: str) -> str:
@@ -37,8 +36,15 @@ def listing(items: Iterable[str], most: int = 8) -> str:
     return ", ".join(names[:most]) + rest
 
 
+def nearest(word: str, choices: Iterable[str], cutoff: float) -> str | None:
+    """The choice that is most like the word, if it is at least that alike, from 0 to 1."""
+    from difflib import get_close_matches
+
+    return next(iter(get_close_matches(word, choices, n=1, cutoff=cutoff)), None)
+
+
 def suggest(word: str, choices: Iterable[str]) -> str:
     """A sentence that offers the nearest choice, or all of them when none is near."""
     known = list(choices)
-    nearest = difflib.get_close_matches(word, known, n=1, cutoff=0.7)
-    return f'Did you mean "{nearest[0]}"?' if nearest else f"Choose from: {listing(known, 20)}."
+    near = nearest(word, known, cutoff=0.7)
+    return f'Did you mean "{near}"?' if near else f"Choose from: {listing(known, 20)}."

@@ -10,6 +10,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from inspect import isabstract
 from pathlib import Path
 from types import UnionType
 from typing import Annotated, Any, ClassVar, Generic, Literal, Self, TypeVar, Union, cast, get_args, get_origin
@@ -290,7 +291,8 @@ class Rule(CheckWith[P]):
 
 def _register(kind: type[CheckWith[Any]]) -> None:
     lacking = [name for name in ("params_type", "stages", "judge_type") if not hasattr(kind, name)]
-    lacking += [name for name in dir(kind) if getattr(getattr(kind, name, None), "__isabstractmethod__", False)]
+    if isabstract(kind):
+        lacking += [name for name in dir(kind) if getattr(getattr(kind, name, None), "__isabstractmethod__", False)]
     if lacking:
         raise TypeError(f"{kind.__name__} must define {', '.join(lacking)}")
     if not issubclass(kind, Rule) and set(kind.stages) & set(ANYWHERE):

@@ -162,6 +162,3 @@ def _case_source(given: str) -> bytes:
 def _say_findings(findings: Iterable["Finding"]) -> None:
     for finding in findings:
         say(f"{short_path(finding.file)}:{finding.line}: {finding.severity}: {finding.message}")
-
-
-COMMANDS = (init, doctor, validate, list_cases, import_suite, propose_case)

@@ -141,6 +141,3 @@ def _request(options: dict[str, Any]) -> "PatchRequest":
 def _read(name: str) -> str:
     with click.open_file(name, "rb") as file:
         return decode_losslessly(file.read()).removeprefix("\ufeff")
-
-
-COMMANDS = (apply_patch, undo_patch, history)

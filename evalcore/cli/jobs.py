@@ -102,6 +102,3 @@ def clean(skill: str | None, as_json: bool, **options: Any) -> None:
 def _size(number: int) -> str:
     unit, name = (10**9, "GB") if number >= 10**9 else (10**6, "MB") if number >= 10**6 else (10**3, "kB")
     return f"{number / unit:,.1f} {name}"
-
-
-COMMANDS = (wait, cancel, clean)

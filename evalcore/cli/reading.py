@@ -154,6 +154,3 @@ def compare(runs: tuple[str, ...], form: str, output: str | None, as_json: bool,
     else:
         click.echo(writers["text" if output else form](comparison), nl=False)
     return 0 if comparison.passed else 1
-
-
-COMMANDS = (failures, trial, compare)

@@ -194,6 +194,3 @@ def _print_site(result: "SiteResult") -> None:
         say("It holds transcripts and run files, and has no login: serve it behind your own.")
     for problem in result.problems:
         say(f"Problem in {short_path(problem.dir)}: {problem.message}")
-
-
-COMMANDS = (review, publish, scan, site)

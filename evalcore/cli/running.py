@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import click
 
@@ -13,7 +13,8 @@ from evalcore.engines import names_in_words
 from evalcore.wording import count
 
 if TYPE_CHECKING:
-    from evalcore.records.summary import Batch, Summary
+    from evalcore.records.batch import Batch
+    from evalcore.records.summary import Summary
     from evalcore.runs.run import RunOutcome
     from evalcore.store.results import Results
 
@@ -148,7 +149,7 @@ def report(
 
 def show_summary(summary: "Summary", as_json: bool) -> int:
     """Prints what a job answered, and returns the exit status."""
-    from evalcore.records.summary import Batch
+    from evalcore.records.batch import Batch
     from evalcore.store.results import Results
     from evalcore.store.runs import RunFolder
 
@@ -167,17 +168,15 @@ def show_summary(summary: "Summary", as_json: bool) -> int:
 
 
 def _finish(outcomes: Sequence["RunOutcome"], summary: "Summary", as_json: bool) -> int:
-    from evalcore.records.summary import Batch
-
     # The suite's warnings were shown before the run. The notices bear on the figures, and are shown again.
-    if as_json or not isinstance(summary, Batch):
+    if as_json or len(outcomes) == 1:
         _show(outcomes[0].results, summary, as_json, outcomes[0].results.run.warnings)
     else:
         one_skill = len({each.results.run.skill_path for each in outcomes}) == 1
         for each in outcomes:
             if each.summary.dir and one_skill:
                 _show(each.results, each.summary, as_json, each.results.run.warnings)
-        _show_batch(summary)
+        _show_batch(cast("Batch", summary))
     if any(each.stop and each.stop.cause == "interrupted" for each in outcomes):
         return 130
     return 0 if summary.all_is_well else 1
@@ -210,6 +209,3 @@ def _show(
         from evalcore.reports.terminal import print_report
 
         print_report(results, summary, already_said, show_holdout=show_holdout)
-
-
-COMMANDS = (run, regrade, report)

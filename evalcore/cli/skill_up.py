@@ -10,6 +10,7 @@ from evalcore.errors import SkilltrialError
 
 # Only these read the files unasked. A command that looks at a stranger's skill must not be among them.
 _NEED_KEYS = ("run", "regrade", "apply-patch", "doctor")
+_ABOUT_CONFIG = "A user configuration of skill-up's, over the usual ones."
 _NO_CONFIG_WRITER = "skilltrial init writes a suite. Write the user configuration by hand; it is read as in skill-up."
 _LINTS_ANYWAY = "skilltrial validate PATH always checks SKILL.md and the files that it cites."
 _UNSUPPORTED = {
@@ -18,19 +19,22 @@ _UNSUPPORTED = {
 }
 
 
-def equip(group: click.Group) -> None:
-    """Call it once the group has all its commands."""
-    about = "A user configuration of skill-up's, over the usual ones."
-    group.params.append(click.Option(["--config"], metavar="FILE", expose_value=False, callback=_remember, help=about))
-    for name, command in group.commands.items():
-        for flag in _UNSUPPORTED.get(name, ((), ""))[0]:
-            _add(command, click.Option([flag], is_flag=True, hidden=True, expose_value=False, callback=_refuse))
-        hidden = name not in _NEED_KEYS
-        _add(
-            command,
-            click.Option(["--config"], metavar="FILE", hidden=hidden, expose_value=False, callback=_load, help=about),
+def config_option() -> click.Option:
+    """The one that stands before the subcommand."""
+    return click.Option(["--config"], metavar="FILE", expose_value=False, callback=_remember, help=_ABOUT_CONFIG)
+
+
+def equip(command: click.Command) -> click.Command:
+    """Adds skill-up's flags to a subcommand that does not have them yet."""
+    for flag in _UNSUPPORTED.get(command.name or "", ((), ""))[0]:
+        _add(command, click.Option([flag], is_flag=True, hidden=True, expose_value=False, callback=_refuse))
+    if command is not _debug:
+        hidden = command.name not in _NEED_KEYS
+        config = click.Option(
+            ["--config"], metavar="FILE", hidden=hidden, expose_value=False, callback=_load, help=_ABOUT_CONFIG
         )
-    group.add_command(_debug)
+        _add(command, config)
+    return command
 
 
 def _add(command: click.Command, option: click.Option) -> None:

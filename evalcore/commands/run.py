@@ -12,7 +12,6 @@ from evalcore.events import Progress
 from evalcore.patch.interrupted import locate_after_patches
 from evalcore.records.summary import Estimate, Summary
 from evalcore.reports.files import formats_of, report_writer
-from evalcore.runs.batch import summarise_batch, total_estimate
 from evalcore.runs.estimate import announcement, estimate_run
 from evalcore.runs.limits import Budget, Limits
 from evalcore.runs.load import load_runnable
@@ -52,6 +51,8 @@ def run_suites(paths: Skills, options: RunOptions, progress: Progress) -> tuple[
             outcomes = _execute(runs, options, limits, progress)
     if len(outcomes) == 1:
         return outcomes, outcomes[0].summary
+    from evalcore.runs.batch import summarise_batch
+
     return outcomes, summarise_batch([(each.results, each.summary) for each in outcomes], options.max_runs)
 
 
@@ -179,6 +180,8 @@ def _announcements(setups: Sequence[RunSetup], runs: Sequence[Run], estimates: S
     for setup, each, estimate in zip(setups, runs, estimates, strict=True):
         messages.append(labelled(each, announcement(setup, each, estimate)))
     if several:
+        from evalcore.runs.batch import total_estimate
+
         total = total_estimate(estimates, setups[0].options.max_runs)
         messages.append(
             f"In all: {count(total.expected_runs, 'agent run')}, {_trials_at_once(runs)} at a time. "

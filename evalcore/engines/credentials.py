@@ -1,20 +1,21 @@
 """Which model, key and endpoint a request means: by the flags, then the environment, then skill-up's file."""
 
 import json
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 from urllib.parse import unquote, urlsplit
-
-import yaml
-from pydantic import BaseModel, ValidationError
 
 from evalcore.advice import Argument, Message
 from evalcore.engines import Vendor
 from evalcore.engines.protocol import EngineRequest
 from evalcore.errors import PASS_API_KEY, MissingCredentials, MissingFromEnvironment, SkilltrialError
 from evalcore.records.command import GatewayAddress, Upstream
+
+if TYPE_CHECKING:
+    from evalcore.engines.credentials_file import Provider
 
 
 class Api(NamedTuple):
@@ -98,29 +99,15 @@ class Endpoint:
         return replace(self, url=gateway.url, key=gateway.token) if gateway else self
 
 
-class _StoredEndpoint(BaseModel, defer_build=True, coerce_numbers_to_str=True, str_strip_whitespace=True):
-    api_key: str | None = None
-    base_url: str | None = None
-
-
-class _StoredProvider(_StoredEndpoint):
-    anthropic: _StoredEndpoint | None = None
-    openai: _StoredEndpoint | None = None
-
-
-class _File(BaseModel, defer_build=True):
-    providers: dict[str, _StoredProvider | None] | None = None
-
-
 def resolve(
     request: EngineRequest, environ: Mapping[str, str], vendor: Vendor, key_variables: tuple[str, ...]
 ) -> Credentials:
     """`key_variables` may hold the vendor's key, strongest first. No other provider is given that key."""
     provider = (request.provider or vendor).lower()
     prefix = variable_prefix(provider)
-    stored = _stored_endpoint(provider, vendor, environ)
-    key = _find_key(request, environ, key_variables if provider == vendor else (key_variable(provider),), stored)
-    base_url = request.base_url or environ.get(f"{prefix}_BASE_URL", "").strip() or stored.base_url
+    stored_key, stored_url = _stored_endpoint(provider, vendor, environ)
+    key = _find_key(request, environ, key_variables if provider == vendor else (key_variable(provider),), stored_key)
+    base_url = request.base_url or environ.get(f"{prefix}_BASE_URL", "").strip() or stored_url
     if base_url:
         check_url(base_url)
     elif provider != vendor:
@@ -136,8 +123,8 @@ def resolve(
 
 def find_key(request: EngineRequest, environ: Mapping[str, str], provider: str) -> Key | None:
     """The key of a provider whose endpoint the agent knows itself."""
-    variables = (key_variable(provider),)
-    return _find_key(request, environ, variables, _stored_endpoint(provider, "openai", environ))
+    stored_key, _ = _stored_endpoint(provider, "openai", environ)
+    return _find_key(request, environ, (key_variable(provider),), stored_key)
 
 
 def split_model(model: str, environ: Mapping[str, str]) -> tuple[str | None, str]:
@@ -211,41 +198,26 @@ def url_secrets(url: str | None) -> tuple[str, ...]:
 
 
 def _find_key(
-    request: EngineRequest, environ: Mapping[str, str], variables: tuple[str, ...], stored: _StoredEndpoint
+    request: EngineRequest, environ: Mapping[str, str], variables: tuple[str, ...], stored_key: str | None
 ) -> Key | None:
     if request.api_key:
         return Key(request.api_key, "the key from --api-key")
     for variable in variables:
         if value := environ.get(variable, "").strip():
             return Key(value, f"the key in {variable}", variable)
-    return Key(stored.api_key, f"the key in {FILE}") if stored.api_key else None
+    return Key(stored_key, f"the key in {FILE}") if stored_key else None
 
 
-def _stored_endpoint(provider: str, vendor: Vendor, environ: Mapping[str, str]) -> _StoredEndpoint:
-    general = _stored_providers(environ).get(provider) or _StoredProvider.model_construct()
-    special = getattr(general, vendor) or general
-    # Validating would build the models' schemas, which a user without the file does not need.
-    return _StoredEndpoint.model_construct(
-        api_key=special.api_key or general.api_key, base_url=special.base_url or general.base_url
-    )
+def _stored_endpoint(provider: str, vendor: Vendor, environ: Mapping[str, str]) -> tuple[str | None, str | None]:
+    """The key and the base URL that skill-up's file has for this provider."""
+    stored = _stored_providers(environ).get(provider)
+    return stored.key_and_url(vendor) if stored else (None, None)
 
 
-def _stored_providers(environ: Mapping[str, str]) -> dict[str, _StoredProvider | None]:
+def _stored_providers(environ: Mapping[str, str]) -> "dict[str, Provider | None]":
     path = user_home(environ) / FILE.removeprefix("~/")
-    try:
-        content = yaml.safe_load(path.read_bytes())
-        providers = _File.model_validate(content or {}).providers
-        return {name.lower(): provider for name, provider in (providers or {}).items()}
-    except FileNotFoundError:
+    if not os.path.lexists(path.parent):
         return {}
-    # The libraries' own messages quote the text, and so the keys.
-    except OSError as error:
-        problem = f"cannot be read: {error.strerror}"
-    except ValidationError as error:
-        problem = f"has the wrong kind of value at {'.'.join(map(str, error.errors()[0]['loc'][:2])) or 'the top'}"
-    except (yaml.YAMLError, ValueError) as error:
-        mark = getattr(error, "problem_mark", None)
-        problem = "is not valid YAML" + (f" at line {mark.line + 1}" if mark else "")
-    raise SkilltrialError(
-        f"{path} {problem}. It should read like `providers: {{acme: {{api_key: KEY, base_url: URL}}}}`."
-    )
+    from evalcore.engines.credentials_file import read_providers
+
+    return read_providers(path)

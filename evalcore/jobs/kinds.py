@@ -7,9 +7,10 @@ from typing import Any
 
 from evalcore.advice import Advice, Message
 from evalcore.events import Progress
+from evalcore.records.batch import Batch
 from evalcore.records.patch import PatchRequest, PatchResult
 from evalcore.records.review import ReviewRequest, ReviewResult
-from evalcore.records.summary import Batch, Summary
+from evalcore.records.summary import Summary
 from evalcore.runs.options import RunOptions
 
 Result = Summary | PatchResult | ReviewResult

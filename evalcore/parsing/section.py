@@ -1,6 +1,5 @@
 """Turns a YAML mapping into a model, and everything wrong with it into findings."""
 
-import difflib
 import importlib
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -12,7 +11,7 @@ from pydantic_core import ErrorDetails, core_schema
 
 from evalcore.parsing.yaml_source import Map, Scalar, line_of
 from evalcore.records.finding import Finding, Severity
-from evalcore.wording import quote, suggest
+from evalcore.wording import nearest, quote, suggest
 
 _LABELS = {"title", "description", "tag"}
 
@@ -36,7 +35,7 @@ class Source:
         self.findings.append(Finding(severity=severity, file=str(self.path), line=line, message=message))
 
 
-class Section(BaseModel, frozen=True, defer_build=True, extra="forbid"):
+class Section(BaseModel, frozen=True, defer_build=True, extra="forbid", protected_namespaces=()):
     """A mapping in a suite's file.
 
     An unknown key is an error where ignoring it would change a result, which is anywhere in a `strict` section,
@@ -71,8 +70,7 @@ class Section(BaseModel, frozen=True, defer_build=True, extra="forbid"):
         if key in cls.misplaced:
             place = f'under "{cls.misplaced[key]}"' if cls.misplaced[key] else "to the top level of the file"
             return "error", f'"{key}" does nothing here. Move it {place}.'
-        misspelt = difflib.get_close_matches(key, set(known) - _LABELS, n=1, cutoff=0.8)
-        if cls.strict or misspelt:
+        if cls.strict or nearest(key, set(known) - _LABELS, cutoff=0.8):
             return "error", f'Unknown key "{key}". {suggest(key, known)}'
         return "warning", f'Unknown key "{key}" is ignored. Remove it, or make it a comment.'
 

@@ -10,7 +10,7 @@ from evalcore.advice import Message, ToolTerms
 WITH_ADVICE = {"with_advice": True}
 
 
-class Record(BaseModel, frozen=True, defer_build=True):
+class Record(BaseModel, frozen=True, defer_build=True, protected_namespaces=()):
     """Immutable and serialisable. A field added later needs a default, so that stored records still open."""
 
     def replace(self, **changes: Any) -> Self:

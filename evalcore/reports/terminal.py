@@ -8,7 +8,8 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
-from evalcore.records.summary import Batch, Rate, Spent, Summary
+from evalcore.records.batch import Batch
+from evalcore.records.summary import Rate, Spent, Summary
 from evalcore.reports import tables
 from evalcore.runs.batch import labels
 from evalcore.store.results import Results

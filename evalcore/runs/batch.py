@@ -4,7 +4,8 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Any, TypeVar
 
-from evalcore.records.summary import AgentRuns, Batch, Estimate, Flaky, Spent, Summary
+from evalcore.records.batch import Batch, Flaky
+from evalcore.records.summary import AgentRuns, Estimate, Spent, Summary
 from evalcore.runs.summary import summarise
 from evalcore.store.results import Results
 

@@ -27,7 +27,7 @@ def load_runnable(
 
     location = locate(path)
     loaded = read_suite(location, wanted=wanted, engine=choose_engine(None))
-    hidden = held_out_files(location)
+    hidden = held_out_files(location) if loaded.findings or loaded.unsupported else {}
     if loaded.suite is None or loaded.unsupported:
         raise unrunnable(conceal([*loaded.errors, *loaded.unsupported], hidden))
     for pattern in include:

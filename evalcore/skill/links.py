@@ -1,6 +1,5 @@
 """Checks that the files which a skill points to are bundled with it."""
 
-import difflib
 import os
 import posixpath
 import re
@@ -12,7 +11,7 @@ from urllib.parse import unquote
 
 from evalcore.records.finding import Finding
 from evalcore.skill.source import composed, names_in, read_start, spelling_on_disk, split_source
-from evalcore.wording import quote
+from evalcore.wording import nearest, quote
 
 if TYPE_CHECKING:
     from markdown_it.token import Token
@@ -124,9 +123,9 @@ def _problem(folder: Path, path: str, mention: Mention) -> str | None:
 
 def _missing_fix(folder: Path, path: str) -> str:
     parent, name = posixpath.split(path.replace("\\", "/"))
-    nearest = difflib.get_close_matches(name, names_in(folder / parent), n=1, cutoff=0.8)
-    if nearest and os.path.exists(folder / parent / nearest[0]):
-        return f"Did you mean {quote(posixpath.join(parent, nearest[0]))}?"
+    near = nearest(name, names_in(folder / parent), cutoff=0.8)
+    if near and os.path.exists(folder / parent / near):
+        return f"Did you mean {quote(posixpath.join(parent, near))}?"
     return "Add the file, or correct the path."
 
 

@@ -7,7 +7,7 @@ from pydantic import BeforeValidator, Field, field_validator, model_validator
 from evalcore.parsing.fields import Glob, Text
 from evalcore.parsing.section import Deferred, Section, Source
 from evalcore.suite.engine_file import EngineSettings, SkillEntry
-from evalcore.suite.optional_sections import Judge, Mcp, Simulator
+from evalcore.suite.optional_sections import Judge, Mcp, ReviewSettings, Simulator
 from evalcore.suite.rules import Expect, Rules, keys_in
 
 MOST_AT_ONCE = 256
@@ -108,20 +108,6 @@ class ReportSettings(_Settings, frozen=True):
     artifacts: list[str] = []
 
 
-class Waiver(Section, frozen=True):
-    finding: Text
-    reason: Text
-
-
-class ReviewSettings(Section, frozen=True):
-    """A `sample` can never be published."""
-
-    category: Text
-    sample: bool = False
-    notes: Text | None = None
-    waivers: list[Waiver] = []
-
-
 class EntryFile(_Settings, frozen=True):
     misplaced = {
         **dict.fromkeys(Cases.model_fields, "cases"),
@@ -139,7 +125,7 @@ class EntryFile(_Settings, frozen=True):
     judge: Judge | None = None
     judges: list[Judge] = []
     user_simulator: Simulator | None = None
-    review: Deferred[ReviewSettings] | None = None
+    review: ReviewSettings | None = None
     benchmark: Deferred[Benchmark] = Benchmark.model_construct()
     report: Deferred[ReportSettings] = ReportSettings.model_construct()
 

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from evalcore.suite.dialogue import TurnEntry as TurnEntry
     from evalcore.suite.judges import Judge as Judge
     from evalcore.suite.mcp import Mcp as Mcp
+    from evalcore.suite.review_settings import ReviewSettings as ReviewSettings
 else:
     Custom = imported_on_use("evalcore.engines.custom_settings", "Custom")
     Scenario = imported_on_use("evalcore.suite.dialogue", "Scenario")
@@ -18,3 +19,4 @@ else:
     TurnEntry = imported_on_use("evalcore.suite.dialogue", "TurnEntry")
     Judge = imported_on_use("evalcore.suite.judges", "Judge")
     Mcp = imported_on_use("evalcore.suite.mcp", "Mcp")
+    ReviewSettings = imported_on_use("evalcore.suite.review_settings", "ReviewSettings")

@@ -3,11 +3,13 @@
 import math
 import time
 from collections.abc import Callable
-
-import anyio
+from typing import TYPE_CHECKING
 
 from evalcore.records.broken import Broken
 from evalcore.records.run import Stop
+
+if TYPE_CHECKING:
+    from anyio import CancelScope
 
 RETRIES_OF_A_TRIAL = 2
 FIRST_PAUSE = 1.0
@@ -28,10 +30,12 @@ class RateLimiter:
         self.given_up: Stop | None = None
         self._resume_at = self._paused_at = self._told_until = 0.0
         self._pauses = self._lost = 0
-        self._waiting: set[anyio.CancelScope] = set()
+        self._waiting: set[CancelScope] = set()
 
     async def wait(self, tell: Callable[[str], None]) -> None:
         """Until the pause is over, or there is nothing left to wait for. Of all who wait, one tells the user."""
+        import anyio
+
         while (left := self._resume_at - time.monotonic()) > 0 and not self.given_up:
             if left > 0.5 and self._resume_at > self._told_until + 1:
                 self._told_until = self._resume_at

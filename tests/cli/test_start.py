@@ -46,3 +46,30 @@ except dataclasses.FrozenInstanceError:
 def test_pydantic_gets_its_own_loader_if_it_asks_for_more(name, searches):
     code = f"from pydantic.plugin._loader import {name}; import sys; print('importlib.metadata' in sys.modules)"
     assert python(FAST_START + code) == f"{searches}\n"
+
+
+def test_a_modules_pattern_works_as_usual_after_the_fast_start():
+    code = """
+import copy, pickle, re
+WORD = re.compile(r"[a-z]+", re.IGNORECASE)
+assert isinstance(WORD, re.Pattern) and (WORD.pattern, WORD.findall("Ab 1 c")) == ("[a-z]+", ["Ab", "c"])
+assert re.sub(WORD, "_", "Ab 1") == "_ 1"
+assert pickle.loads(pickle.dumps(WORD)) == copy.deepcopy(WORD) == re.compile(r"[a-z]+", re.IGNORECASE)
+def check(users_pattern):
+    try:
+        re.compile(users_pattern)
+    except re.error:
+        print("refused")
+check("(")
+"""
+    assert python(FAST_START + code) == "refused\n"
+
+
+def test_quoted_annotations_resolve_after_the_fast_start():
+    code = """
+import typing
+def first(items: typing.List["Item"]) -> "Item | None": ...
+class Item: ...
+print(typing.get_type_hints(first) == {"items": typing.List[Item], "return": Item | None})
+"""
+    assert python(FAST_START + code) == "True\n"

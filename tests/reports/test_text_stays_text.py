@@ -9,8 +9,8 @@ import pytest
 from markdown_it import MarkdownIt
 
 from evalcore.cli.review_text import print_review
+from evalcore.records.batch import Batch
 from evalcore.records.review import ReviewResult
-from evalcore.records.summary import Batch
 from evalcore.reports import markdown
 from evalcore.reports.terminal import print_batch
 from tests.support.shell_engine import GREET

@@ -1,6 +1,5 @@
 """One case of evals.json or of a trigger set, as the document of a case file."""
 
-import difflib
 import json
 import re
 from collections.abc import Sequence
@@ -10,6 +9,7 @@ from pathlib import Path
 from evalcore.parsing.yaml_source import Map, as_json
 from evalcore.suite.evals_json import inputs, judges
 from evalcore.suite.evals_json.values import At, Notes, entries_of, is_blank, lined, text_of, truth_of
+from evalcore.wording import nearest
 
 PROMPTS = ("prompt", "question", "task", "query", "input", "user_prompt")
 NAMES = ("skill_name", "skill")
@@ -124,7 +124,7 @@ def _report_keys(case: Map, notes: Notes) -> None:
         if key in _NOT_APPLIED:
             if truth_of(case[key]) is not False:
                 notes.add("warning", case.lines[key], f'"{key}" is not applied: {_NOT_APPLIED[key]}.')
-        elif near := difflib.get_close_matches(key, _ACTING, n=1, cutoff=0.85):
-            notes.refuse(case.lines[key], f'Unknown key "{key}". Did you mean "{near[0]}"?')
+        elif near := nearest(key, _ACTING, cutoff=0.85):
+            notes.refuse(case.lines[key], f'Unknown key "{key}". Did you mean "{near}"?')
         else:
             notes.add("warning", case.lines[key], f'Unknown key "{key}" is ignored. A check belongs in "assertions".')

@@ -1,6 +1,5 @@
 """A case's checks as judges: rules where a rule can decide, and criteria for a model where not."""
 
-import difflib
 import json
 import posixpath
 import re
@@ -17,7 +16,7 @@ from evalcore.suite.evals_json import inputs
 from evalcore.suite.evals_json.values import At, Notes, entries_of, is_blank, lined, text_of, truth_of
 from evalcore.suite.rules import section_for
 from evalcore.text import decode
-from evalcore.wording import quote, suggest
+from evalcore.wording import nearest, quote, suggest
 
 _SPELLINGS = {
     "text": "contains contains_phrase contains_text contains_string content_contains output_contains response_contains "
@@ -253,7 +252,7 @@ class Judges:
         prose = _prose(check, texts)
         details = [name for name in check if name not in (*texts, *_LABELS) and not is_blank(check[name])]
         for name in details:
-            if name not in known and (kind in TYPES or difflib.get_close_matches(name, known, cutoff=0.8)):
+            if name not in known and (kind in TYPES or nearest(name, known, cutoff=0.8)):
                 self._notes.refuse(check.lines[name], f'Unknown key "{name}" in a check. {suggest(name, known)}')
                 return
         if prose and details == ["weight"] and kind in _PROSE_TYPES:
