@@ -10,6 +10,7 @@ from evalcore.parsing.yaml_source import DEEPEST_NESTING, MOST_VALUES, Items, Ma
 
 _TOKEN = re.compile(r'"[^"\\]*(?:\\.[^"\\]*)*"|[\[\]{}]|[^\s,:\[\]{}"]+')
 _SURROGATE = re.compile("[\ud800-\udfff]")
+_TRAILING_COMMA = re.compile(r",\s*([]}])")
 _TOO_DEEP = f"Values are nested over {DEEPEST_NESTING} deep. Flatten them."
 
 
@@ -41,8 +42,10 @@ def parse_json(source: bytes) -> Map | Items:
 
 def _syntax_error(error: json.JSONDecodeError) -> SourceError:
     before, rest = error.doc[: error.pos].rstrip(), error.doc[error.pos :]
-    if before.endswith(",") and rest.startswith(("]", "}")):
-        return SourceError(before.count("\n") + 1, f"JSON allows no comma before {rest[0]}. Remove it.")
+    # Python points at a trailing comma from 3.13 on, and before that at the bracket which follows it.
+    if trailing := _TRAILING_COMMA.match(error.doc, len(before) - 1 if before.endswith(",") else error.pos):
+        line = error.doc.count("\n", 0, trailing.start()) + 1
+        return SourceError(line, f"JSON allows no comma before {trailing[1]}. Remove it.")
     if rest.startswith(("//", "/*", "#")):
         fix = "Remove the comment."
     elif rest.startswith("```"):

@@ -50,6 +50,9 @@ def losses(pinned, today, where):
     elif isinstance(pinned, list) and isinstance(today, list) and len(pinned) == len(today):
         for index, (before, now) in enumerate(zip(pinned, today, strict=True)):
             yield from _changes(before, now, f"{where}[{index}]")
+    elif isinstance(pinned, float) and isinstance(today, float):
+        # From 3.12 on, Python's `sum` rounds the last digit differently.
+        yield from _changes(round(pinned, 12), round(today, 12), where)
     else:
         yield from _changes(pinned, today, where)
 
