@@ -16,6 +16,8 @@ from evalcore.patch import swap
 from evalcore.patch.edits import Patch, state_of
 from evalcore.records.patch import EditRecord, FileChange, FileState
 from evalcore.records.tree import folders_above
+from evalcore.store.atomic import flush_to_disk
+from evalcore.store.blobs import Blobs
 from evalcore.store.history import History
 
 
@@ -86,6 +88,7 @@ def _carry_out(root: Path, edit: EditRecord, history: History) -> EditRecord:
     changes = [change.reversed() for change in edit.files] if edit.undone_at else edit.files
     stale = moved_on(root, changes)
     patch = Patch.stored([change for change in changes if change.path not in stale], history.store.blobs)
+    _keep_what_is_replaced(root, patch, history.store.blobs)
     history.set_pending(edit)
     try:
         _write_whole(root, patch)
@@ -99,6 +102,13 @@ def _carry_out(root: Path, edit: EditRecord, history: History) -> EditRecord:
     history.save(edit)
     history.set_pending(None)
     return edit
+
+
+def _keep_what_is_replaced(root: Path, patch: Patch, blobs: Blobs) -> None:
+    """An undo needs it. Storing it again mends a blob that has been damaged since the edit was proposed."""
+    for change in patch.changes:
+        if change.before:
+            flush_to_disk(blobs.path(blobs.put((root / change.path).read_bytes())))
 
 
 def _digest(file: Path) -> str | None:

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import shutil
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
@@ -23,7 +24,15 @@ class Blobs:
     def has(self, digest: str) -> bool:
         return self._place(digest).is_file()
 
+    def is_intact(self, digest: str) -> bool:
+        """Whether it is there and matches its digest. A power cut can leave a file empty."""
+        if not self.has(digest):
+            return False
+        with self._place(digest).open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest() == digest
+
     def path(self, digest: str) -> Path:
+        """Unlike `get` and `copy`, it does not check the content."""
         path = self._place(digest)
         if not self.has(digest):
             raise SkilltrialError(
@@ -32,11 +41,20 @@ class Blobs:
         return path
 
     def get(self, digest: str) -> bytes:
-        return self.path(digest).read_bytes()
+        content = self.path(digest).read_bytes()
+        if hashlib.sha256(content).hexdigest() != digest:
+            raise self._damaged(digest)
+        return content
+
+    def copy(self, digest: str, target: Path) -> None:
+        source = self.path(digest)
+        if not self.is_intact(digest):
+            raise self._damaged(digest)
+        shutil.copyfile(source, target)
 
     def put(self, content: bytes) -> str:
         digest = hashlib.sha256(content).hexdigest()
-        if not self.has(digest):
+        if not self.is_intact(digest):
             write_atomically(self._place(digest), content)
         return digest
 
@@ -53,7 +71,7 @@ class Blobs:
         for chunk in chunks():
             hasher.update(chunk)
         digest = hasher.hexdigest()
-        if not self.has(digest):
+        if not self.is_intact(digest):
             write_atomically(self._place(digest), chunks())
         return digest
 
@@ -67,6 +85,12 @@ class Blobs:
 
     def get_tree(self, digest: str) -> Tree:
         return {path: Node(*node) for path, node in json.loads(self.get(digest)).items()}
+
+    def _damaged(self, digest: str) -> SkilltrialError:
+        return SkilltrialError(
+            f"{self._place(digest)} is damaged: it does not match its digest, so it was not used. "
+            "Restore it from a backup. A new run does not need it."
+        )
 
     def _place(self, digest: str) -> Path:
         # A review may come from a stranger, and must not name a file outside its store.
@@ -82,4 +106,7 @@ class Digests(Blobs):
         super().__init__(Path(os.devnull))
 
     def has(self, digest: str) -> bool:
+        return True
+
+    def is_intact(self, digest: str) -> bool:
         return True

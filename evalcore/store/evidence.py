@@ -63,4 +63,4 @@ class StoredEvidence:
                 yield from (node.content for node in tree.values() if node.kind == "file" and node.content)
 
     def is_intact(self) -> bool:
-        return all(map(self.blobs.has, self.digests()))
+        return all(map(self.blobs.is_intact, self.digests()))

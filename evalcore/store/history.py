@@ -13,7 +13,7 @@ from evalcore.errors import SkilltrialError
 from evalcore.records.base import Record
 from evalcore.records.patch import EditRecord
 from evalcore.records.run import CaseRecord
-from evalcore.store.atomic import write_atomically
+from evalcore.store.atomic import flush_to_disk, write_atomically
 from evalcore.store.locks import in_use, locked
 from evalcore.store.runs import Store
 
@@ -65,7 +65,9 @@ class History:
             return self.save(edit.replace(id=f"edit-{max(self._numbers(), default=0) + 1}"))
 
     def save(self, edit: EditRecord) -> EditRecord:
-        write_atomically(self._folder / f"{edit.id}.json", edit.model_dump_json(indent=2))
+        file = self._folder / f"{edit.id}.json"
+        write_atomically(file, edit.model_dump_json(indent=2))
+        flush_to_disk(file)
         return edit
 
     def pending(self) -> EditRecord | None:
@@ -76,6 +78,7 @@ class History:
     def set_pending(self, edit: EditRecord | None) -> None:
         if edit:
             write_atomically(self.store.pending_edit_file, edit.model_dump_json())
+            flush_to_disk(self.store.pending_edit_file)
         else:
             self.store.pending_edit_file.unlink(missing_ok=True)
 

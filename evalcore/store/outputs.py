@@ -1,7 +1,6 @@
 """Writes a trial's evidence and grade as ordinary files, where skill-up puts them."""
 
 import json
-import shutil
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -80,7 +79,7 @@ def _copy(files: Mapping[str, str | None], folder: Path, blobs: Blobs) -> None:
     for path, digest in files.items():
         if digest:
             (folder / path).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copyfile(blobs.path(digest), folder / path)
+            blobs.copy(digest, folder / path)
 
 
 def write_json(path: Path, data: Any) -> None:

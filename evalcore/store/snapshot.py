@@ -113,7 +113,7 @@ def restore(tree: Tree, root: Path, blobs: Blobs, checkpoint: Callable[[], None]
         if node.kind == "link":
             (root / path).symlink_to(node.content)
         else:
-            shutil.copyfile(blobs.path(node.content), root / path)
+            blobs.copy(node.content, root / path)
             (root / path).chmod(node.mode)
     for path in reversed(folders):
         (root / path).chmod(tree[path].mode)

@@ -27,7 +27,7 @@ class Verdicts:
             verdict = ModelVerdict.model_validate_json((self._folder / f"{key}.json").read_bytes())
         except (FileNotFoundError, ValidationError):
             return None
-        return verdict if all(map(self._blobs.has, (verdict.changes, *verdict.files.values()))) else None
+        return verdict if all(map(self._blobs.is_intact, (verdict.changes, *verdict.files.values()))) else None
 
     def put(self, key: str, verdict: ModelVerdict) -> None:
         write_atomically(self._folder / f"{key}.json", verdict.model_dump_json())
