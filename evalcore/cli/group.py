@@ -10,7 +10,7 @@ import click
 from evalcore.cli.help import Overview
 from evalcore.cli.output import fail
 from evalcore.cli.skill_up import config_option, equip
-from evalcore.errors import SkilltrialError
+from evalcore.errors import SkilltrialError, explain
 from evalcore.version import VERSION
 
 _COMMANDS_BY_MODULE = {
@@ -67,9 +67,5 @@ def run_command_line() -> None:
         fail(error.format_message(), 2, shown=True)
     except click.Abort:
         fail("Interrupted.", 130)
-    except SkilltrialError as error:
-        fail(error.message, 2)
-    except OSError as error:
-        fail(
-            f"{error.strerror}: {error.filename or 'a file'}. Check the path, its permissions and the disk's space.", 2
-        )
+    except (SkilltrialError, OSError) as error:
+        fail(explain(error), 2)

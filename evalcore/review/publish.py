@@ -98,6 +98,5 @@ def _in_run(evaluation: Evaluation, store: Store) -> Iterator[str]:
         digest for record in run.load_trials() for digest in StoredEvidence(record.evidence, store.blobs).digests()
     }
     for digest in sorted(digests):
-        with store.blobs.path(digest).open("rb") as blob:
-            if hashlib.file_digest(blob, "sha256").hexdigest() != digest:
-                yield f"In {run.id}, the evidence {digest[:12]} does not match its digest."
+        if store.blobs.is_damaged(digest):
+            yield f"In {run.id}, the evidence {digest[:12]} does not match its digest."

@@ -25,11 +25,12 @@ class Blobs:
         return self._place(digest).is_file()
 
     def is_intact(self, digest: str) -> bool:
-        """Whether it is there and matches its digest. A power cut can leave a file empty."""
-        if not self.has(digest):
-            return False
-        with self._place(digest).open("rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest() == digest
+        return self.has(digest) and not self.is_damaged(digest)
+
+    def is_damaged(self, digest: str) -> bool:
+        """Whether it does not match its digest, as after a power cut. Raises SkilltrialError if it is missing."""
+        with self.path(digest).open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest() != digest
 
     def path(self, digest: str) -> Path:
         """Unlike `get` and `copy`, it does not check the content."""
@@ -47,10 +48,9 @@ class Blobs:
         return content
 
     def copy(self, digest: str, target: Path) -> None:
-        source = self.path(digest)
-        if not self.is_intact(digest):
+        if self.is_damaged(digest):
             raise self._damaged(digest)
-        shutil.copyfile(source, target)
+        shutil.copyfile(self._place(digest), target)
 
     def put(self, content: bytes) -> str:
         digest = hashlib.sha256(content).hexdigest()
