@@ -6,13 +6,14 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
-from urllib.parse import unquote, urlsplit
+from urllib.parse import urlsplit
 
 from evalcore.advice import Argument, Message
 from evalcore.engines import Vendor
 from evalcore.engines.protocol import EngineRequest
 from evalcore.errors import PASS_API_KEY, MissingCredentials, MissingFromEnvironment, SkilltrialError
 from evalcore.records.command import GatewayAddress, Upstream
+from evalcore.redaction import url_secrets
 
 if TYPE_CHECKING:
     from evalcore.engines.credentials_file import Provider
@@ -189,12 +190,6 @@ def public_url(url: str | None) -> str | None:
         return None
     parts = urlsplit(url)
     return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
-
-
-def url_secrets(url: str | None) -> tuple[str, ...]:
-    parts = urlsplit(url or "")
-    secret = parts.password or parts.username or ""
-    return tuple(filter(None, (secret, unquote(secret), parts.query)))
 
 
 def _find_key(

@@ -12,6 +12,7 @@ from pydantic import AfterValidator, BeforeValidator, NonNegativeInt, field_vali
 from evalcore.parsing.fields import Glob, Text
 from evalcore.parsing.section import Section
 from evalcore.parsing.yaml_source import as_json
+from evalcore.redaction import looks_like_key
 from evalcore.variables import IN_CUSTOM_ENGINE, Variable
 
 STRUCTURES = ("session_input", "messages", "kwargs")
@@ -22,10 +23,6 @@ BUILT_IN = frozenset(
 )
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 _SECRET_WORDS = {"KEY", "APIKEY", "TOKEN", "SECRET", "PASSWORD", "PASSWD", "CREDENTIAL", "CREDENTIALS", "AUTHORIZATION"}
-_KEY_SHAPE = re.compile(
-    r"(?<![\w/.-])(sk-[\w-]{20,}|gh[pousr]_\w{20,}|github_pat_\w{20,}|xox[abprs]-[\w-]{10,}|A[KS]IA[0-9A-Z]{16}"
-    r"|AIza[\w-]{30,}|eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*)"
-)
 SECRETS_GO = "Pass secrets in custom.env or http.headers."
 _MAY_HOLD_SECRETS = ("kwargs", "kwargs_json", "session_input", "session_input_json")
 
@@ -44,10 +41,6 @@ def is_from_environment(variable: Variable) -> bool:
 
 def is_secret_name(name: str) -> bool:
     return any(word.upper() in _SECRET_WORDS for word in _WORD.findall(name))
-
-
-def looks_like_key(text: str) -> bool:
-    return bool(_KEY_SHAPE.search(text))
 
 
 def _public(text: str) -> str:

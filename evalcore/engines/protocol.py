@@ -59,7 +59,7 @@ class Access:
     `source` reads as the end of "using ...", such as "the key in OPENAI_API_KEY". `secrets` are masked everywhere.
     `notices` are shown with every result. `outside_skills` names skills that this agent finds in every arm.
     `reusable` is false when files of the user's, which no specification covers, can change what the agent does.
-    `upstream` is set for an isolated agent.
+    `upstream` is set for an isolated agent. `possible_secrets` are masked in evidence, unless a case is about them.
     """
 
     source: str
@@ -68,6 +68,7 @@ class Access:
     outside_skills: frozenset[str] = frozenset()
     reusable: bool = True
     upstream: Upstream | None = None
+    possible_secrets: tuple[str, ...] = field(default=(), repr=False)
 
 
 @dataclass(frozen=True)

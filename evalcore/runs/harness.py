@@ -22,6 +22,7 @@ from evalcore.sandboxes import ENVIRONMENTS, get_environment
 from evalcore.store.blobs import Blobs
 from evalcore.suite.entry_file import NO_ALLOW_LIST, EnvironmentSettings
 from evalcore.suite.model import Suite
+from evalcore.trial.masking import unless_in_cases
 from evalcore.wording import suggest
 
 if TYPE_CHECKING:
@@ -161,6 +162,7 @@ def _connect(
 def _secrets(suite: Suite, engine: Engine, isolation: Isolation, environ: Mapping[str, str]) -> Iterator[str]:
     """Raises SkilltrialError if one of the suite's conversations or MCP servers could not work."""
     yield from engine.access.secrets
+    yield from unless_in_cases(suite, engine.access.possible_secrets)
     if any(case.dialogue for case in suite.cases):
         from evalcore.trial.conversation import conversation_secrets
 
@@ -168,7 +170,7 @@ def _secrets(suite: Suite, engine: Engine, isolation: Isolation, environ: Mappin
     if any(case.mcp_servers for case in suite.cases):
         from evalcore.trial.mcp import mcp_secrets
 
-        yield from mcp_secrets(suite, engine, isolation, environ)
+        yield from unless_in_cases(suite, mcp_secrets(suite, engine, isolation, environ))
 
 
 def _auto_notice(engine: Engine, environment: str, passed_over: list[str]) -> str:

@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from evalcore.errors import SkilltrialError
 from evalcore.redaction import Redactor, secrets_in
@@ -13,6 +13,13 @@ from evalcore.text import read_text
 def check_files(suite: Suite) -> list[str]:
     files = {check.file for case in suite.cases for check in case.checks if check.file}
     return [read_text(suite.root / file) for file in files]
+
+
+def unless_in_cases(suite: Suite, values: Iterable[str]) -> list[str]:
+    """Leaves out what a prompt or a check spells out. The suite shows it anyway, and a right answer may need it."""
+    written = [[case.prompt, *(check.value for check in case.checks)] for case in suite.cases]
+    text = json.dumps(written, ensure_ascii=False)
+    return [value for value in values if json.dumps(value, ensure_ascii=False)[1:-1] not in text]
 
 
 def redactor_for(suite: Suite, keys: Sequence[str] = (), files: Sequence[str] | None = None) -> Redactor:

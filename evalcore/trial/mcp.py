@@ -12,6 +12,7 @@ from evalcore.engines.protocol import Engine
 from evalcore.errors import MissingFromEnvironment, SkilltrialError
 from evalcore.records.command import McpLaunch
 from evalcore.records.trial import Isolation, McpServer
+from evalcore.redaction import possible_secrets, secrets_among
 from evalcore.sandboxes.protocol import Sandbox
 from evalcore.suite.model import Case, Suite
 from evalcore.variables import IN_MCP_SERVER
@@ -22,7 +23,7 @@ _LOOPBACK = re.compile(r"localhost|127(\.\d+){3}|::1|0\.0\.0\.0")
 
 
 def mcp_secrets(suite: Suite, engine: Engine, isolation: Isolation, environ: Mapping[str, str]) -> list[str]:
-    """What real servers take from the environment. Raises SkilltrialError if a server of the suite could not work."""
+    """What may be secret among the variables that real servers take. Raises SkilltrialError if a server cannot work."""
     used = [(case, server) for case in suite.cases for server in case.mcp_servers]
     if used and not engine.capabilities.takes_mcp_servers:
         raise SkilltrialError(
@@ -30,12 +31,16 @@ def mcp_secrets(suite: Suite, engine: Engine, isolation: Isolation, environ: Map
             "Choose another engine, such as claude_code, or remove mcp.servers."
         )
     isolated = bool(engine.access.upstream or isolation.image_id or not isolation.network)
-    values: dict[str, str] = {}
+    handed: list[tuple[str, str]] = []
     for case, server in used:
         if server.mocked:
             continue
         launch = _real(server, environ)
-        values |= {name: environ[name] for name in server.variables}
+        handed += [(name, environ[name]) for name in server.variables]
+        for name, template in (server.env | server.headers).items():
+            handed += [(name, environ[variable.name]) for variable in IN_MCP_SERVER.find(template)]
+        if any(IN_MCP_SERVER.find(server.endpoint)):
+            handed.append(("url", launch.url or ""))
         if isolated and (keys := [name for name in server.variables if environ[name] in engine.access.secrets]):
             problem: str | None = f"would take the model's key into the sandbox, in {keys[0]}. Give it a key of its own"
         elif launch.url is not None:
@@ -44,8 +49,7 @@ def mcp_secrets(suite: Suite, engine: Engine, isolation: Isolation, environ: Map
             problem = _why_unstartable(launch, suite, case, isolated, environ)
         if problem:
             raise SkilltrialError(f'The MCP server "{server.name}" ', problem, ".")
-    # Masking a folder's path would rewrite the agent's answers.
-    return [value for value in values.values() if not (os.path.isabs(value) and os.path.exists(value))]
+    return [*secrets_among(handed), *possible_secrets(value for _, value in handed)]
 
 
 @asynccontextmanager

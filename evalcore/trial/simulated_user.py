@@ -8,7 +8,7 @@ from typing import Any
 import anyio
 import httpx2
 
-from evalcore.engines.credentials import FILE, public_url, resolve, url_secrets, variable_prefix
+from evalcore.engines.credentials import FILE, public_url, resolve, variable_prefix
 from evalcore.engines.failures import cause_of_text, retry_after
 from evalcore.engines.json_lines import parse_event, text_of
 from evalcore.engines.protocol import EngineRequest
@@ -16,6 +16,7 @@ from evalcore.errors import MissingFromEnvironment, SkilltrialError
 from evalcore.records.broken import Broken, Cause
 from evalcore.records.evidence import Usage
 from evalcore.records.trial import SimulatorSpec
+from evalcore.redaction import url_secrets
 from evalcore.text import well_formed
 from evalcore.trial.rate_limiter import LONGEST_PAUSE, own_pause
 from evalcore.trial.session import ConversationBroke

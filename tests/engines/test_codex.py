@@ -132,13 +132,14 @@ def test_a_keyring_login_shuts_out_what_it_can_and_reports_the_rest(model, home)
 
 @pytest.mark.parametrize("key_setting", ['env_key = "OPENAI_API_KEY"', f'experimental_bearer_token = "{KEY}"'])
 def test_the_users_own_provider_gets_its_key(model, home, key_setting):
-    table = f'base_url = "{model.url}/v1"\n{key_setting}\nhttp_headers = {{ X-Team = "team-secret" }}'
+    headers = '{ X-Team = "platform-tools", X-Token = "team-secret" }'
+    table = f'base_url = "{model.url}/v1"\n{key_setting}\nhttp_headers = {headers}'
     write_files(home, {".codex/config.toml": f'model = "mine"\nmodel_provider = "a"\n[model_providers.a]\n{table}'})
     engine = engine_for("codex", {"OPENAI_API_KEY": KEY} if "env_key" in key_setting else {})
     assert run_turn(engine, "Hello").reply.broken is None
     [request] = model.requests
-    assert (request.key, request.model, request.headers["x-team"]) == (KEY, "mine", "team-secret")
-    assert {KEY, "team-secret"} <= set(engine.access.secrets)
+    assert (request.key, request.model, request.headers["x-team"]) == (KEY, "mine", "platform-tools")
+    assert {KEY, "team-secret"} == set(engine.access.secrets)
     assert KEY not in str(engine.command(turn_on_paper()).home_files)
 
 

@@ -139,13 +139,13 @@ test "$(git -c safe.directory='*' ls-files | xargs)" = 'sub/agent.py sub/made.tx
 
 
 def test_secrets_are_masked_and_keep_an_engine_out_of_a_sandbox(tmp_path, bubblewrap):
-    env = {"AUTH": "${api_key}", "DATABASE": "db.internal/app", "ARM": "${variant}"}
+    env = {"AUTH": "${api_key}", "DATABASE": "pg://app:pw-0123456@db.internal/app", "ARM": "${variant}"}
     prompt = "result['final_message'] = ' '.join(os.environ[name] for name in ('AUTH', 'DATABASE', 'ARM'))"
     cases = {"hello": case(f"{prompt}; open('left', 'w').write(os.environ['AUTH'])")}
     skill = make_skill(tmp_path, cases, engine=local(env=env), environment={"type": "auto"})
     summary, trials = run(skill, api_key=KEY)
     assert summary.environment == "none"
-    assert trials["hello"]["response"] == "***REDACTED*** ***REDACTED*** with_skill"
+    assert trials["hello"]["response"] == "***REDACTED*** pg://app:***REDACTED***@db.internal/app with_skill"
     assert KEY not in stored(summary)
     with pytest.raises(NeedsHost, match=r"custom\.env\.AUTH"):
         run(skill, api_key=KEY, runtime="sandbox")

@@ -74,7 +74,13 @@ class ClaudeCode:
             takes_mcp_servers=True,
         )
         upstream = upstream_of(login, environ) if request.isolated else None
-        self.access = Access(login.source, login.secrets, login.notices + unused_kwargs(request, ()), upstream=upstream)
+        self.access = Access(
+            login.source,
+            login.secrets,
+            login.notices + unused_kwargs(request, ()),
+            upstream=upstream,
+            possible_secrets=login.possible_secrets,
+        )
 
     def prepare(self, progress: Progress) -> None:
         """Claude Code needs no preparation."""

@@ -18,13 +18,13 @@ from evalcore.engines.credentials import (
     no_credentials,
     read_json,
     resolve,
-    url_secrets,
     user_home,
 )
 from evalcore.engines.program import ask
 from evalcore.engines.protocol import EngineRequest
 from evalcore.errors import NeedsHost, SkilltrialError
 from evalcore.records.command import GatewayAddress, Program, Upstream
+from evalcore.redaction import possible_secrets, secrets_among
 
 # The variables that are kept from a trial unless a pattern below lets them in. Those of a Claude Code session that
 # started skilltrial are among them.
@@ -103,12 +103,19 @@ class Login:
         return [name for name in self.env if _SECRET.search(name)]
 
     @property
+    def headers(self) -> dict[str, str]:
+        lines = (line.partition(":") for line in self.env.get("ANTHROPIC_CUSTOM_HEADERS", "").splitlines())
+        return {name.strip().lower(): value.strip() for name, _, value in lines if value}
+
+    @property
     def secrets(self) -> tuple[str, ...]:
-        headers = self.env.get("ANTHROPIC_CUSTOM_HEADERS", "").splitlines()
-        in_headers = [line.partition(":")[2].strip() for line in headers]
-        given = [self.env[name] for name in self.secret_variables]
-        found = (*given, *in_headers, *self.stored_tokens, *url_secrets(self.base_url))
+        variables = [(name, value) for name, value in self.env.items() if name != "ANTHROPIC_CUSTOM_HEADERS"]
+        found = (*secrets_among([*variables, *self.headers.items()]), *self.stored_tokens)
         return tuple(dict.fromkeys(secret for secret in found if secret != PLACEHOLDER_KEY))
+
+    @property
+    def possible_secrets(self) -> tuple[str, ...]:
+        return tuple(possible_secrets(self.headers.values()))
 
     @property
     def settings(self) -> dict[str, str]:
@@ -165,8 +172,7 @@ def upstream_of(login: Login, environ: Mapping[str, str]) -> Upstream:
     headers = {"x-api-key": env["ANTHROPIC_API_KEY"]} if "ANTHROPIC_API_KEY" in env else {}
     if token := env.get("ANTHROPIC_AUTH_TOKEN") or env.get("CLAUDE_CODE_OAUTH_TOKEN"):
         headers["authorization"] = f"Bearer {token}"
-    for name, _, value in (line.partition(":") for line in env.get("ANTHROPIC_CUSTOM_HEADERS", "").splitlines()):
-        headers |= {name.strip().lower(): value.strip()} if value else {}
+    headers |= login.headers
     certificates = env.get("NODE_EXTRA_CA_CERTS") or environ.get("NODE_EXTRA_CA_CERTS")
     return Upstream(login.base_url or "https://api.anthropic.com", _GATEWAY_PATHS, headers, certificates)
 

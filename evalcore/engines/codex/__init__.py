@@ -99,7 +99,14 @@ class Codex:
         supported = (*_KWARGS, "wire_api") if request.kwargs.get("wire_api") == "responses" else _KWARGS
         notices = login.notices + unused_kwargs(request, supported)
         upstream = upstream_of(login) if request.isolated else None
-        self.access = Access(login.source, login.secrets, notices, reusable=login.real_home is None, upstream=upstream)
+        self.access = Access(
+            login.source,
+            login.secrets,
+            notices,
+            reusable=login.real_home is None,
+            upstream=upstream,
+            possible_secrets=login.possible_secrets,
+        )
 
     def prepare(self, progress: Progress) -> None:
         if not self._options.bypass_sandbox:

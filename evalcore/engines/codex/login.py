@@ -18,13 +18,13 @@ from evalcore.engines.credentials import (
     no_credentials,
     read_json,
     resolve,
-    url_secrets,
     user_home,
 )
 from evalcore.engines.program import ask
 from evalcore.engines.protocol import EngineRequest
 from evalcore.errors import MissingFromEnvironment, NeedsHost, SkilltrialError
 from evalcore.records.command import GatewayAddress, Program, Upstream
+from evalcore.redaction import possible_secrets, secrets_among, url_secrets
 
 AMBIENT = ("CODEX_", "OPENAI_", "RUST_LOG")
 _KEYS = ("OPENAI_API_KEY", "CODEX_API_KEY")
@@ -70,7 +70,20 @@ class Login:
 
     @property
     def secrets(self) -> tuple[str, ...]:
-        return (*(self.env[name] for name in self.secret_variables), *self.stored_tokens, *url_secrets(self.base_url))
+        key = self.env.get(self.endpoint.get("env_key", ""))
+        found = (key, *secrets_among(self._sent_along), *self.stored_tokens, *url_secrets(self.base_url))
+        return tuple(dict.fromkeys(filter(None, found)))
+
+    @property
+    def possible_secrets(self) -> tuple[str, ...]:
+        return tuple(possible_secrets(value for _, value in self._sent_along))
+
+    @property
+    def _sent_along(self) -> list[tuple[str, str]]:
+        """Each request's parameters and headers. A header is listed under its variable's name too."""
+        headers = [each for each in self.endpoint.get("env_http_headers", {}).items() if each[1] in self.env]
+        named = [(name, self.env[variable]) for header, variable in headers for name in (header, variable)]
+        return [*named, *self.endpoint.get("query_params", {}).items()]
 
     @property
     def settings(self) -> dict[str, str]:
@@ -205,10 +218,7 @@ def _own_endpoint(model: str | None, user: _UserConfig, folder: Path, environ: M
             f'The provider "{name}" in {file} takes its key from {own.env_key}. Set that variable.', own.env_key
         )
     endpoint, env = _secrets_to_variables(own, environ)
-    in_query = tuple(value for key, value in own.query_params.items() if "version" not in key.lower())
-    return Login(
-        f'the provider "{name}" in {file}', name, model, {"name": name, **endpoint}, env, config, stored_tokens=in_query
-    )
+    return Login(f'the provider "{name}" in {file}', name, model, {"name": name, **endpoint}, env, config)
 
 
 def _secrets_to_variables(own: _UserProvider, environ: Mapping[str, str]) -> tuple[dict[str, Any], dict[str, str]]:
@@ -226,7 +236,7 @@ def _with_stored_login(
     login: Login, user: _UserConfig, folder: Path, environ: Mapping[str, str], program: Program
 ) -> Login:
     auth_file = folder / "auth.json"
-    login = replace(login, stored_tokens=login.stored_tokens + _stored_tokens(auth_file), refreshable=True)
+    login = replace(login, stored_tokens=_stored_tokens(auth_file), refreshable=True)
     if user.cli_auth_credentials_store in ("keyring", "auto"):
         # The keyring's entry is named after CODEX_HOME, and macOS finds the keyring through HOME.
         kept = {name: value for name, value in environ.items() if not name.startswith(AMBIENT)}

@@ -52,9 +52,8 @@ class CustomEngine:
 
     def __init__(self, request: EngineRequest, settings: Settings) -> None:
         self._settings, self._isolated = settings, request.isolated
-        masked = [*settings.secrets, *settings.masked_in_replies]
         # The result is also stored as it came, with JSON's escapes.
-        self._redactor = Redactor([*masked, *(json.dumps(secret)[1:-1] for secret in masked)])
+        self._redactor = Redactor([*settings.secrets, *(json.dumps(secret)[1:-1] for secret in settings.secrets)])
         custom = settings.custom
         # A digest, because a specification is stored and the settings may hold secrets. A new key changes nothing.
         described = json.dumps(Redactor(settings.secrets).json([custom.active, settings.values]), sort_keys=True)
@@ -74,6 +73,7 @@ class CustomEngine:
         self.access = Access(
             "the settings in engine.custom",
             secrets=settings.secrets,
+            possible_secrets=settings.possible_secrets,
             notices=(*_notices(request, settings), *unused_kwargs(request, ())),
             reusable=bool(request.version),
         )
@@ -111,7 +111,7 @@ class CustomEngine:
             return replace(reply, broken=self._broken(failure)), result.exit_code
         notes = await collect_artifacts(result.artifacts, call, may_download=not self._isolated)
         if masked:
-            notes.append("The result held a key or a value of custom.env, which was masked before grading.")
+            notes.append("The result held a secret, which was masked before grading.")
         return replace(reply, notes=tuple(notes)), 0
 
     def _broken(self, failure: Failed) -> Broken:

@@ -9,12 +9,12 @@ from typing import Any
 from evalcore.advice import Either, Message
 from evalcore.engines import Vendor, credentials
 from evalcore.engines.custom_settings import (
+    BUILT_IN,
     SECRETS_GO,
     Custom,
     fill,
     is_from_environment,
     is_secret_name,
-    looks_like_key,
     variables_in,
 )
 from evalcore.engines.protocol import AgentSandbox, Brief, EngineRequest, Turn
@@ -22,6 +22,7 @@ from evalcore.errors import MissingCredentials, MissingFromEnvironment, Skilltri
 from evalcore.records.broken import Cause
 from evalcore.records.command import Stream
 from evalcore.records.trial import DEFAULT_MAX_TURNS
+from evalcore.redaction import looks_like_key, possible_secrets, secrets_among
 
 LARGEST_RESULT = 64 * 2**20
 _FILES = {"input_file": "inputs/messages.json", "output_file": "outputs/session-result.json"}
@@ -50,13 +51,13 @@ def too_large() -> Failed:
 class Settings:
     """`values` are the variables that no trial changes. `secret_env` names the entries of `env` that are secrets.
 
-    `secrets` are masked in all evidence, and `masked_in_replies` in what the engine answers.
+    `secrets` and `possible_secrets` are those of `Access`.
     """
 
     custom: Custom = field(repr=False)
     values: Mapping[str, str] = field(repr=False)
     secrets: tuple[str, ...] = field(repr=False)
-    masked_in_replies: tuple[str, ...] = field(repr=False)
+    possible_secrets: tuple[str, ...] = field(repr=False)
     secret_env: tuple[str, ...]
 
 
@@ -78,15 +79,14 @@ def resolve_settings(request: EngineRequest, environ: Mapping[str, str]) -> Sett
             verb = Either(with_commands="Pass --api-key, or set", with_tools="Set")
             raise MissingCredentials(Message(problem, verb, f" engine.model.provider and {name}."), name)
 
-    secrets = [value for name, value in values.items() if value and (is_secret_name(name) or looks_like_key(value))]
     _refuse_keys_in_public(custom, values)
     env = custom.env if custom.transport == "local" else {}
-    fixed_env = _fixed(env, values)
-    secrets += _secrets_among(fixed_env)
-    if custom.transport == "http":
-        secrets += _http_secrets(custom, values)
-    secret_env = [name for name, text in env.items() if any(secret in fill(text, values) for secret in secrets)]
-    return Settings(custom, values, tuple(secrets), tuple(fixed_env.values()), tuple(secret_env))
+    given = {name: value for name, value in values.items() if name not in BUILT_IN}
+    handed = [*given.items(), *_fixed(env, values).items(), *_http_settings(custom, values)]
+    secrets = tuple(filter(None, (values["api_key"], *secrets_among(handed))))
+    keys = [value for name, value in [*values.items(), *handed] if _is_key(name, value) and value in secrets]
+    secret_env = [name for name, text in env.items() if any(key in fill(text, values) for key in keys)]
+    return Settings(custom, values, secrets, tuple(possible_secrets(value for _, value in handed)), tuple(secret_env))
 
 
 def _model_values(request: EngineRequest, environ: Mapping[str, str]) -> dict[str, str]:
@@ -114,8 +114,9 @@ def _fixed(templates: Mapping[str, str], values: Mapping[str, str]) -> dict[str,
     }
 
 
-def _secrets_among(entries: Mapping[str, str]) -> list[str]:
-    return [value for name, value in entries.items() if value and (is_secret_name(name) or looks_like_key(value))]
+def _is_key(name: str, value: str) -> bool:
+    """Whether it must stay out of a sandbox. Less is kept out than is masked, such as a test database's URL."""
+    return is_secret_name(name) or looks_like_key(value)
 
 
 def _refuse_keys_in_public(custom: Custom, values: Mapping[str, str]) -> None:
@@ -125,7 +126,10 @@ def _refuse_keys_in_public(custom: Custom, values: Mapping[str, str]) -> None:
             raise SkilltrialError(f"The variable {name} holds a key, and local and kwargs are no secret. {SECRETS_GO}")
 
 
-def _http_secrets(custom: Custom, values: Mapping[str, str]) -> list[str]:
+def _http_settings(custom: Custom, values: Mapping[str, str]) -> list[tuple[str, str]]:
+    """The URL and the headers. Raises SkilltrialError if the URL cannot be used."""
+    if custom.transport != "http":
+        return []
     assert custom.http
     url = fill(custom.http.url, values)
     try:
@@ -134,10 +138,7 @@ def _http_secrets(custom: Custom, values: Mapping[str, str]) -> list[str]:
         raise SkilltrialError("custom.http.url is not valid. Write it like https://agent.example.com/run.") from None
     if values["api_key"] and values["api_key"] in url:
         raise SkilltrialError("custom.http.url holds the model's key, and servers log their URLs. Use http.headers.")
-    in_headers = _secrets_among(_fixed(custom.http.headers, values))
-    # A server that complains of "Bearer abc" names only "abc".
-    tokens = [value.rpartition(" ")[2] for value in in_headers]
-    return [*in_headers, *tokens, *credentials.url_secrets(url.partition("?")[0])]
+    return [("url", url), *_fixed(custom.http.headers, values).items()]
 
 
 class Call:

@@ -8,12 +8,11 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from evalcore.engines.credentials import url_secrets
-from evalcore.engines.custom_settings import is_secret_name, looks_like_key
+from evalcore.engines.custom_settings import is_secret_name
 from evalcore.errors import SkilltrialError
 from evalcore.events import Progress
 from evalcore.parsing.yaml_source import Map
-from evalcore.redaction import Redactor, secrets_in
+from evalcore.redaction import Redactor, looks_like_key, secrets_in, url_secrets
 from evalcore.runs.harness import Harness, set_up
 from evalcore.runs.options import RunOptions
 from evalcore.runs.ray.worker import Description, WorkerSetup, stand_in_for

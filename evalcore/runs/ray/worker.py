@@ -55,7 +55,8 @@ class _RemoteDrivenEngine(RemoteEngine):
 
 
 def stand_in_for(engine: Engine) -> RemoteEngine:
-    access = replace(engine.access, source=f"{engine.access.source} on Ray's workers", secrets=(), upstream=None)
+    source = f"{engine.access.source} on Ray's workers"
+    access = replace(engine.access, source=source, secrets=(), possible_secrets=(), upstream=None)
     kind = _RemoteDrivenEngine if isinstance(engine, DrivenEngine) else RemoteEngine
     return kind(engine.spec, engine.capabilities, access)
 
