@@ -44,6 +44,11 @@ class EngineEntry(NamedTuple):
     # It runs the model itself, so it needs no account, and a slash in a model's name does not set off a provider.
     embeds_model: bool = False
 
+    @property
+    def takes_endpoint(self) -> bool:
+        """Whether it is a program that can be pointed at any model's address."""
+        return bool(self.program) and not self.has_own_models
+
 
 _CLAUDE_TOOLS = ("Agent", "Bash", "Edit", "Glob", "Grep", "Read", "Skill", "Task", "WebFetch", "WebSearch", "Write")
 

@@ -50,11 +50,6 @@ def engine_warnings(suite: Suite, engine: Engine, options: RunOptions) -> list[s
     warnings = _check_version(configured.version, engine) if compared and configured.version else []
     if not options.model and (fate_of_model := model_for(engine.spec.name, configured)[1]):
         warnings.append(fate_of_model)
-    if not engine.capabilities.shows_descriptions and any(case.should_trigger is not None for case in suite.cases):
-        warnings.append(
-            f"{engine.spec.name} shows its model only a skill's name, so triggering says nothing of its description. "
-            'To show it, set skill_descriptions: "true" in engine.kwargs.'
-        )
     return warnings + _foreign_tools(suite, engine.spec.name)
 
 

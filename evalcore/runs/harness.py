@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -23,9 +23,11 @@ from evalcore.store.blobs import Blobs
 from evalcore.suite.entry_file import NO_ALLOW_LIST, EnvironmentSettings
 from evalcore.suite.model import Suite
 from evalcore.trial.masking import unless_in_cases
-from evalcore.wording import suggest
+from evalcore.wording import listing, suggest
 
 if TYPE_CHECKING:
+    from evalcore.probe.traits import AgentTraits
+    from evalcore.probe.trial import Probe
     from evalcore.trial.run_trial import Executor
 
 RUNTIMES = ("auto", *ENVIRONMENTS)
@@ -40,7 +42,8 @@ class Harness:
     """An engine, connected for the environment in which it will run.
 
     `workspace` is a folder of the user's to work in. `notices` are shown with every result, and `warnings` concern
-    the settings. `slots` is how many trials a cluster takes at a time.
+    the settings. `slots` is how many trials a cluster takes at a time. `request` is what `engine` was connected by,
+    if that was on this machine.
     """
 
     engine: Engine
@@ -52,6 +55,35 @@ class Harness:
     environ: Mapping[str, str] = field(default_factory=dict, repr=False)
     secrets: tuple[str, ...] = field(default=(), repr=False)
     slots: int | None = None
+    request: EngineRequest | None = field(default=None, repr=False)
+
+    @property
+    def probe(self) -> "Probe | None":
+        """None if the agent cannot be given a stub in place of its model."""
+        if not (self.request and engines.entry_of(self.request.name).takes_endpoint):
+            return None
+        from evalcore.probe.trial import Probe
+
+        return Probe(self.engine, self.request, self.environment, self.isolation)
+
+    @cached_property
+    def traits(self) -> "AgentTraits | None":
+        """The first use with a new version of the agent starts it once, so ask only where the answer matters."""
+        if probe := self.probe:
+            from evalcore.probe.traits import traits_of
+
+            return traits_of(probe)
+        return None
+
+    @property
+    def shows_descriptions(self) -> bool:
+        return (self.traits or self.engine.capabilities).shows_descriptions
+
+    @property
+    def how_to_show_descriptions(self) -> str:
+        if self.engine.capabilities.shows_descriptions:
+            return "To show it, use another engine, or another version of this one."
+        return 'To show it, set skill_descriptions: "true" in engine.kwargs.'
 
     def executor(self, blobs: Blobs, redactor: Redactor, private: tuple[Path, ...]) -> "Executor":
         from evalcore.trial.run_trial import TrialContext, run_trial
@@ -86,15 +118,16 @@ def set_up(suite: Suite, options: RunOptions, *, machine: str = "this machine") 
                 raise
             passed_over.append(f"{environment}: {error}")
             continue
+        placed = _in_environment(request, settings, environment, isolation, environ)
         try:
-            engine = _connect(request, settings, environment, isolation, environ)
+            engine = engines.connect(placed, environ)
         except NeedsHost as error:
             if "none" not in candidates:
                 raise
             candidates, passed_over = ["none"], [error.cause]
             continue
         choice = [_auto_notice(engine, environment, passed_over)] if chosen == "auto" else []
-        return Harness(
+        harness = Harness(
             engine=engine,
             environment=environment,
             isolation=isolation,
@@ -103,7 +136,9 @@ def set_up(suite: Suite, options: RunOptions, *, machine: str = "this machine") 
             warnings=(*engine_warnings(suite, engine, options), *_idle(settings, environment, options)),
             environ=environ,
             secrets=tuple(_secrets(suite, engine, isolation, environ)),
+            request=placed,
         )
+        return replace(harness, warnings=(*harness.warnings, *_trigger_warnings(suite, harness)))
     raise SkilltrialError("\n  ".join(["The suite needs isolation, and none works here:", *passed_over]))
 
 
@@ -137,13 +172,13 @@ def _isolation(settings: EnvironmentSettings, environment: str, chosen: str, obs
     return Isolation.model_validate(shared.model_dump() | given)
 
 
-def _connect(
+def _in_environment(
     request: EngineRequest,
     settings: EnvironmentSettings,
     environment: str,
     isolation: Isolation,
     environ: Mapping[str, str],
-) -> Engine:
+) -> EngineRequest:
     def find(name: str, package: str) -> Program:
         return get_environment(environment).find_agent(
             isolation, name, package, lambda: find_program(name, package, environ)
@@ -154,9 +189,7 @@ def _connect(
 
         return probes.first_missing(needed, settings, environment, isolation)
 
-    return engines.connect(
-        replace(request, isolated=environment != "none", find_program=find, first_missing=first_missing), environ
-    )
+    return replace(request, isolated=environment != "none", find_program=find, first_missing=first_missing)
 
 
 def _secrets(suite: Suite, engine: Engine, isolation: Isolation, environ: Mapping[str, str]) -> Iterator[str]:
@@ -171,6 +204,22 @@ def _secrets(suite: Suite, engine: Engine, isolation: Isolation, environ: Mappin
         from evalcore.trial.mcp import mcp_secrets
 
         yield from unless_in_cases(suite, mcp_secrets(suite, engine, isolation, environ))
+
+
+def _trigger_warnings(suite: Suite, harness: Harness) -> Iterator[str]:
+    if all(case.should_trigger is None for case in suite.cases):
+        return
+    name = harness.engine.spec.name
+    if not harness.shows_descriptions:
+        yield (
+            f"{name} shows its model only a skill's name, so triggering says nothing of its description. "
+            f"{harness.how_to_show_descriptions}"
+        )
+    if harness.traits and harness.traits.own_skills:
+        yield (
+            f"This version of {name} offers skills of its own in every arm, which compete with yours: "
+            f"{listing(harness.traits.own_skills)}. Update it to leave them out."
+        )
 
 
 def _auto_notice(engine: Engine, environment: str, passed_over: list[str]) -> str:

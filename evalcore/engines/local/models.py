@@ -6,9 +6,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-import platformdirs
-
 from evalcore.errors import SkilltrialError
+from evalcore.store.cache import cache_folder
 from evalcore.wording import quote
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
@@ -79,14 +78,13 @@ def find_model(provider: str | None, model: str | None, environ: Mapping[str, st
     hub = _HUB_NAME.fullmatch(name)
     if hub is None or (name.lower().endswith(".gguf") and not hub["gguf"]):
         return _file_model(name)
-    cache = environ.get("SKILLTRIAL_CACHE_DIR") or platformdirs.user_cache_dir("skilltrial")
     return HubModel(
         name=name,
         repository=hub["repository"],
         revision=hub["revision"] or _PINNED.get(hub["repository"], "main"),
         gguf=hub["gguf"],
         endpoint=environ.get("HF_ENDPOINT"),
-        cache=Path(cache).expanduser().resolve() / "models",
+        cache=cache_folder(environ) / "models",
     )
 
 
