@@ -16,12 +16,20 @@ _PREFIX = "trial-"
 # A folder is ours if it holds this file, and in use while it is locked. The kernel drops a killed run's locks.
 _MARK = ".skilltrial"
 _FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
+# A socket's path has at most 104 bytes on macOS, where programs count on what a TMPDIR of this length leaves them.
+_LONGEST_TMPDIR = 48
+_SHORT_PARENT = Path("/tmp")
 _locks: dict[Path, int] = {}
 _to_keep: dict[Path, tuple[Path, Path]] = {}
 
 
-def make_root(name: str | None) -> Path:
-    root = _new_folder(name)
+def trial_parents() -> tuple[Path, ...]:
+    """The folders in which trials' own folders lie: the user's temporary folder, and then that of `short_tmp`."""
+    return tuple(dict.fromkeys(folder.resolve() for folder in (Path(tempfile.gettempdir()), _SHORT_PARENT)))
+
+
+def make_root(name: str | None, parent: Path | None = None) -> Path:
+    root = _new_folder(name, parent or trial_parents()[0])
     _locks[root] = os.open(root, _FOLDER)
     # Where the file system has no locks, the folder stays unmarked and is never reaped.
     with suppress(OSError):
@@ -42,13 +50,23 @@ def remove_root(root: Path) -> None:
 
 
 @asynccontextmanager
-async def scratch_root(name: str | None) -> AsyncIterator[Path]:
-    root = make_root(name)
+async def scratch_root(name: str | None, parent: Path | None = None) -> AsyncIterator[Path]:
+    root = make_root(name, parent)
     try:
         yield root
     finally:
         with anyio.CancelScope(shield=True):
             await anyio.to_thread.run_sync(remove_root, root)
+
+
+@asynccontextmanager
+async def short_tmp(root: Path) -> AsyncIterator[Path]:
+    """The path for a trial's TMPDIR. It is in `root`, unless that leaves no room for the names of sockets."""
+    if len(bytes(root / "tmp")) <= _LONGEST_TMPDIR or not os.access(_SHORT_PARENT, os.W_OK):
+        yield root / "tmp"
+        return
+    async with scratch_root(root.name, _SHORT_PARENT.resolve()) as short:
+        yield short / "tmp"
 
 
 def new_folder_for_kept_workspaces() -> Path:
@@ -63,7 +81,7 @@ def keep_workspace(files: Path, destination: Path) -> None:
 
 def reap_folders() -> None:
     """Remove the folders that this user's killed runs left."""
-    for root in Path(tempfile.gettempdir()).glob(f"{_PREFIX}*"):
+    for root in (root for parent in trial_parents() for root in parent.glob(f"{_PREFIX}*")):
         with suppress(OSError), ExitStack() as stack:
             folder = os.open(root, _FOLDER)
             stack.callback(os.close, folder)
@@ -113,8 +131,7 @@ def _unlink_unless_folder(parent: int, name: str) -> bool:
     return False
 
 
-def _new_folder(name: str | None) -> Path:
-    parent = Path(tempfile.gettempdir()).resolve()
+def _new_folder(name: str | None, parent: Path) -> Path:
     if name and re.fullmatch(rf"{_PREFIX}\w+", name):
         with suppress(FileExistsError):
             (parent / name).mkdir(mode=0o700)

@@ -1,15 +1,32 @@
 """Commands on the host share the process that forks their guards, and nothing else."""
 
+import os
+import socket
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
 import anyio
 import psutil
 import pytest
 
 from evalcore.records.command import Command
 from evalcore.sandboxes import open_sandbox
-from evalcore.sandboxes.protocol import CannotStart
-from tests.support.commands import is_running, new_mark, output, shell
+from evalcore.sandboxes.folders import reap_folders
+from evalcore.sandboxes.host import guard as guard_module
+from evalcore.sandboxes.protocol import CannotStart, SandboxSetup
+from tests.support.commands import is_running, new_mark, output, shell, wait_until
 
 pytestmark = pytest.mark.anyio
+
+WITHOUT_SUBREAPER = """
+import os, sys
+sys.path.insert(0, sys.argv[1])
+import guard
+guard.become_subreaper = lambda: False
+guard.guard(int(sys.argv[2]), os.dup(1), [*map(os.fsencode, sys.argv[3:])], dict(os.environb))
+"""
 
 
 async def test_commands_start_and_end_after_the_source_of_guards_is_killed():
@@ -39,3 +56,88 @@ async def test_a_command_has_its_own_path_and_none_of_the_guards_descriptors():
         with pytest.raises(CannotStart, match="null"):
             await sandbox.run(Command(("echo", "\0")), print)
         assert await output(sandbox, "for n in {3..20}; do [ ! -e /dev/fd/$n ] || echo $n; done") == ""
+
+
+@pytest.fixture
+def long_tmpdir(tmp_path, monkeypatch):
+    """At least as long as that of a Mac."""
+    folder = tmp_path.resolve() / "private/var/folders/zz/zyxvpxvq6csfxvn_n0000000000000/T"
+    folder.mkdir(parents=True)
+    monkeypatch.setattr(tempfile, "tempdir", str(folder))
+    return folder
+
+
+async def test_a_long_temporary_folder_leaves_room_for_sockets(long_tmpdir):
+    manager = "import multiprocessing; print(multiprocessing.get_context('fork').Manager().list([7])[0])"
+    async with open_sandbox("none") as sandbox:
+        reap_folders()
+        assert await output(sandbox, '"$1" -c "$2"', sys.executable, manager) == "7"
+        assert await output(sandbox, "cd $TMPDIR; pwd -P") == str(sandbox.tmp)
+        assert sandbox.files.is_relative_to(long_tmpdir)
+        assert Path(sandbox.tmp).parent.stat().st_mode & 0o777 == 0o700
+    assert not Path(sandbox.tmp).parent.exists() and not os.listdir(long_tmpdir)
+    async with open_sandbox("none", SandboxSetup(name=sandbox.name)) as again:
+        assert again.tmp == sandbox.tmp
+
+
+def test_the_short_folder_of_a_killed_run_is_removed(long_tmpdir):
+    left = Path(tempfile.mkdtemp(prefix="trial-", dir="/tmp"))
+    (left / ".skilltrial").touch()
+    reap_folders()
+    wait_until(lambda: not left.exists())
+
+
+async def test_a_command_survives_a_kernel_that_closes_sockets_in_flight(monkeypatch):
+    """This stands in for macOS, which shuts down a socket in a message if no process has it open."""
+    send, held_back = socket.send_fds, []
+
+    def hold_back(channel, data, descriptors):
+        held_back.append((channel, data, descriptors[0], [*map(os.dup, descriptors)]))
+
+    async def collect_then_deliver():
+        while not held_back:  # noqa: ASYNC110
+            await anyio.sleep(0.01)
+        channel, data, original, copies = held_back[0]
+        if not (os.path.exists(f"/dev/fd/{original}") and os.path.sameopenfile(original, copies[0])):
+            with socket.socket(fileno=os.dup(copies[0])) as in_flight:
+                in_flight.shutdown(socket.SHUT_RD)
+        send(channel, data, copies)
+        for copy in copies:
+            os.close(copy)
+
+    monkeypatch.setattr(socket, "send_fds", hold_back)
+    async with open_sandbox("none") as sandbox, anyio.create_task_group() as tasks:
+        tasks.start_soon(collect_then_deliver)
+        assert await shell(sandbox, "sleep 0.3; echo done") == (0, [("stdout", "done")])
+
+
+# `env -i` stands in for macOS, which hides the environment of its own programs.
+@pytest.mark.parametrize(
+    "script",
+    [
+        pytest.param("$HIDDEN &", id="in the command's process group"),
+        pytest.param("set -m; $HIDDEN &", id="in a group of its own"),
+        pytest.param("""$DETACH bash -c '($HIDDEN &); sleep 300' &""", id="beside a marked daemon"),
+    ],
+)
+def test_without_a_subreaper_an_orphan_with_a_hidden_environment_is_ended(script, tmp_path):
+    mark = new_mark()
+    (tmp_path / "wait").write_text("while sleep 1; do [ $((++n)) -lt 100 ] || exit; done")
+    (tmp_path / "detach").write_text("import os, sys; os.setsid(); os.execvp(sys.argv[1], sys.argv[1:])")
+    env = {**os.environ, "HIDDEN": f"env -i /bin/bash wait {mark}", "DETACH": "python detach"}
+    ours, theirs = socket.socketpair()
+    arguments = (Path(guard_module.__file__).parent, str(theirs.fileno()), "bash", "-c", script)
+    with theirs:
+        guard = subprocess.Popen(
+            [sys.executable, "-c", WITHOUT_SUBREAPER, *arguments],
+            cwd=tmp_path,
+            env=env,
+            pass_fds=[theirs.fileno()],
+            start_new_session=True,
+        )
+    with guard, subprocess.Popen(["cat"], stdin=subprocess.PIPE) as bystander:
+        with ours:
+            assert ours.recv(99) == b"exit 0\n"
+            wait_until(lambda: is_running(mark))
+        guard.wait()
+        assert not is_running(mark) and bystander.poll() is None

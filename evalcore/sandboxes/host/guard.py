@@ -109,15 +109,30 @@ def _reap(child: int, control: int, childless: _thread.LockType) -> None:
 
 
 def _end_survivors(mark: str | None) -> None:
-    """Without a subreaper, as on macOS, daemons are known only by the mark in their environment."""
+    """Without a subreaper, as on macOS, orphans are known by the mark in their environment, or by their session.
+
+    macOS hides the environment of its own programs, such as /bin/sh and /bin/sleep. A session holds the command's
+    process group, and those that its shells have made.
+    """
     import psutil
 
+    this = psutil.Process()
+    sessions = {os.getsid(0)}
+
     def survivors() -> set[psutil.Process]:
-        found = set(psutil.Process().children(recursive=True))
-        if mark:
-            everyone = psutil.process_iter(["environ"])
-            found |= {process for process in everyone if (process.info["environ"] or {}).get(MARK) == mark}
-        return found
+        found = set(this.children(recursive=True))
+        if not mark:
+            return found
+        session_of = {}
+        for process in psutil.process_iter(["environ"]):
+            with contextlib.suppress(psutil.Error, OSError):
+                # An older process is the user's own, even if it has started a marked one on the command's behalf.
+                if process.create_time() >= this.create_time() and process.status() != psutil.STATUS_ZOMBIE:
+                    session_of[process] = os.getsid(process.pid)
+                    if process in found or (process.info["environ"] or {}).get(MARK) == mark:
+                        sessions.add(session_of[process])
+        found |= {process for process, session in session_of.items() if session in sessions}
+        return {process for process in found if process.pid not in (os.getpid(), os.getppid())}
 
     asked: set[psutil.Process] = set()
     started = time.monotonic()

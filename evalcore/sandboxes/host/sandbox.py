@@ -21,7 +21,7 @@ import anyio
 from anyio.abc import ByteStream, SocketAttribute, TaskGroup
 
 from evalcore.records.command import Command
-from evalcore.sandboxes.folders import link_beneath, scratch_root, write_beneath
+from evalcore.sandboxes.folders import link_beneath, scratch_root, short_tmp, write_beneath
 from evalcore.sandboxes.pipes import LinePipe, background_tasks, file_of
 from evalcore.sandboxes.protocol import CannotStart, OnConnection, OnLine, SandboxSetup
 from evalcore.sandboxes.strace import STRACE_OPTIONS, why_untraceable
@@ -37,10 +37,10 @@ _TEARDOWN_SECONDS = 3.5
 
 
 class HostSandbox:
-    def __init__(self, root: Path, setup: SandboxSetup, readers: TaskGroup) -> None:
+    def __init__(self, root: Path, tmp: Path, setup: SandboxSetup, readers: TaskGroup) -> None:
         self.name = root.name
         self.files = Path(setup.workspace or root / "workspace")
-        self.workspace, self.home, self.tmp = map(PurePosixPath, (self.files, root / "home", root / "tmp"))
+        self.workspace, self.home, self.tmp = map(PurePosixPath, (self.files, root / "home", tmp))
         for folder in (self.workspace, self.home, self.tmp):
             Path(folder).mkdir(exist_ok=True)
         if any(os.path.exists(above / mark) for above in root.parents for mark in (".git", ".claude")):
@@ -50,7 +50,7 @@ class HostSandbox:
             "HOME": str(self.home),
             "TMPDIR": str(self.tmp),
             "PWD": str(self.workspace),
-            "GIT_CEILING_DIRECTORIES": str(root),
+            "GIT_CEILING_DIRECTORIES": os.pathsep.join(map(str, dict.fromkeys((root, tmp.parent)))),
             "GIT_CONFIG_GLOBAL": str(self.home / ".gitconfig"),
         }
         self._suite_env = setup.env
@@ -133,8 +133,8 @@ def start_fork_server() -> None:
 
 @asynccontextmanager
 async def open_sandbox(setup: SandboxSetup) -> AsyncIterator[HostSandbox]:
-    async with scratch_root(setup.name) as root, background_tasks() as readers:
-        sandbox = HostSandbox(root, setup, readers)
+    async with scratch_root(setup.name) as root, short_tmp(root) as tmp, background_tasks() as readers:
+        sandbox = HostSandbox(root, tmp, setup, readers)
         try:
             yield sandbox
         finally:
@@ -166,8 +166,7 @@ class GuardedProcess:
         self._lifeline, held_end = os.pipe()
         self._pipes = [LinePipe("stdout", self._on_line), LinePipe("stderr", self._on_line)]
         outputs = [pipe.write_end for pipe in self._pipes]
-        with ExitStack() as handed_over:
-            handed_over.enter_context(guard_end)
+        with guard_end, ExitStack() as handed_over:
             for end in (held_end, *outputs):
                 handed_over.callback(os.close, end)
             input_file = file_of(stdin.encode(), handed_over)
@@ -178,6 +177,10 @@ class GuardedProcess:
                 _FORK_SERVER.request([guard_end.fileno(), held_end, request, input_file, *outputs])
             except (OSError, ValueError) as error:
                 raise CannotStart(f"{argv[0]}: {error}") from error
+            handed_over.close()
+            # macOS may close a socket that only a message refers to, which the guard would take for "stop".
+            # So our copy stays open until the guard has spoken.
+            await anyio.wait_readable(self._lifeline)
         for pipe in self._pipes:
             readers.start_soon(pipe.follow)
         await anyio.wait_readable(self._control)
