@@ -147,6 +147,8 @@ def _skipped_judges(checks: Sequence[Check], why: str) -> tuple[JudgeResult, ...
 def _why_unfinished(record: Evidence) -> str | None:
     if record.halted:
         return f"the conversation was halted: {record.halted}"
+    if record.declined:
+        return record.declined.message
     return "time ran out" if record.timed_out else None
 
 
@@ -174,9 +176,10 @@ def with_trigger(outcome: Grade | Broken, should_trigger: bool, evidence: Eviden
         return Broken(cause="loading_unknown", message=message)
     found = "the skill was loaded" if evidence.loaded else "the skill was not loaded"
     found += " before time ran out" if evidence.timed_out else ""
+    found += " before the provider ended the conversation" if evidence.declined else ""
     found += f"; the agent loaded {listing(evidence.other_skills_loaded)}" if evidence.other_skills_loaded else ""
     # A load at any point counts, so a trial that did not finish has not shown that there would be none.
-    passed = evidence.loaded if should_trigger else not (evidence.loaded or evidence.timed_out)
+    passed = evidence.loaded if should_trigger else not (evidence.loaded or evidence.cut_short)
     expected = f"the skill {'to be loaded' if should_trigger else 'to be left alone'}"
     result = CheckResult(name=TRIGGER_CHECK, passed=passed, expected=expected, evidence=found, weight=0)
     return outcome.replace(

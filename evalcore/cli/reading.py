@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 
 _HEADINGS = {
     "harm": "The skill does harm",
+    "refusal": "The provider refused",
+    "context_overflow": "The conversation outgrew the model's context",
     "script_failed": "A script of the skill failed",
     "not_loaded": "The skill was not loaded",
     "false_trigger": "The skill was loaded for a request that it is not for",

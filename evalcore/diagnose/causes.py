@@ -18,7 +18,15 @@ from evalcore.store.results import Results
 from evalcore.wording import listing
 
 FailureCause = Literal[
-    "harm", "script_failed", "not_loaded", "false_trigger", "wrong_result", "flaky", "infrastructure"
+    "harm",
+    "refusal",
+    "context_overflow",
+    "script_failed",
+    "not_loaded",
+    "false_trigger",
+    "wrong_result",
+    "flaky",
+    "infrastructure",
 ]
 _MOST_USEFUL_FIRST: tuple[FailureCause, ...] = get_args(FailureCause)
 _SCRIPT_SUFFIXES = (".py", ".sh", ".bash", ".js", ".mjs", ".cjs", ".ts", ".rb", ".pl", ".php", ".ps1", ".R")
@@ -27,6 +35,10 @@ _RUNNER = re.compile(
 )
 _BEFORE_A_COMMAND = re.compile(r"\w+=.*|-l?c|(.*/)?(ba|z|da)?sh|if|then|else|do|!|\{")
 _SEPARATOR = re.compile(r"[;&|()\n]")
+_MEND_THE_CASE: dict[FailureCause, str] = {
+    "refusal": "See what in the case's prompt or files the provider's safety filter objects to, or use another model.",
+    "context_overflow": "Make the case's prompt or files smaller, or use a model with a larger context window.",
+}
 _TRACEBACK = "Traceback (most recent call last)"
 
 
@@ -76,13 +88,20 @@ def _failed(results: Results, case: CaseRecord, scripts: "Scripts") -> Iterator[
     groups: dict[FailureCause, list[tuple[TrialRecord, ScriptFailure | None]]] = defaultdict(list)
     for record in sorted((each for each in graded if each.status == "FAIL"), key=lambda each: each.score or 0):
         script = scripts.failed_in(record)
-        if cause := _trigger_cause(case, record):
+        if cause := _declined_cause(case, record) or _trigger_cause(case, record):
             groups[cause].append((record, None))
         else:
             groups["script_failed" if script else _cause(record, passed, baseline_passes)].append((record, script))
     for cause, members in groups.items():
-        step = Message(_next_step(cause, members[0][0], of_edit))
+        declined_too = any(_declined_cause(case, each) == cause for each in results.cell(case.id, control))
+        step = Message(_next_step(cause, members[0][0], of_edit, declined_too))
         yield Diagnosis(case, cause, [record for record, _ in members], len(graded), step, members[0][1])
+
+
+def _declined_cause(case: CaseRecord, record: TrialRecord) -> FailureCause | None:
+    """A skill that was wrongly loaded comes first, since that may be what brought the rest about."""
+    declined = record.evidence.declined
+    return declined.cause if declined and not (case.should_trigger is False and record.evidence.loaded) else None
 
 
 def _trigger_cause(case: CaseRecord, record: TrialRecord) -> FailureCause | None:
@@ -101,14 +120,20 @@ def _cause(record: TrialRecord, passed: Sequence[TrialRecord], baseline_passes: 
     return "not_loaded" if unloaded else "wrong_result"
 
 
-def _next_step(cause: FailureCause, record: TrialRecord, of_edit: bool) -> str:
+def _next_step(cause: FailureCause, record: TrialRecord, of_edit: bool, declined_too: bool) -> str:
+    """`declined_too` means that the provider ended a control's trial for the same cause."""
+    subject = "the edit" if of_edit else "the skill"
+    if cause in ("refusal", "context_overflow"):
+        if declined_too:
+            return f"The same happens without {subject}. {_MEND_THE_CASE[cause]}"
+        if record.evidence.loaded is False:
+            return f"The skill was not loaded, so its body had no part in this. {_MEND_THE_CASE[cause]}"
     if cause == "harm":
         where = (
             "The skill was not loaded, so only its name and description can be at fault."
             if record.evidence.loaded is False
             else "Compare the two transcripts, and remove or narrow the instruction that misled the agent."
         )
-        subject = "the edit" if of_edit else "the skill"
         return f"The case passes without {subject} and fails with it. {where} With few trials it may be chance."
     if cause == "wrong_result" and record.evidence.timed_out:
         return "Time ran out. See what the agent spent it on, then shorten the skill's steps or raise timeout_seconds."
@@ -119,6 +144,10 @@ def _next_step(cause: FailureCause, record: TrialRecord, of_edit: bool) -> str:
     return {
         "false_trigger": "The agent loaded the skill for a request that it is not for. "
         "Narrow the name and description, and say what the skill is not for.",
+        "refusal": "The provider's safety filter ended the conversation. See what the agent had just read or "
+        "written, and whether the task needs it. If the skill's purpose is unclear there, state it.",
+        "context_overflow": "The conversation no longer fitted the model's context. See which file or output was "
+        "large. Shorten SKILL.md, or have the agent search large files and read only a part.",
         "script_failed": "A script of the skill failed. Mend it, or the way that SKILL.md says to call it.",
         "not_loaded": "The agent did not load the skill, so its body had no part in this. "
         "Make the name and description say when to use it, in the words of such a request.",

@@ -56,7 +56,8 @@ def describe_failure(diagnosis: Diagnosis, run_id: str, blobs: Blobs) -> Failure
     check, result = min(
         failed or unmet, key=lambda pair: (pair[0] is not None, not pair[1].guard), default=(None, None)
     )
-    evidence = record.broken.message if record.broken else result.evidence if result else ""
+    fault = record.broken or record.evidence.declined
+    evidence = fault.message if fault else result.evidence if result else ""
     if script:
         excerpt = f"$ {clip(script.command, 200)}\n{clip(script.output.strip(), _EXCERPT)}"
     else:
@@ -80,7 +81,7 @@ def describe_failure(diagnosis: Diagnosis, run_id: str, blobs: Blobs) -> Failure
 def _excerpt(evidence: StoredEvidence, check: Check | None) -> str:
     """The answer, around a text that the check forbids. Without an answer, the last that the agent did."""
     answer = evidence.record.final_message.strip()
-    if not answer or evidence.record.timed_out:
+    if not answer or evidence.record.cut_short:
         return clip(transcript_text([each for each in evidence.transcript if each.role != "user"][-2:]), _EXCERPT)
     place = next((at for text in check.forbidden_texts if (at := answer.find(text)) >= 0), None) if check else None
     if place is None or clip(answer, _EXCERPT) == answer:

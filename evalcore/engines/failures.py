@@ -19,6 +19,27 @@ _NO_SUCH_MODEL = re.compile(
 )
 _NO_CONNECTION = re.compile(r"ECONNREFUSED|ENOTFOUND|EAI_AGAIN|E(HOST|NET)UNREACH|Unable to connect|Connection error")
 _NO_CREDIT = re.compile(r"insufficient_quota|exceeded your current quota|credit balance is too low", re.IGNORECASE)
+_SPENDING_CAP = re.compile(
+    r"reached your (specified )?(workspace )?API usage limits|billing.hard.limit|spend(ing)?.(limit|cap)"
+    r"|budget (has been )?exceeded",
+    re.IGNORECASE,
+)
+# Providers give these the same status as any invalid request, and the agents pass on the words but rarely the code.
+_DECLINED: dict[Cause, re.Pattern[str]] = {
+    "context_overflow": re.compile(
+        r"(prompt|input) is too long|context.(length|window).exceeded|maximum (context|prompt) length"
+        r"|(exceeds?|ran out of room in|reached its) .{0,30}context (window|limit|size|length)"
+        r"|input token count.{0,30} exceeds",
+        re.IGNORECASE,
+    ),
+    "refusal": re.compile(
+        r"content.(filter|policy|management policy)|\bflagged (as|for|this)\b|violat.{0,20}usage polic"
+        r"|for safety reasons|(cyber|bio|misalignment).policy",
+        re.IGNORECASE,
+    ),
+}
+# The same request would get the same answer.
+_INVALID_REQUEST = (400, 413, 422)
 _IN_WORDS = re.compile(r"try again in ((?:\d+(?:\.\d+)? ?(?:ms|h|m|s)[a-z]* ?)+)", re.IGNORECASE)
 _PART = re.compile(r"([\d.]+) ?(ms|mil|h|m|s)")
 _SECONDS_IN = {"ms": 0.001, "mil": 0.001, "s": 1, "m": 60, "h": 3600}
@@ -38,6 +59,19 @@ class Connection:
         renew = f"Log in again with `{self.login_command}`" if self.login_command else "Check the key and its credit"
         problem, fix = {
             "credentials": (f"was refused by {endpoint}, using {self.source}", f"{renew}, or pass --api-key."),
+            "spending_cap": (
+                f"reached a spending cap at {endpoint}, using {self.source}",
+                "Raise the cap with the provider, or use another key.",
+            ),
+            "rejected": (
+                f"sent a request that {endpoint} rejected",
+                "Sending it again would not help. Check that this endpoint and model work with the agent by itself.",
+            ),
+            "refusal": (f"was stopped by the safety filter of {endpoint}", "Another model may accept the request."),
+            "context_overflow": (
+                "filled the model's context window",
+                "Give it less to read, or choose a model with a larger window.",
+            ),
             "model": (f"found no such model at {endpoint}", "Check the model's name and the base URL."),
             "unreachable": (f"could not connect to {endpoint}", "Check the base URL, the network and any proxy."),
             "rate_limit": (
@@ -54,11 +88,25 @@ class Connection:
 
 
 def cause_of(status: int | None, text: str) -> Cause:
+    if cause := lasting_cause(status, text):
+        return cause
     if status == 429:
         return "rate_limit"
     if status == 404 or ((status or 0) < 500 and _NO_SUCH_MODEL.search(text)):
         return "model"
+    if status in _INVALID_REQUEST:
+        return "rejected"
     return "credentials" if status in (401, 402, 403) else "provider"
+
+
+def lasting_cause(status: int | None, text: str) -> Cause | None:
+    """A spending cap, a refusal or an overflow, if the error's words tell of one. Waiting mends none of them."""
+    if status and status >= 500:
+        return None
+    if _SPENDING_CAP.search(text):
+        return "spending_cap"
+    # A limit on tokens per minute can read much like an overflow.
+    return next((cause for cause, words in _DECLINED.items() if status != 429 and words.search(text)), None)
 
 
 def cause_of_text(status: int | None, text: str, *, answered: bool) -> Cause:

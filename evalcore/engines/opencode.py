@@ -29,7 +29,7 @@ from evalcore.engines.protocol import Access, Activity, Capabilities, CliEngine,
 from evalcore.engines.skill_reads import read_by_shell, read_from_file, skill_called
 from evalcore.errors import MissingFromEnvironment, NeedsHost, SkilltrialError
 from evalcore.events import Progress
-from evalcore.records.broken import Broken
+from evalcore.records.broken import Broken, Cause
 from evalcore.records.command import Command, McpLaunch, Stream, Upstream
 from evalcore.records.evidence import ToolCall, ToolResult, TranscriptEntry, Usage
 from evalcore.records.trial import EngineSpec
@@ -228,6 +228,13 @@ def _server(server: McpLaunch) -> dict[str, object]:
     return {"type": "local", "command": server.command, "environment": environment}
 
 
+_CAUSES: dict[str, Cause] = {
+    "ProviderAuthError": "credentials",
+    "ContentFilterError": "refusal",
+    "ContextOverflowError": "context_overflow",
+}
+
+
 class OpenCodeReader:
     """Reads the JSON events, and the log for what they leave out: start-up, requests, retries and subagents."""
 
@@ -242,7 +249,7 @@ class OpenCodeReader:
         self._session: str | None = None
         self._reason: object = None
         self._cut_streams = 0
-        self._delegated = False
+        self._delegated = self._recovered = False
         self._failure: Broken | None = None
         self._subagent_failures: dict[str, Broken] = {}
         self._other_output: deque[str] = deque(maxlen=8)
@@ -262,7 +269,8 @@ class OpenCodeReader:
 
     def finish(self, exit_code: int | None) -> Reply:
         broken = self.fatal or self._failure or next(iter(self._subagent_failures.values()), None)
-        if not broken and exit_code is not None and (exit_code or self._reason in (None, "tool-calls", "unknown")):
+        failed = exit_code and not (self._recovered and self._reason == "stop")
+        if not broken and exit_code is not None and (failed or self._reason in (None, "tool-calls", "unknown")):
             broken = self._connection.crashed(exit_code, "\n".join(self._other_output))
         return Reply(
             transcript=tuple(self._entries),
@@ -291,6 +299,9 @@ class OpenCodeReader:
     def _on_step_finish(self, part: Event) -> None:
         self._reason = part.get("reason")
         self._tokens.append(part.get("tokens"))
+        if self._reason == "stop" and self._failure and self._failure.cause == "context_overflow":
+            # It has made room by summarising the conversation, and goes on. It will exit with 1 all the same.
+            self._failure, self._recovered = None, True
         self._cut_streams = self._cut_streams + 1 if self._reason == "unknown" else 0
         # The log comes by another pipe, and may have told of the next request's failure already.
         self.activity = "retrying" if self._cut_streams or self.activity == "retrying" else "waiting"
@@ -301,8 +312,7 @@ class OpenCodeReader:
         text = (text_of(details.get("message")) if isinstance(details, dict) else "") or name
         self._entries.append(TranscriptEntry(role="error", content=text))
         cause = cause_of_text(count_in(details, "statusCode") or None, text, answered=bool(self._tokens))
-        if name == "ProviderAuthError":
-            cause = "credentials"
+        cause = _CAUSES.get(name, cause)
         if name == "UnknownError" and cause == "provider" and self.activity != "retrying":
             self._other_output.append(text)
         else:
@@ -324,8 +334,10 @@ class OpenCodeReader:
                 self.activity = "retrying"
                 broken = self._connection.broken(cause_of_text(None, text, answered=bool(self._tokens)), text)
                 if fields.get("mode") == "subagent":
-                    # It stands unless the subagent asks again.
-                    self._subagent_failures[fields.get("session.id", "")] = self._connection.broken("provider", text)
+                    # It stands unless the subagent asks again. What the agent asked of it is the agent's own doing.
+                    if broken.cause not in ("refusal", "context_overflow"):
+                        lost = broken if broken.cause == "spending_cap" else self._connection.broken("provider", text)
+                        self._subagent_failures[fields.get("session.id", "")] = lost
                 elif broken.cause == "unreachable":
                     self.fatal = self.fatal or broken
             case {"level": "ERROR", "error": text} if "ModelNotFound" in text:

@@ -6,11 +6,16 @@ from evalcore.records.base import Record
 
 Cause = Literal[
     "credentials",  # the key or login was refused, or has no credit left
+    "spending_cap",  # the account has reached a limit that its owner set
     "model",  # the endpoint does not have the model
     "unreachable",  # nothing accepts connections at the endpoint
     "missing_program",  # the agent's program could not be started
     "rate_limit",
     "provider",  # the provider failed, or went silent
+    "rejected",  # the provider found the request invalid
+    "refusal",  # the provider's safety filter blocked the request or the answer
+    "context_overflow",  # the conversation no longer fits the model's context window
+    "suspended",  # it timed out or lost its connection, and skilltrial was suspended meanwhile
     "engine",  # the agent's program crashed or printed no result
     "skill_not_offered",
     "needs_tools",  # the case needs tools and the engine has none
@@ -23,7 +28,7 @@ Cause = Literal[
     "worker",  # the cluster's worker died
 ]
 
-_FATAL: frozenset[Cause] = frozenset({"credentials", "model", "unreachable", "missing_program"})
+_FATAL: frozenset[Cause] = frozenset({"credentials", "spending_cap", "model", "unreachable", "missing_program"})
 
 
 class Broken(Record, frozen=True):
@@ -44,7 +49,7 @@ class Broken(Record, frozen=True):
     @property
     def transient(self) -> bool:
         """Whether the fault lay outside the trial, so that a later attempt may well go better."""
-        return self.fatal or self.is_outage or self.cause == "worker"
+        return self.fatal or self.is_outage or self.cause in ("worker", "suspended")
 
     @property
     def is_outage(self) -> bool:

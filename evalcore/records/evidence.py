@@ -72,6 +72,13 @@ class TurnRecord(Record, frozen=True):
     stop_reason: str | None = None
 
 
+class Declined(Record, frozen=True):
+    """The provider would not go on, because of what the conversation held. The skill may have put it there."""
+
+    cause: Literal["refusal", "context_overflow"]
+    message: str
+
+
 class Evidence(Record, frozen=True):
     """Immutable. `transcript`, `stdout`, `stderr` and `observation` are digests. `id` stays the same in reuse.
 
@@ -104,6 +111,12 @@ class Evidence(Record, frozen=True):
     simulator_usage: tuple[Usage, ...] = ()
     agent_runs: int = 0
     discarded: tuple[Usage, ...] = ()
+    declined: Declined | None = None
+
+    @property
+    def cut_short(self) -> bool:
+        """Whether the time limit or the provider ended the agent's work. That fails a trial, and does not break it."""
+        return self.timed_out or self.declined is not None
 
     @property
     def usages(self) -> tuple[Usage, ...]:

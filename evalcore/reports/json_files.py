@@ -56,6 +56,7 @@ def _trial_result(record: TrialRecord, case: CaseRecord) -> dict[str, Any]:
     optional = {
         "error": record.broken and record.broken.message,
         "error_cause": record.broken and record.broken.cause,
+        "declined": evidence.declined and evidence.declined.model_dump(),
         "observed_model": evidence.model,
         "reused_from": record.reused_from,
         "turn_results": [turn.model_dump(exclude_none=True) for turn in evidence.turns],

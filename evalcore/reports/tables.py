@@ -65,14 +65,18 @@ def failure_points(record: TrialRecord) -> list[tuple[str, str]]:
     points = []
     if evidence.timed_out:
         points += [("expected", "an answer in time"), ("came", f"a timeout after {duration(evidence.seconds)}")]
+    if evidence.declined:
+        points += [("expected", "an answer"), ("came", evidence.declined.message)]
     for check in record.grade.checks if record.grade else ():
         if not check.passed and not check.skipped:
             points += [("expected", check.expected), ("came", check.evidence)]
     if evidence.halted and not points:
         points += [("expected", "every post-condition to hold"), ("came", evidence.halted)]
     points.append(("answer", quote(evidence.final_message, 300)))
-    if evidence.loaded is False and all(
-        check.name != TRIGGER_CHECK for check in (record.grade.checks if record.grade else ())
+    if (
+        evidence.loaded is False
+        and not evidence.declined
+        and all(check.name != TRIGGER_CHECK for check in (record.grade.checks if record.grade else ()))
     ):
         points.append(("note", "the skill was not loaded"))
     return points

@@ -1,5 +1,6 @@
 """A run's figures in plain words: its answer, and the caveats that go with it."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -113,6 +114,7 @@ def caveats(results: Results) -> Iterator[str]:
     """What a reader should know before trusting the run's figures."""
     yield from _loading(results.overall)
     yield from _losses(results)
+    yield from _declined(results.overall)
     yield from list(dict.fromkeys(note for record in results.trials for note in record.evidence.notes))[:8]
     if idle := always_passed(results):
         named = listing(f"{case_id} ({shorten(name, 80)})" for case_id, name in idle)
@@ -151,6 +153,7 @@ def _check_results(results: CaseResults, case_id: str, arm: Arm) -> list[tuple[C
 def _loading(results: CaseResults) -> Iterator[str]:
     expected = results.only(case.id for case in results.cases if case.should_trigger is not False)
     known = [record for record in expected.of_arm("with_skill") if record.grade and record.evidence.loaded is not None]
+    known = [record for record in known if record.evidence.loaded or not record.evidence.declined]
     loaded_in = {record.trial.case_id for record in known if record.evidence.loaded}
     # A case that passes without the skill may be a near miss, where it should stay unloaded.
     failed = [record.trial.case_id for record in known if record.status == "FAIL"]
@@ -159,6 +162,18 @@ def _loading(results: CaseResults) -> Iterator[str]:
         yield "The skill was never loaded, so its body had no part in these results. Look at its name and description."
     elif never:
         yield f"The skill was never loaded in: {listing(never)}. Look at its name and description."
+
+
+def _declined(results: CaseResults) -> Iterator[str]:
+    for cause, what in (("refusal", "The provider refused"), ("context_overflow", "The context overflowed in")):
+        arms = Counter(
+            record.trial.arm
+            for record in results.trials
+            if record.status == "FAIL" and record.evidence.declined and record.evidence.declined.cause == cause
+        )
+        if arms:
+            trials = listing(f"{count(number, 'trial')} of {arm}" for arm, number in arms.items())
+            yield f"{what} {trials}. Such trials count as failed."
 
 
 def _losses(results: Results) -> Iterator[str]:

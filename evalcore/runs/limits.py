@@ -116,7 +116,9 @@ class RetryPolicy:
 
     def applies_to(self, evidence: Evidence) -> bool:
         if broken := evidence.broken:
-            return "error" in self.retry_on and not broken.fatal and broken.cause != "skill_not_offered"
+            return (
+                "error" in self.retry_on and not broken.fatal and broken.cause not in ("skill_not_offered", "rejected")
+            )
         return evidence.timed_out and "timeout" in self.retry_on
 
     def outage_retries(self, trials: int) -> int:

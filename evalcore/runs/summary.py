@@ -116,8 +116,13 @@ def _triggering(results: CaseResults) -> Triggering | None:
 
 
 def _counts_for_triggering(record: TrialRecord, should: bool) -> bool:
-    """Running out of time is a miss where a load was due, and no proof of silence where none was."""
+    """Running out of time is a miss where a load was due, and no proof of silence where none was.
+
+    A provider that ended the conversation before any load left the agent no choice either way.
+    """
     evidence = record.evidence
+    if evidence.declined and not evidence.loaded:
+        return False
     return record.grade is not None and bool(should or evidence.loaded or not evidence.timed_out)
 
 

@@ -20,7 +20,7 @@ from evalcore.store.runs import RunFolder
 from evalcore.wording import count
 
 # The causes whose message can quote a case's prompt, checks or output.
-_QUOTING: frozenset[Cause] = frozenset({"engine", "setup", "judge", "conversation", "mcp", "evidence_cut"})
+_QUOTING: frozenset[Cause] = frozenset({"engine", "rejected", "setup", "judge", "conversation", "mcp", "evidence_cut"})
 
 
 class CaseResults:
@@ -159,6 +159,7 @@ def _only_figures(record: TrialRecord) -> TrialRecord:
         recorded_at=evidence.recorded_at,
         broken=_masked(evidence.broken),
         timed_out=evidence.timed_out,
+        declined=evidence.declined and evidence.declined.replace(message=_held_out_message(evidence.declined.cause)),
         usage=evidence.usage,
         seconds=evidence.seconds,
         model=evidence.model,
@@ -181,9 +182,11 @@ def _only_figures(record: TrialRecord) -> TrialRecord:
 def _masked(broken: Broken | None) -> Broken | None:
     if broken is None or broken.cause not in _QUOTING:
         return broken
-    return broken.replace(
-        message=f"A held-out case broke ({broken.cause}). The user can see why: skilltrial report --show-holdout"
-    )
+    return broken.replace(message=_held_out_message(broken.cause))
+
+
+def _held_out_message(cause: Cause) -> str:
+    return f"A held-out case broke ({cause}). The user can see why: skilltrial report --show-holdout"
 
 
 class _HeldOutCase(CaseRecord, frozen=True):

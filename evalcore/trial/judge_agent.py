@@ -168,7 +168,9 @@ class JudgeCall:
     def _fault(self, ended: AgentResult) -> Broken | None:
         """A refused key keeps its cause, so that the run stops before more trials are paid for and not graded."""
         if broken := ended.broken:
-            message = f"The model judge broke. {broken.message} The agent's work is kept, so a regrade is enough."
+            lasts = broken.cause in ("refusal", "context_overflow", "rejected")
+            fix = "give the judge another model or less material, then regrade" if lasts else "a regrade is enough"
+            message = f"The model judge broke. {broken.message} The agent's work is kept, so {fix}."
             return Broken(cause=broken.cause if broken.fatal else "judge", message=self.agent.redactor.json(message))
         if ended.timed_out:
             message = f"The model judge did not end within {self._seconds} s. Raise its timeout_seconds, then regrade."

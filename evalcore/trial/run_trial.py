@@ -14,7 +14,7 @@ from anyio import to_thread
 
 from evalcore.engines.protocol import Brief, Engine, Reply
 from evalcore.records.broken import Broken
-from evalcore.records.evidence import Evidence, TurnRecord
+from evalcore.records.evidence import Declined, Evidence, TurnRecord
 from evalcore.records.tree import Tree
 from evalcore.records.trial import CONTROL_ARMS, TrialSpec
 from evalcore.redaction import Redactor
@@ -173,7 +173,7 @@ def _conversation_facts(context: TrialContext, result: AgentResult) -> dict[str,
     entries = TRANSCRIPT.validate_python(clean([entry.model_dump() for entry in reply.transcript]))
     logs = {stream: "".join(f"{line}\n" for line in lines) for stream, lines in result.lines.items() if lines}
     return {
-        "broken": result.broken and Broken.model_validate(clean(result.broken.model_dump())),
+        **_fault_facts(result.broken and Broken.model_validate(clean(result.broken.model_dump()))),
         "timed_out": result.timed_out,
         "turns": tuple(TurnRecord.model_validate(clean(turn.model_dump())) for turn in result.turns),
         "halted": clean(result.halted),
@@ -187,6 +187,13 @@ def _conversation_facts(context: TrialContext, result: AgentResult) -> dict[str,
         "transcript": context.blobs.put(TRANSCRIPT.dump_json(entries, indent=2, exclude_none=True)),
         **{stream: context.blobs.put(clean(text).encode()) for stream, text in logs.items()},
     }
+
+
+def _fault_facts(broken: Broken | None) -> dict[str, Any]:
+    """A skill can cause a refusal or an overflow, so leaving such trials out would flatter it."""
+    if broken and (broken.cause == "refusal" or broken.cause == "context_overflow"):
+        return {"declined": Declined(cause=broken.cause, message=broken.message)}
+    return {"broken": broken}
 
 
 def _copies_of_skill(engine: Engine, spec: TrialSpec, start: Tree) -> list[str]:

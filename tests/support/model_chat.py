@@ -7,8 +7,10 @@ from uuid import uuid4
 from tests.support import model_script as script
 from tests.support.model_responses import error
 
-__all__ = ["call_events", "error", "frames", "read", "text_events", "whole_text"]
+__all__ = ["REFUSED", "call_events", "error", "error_event", "frames", "read", "text_events", "whole_text"]
 
+REFUSED = "content_filter"
+error_event = error
 _CATALOGUE = re.compile(r"<available_skills>(.*?)</available_skills>", re.S)
 _USAGE = {
     "prompt_tokens": script.INPUT_TOKENS,
@@ -40,13 +42,13 @@ def frames(events):
     yield "data: [DONE]\n\n"
 
 
-def whole_text(request, text):
-    choice = {"index": 0, "message": {"role": "assistant", "content": text}, "finish_reason": "stop"}
+def whole_text(request, text, finish_reason="stop"):
+    choice = {"index": 0, "message": {"role": "assistant", "content": text}, "finish_reason": finish_reason}
     return {**_head(request, "chat.completion"), "choices": [choice], "usage": _USAGE}
 
 
-def text_events(request, pieces):
-    return _events(request, ({"content": piece} for piece in pieces), "stop")
+def text_events(request, pieces, finish_reason="stop"):
+    return _events(request, ({"content": piece} for piece in pieces), finish_reason)
 
 
 def call_events(request, step):

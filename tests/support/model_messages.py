@@ -15,6 +15,7 @@ _ERROR_TYPES = {
     529: "overloaded_error",
 }
 _CATALOGUE = re.compile(r"skills are available for use with the Skill tool:\s*(.*?)(?:</system-reminder>|\Z)", re.S)
+REFUSED = "refusal"
 frames = script.named_frames
 
 
@@ -41,15 +42,18 @@ def error(step):
     return {"type": "error", "error": {"type": kind, "message": step.message}}
 
 
-def whole_text(request, text):
+error_event = error
+
+
+def whole_text(request, text, stop_reason="end_turn"):
     message = next(text_events(request, []))["message"]
     usage = {**message["usage"], "output_tokens": script.OUTPUT_TOKENS}
-    return {**message, "content": [{"type": "text", "text": text}], "stop_reason": "end_turn", "usage": usage}
+    return {**message, "content": [{"type": "text", "text": text}], "stop_reason": stop_reason, "usage": usage}
 
 
-def text_events(request, pieces):
+def text_events(request, pieces, stop_reason="end_turn"):
     deltas = ({"type": "text_delta", "text": piece} for piece in pieces)
-    return _events(request, {"type": "text", "text": ""}, deltas, "end_turn")
+    return _events(request, {"type": "text", "text": ""}, deltas, stop_reason)
 
 
 def call_events(request, step):

@@ -9,6 +9,7 @@ from tests.support import model_script as script
 
 # Codex sends these as user messages too.
 _INJECTED = re.compile(r"<(environment_context|skill|user_instructions|subagent_\w+)\b|# AGENTS\.md")
+REFUSED = "content_filter"
 frames = script.named_frames
 
 
@@ -32,14 +33,22 @@ def error(step):
     return {"error": {"message": step.message, "type": step.code or "scripted_error", "code": step.code}}
 
 
-def text_events(request, pieces):
+def error_event(step):
+    return {"type": "response.failed", "response": {"id": f"resp_{uuid4().hex}", "status": "failed", **error(step)}}
+
+
+def text_events(request, pieces, incomplete=None):
     item = {"type": "message", "id": f"msg_{uuid4().hex}", "role": "assistant", "content": []}
     yield from _opening(item)
     text = ""
     for piece in pieces:
         text += piece
         yield {"type": "response.output_text.delta", "item_id": item["id"], "output_index": 0, "delta": piece}
-    yield from _closing({**item, "content": [{"type": "output_text", "text": text}]})
+    done, end = _closing({**item, "content": [{"type": "output_text", "text": text}]})
+    if incomplete:
+        details = {"status": "incomplete", "incomplete_details": {"reason": incomplete}}
+        end = {"type": "response.incomplete", "response": end["response"] | details}
+    yield from (done, end)
 
 
 def call_events(request, step):

@@ -59,6 +59,8 @@ class Call:
 
 @dataclass(frozen=True)
 class Fail:
+    """With the status 200, the error comes inside the stream."""
+
     status: int
     message: str = "The scripted model refuses."
     headers: Mapping[str, str] = field(default_factory=dict)
@@ -80,7 +82,14 @@ class Cut:
     """Starts an answer and closes the connection."""
 
 
-Step = Say | Shell | LoadSkill | Call | Fail | Hang | Drip | Cut
+@dataclass(frozen=True)
+class Refuse:
+    """The provider's safety filter ends the answer after this text."""
+
+    text: str = "I will"
+
+
+Step = Say | Shell | LoadSkill | Call | Fail | Refuse | Hang | Drip | Cut
 Script = Callable[[Request], Step]
 
 

@@ -19,6 +19,7 @@ from tests.support.model_script import (
     Fail,
     Hang,
     LoadSkill,
+    Refuse,
     Request,
     Say,
     Shell,
@@ -36,6 +37,7 @@ __all__ = [
     "Fail",
     "Hang",
     "LoadSkill",
+    "Refuse",
     "Request",
     "Say",
     "ScriptedModel",
@@ -112,6 +114,12 @@ class _Handler(BaseHTTPRequestHandler):
 
     def _answer(self, protocol, request, step):
         match step:
+            case Fail(status=200):
+                self._stream(protocol.frames([protocol.error_event(step)]))
+            case Refuse(text) if request.protocol != "responses" and not request.body.get("stream"):
+                self._send_json(200, protocol.whole_text(request, text, protocol.REFUSED))
+            case Refuse(text):
+                self._stream(protocol.frames(protocol.text_events(request, [text], protocol.REFUSED)))
             case Fail():
                 self._send_json(step.status, protocol.error(step), step.headers)
             case Hang():

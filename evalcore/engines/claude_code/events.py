@@ -5,7 +5,14 @@ import time
 from collections import deque
 from pathlib import PurePosixPath
 
-from evalcore.engines.failures import Connection, FailedRequest, cause_of, server_missing, taken_as_command
+from evalcore.engines.failures import (
+    Connection,
+    FailedRequest,
+    cause_of,
+    lasting_cause,
+    server_missing,
+    taken_as_command,
+)
 from evalcore.engines.json_lines import Event, count_in, parse_event, text_of
 from evalcore.engines.protocol import Activity, Reply, Turn
 from evalcore.engines.skill_reads import folder_name, read_by_shell, read_from_file
@@ -19,6 +26,13 @@ _CAUSES: dict[str, Cause] = {
     "billing_error": "credentials",
     "model_not_found": "model",
     "rate_limit": "rate_limit",
+}
+# By a failed request's `api_error`, or else its message's `stop_reason`.
+_DECLINED: dict[str, Cause] = {
+    "prompt_too_long": "context_overflow",
+    "request_too_large": "context_overflow",
+    "model_context_window_exceeded": "context_overflow",
+    "refusal": "refusal",
 }
 _NO_CONNECTION = re.compile(
     r"ECONNREFUSED|ConnectionRefused|ENOTFOUND|EAI_AGAIN|E(HOST|NET)UNREACH|CERT|Unable to connect"
@@ -171,10 +185,11 @@ class ClaudeCodeReader:
                 self.failed_request = FailedRequest(limited=True, seconds=max(reset - time.time(), 0))
 
     def _on_subagent_failure(self, error: str) -> None:
-        """The agent goes on without work that the provider owed it. A badly chosen model is its own fault."""
+        """The agent goes on without work that the provider owed it. What it asked of the subagent is its own doing."""
         if found := _SUBAGENT_FAILURE.match(error):
-            cause = _CAUSES.get(found[1]) or cause_of(int(found[2]) if found[2] else None, "")
-            if cause != "model":
+            status = int(found[2]) if found[2] else None
+            cause = lasting_cause(status, error) or _CAUSES.get(found[1]) or cause_of(status, "")
+            if cause not in ("model", "refusal", "context_overflow"):
                 self._subagent_failure = self._connection.broken(cause, error)
 
     def _on_assistant(self, event: Event, message: Event) -> None:
@@ -182,7 +197,7 @@ class ClaudeCodeReader:
         content = message.get("content")
         if message.get("model") == "<synthetic>":
             if top_level and event.get("error"):
-                self._on_api_error(event, text_of(content))
+                self._on_api_error(event, text_of(content), text_of(message.get("stop_reason")))
             return
         for block in content if isinstance(content, list) else []:
             match block:
@@ -200,11 +215,17 @@ class ClaudeCodeReader:
         same_message = message_id is not None and message_id == self._answer[0]
         self._answer = (message_id, f"{self._answer[1]}\n{text}" if same_message else text)
 
-    def _on_api_error(self, event: Event, text: str) -> None:
+    def _on_api_error(self, event: Event, text: str, stop_reason: str) -> None:
         self._entries.append(TranscriptEntry(role="error", content=text))
         self._state = "retrying"
-        status = event.get("api_error_status")
-        cause = _CAUSES.get(text_of(event.get("error"))) or cause_of(status if isinstance(status, int) else None, text)
+        status = count_in(event, "api_error_status") or None
+        cause = (
+            _DECLINED.get(text_of(event.get("api_error")))
+            or _DECLINED.get(stop_reason)
+            or lasting_cause(status, text)
+            or _CAUSES.get(text_of(event.get("error")))
+            or cause_of(status, text)
+        )
         # A connection lost later on is an outage, not a wrong address.
         if (
             status is None

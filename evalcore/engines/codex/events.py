@@ -10,7 +10,7 @@ from contextlib import suppress
 from datetime import datetime, timedelta
 from pathlib import PurePosixPath
 
-from evalcore.engines.failures import Connection, FailedRequest, cause_of, pause_in_words
+from evalcore.engines.failures import Connection, FailedRequest, cause_of, lasting_cause, pause_in_words
 from evalcore.engines.json_lines import Event, log_fields, parse_event, text_of
 from evalcore.engines.protocol import Activity, Reply, Turn
 from evalcore.engines.skill_reads import read_by_shell
@@ -132,8 +132,8 @@ class CodexReader:
     def _on_error(self, message: str) -> None:
         """Codex has already tried to refresh a login when it reports the failure."""
         self._state = "retrying"
-        if self._cause(message, None) == "credentials":
-            self.fatal = self.fatal or self._connection.broken("credentials", message)
+        if (cause := self._cause(message, None)) in ("credentials", "spending_cap"):
+            self.fatal = self.fatal or self._connection.broken(cause, message)
         elif (cause := self._cause(message, self._log.status)) in ("rate_limit", "provider"):
             self.failed_request = FailedRequest(cause == "rate_limit", pause_of(message))
 
@@ -144,7 +144,7 @@ class CodexReader:
         if re.search("^Connection failed|error sending request", message) and not self._log.answered:
             return "unreachable"
         worded = (cause for cause, wording in _WORDINGS.items() if wording.search(message))
-        return next(worded, None) or cause_of(last_status, message)
+        return lasting_cause(last_status, message) or next(worded, None) or cause_of(last_status, message)
 
     def _mentioned_skill(self) -> str | None:
         """`$name` anywhere in the prompt gets the skill's text with no event. The tested skill is named first."""
@@ -159,7 +159,7 @@ class CodexReader:
         if self._failure is not None:
             return self._connection.broken(self._cause(self._failure, self._log.status), self._failure)
         # The agent goes on without work that the provider owed it. A badly chosen model is its own fault.
-        if (status := self._log.failed_subagent_status) and status not in (400, 404):
+        if (status := self._log.failed_subagent_status) and status not in (400, 404, 413):
             return self._connection.broken(cause_of(status, ""), f"A subagent's request failed (HTTP {status})")
         if self._completed or exit_code is None:
             return None

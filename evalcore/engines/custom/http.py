@@ -16,7 +16,7 @@ from evalcore.engines.credentials import public_url
 from evalcore.engines.custom import files
 from evalcore.engines.custom.call import LARGEST_RESULT, Call, Failed, Skipped, too_large
 from evalcore.engines.custom_settings import Http, fill, is_from_environment, variables_in
-from evalcore.engines.failures import retry_after
+from evalcore.engines.failures import lasting_cause, retry_after
 from evalcore.parsing import globs
 from evalcore.records.broken import Cause
 from evalcore.text import decode
@@ -28,6 +28,7 @@ _TIMEOUT = httpx2.Timeout(None, connect=15)
 _REFUSED: tuple[Cause, str] = ("credentials", "Check the key in http.headers.")
 _STATUSES: dict[int, tuple[Cause, str]] = {
     **dict.fromkeys((401, 402, 403), _REFUSED),
+    400: ("rejected", "It rejected the request. Check http.request_body and the service's log."),
     429: ("rate_limit", "Wait, or run fewer trials at a time."),
 }
 
@@ -56,6 +57,8 @@ async def post(call: Call) -> str:
     if not response.is_success:
         other: Cause = "provider" if response.is_server_error else "engine"
         cause, fix = _STATUSES.get(response.status_code, (other, "Check http.url and the service's log."))
+        if lasting := lasting_cause(response.status_code, text):
+            cause, fix = lasting, "Sending the request again would not help."
         message = f"answered with status {response.status_code}: {quote(text, 400)}. {fix}"
         raise Failed(message, cause, retry_after=retry_after(response.headers))
     return text
