@@ -80,6 +80,8 @@ def history(skill: str | None, offset: int, output_dir: str | None, as_json: boo
     if as_json:
         print_json(page)
         return
+    for warning in page.warnings:
+        say(f"Warning: {warning}")
     for job_id in page.running_jobs:
         say(f"{job_id} is running. Follow it with skilltrial wait.")
     for event in page.events:
@@ -89,7 +91,7 @@ def history(skill: str | None, offset: int, output_dir: str | None, as_json: boo
             say(f"    {' '.join(line.split())}")
     if page.next_offset:
         say(f"{page.total - page.next_offset} more: add --offset {page.next_offset}")
-    if not page.total:
+    if not (page.total or page.warnings):
         say("Nothing has been run or patched yet.")
 
 

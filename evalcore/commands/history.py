@@ -7,14 +7,13 @@ from functools import cache
 from pathlib import Path
 from typing import Literal
 
-from pydantic import ValidationError
-
 from evalcore.errors import SkilltrialError
-from evalcore.records.base import Record
+from evalcore.records.base import Advising, Record
 from evalcore.records.patch import EditRecord, Verdict
 from evalcore.records.summary import Lift, Summary
 from evalcore.reports.paging import clip, page_of
 from evalcore.runs.summary import summarise
+from evalcore.store.checksum import read_checked
 from evalcore.store.history import History
 from evalcore.store.jobs import jobs_in
 from evalcore.store.results import Results
@@ -23,6 +22,7 @@ from evalcore.suite.locate import locate
 from evalcore.wording import count, listing, shorten
 
 _MOST_ON_A_PAGE = 20
+_MOST_WARNINGS = 5
 
 
 class HistoryEvent(Record, frozen=True):
@@ -42,12 +42,13 @@ class HistoryEvent(Record, frozen=True):
 
 
 class HistoryPage(Record, frozen=True):
-    """`running_jobs` can be followed with `wait`."""
+    """`running_jobs` can be followed with `wait`. `warnings` name the runs that are too damaged to be listed."""
 
     events: tuple[HistoryEvent, ...]
     total: int
     next_offset: int | None
     running_jobs: tuple[str, ...] = ()
+    warnings: tuple[Advising, ...] = ()
 
 
 class _Reported(Record, frozen=True):
@@ -86,6 +87,7 @@ def history(
             total=len(items),
             next_offset=end if end < len(items) else None,
             running_jobs=running,
+            warnings=tuple(store.damage[:_MOST_WARNINGS]),
         )
 
     return page_of(range(min(len(items), max(offset, 0) + _MOST_ON_A_PAGE)), offset, build)
@@ -117,8 +119,8 @@ def _run_event(run: RunFolder) -> HistoryEvent:
 def _stored_summary(run: RunFolder) -> Summary | None:
     """It spares reading every trial. A run that was killed has none, or one from before it was resumed."""
     try:
-        reported = _Reported.model_validate_json((run.path / "result.json").read_bytes())
-    except (OSError, ValidationError):
+        reported = _Reported.model_validate_json(read_checked(run.path / "result.json"))
+    except (OSError, ValueError):
         return None
     return reported.summary if reported.end_time == run.record.ended_at else None
 

@@ -1,5 +1,6 @@
 """`report`: show a stored run again, and write it in other formats."""
 
+import errno
 import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -11,6 +12,10 @@ from evalcore.runs.summary import summarise
 from evalcore.store.results import Results
 from evalcore.store.runs import RunFolder, Store
 from evalcore.suite.locate import locate
+from evalcore.wording import printable
+
+# A full or read-only store is no reason to withhold the figures.
+_CANNOT_WRITE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS, errno.EACCES, errno.EPERM)
 
 
 def report(
@@ -39,11 +44,21 @@ def report_run(
         cleaned = "This run's evidence was cleaned, and only its figures and answers are left."
         summary = summary.replace(warnings=(*summary.warnings, cleaned))
     folder = Path(output_dir).expanduser().absolute() if output_dir else run.path
-    if folder.is_dir() and not os.access(folder, os.W_OK):
-        raise SkilltrialError(f"You may not write reports to {folder}. Choose a folder with --output-dir.")
-    written = write_formats(folder, results, summary, formats or ["json"])
-    if "html" in formats:
-        written.append(write_html(folder, results, summary, show_holdout=show_holdout))
+    written: list[Path] = []
+    try:
+        for name in dict.fromkeys(formats or ["json"]):
+            if name == "html":
+                written.append(write_html(folder, results, summary, show_holdout=show_holdout))
+            else:
+                written += write_formats(folder, results, summary, [name])
+    except OSError as error:
+        if error.errno not in _CANNOT_WRITE:
+            raise
+        warning = (
+            f"{'Not every report' if written else 'No report'} could be written to {folder}: {error.strerror}. "
+            "Choose another folder with --output-dir."
+        )
+        summary = summary.replace(warnings=(*summary.warnings, printable(warning)))
     return results, summary, written
 
 
@@ -52,7 +67,7 @@ def _find_run(path: str | Path | None, output_dir: str | Path | None) -> RunFold
     folder = given.parent if given.is_file() else given
     if (folder / "run.json").is_file() or (given.name == "result.json" and given.is_file()):
         return RunFolder.open(folder)
-    runs = Store(given).runs("run", "regrade") if any(Store(given).run_paths()) else _runs_of_skill(path, output_dir)
+    runs = Store(given).current_runs() if any(Store(given).run_paths()) else _runs_of_skill(path, output_dir)
     if latest := next(runs, None):
         return latest
     raise SkilltrialError(f"There is no run of {given}. Make one with skilltrial run, or name a run's folder.")
@@ -63,6 +78,6 @@ def _runs_of_skill(path: str | Path | None, output_dir: str | Path | None) -> It
     names_suite = path and location.entry and location.entry.name == Path(path).name
     suite = os.path.relpath(location.require_entry(), location.root) if names_suite else None
     # Here --output-dir may be only where the reports go, or it may hold the runs of several skills.
-    shared = Store.of_skill(location.root, output_dir).runs("run", "regrade", suite=suite) if output_dir else ()
+    shared = Store.of_skill(location.root, output_dir).current_runs(suite=suite) if output_dir else ()
     yield from (run for run in shared if run.record.is_of(location.root))
-    yield from Store.of_skill(location.root).runs("run", "regrade", suite=suite)
+    yield from Store.of_skill(location.root).current_runs(suite=suite)

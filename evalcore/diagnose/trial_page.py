@@ -78,7 +78,7 @@ def open_run(store: Store, run_id: str | None) -> RunFolder:
     paths = list(store.run_paths())
     if run_id and paths:
         return store.open_run(clip(str(run_id), 100))
-    if latest := next(store.runs("run", "regrade"), None):
+    if latest := next(store.current_runs(), None):
         return latest
     other = f"name another, such as {paths[0].name}" if paths else Message("give the run's ", Argument("output_dir"))
     missing = f"There is no run of this skill in {store.root}."

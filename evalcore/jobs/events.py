@@ -1,4 +1,4 @@
-"""Carries progress from a worker to whoever follows it, as one line of JSON for each call."""
+"""Carries progress from a worker to whoever follows it, as one line of JSON for each call, with its checksum."""
 
 import json
 from contextlib import suppress
@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from evalcore.events import Progress
+from evalcore.store.checksum import checksum
 from evalcore.wording import count
 
 
@@ -35,7 +36,21 @@ class EventWriter(Progress):
     def _write(self, call: str, **arguments: Any) -> None:
         # Progress that cannot be shown is no reason to give up trials that cost money.
         with suppress(OSError), self._file.open("a") as file:
-            file.write(json.dumps([call, arguments]) + "\n")
+            file.write(json.dumps([call, arguments, _checksum(call, arguments)]) + "\n")
+
+
+def _checksum(call: str, arguments: dict[str, Any]) -> str:
+    return checksum(json.dumps([call, arguments]).encode())
+
+
+def _read(line: bytes) -> tuple[str, dict[str, Any]] | None:
+    """None if it is damaged. The first release wrote no checksum."""
+    try:
+        call, arguments, *stored = json.loads(line)
+    except (ValueError, TypeError):
+        return None
+    is_sound = stored == [_checksum(call, arguments)] if stored else hasattr(Progress, str(call))
+    return (call, arguments) if is_sound else None
 
 
 class EventReader:
@@ -45,6 +60,7 @@ class EventReader:
         self._file = file
         self._offset = 0
         self._latest: dict[str, Any] | None = None
+        self._is_damaged = False
         self.agents_started = 0
         self.run: dict[str, str] = {}
 
@@ -56,7 +72,10 @@ class EventReader:
                 if not line.endswith(b"\n"):
                     break
                 self._offset += len(line)
-                call, arguments = json.loads(line)
+                if (event := _read(line)) is None:
+                    self._is_damaged = True
+                    continue
+                call, arguments = event
                 self.agents_started += call == "trial_started"
                 self._latest = arguments if call == "advance" else self._latest
                 if call == "run_started":
@@ -70,6 +89,8 @@ class EventReader:
 
     @property
     def position(self) -> str:
+        if self._is_damaged:
+            return f"{self._file} is damaged, so more agent runs may have started than are counted here."
         match self._latest:
             case {"in_bytes": True, "task": task, "done": done, "total": total}:
                 return f"{task}: {done / 1e6:,.0f} of {total / 1e6:,.0f} MB."

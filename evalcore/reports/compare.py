@@ -15,9 +15,10 @@ from evalcore.records.base import Record
 from evalcore.records.grade import TRIGGER_CHECK
 from evalcore.records.summary import Lift, Triggering
 from evalcore.runs.conclusion import figures
+from evalcore.store.checksum import ChecksumMismatch, read_checked
 from evalcore.store.results import Results, too_many_lost
 from evalcore.store.runs import RunFolder
-from evalcore.text import read_text
+from evalcore.text import decode
 from evalcore.wording import count, listing, printable
 
 Change = Literal["regressed", "unverified", "fixed", "changed", "added", "removed", "unchanged"]
@@ -161,9 +162,14 @@ class ResultFile(BaseModel, defer_build=True):
 def read_result(path: Path) -> ResultFile:
     file = path / "result.json" if path.is_dir() else path
     try:
-        return ResultFile.model_validate_json(read_text(file))
+        return ResultFile.model_validate_json(decode(read_checked(file)))
     except FileNotFoundError as error:
         raise SkilltrialError(f"There is no {file}. Name a run's result.json, or its iteration folder.") from error
+    except ChecksumMismatch as error:
+        raise SkilltrialError(
+            f"{file} is damaged, or was edited. Restore it, or have skilltrial report write the run's report.json, "
+            "and compare that."
+        ) from error
     except ValidationError as error:
         first = error.errors()[0]
         where = ".".join(map(str, first["loc"])) or "the file"

@@ -11,6 +11,7 @@ from evalcore.errors import SkilltrialError
 from evalcore.records.summary import Summary
 from evalcore.runs.summary import summarise
 from evalcore.store.atomic import write_atomically
+from evalcore.store.checksum import with_checksum
 from evalcore.store.outputs import json_text, write_json
 from evalcore.store.results import Results
 from evalcore.suite.held_out import held_out_today
@@ -18,10 +19,10 @@ from evalcore.suite.model import Suite
 from evalcore.wording import printable, suggest
 
 
-def _json(results: Results, summary: Summary) -> str:
+def _json(results: Results, summary: Summary) -> bytes:
     from evalcore.reports.json_files import result_document
 
-    return json_text(result_document(results.reveal_held_out(), summary))
+    return with_checksum(json_text(result_document(results.reveal_held_out(), summary)))
 
 
 def _junit(results: Results, summary: Summary) -> str:
@@ -36,7 +37,11 @@ def _markdown(results: Results, summary: Summary) -> str:
     return markdown.render(results, summary)
 
 
-_PLAIN_FORMATS = {"json": ("report.json", _json), "junit": ("report.xml", _junit), "markdown": ("report.md", _markdown)}
+_PLAIN_FORMATS: dict[str, tuple[str, Callable[[Results, Summary], str | bytes]]] = {
+    "json": ("report.json", _json),
+    "junit": ("report.xml", _junit),
+    "markdown": ("report.md", _markdown),
+}
 FORMATS = (*_PLAIN_FORMATS, "html")
 
 

@@ -11,6 +11,7 @@ from evalcore.errors import SkilltrialError
 from evalcore.records.review import Evaluation, Review, ReviewResult
 from evalcore.review.compose import compose, result_of
 from evalcore.review.source import moved_on
+from evalcore.store.blobs import DamagedBlob
 from evalcore.store.evidence import StoredEvidence
 from evalcore.store.reviews import REVIEW_FILE, ReviewFolder, find_reviews, run_digests
 from evalcore.store.runs import Store
@@ -22,12 +23,15 @@ _DERIVED = {"figures", "evaluations", "safety"}
 def publish_review(path: str | Path) -> ReviewResult:
     folder = _find(Path(path).expanduser().absolute())
     with folder.claimed():
-        stored = folder.load()
-        _refuse(list(obstacles(stored, folder)))
-        subject = stored.subject.replace(moved_on=moved_on(stored.subject.source))
+        stored, damage = folder.load(check=False), _damage(folder)
+        if found := list(obstacles(stored, folder)):
+            _refuse([*found, *damage])
+        # A damaged file's address is not asked for its commits.
+        subject = stored.subject if damage else stored.subject.replace(moved_on=moved_on(stored.subject.source))
         review = compose(subject, folder.store)
         if review.model_dump(include=_DERIVED) != stored.model_dump(include=_DERIVED):
-            _refuse(["Its figures are not those of its runs. Compose them again: skilltrial review --regrade"])
+            _refuse(["Its figures are not those of its runs. Compose them again: skilltrial review --regrade", *damage])
+        _refuse(damage)
         review = _sealed(review, stored)
         folder.save(review)
     return result_of(review, folder)
@@ -55,6 +59,14 @@ def _refuse(problems: list[str]) -> None:
         raise SkilltrialError("\n  ".join(["The review cannot be published:", *problems]))
 
 
+def _damage(folder: ReviewFolder) -> list[str]:
+    try:
+        folder.load()
+    except SkilltrialError as error:
+        return [error.message]
+    return []
+
+
 def obstacles(review: Review, folder: ReviewFolder) -> Iterator[str]:
     if review.subject.sample:
         yield "It is marked as a sample (review.sample), and samples stay drafts."
@@ -79,7 +91,11 @@ def seal_of(review: Review) -> str:
 
 def published_obstacles(review: Review, folder: ReviewFolder) -> list[str]:
     """Why a review that calls itself published cannot be shown as such."""
-    edited = [] if review.seal == seal_of(review) else ["Its file was edited after it was published, or never was."]
+    edited = (
+        []
+        if review.seal == seal_of(review)
+        else [f"Its {REVIEW_FILE} has changed since it was published, or it never was."]
+    )
     return [*edited, *obstacles(review, folder)]
 
 
@@ -98,5 +114,7 @@ def _in_run(evaluation: Evaluation, store: Store) -> Iterator[str]:
         digest for record in run.load_trials() for digest in StoredEvidence(record.evidence, store.blobs).digests()
     }
     for digest in sorted(digests):
-        if store.blobs.is_damaged(digest):
-            yield f"In {run.id}, the evidence {digest[:12]} does not match its digest."
+        try:
+            store.blobs.path(digest)
+        except DamagedBlob as error:
+            yield f"{run.id} lacks some of its evidence. {error.note}"

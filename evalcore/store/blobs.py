@@ -17,6 +17,24 @@ from evalcore.store.atomic import write_atomically
 _CHUNK = 2**20
 
 
+class DamagedBlob(SkilltrialError):
+    def __init__(self, file: Path) -> None:
+        super().__init__(
+            f"{file} is damaged: it does not match its digest, so it was not used. "
+            "Restore it from a backup. A new run does not need it."
+        )
+        self.file = file
+
+    @property
+    def note(self) -> str:
+        """For a page, which may be published, and so names the file from the store's folder."""
+        return f"The stored file {'/'.join(self.file.parts[-3:])} is damaged: it does not match its digest."
+
+    def __reduce__(self) -> tuple[type["DamagedBlob"], tuple[Path]]:
+        # It may be raised in a cluster's worker.
+        return DamagedBlob, (self.file,)
+
+
 class Blobs:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
@@ -29,28 +47,23 @@ class Blobs:
 
     def is_damaged(self, digest: str) -> bool:
         """Whether it does not match its digest, as after a power cut. Raises SkilltrialError if it is missing."""
-        with self.path(digest).open("rb") as file:
+        with self._existing(digest).open("rb") as file:
             return hashlib.file_digest(file, "sha256").hexdigest() != digest
 
     def path(self, digest: str) -> Path:
-        """Unlike `get` and `copy`, it does not check the content."""
-        path = self._place(digest)
-        if not self.has(digest):
-            raise SkilltrialError(
-                f"Stored evidence is missing: {path}. Restore it, or run again with ", Argument("fresh"), "."
-            )
-        return path
+        """Like `get` and `copy`, it checks the whole content, and raises SkilltrialError if that is not intact."""
+        if self.is_damaged(digest):
+            raise DamagedBlob(self._place(digest))
+        return self._place(digest)
 
     def get(self, digest: str) -> bytes:
-        content = self.path(digest).read_bytes()
+        content = self._existing(digest).read_bytes()
         if hashlib.sha256(content).hexdigest() != digest:
-            raise self._damaged(digest)
+            raise DamagedBlob(self._place(digest))
         return content
 
     def copy(self, digest: str, target: Path) -> None:
-        if self.is_damaged(digest):
-            raise self._damaged(digest)
-        shutil.copyfile(self._place(digest), target)
+        shutil.copyfile(self.path(digest), target)
 
     def put(self, content: bytes) -> str:
         digest = hashlib.sha256(content).hexdigest()
@@ -86,11 +99,13 @@ class Blobs:
     def get_tree(self, digest: str) -> Tree:
         return {path: Node(*node) for path, node in json.loads(self.get(digest)).items()}
 
-    def _damaged(self, digest: str) -> SkilltrialError:
-        return SkilltrialError(
-            f"{self._place(digest)} is damaged: it does not match its digest, so it was not used. "
-            "Restore it from a backup. A new run does not need it."
-        )
+    def _existing(self, digest: str) -> Path:
+        path = self._place(digest)
+        if not self.has(digest):
+            raise SkilltrialError(
+                f"Stored evidence is missing: {path}. Restore it, or run again with ", Argument("fresh"), "."
+            )
+        return path
 
     def _place(self, digest: str) -> Path:
         # A review may come from a stranger, and must not name a file outside its store.

@@ -1,5 +1,6 @@
 """`clean`: removes the evidence of old runs and keeps their figures."""
 
+import errno
 import mmap
 import re
 import uuid
@@ -10,7 +11,7 @@ from pathlib import Path
 
 from evalcore.errors import SkilltrialError
 from evalcore.records.base import Record
-from evalcore.store.blobs import Blobs
+from evalcore.store.blobs import Blobs, DamagedBlob
 from evalcore.store.history import History
 from evalcore.store.locks import alone_in
 from evalcore.store.reviews import REVIEW_FILE
@@ -74,10 +75,12 @@ def _clean(store: Store, ended_jobs: Sequence[Path], before: datetime, keep: int
     if not dry_run:
         # Marks come first, so that no kill leaves a run that looks whole and is not.
         for run in old:
-            run.mark_cleaned()
-        found["jobs"] = [job.rename(job.with_name(f".{uuid.uuid4().hex}.tmp")) for job in jobs]
-        for path in (path for paths in found.values() for path in paths):
+            _mark_cleaned(run, found["outputs"])
+        for path in (path for kind, paths in found.items() if kind != "jobs" for path in paths):
             remove(path)
+        # Jobs come last, since a new name can take room.
+        for job in jobs:
+            remove(job.rename(job.with_name(f".{uuid.uuid4().hex}.tmp")))
     return CleanResult(
         dir=str(store.root),
         dry_run=dry_run,
@@ -86,6 +89,19 @@ def _clean(store: Store, ended_jobs: Sequence[Path], before: datetime, keep: int
         removed=removed,
         freed_bytes=sum(each.bytes for each in removed.values()),
     )
+
+
+def _mark_cleaned(run: RunFolder, outputs: Sequence[Path]) -> None:
+    """Where not even an empty file fits, the run's outputs make room. They are copies, so it stays whole without."""
+    try:
+        run.mark_cleaned()
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+            raise
+        for folder in outputs:
+            if folder.is_relative_to(run.path):
+                remove(folder)
+        run.mark_cleaned()
 
 
 def _old_runs(newest_first: Sequence[RunFolder], before: datetime, keep: int) -> list[RunFolder]:
@@ -132,6 +148,7 @@ class Sweep:
         self._store, self._cleaned, self._kept = store, cleaned, kept
         self._history = store.root / "history"
         History(store).edits()
+        History(store).pending()
         # Writing a verdict comes after the evidence that it is about.
         times = [record.evidence.recorded_at for run in kept for record in run.load_trials()]
         self._oldest_evidence = min([*times, *(run.record.started_at for run in kept)], default=None)
@@ -195,7 +212,13 @@ def reachable(records: Iterable[Path], blobs: Blobs) -> set[str]:
     while waiting:
         new = _digests_in(waiting.pop()) - found
         found |= new
-        waiting += [blobs.path(digest) for digest in new if blobs.has(digest)]
+        try:
+            waiting += [blobs.path(digest) for digest in new if blobs.has(digest)]
+        except DamagedBlob as error:
+            raise SkilltrialError(
+                f"{error.file} is damaged, so it is unknown which other files it needs. Nothing was removed. "
+                "Restore it from a backup, or delete it and clean again."
+            ) from error
     return found
 
 

@@ -64,3 +64,8 @@ class StoredEvidence:
 
     def is_intact(self) -> bool:
         return all(map(self.blobs.is_intact, self.digests()))
+
+    def require_intact(self) -> None:
+        """Raises SkilltrialError, with the name of the first blob that is missing or damaged."""
+        for digest in self.digests():
+            self.blobs.path(digest)

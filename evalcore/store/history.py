@@ -6,14 +6,13 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TypeVar
 
-from pydantic import ValidationError
-
 from evalcore.advice import Advice
 from evalcore.errors import SkilltrialError
 from evalcore.records.base import Record
 from evalcore.records.patch import EditRecord
 from evalcore.records.run import CaseRecord
-from evalcore.store.atomic import flush_to_disk, write_atomically
+from evalcore.store.atomic import flush_to_disk
+from evalcore.store.checksum import read_checked, write_record
 from evalcore.store.locks import in_use, locked
 from evalcore.store.runs import Store
 
@@ -66,7 +65,7 @@ class History:
 
     def save(self, edit: EditRecord) -> EditRecord:
         file = self._folder / f"{edit.id}.json"
-        write_atomically(file, edit.model_dump_json(indent=2))
+        write_record(file, edit)
         flush_to_disk(file)
         return edit
 
@@ -77,7 +76,7 @@ class History:
 
     def set_pending(self, edit: EditRecord | None) -> None:
         if edit:
-            write_atomically(self.store.pending_edit_file, edit.model_dump_json())
+            write_record(self.store.pending_edit_file, edit)
             flush_to_disk(self.store.pending_edit_file)
         else:
             self.store.pending_edit_file.unlink(missing_ok=True)
@@ -87,7 +86,7 @@ class History:
 
     def set_seen_cases(self, suite: str, cases: dict[str, CaseRecord]) -> None:
         seen = _SeenCases(suites={**self._seen().suites, self._key(suite): cases})
-        write_atomically(self._folder / "checks.json", seen.model_dump_json())
+        write_record(self._folder / "checks.json", seen, indent=None)
 
     def _create(self) -> None:
         if not self._folder.is_dir():
@@ -109,6 +108,6 @@ class History:
 
 def _read(model: type[R], file: Path) -> R:
     try:
-        return model.model_validate_json(file.read_bytes())
-    except ValidationError as error:
+        return model.model_validate_json(read_checked(file))
+    except ValueError as error:
         raise SkilltrialError(f"{file} is damaged. Restore it, or move it out of the store.") from error

@@ -13,13 +13,12 @@ from pathlib import Path
 from typing import Any, BinaryIO, TypeVar
 
 import psutil
-from pydantic import ValidationError
 
 from evalcore.errors import SkilltrialError
 from evalcore.records.base import Record
 from evalcore.store.atomic import write_atomically
+from evalcore.store.checksum import read_checked, with_checksum, write_record
 from evalcore.store.runs import Store
-from evalcore.text import well_formed
 
 # Not SIGTERM, which would kill a worker between its last trial and its result.
 CANCEL_SIGNAL = signal.SIGUSR1
@@ -98,7 +97,7 @@ class Job:
         # The worker inherits the lock, so there is no moment at which a new job looks dead.
         with self._locked() as lock, self.log.open("wb") as log:
             self.events.touch()
-            write_atomically(self._record, record.model_dump_json())
+            write_record(self._record, record)
             subprocess.run(
                 command,
                 input=request,
@@ -111,7 +110,7 @@ class Job:
 
     def finish(self, outcome: Outcome) -> None:
         # An error may quote a file name that is not UTF-8, which pydantic would refuse to write.
-        write_atomically(self._outcome, well_formed(json.dumps(outcome.model_dump(), ensure_ascii=False)))
+        write_atomically(self._outcome, with_checksum(json.dumps(outcome.model_dump(), ensure_ascii=False)))
 
     def cancel(self) -> None:
         if not self.running:
@@ -155,6 +154,6 @@ def _numbered(store: Store) -> dict[int, Job]:
 
 def _read(file: Path, shape: type[Stored]) -> Stored:
     try:
-        return shape.model_validate_json(file.read_bytes())
-    except ValidationError as error:
+        return shape.model_validate_json(read_checked(file))
+    except ValueError as error:
         raise SkilltrialError(f"{file} is damaged. Delete its folder: the job's runs are kept elsewhere.") from error

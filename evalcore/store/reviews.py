@@ -11,6 +11,7 @@ from pathlib import Path
 from evalcore.errors import SkilltrialError
 from evalcore.records.review import REVIEW_FORMAT_VERSION, Review, Source
 from evalcore.store.atomic import write_atomically
+from evalcore.store.checksum import ChecksumMismatch, read_checked, write_record
 from evalcore.store.locks import locked
 from evalcore.store.runs import RunFolder, Store
 
@@ -37,14 +38,20 @@ class ReviewFolder:
         with locked(self.path / ".lock", if_busy=busy):
             yield
 
-    def load(self) -> Review:
+    def load(self, *, check: bool = True) -> Review:
+        """Without `check`, it ignores the checksum. That is for a caller who can say better what is wrong."""
         try:
-            data = json.loads(self.file.read_bytes())
+            data = json.loads(read_checked(self.file) if check else self.file.read_bytes())
             if data["format_version"] > REVIEW_FORMAT_VERSION:
                 raise SkilltrialError(f"{self.file} was written by a newer skilltrial. Upgrade to open it.")
             return Review.model_validate(data)
         except FileNotFoundError as error:
             raise SkilltrialError(f"There is no review in {self.path}. Make one: skilltrial review") from error
+        except ChecksumMismatch as error:
+            raise SkilltrialError(
+                f"{self.file} is damaged, or was edited. Restore it. "
+                'To use it as it is, replace its first line with "{".'
+            ) from error
         except (ValueError, LookupError, TypeError) as error:
             raise SkilltrialError(f"{self.file} is damaged. Restore it, or move its folder away.") from error
 
@@ -53,7 +60,7 @@ class ReviewFolder:
         if self.file.exists() and (earlier := self.load()).published_at and earlier.seal != review.seal:
             kept = self.path / f"published-{earlier.published_at:%Y%m%dT%H%M%S}.json"
             write_atomically(kept, self.file.read_bytes())
-        write_atomically(self.file, review.model_dump_json(indent=2))
+        write_record(self.file, review)
 
     def _may_hold(self, source: Source) -> bool:
         if not self.file.exists():

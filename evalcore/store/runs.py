@@ -10,8 +10,6 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TypeVar
 
-from pydantic import ValidationError
-
 from evalcore.advice import Advice, Argument
 from evalcore.errors import SkilltrialError
 from evalcore.records.grade import TrialRecord
@@ -19,6 +17,7 @@ from evalcore.records.run import FORMAT_VERSION, RunKind, RunRecord
 from evalcore.records.trial import Trial
 from evalcore.store.atomic import write_atomically
 from evalcore.store.blobs import Blobs
+from evalcore.store.checksum import read_checked, write_record
 from evalcore.wording import listing
 
 BLOBS = ".blobs"
@@ -41,7 +40,7 @@ class RunFolder:
     def open(cls, path: Path) -> "RunFolder":
         file = path / _RUN_FILE
         try:
-            data = json.loads(file.read_bytes())
+            data = json.loads(read_checked(file))
             if data["format_version"] > FORMAT_VERSION:
                 raise SkilltrialError(f"{path} was written by a newer skilltrial. Upgrade to open it.")
             return cls(path, RunRecord.model_validate(data))
@@ -102,7 +101,11 @@ class RunFolder:
         return (self.path / _CLEANED_FILE).exists()
 
     def mark_cleaned(self) -> None:
-        write_atomically(self.path / _CLEANED_FILE, "skilltrial clean removed this run's evidence. Its figures stay.\n")
+        """An empty file is mark enough, and fits on most disks that have no room left."""
+        mark = self.path / _CLEANED_FILE
+        mark.touch()
+        with suppress(OSError):
+            write_atomically(mark, "skilltrial clean removed this run's evidence. Its figures stay.\n")
 
     def require_evidence(self) -> None:
         if self.is_cleaned:
@@ -113,7 +116,7 @@ class RunFolder:
             )
 
     def save(self, record: RunRecord) -> None:
-        write_atomically(self.path / _RUN_FILE, record.model_dump_json(indent=2))
+        write_record(self.path / _RUN_FILE, record)
         self.record = record
 
     def trial_folder(self, trial: Trial) -> Path:
@@ -121,16 +124,16 @@ class RunFolder:
         return folder if self.record.repeats == 1 else folder / f"run-{trial.repeat}"
 
     def save_trial(self, record: TrialRecord) -> None:
-        write_atomically(self.trial_folder(record.trial) / _TRIAL_FILE, record.model_dump_json(indent=2))
+        write_record(self.trial_folder(record.trial) / _TRIAL_FILE, record)
 
     def load_trial(self, trial: Trial) -> TrialRecord | None:
         """None if the run did not get that far."""
         file = self.trial_folder(trial) / _TRIAL_FILE
         try:
-            return TrialRecord.model_validate_json(file.read_bytes())
+            return TrialRecord.model_validate_json(read_checked(file))
         except FileNotFoundError:
             return None
-        except ValidationError as error:
+        except ValueError as error:
             raise SkilltrialError(f"{file} is damaged. Restore it, or delete it to leave that trial out.") from error
 
     def load_trials(self) -> list[TrialRecord]:
@@ -138,11 +141,15 @@ class RunFolder:
 
 
 class Store:
-    """A `hidden` store keeps itself out of git. A `guest` is the skill in question, where others may have runs too."""
+    """A `hidden` store keeps itself out of git. A `guest` is the skill in question, where others may have runs too.
+
+    `damage` names the files that searches have passed over. A command whose answer rests on a search warns of them.
+    """
 
     def __init__(self, root: Path, *, hidden: bool = True, guest: Path | None = None) -> None:
         self.root, self._hidden, self.guest = root, hidden, guest
         self.blobs = Blobs(root / BLOBS)
+        self.damage: list[str] = []
 
     @classmethod
     def of_skill(cls, skill: Path, output_dir: str | Path | None = None) -> "Store":
@@ -204,13 +211,21 @@ class Store:
     def readable_runs(self) -> Iterator[RunFolder]:
         """Newest first, for searches that a damaged old run is no reason to refuse."""
         for path in self.run_paths():
-            with suppress(SkilltrialError):
+            with self.passing_over_damage():
                 yield RunFolder.open(path)
+
+    @contextmanager
+    def passing_over_damage(self) -> Iterator[None]:
+        try:
+            yield
+        except SkilltrialError as error:
+            if error.message not in self.damage:
+                self.damage.append(error.message)
 
     def runs(
         self, *kinds: RunKind, suite: str | None = None, skill_name: str | None = None, skip_damaged: bool = False
     ) -> Iterator[RunFolder]:
-        """This skill's runs of these kinds, newest first, so that the first is "the latest run".
+        """This skill's runs of these kinds, newest first.
 
         `suite` is an entry file's path from the skill's folder. `skill_name` recognises a skill that has been moved.
         """
@@ -219,6 +234,30 @@ class Store:
             is_own = self.guest is None or record.is_of(self.guest, skill_name)
             if is_own and record.kind in kinds and suite in (None, record.suite):
                 yield run
+
+    def current_runs(
+        self, *, suite: str | None = None, skill_name: str | None = None, skip_damaged: bool = False
+    ) -> Iterator[RunFolder]:
+        """Runs and regrades, newest first, without the regrades that would hide trials."""
+        runs = self.runs("run", "regrade", suite=suite, skill_name=skill_name, skip_damaged=skip_damaged)
+        return (run for run in runs if not self._hides_trials(run))
+
+    def _hides_trials(self, run: RunFolder) -> bool:
+        """A regrade does if it did not get to its end, or if agents have done more since it was made."""
+        record = run.record
+        if record.kind != "regrade":
+            return False
+        sources = self.runs("run", suite=record.suite, skill_name=record.skill_name, skip_damaged=True)
+        if record.state == "finished":
+            source = next((each for each in sources if each.id == record.regrade_of), None)
+            resumed_at = source.record.resumed_at if source else None
+            return resumed_at is not None and resumed_at > record.started_at
+        # The regrade of a run that stopped early may stand for that run alone, and only while it has all its trials.
+        latest = next(sources, None)
+        if record.stop_cause != "partial_source" or latest is None or latest.id != record.regrade_of:
+            return True
+        went_on = latest.is_live or (latest.record.resumed_at or record.started_at) > record.started_at
+        return went_on or len(latest.load_trials()) > len(record.trials)
 
     def _numbered(self) -> dict[int, Path]:
         found = ((_RUN_NAME.fullmatch(path.name), path) for path in self.root.glob("iteration-*"))

@@ -1,10 +1,8 @@
 """A model judge's verdicts, kept so that no question about the same evidence is paid for twice."""
 
-from pydantic import ValidationError
-
 from evalcore.records.base import Record
-from evalcore.store.atomic import write_atomically
 from evalcore.store.blobs import Blobs
+from evalcore.store.checksum import read_checked, write_record
 
 
 class ModelVerdict(Record, frozen=True):
@@ -24,10 +22,10 @@ class Verdicts:
 
     def get(self, key: str) -> ModelVerdict | None:
         try:
-            verdict = ModelVerdict.model_validate_json((self._folder / f"{key}.json").read_bytes())
-        except (FileNotFoundError, ValidationError):
+            verdict = ModelVerdict.model_validate_json(read_checked(self._folder / f"{key}.json"))
+        except (FileNotFoundError, ValueError):
             return None
         return verdict if all(map(self._blobs.is_intact, (verdict.changes, *verdict.files.values()))) else None
 
     def put(self, key: str, verdict: ModelVerdict) -> None:
-        write_atomically(self._folder / f"{key}.json", verdict.model_dump_json())
+        write_record(self._folder / f"{key}.json", verdict, indent=None)

@@ -32,7 +32,7 @@ from evalcore.records.tree import Node
 from evalcore.reports.html.excerpts import Diff, Excerpt, diff, excerpt
 from evalcore.reports.html.still_page import still_page
 from evalcore.store.atomic import write_atomically
-from evalcore.store.blobs import Blobs
+from evalcore.store.blobs import Blobs, DamagedBlob
 from evalcore.store.evidence import StoredEvidence
 from evalcore.text import UTF16_MARKS, decode_as_displayed
 from evalcore.wording import count, listing, printable, shorten
@@ -157,6 +157,8 @@ def exhibits_of(record: TrialRecord, blobs: Blobs, media: Media, limits: Limits 
     evidence = StoredEvidence(record.evidence, blobs)
     try:
         changed, clutter = _changed_paths(evidence)
+    except DamagedBlob as error:
+        return Exhibits(answer, notes=(f"The files of this trial cannot be shown. {error.note}",))
     except SkilltrialError:
         return Exhibits(answer, notes=("The files of this trial are no longer stored.",))
     viewer = _FileViewer(evidence, media, limits.characters)
@@ -227,6 +229,20 @@ class _FileViewer:
             return replace(exhibit, change="deleted")
         if new.kind == "link":
             return replace(exhibit, note=f"A link to {printable(shorten(new.content or '', 200))}. It is not followed.")
+        try:
+            return self._with_content(exhibit, path, old, new)
+        except DamagedBlob as error:
+            return replace(exhibit, note=error.note)
+
+    def picture(self, name: str, digest: str) -> FileExhibit:
+        exhibit = FileExhibit(printable(name), "rendered")
+        try:
+            file = self._stored(Node("file", content=digest))
+        except DamagedBlob as error:
+            return replace(exhibit, note=error.note)
+        return self._binary(exhibit, file) if file else replace(exhibit, note=_NOT_STORED)
+
+    def _with_content(self, exhibit: FileExhibit, path: str, old: Node | None, new: Node) -> FileExhibit:
         file = self._stored(new)
         if file is None:
             return replace(exhibit, note=_NOT_STORED)
@@ -236,11 +252,6 @@ class _FileViewer:
         if _is_binary(file):
             return self._binary(exhibit, file)
         return self._with_preview(self._text(exhibit, self._stored(old), file), path, file)
-
-    def picture(self, name: str, digest: str) -> FileExhibit:
-        exhibit = FileExhibit(printable(name), "rendered")
-        file = self._stored(Node("file", content=digest))
-        return self._binary(exhibit, file) if file else replace(exhibit, note=_NOT_STORED)
 
     def _stored(self, node: Node | None) -> Path | None:
         blobs = self._evidence.blobs

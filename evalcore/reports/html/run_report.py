@@ -1,7 +1,6 @@
 """report.html: a run's answer and all that it rests on, in one file that opens offline."""
 
 from collections.abc import Collection
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from itertools import islice
@@ -18,7 +17,7 @@ from evalcore.reports.html.trial_grid import FILTERS, rows_of, views_of
 from evalcore.runs.check_changes import in_words, names_as_shown
 from evalcore.runs.conclusion import conclude
 from evalcore.runs.summary import group_errors, summarise
-from evalcore.store.blobs import Blobs
+from evalcore.store.blobs import Blobs, DamagedBlob
 from evalcore.store.first_release import changes_without
 from evalcore.store.history import History
 from evalcore.store.results import CaseResults, Results
@@ -105,7 +104,7 @@ class EditView:
 class SkillHistory:
     """The score of each run, and the edits between them, oldest first.
 
-    `cut` is whether there is more than is shown, and `problem` why the edits could not be read.
+    `cut` is whether there is more than is shown, and `problem` which runs or edits could not be read.
     """
 
     iterations: list[RunView] = field(default_factory=list)
@@ -120,17 +119,20 @@ def _history(shown: CaseResults, summary: Summary, store: Store) -> SkillHistory
     history = SkillHistory(cut=len(runs) > _MOST_RUNS)
     for run in reversed(runs[:_MOST_RUNS]):
         # A damaged old run is no reason to go without a report on this one.
-        with suppress(SkilltrialError):
+        with store.passing_over_damage():
             record, figures = (shown.run, summary) if run.id == summary.run_id else _summed_up(run, shown.hidden_ids)
             changed = _changed(history.iterations[-1].run, record) if history.iterations else []
             history.iterations.append(RunView(record, figures, changed))
+    problems = ["Some runs are left out.", *store.damage] if store.damage else []
     try:
         edits = History(store).edits()
-    except SkilltrialError:
-        history.problem = "The record of edits is damaged. To see where: skilltrial history"
+    except SkilltrialError as error:
+        problems.append(f"The record of edits is damaged. {error}")
     else:
         history.edits = [_edit(edit, store.blobs, shown) for edit in edits[-_MOST_EDITS:]]
         history.cut |= len(edits) > _MOST_EDITS
+    # The page may be passed on, so files are named from the store's folder.
+    history.problem = shown.mask_ids(" ".join(problems).replace(f"{store.root}/", "")) or None
     return history
 
 
@@ -180,6 +182,8 @@ def _edited_file(change: FileChange, blobs: Blobs) -> FileExhibit:
         before, after = (
             decode_as_displayed(blobs.get(state.digest)) if state else "" for state in (change.before, change.after)
         )
+    except DamagedBlob as error:
+        return replace(exhibit, note=error.note)
     except SkilltrialError:
         return replace(exhibit, note="Its content is no longer stored.")
     return replace(exhibit, diff=diff(before, after, _CHARACTERS_OF_A_DIFF))

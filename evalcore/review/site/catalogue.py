@@ -32,9 +32,11 @@ class CatalogueEntry:
 
     @classmethod
     def load(cls, slug: str, folder: ReviewFolder) -> "CatalogueEntry":
-        review = folder.load()
-        found = published_obstacles(review, folder) if review.status == "published" else []
-        return cls(slug, folder, review, tuple(found))
+        review = folder.load(check=False)
+        # A published review that has changed can still be previewed, under a warning.
+        if review.status == "published" and (found := published_obstacles(review, folder)):
+            return cls(slug, folder, review, tuple(found))
+        return cls(slug, folder, folder.load(), ())
 
     @property
     def draft(self) -> bool:
