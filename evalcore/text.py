@@ -1,9 +1,17 @@
 """The one place where bytes become text and text becomes bytes. Neither way raises, whatever it is given."""
 
 import codecs
+import os
+import sys
 from pathlib import Path
 
 UTF16_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+
+
+def use_utf8_file_names() -> None:
+    """Starts this program anew if its locale, such as C or Latin-1, cannot name every file. Nothing less helps."""
+    if sys.getfilesystemencoding() != "utf-8":
+        os.execve(sys.executable, [sys.executable, "-Xutf8", *sys.orig_argv[1:]], {**os.environ, "PYTHONUTF8": "1"})
 
 
 def decode(data: bytes | bytearray) -> str:

@@ -4,6 +4,7 @@ import gc
 
 import click
 
+from evalcore.text import use_utf8_file_names
 from evalcore.version import VERSION
 
 
@@ -18,6 +19,7 @@ def main() -> None:
       claude mcp add --scope user skilltrial -- skilltrial-mcp
       codex mcp add skilltrial -- skilltrial-mcp
     """
+    use_utf8_file_names()
     from skilltrial_mcp import handshake
 
     with handshake.replaying(handshake.answer_opening()):

@@ -55,7 +55,8 @@ async def in_thread(work: Callable[[], Result]) -> Result:
     """A cancelled call leaves the thread to end by itself, and a job that it started goes on."""
     limit = max(wait_seconds(), USUAL_WAIT) + _SPARE_SECONDS
     with anyio.move_on_after(limit):
-        return await anyio.to_thread.run_sync(work, abandon_on_cancel=True)
+        # Not in the shared 40 threads: calls that wait would take them all, from `cancel` and from stdin and stdout.
+        return await anyio.to_thread.run_sync(work, abandon_on_cancel=True, limiter=anyio.CapacityLimiter(1))
     raise SkilltrialError(
         f"There was no answer within {limit:g} s, and the work may yet finish. ",
         Advice("history", verb="Call"),

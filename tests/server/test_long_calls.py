@@ -69,6 +69,31 @@ async def test_a_cancelled_call_leaves_its_job_and_cancel_ends_it(held, mode):
     assert cli("cancel", held.skill, "--json").json == stopped
 
 
+@pytest.mark.slow
+async def test_a_hundred_waiting_calls_do_not_hold_up_cancel(held):
+    """The calls would wait for an hour, so a cancel that had to queue behind them would never be answered."""
+    started = cli("run", held.skill, "--engine=shell", "--background", "--json", env={WAIT_VARIABLE: "0"}).json
+    held.reached()
+    following, states, all_follow = set(), [], anyio.Event()
+
+    async def wait(number):
+        async def on_progress(*_):
+            following.add(number)
+            if len(following) == 100:
+                all_follow.set()
+
+        states.append((await call(client, "wait", held.skill, on_progress=on_progress))["state"])
+
+    async with over_stdio(**{WAIT_VARIABLE: "3600"}) as client:
+        with anyio.fail_after(120):
+            async with anyio.create_task_group() as calls:
+                for number in range(100):
+                    calls.start_soon(wait, number)
+                await all_follow.wait()
+                cancelled = await call(client, "cancel", held.skill, job_id=started["job_id"])
+    assert (cancelled["state"], states) == ("stopped", ["stopped"] * 100)
+
+
 async def test_the_real_claude_code_without_a_key_and_with_one(tmp_path, model):
     model.script = sequence(Say("AHOY"))
     skill = make_skill(tmp_path)
