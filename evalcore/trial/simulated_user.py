@@ -34,6 +34,7 @@ _DECIDE = (
 )
 _CORRECTION = "\n\nYour last answer was not such an object. Send only the JSON."
 
+_REFUSED = "refused to play its part. Reword the scenario, or choose another model"
 _DEFAULT_SECONDS = 120
 _RETRIES = 5
 _RETRIES_OF_A_NEW_ADDRESS = 2
@@ -160,6 +161,10 @@ class SimulatorModel:
         match body:
             case {"choices": [{"finish_reason": "length"}, *_]} | {"stop_reason": "max_tokens"}:
                 raise self._broke("was cut off at its limit on tokens. Ask for shorter messages in the scenario")
+            case {"choices": [{"finish_reason": "content_filter"}, *_]} | {"stop_reason": "refusal"}:
+                raise self._broke(_REFUSED)
+            case {"choices": [{"message": {"refusal": str(why)}}, *_]} if why:
+                raise self._broke(_REFUSED)
             case {"choices": [{"message": {"content": str() | None as text}}, *_]}:
                 return (text or "").strip()
             case {"choices": [{"message": {"content": list(blocks)}}, *_]} | {"content": list(blocks)}:
@@ -176,9 +181,17 @@ class SimulatorModel:
                 return self._broke(f"refused {source} (HTTP {status}). Check the key and its credit", "credentials")
             case "model":
                 return self._broke(f"was not found (HTTP {status}). Check user_simulator and the base URL", "model")
-        problem = f"failed with HTTP {status}: {quote(response.text)}. Run again when it has recovered"
-        transient = status == 429 or response.is_server_error
-        return self._broke(problem, cause, retry_after(response.headers)) if transient else self._broke(problem)
+            case "spending_cap":
+                return self._broke("has reached a spending cap. Raise it with the provider, or use another key", cause)
+            case "refusal":
+                return self._broke(_REFUSED)
+            case "context_overflow":
+                return self._broke("has too small a context window for this conversation. Choose another model")
+        said = f"HTTP {status}: {quote(response.text)}"
+        if status == 429 or response.is_server_error:
+            problem = f"failed with {said}. Run again when it has recovered"
+            return self._broke(problem, cause, retry_after(response.headers))
+        return self._broke(f"rejected the request with {said}. Check user_simulator and the base URL")
 
     def _broke(self, problem: str, cause: Cause = "conversation", pause: float | None = None) -> ConversationBroke:
         model = f"The simulated user's model, {self._settings.model} at {public_url(self._base_url)},"
