@@ -4,7 +4,6 @@ The `expect` checks come first, and if one fails, no judge is started. Then ever
 """
 
 import importlib
-import time
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 from typing import Any, NamedTuple
@@ -84,11 +83,14 @@ async def _run_judges(
     checks: Sequence[Check], results: list[CheckResult], evidence: StoredEvidence, workspace: Workspace
 ) -> Graded:
     """All run, whatever the earlier ones said, and all are required."""
+    # A dry run needs no event loop.
+    from anyio import current_time
+
     judges: list[JudgeResult] = []
     errors: list[Broken] = []
     for own, earlier in _by_judge(checks):
         context = JudgeContext(evidence, workspace, earlier, is_last=own[-1] is checks[-1])
-        judge, started = _judge_result(own[0]), time.monotonic()
+        judge, started = _judge_result(own[0]), current_time()
         try:
             passed, decided = await own[0].run_judge(own, context)
         except CannotJudge as error:
@@ -98,7 +100,7 @@ async def _run_judges(
         else:
             results += decided
             judge = judge.replace(status="PASS" if passed else "FAIL", checks=tuple(decided), files=context.files)
-        judges.append(judge.replace(seconds=time.monotonic() - started, recovery=context.recovery))
+        judges.append(judge.replace(seconds=current_time() - started, recovery=context.recovery))
     if errors:
         return Graded(max(errors, key=lambda broken: broken.fatal), tuple(judges))
     passed = all(judge.status == "PASS" for judge in judges)

@@ -9,6 +9,7 @@ from typing import TypeVar
 import anyio
 
 from evalcore.runs.limits import Limits
+from evalcore.trial.clock import run_awake
 
 Answer = TypeVar("Answer")
 
@@ -20,7 +21,7 @@ def run_on_loop(tasks: Sequence[Callable[[], Awaitable[Answer]]], limits: Limits
     can store what it has.
     """
     try:
-        return anyio.run(_run_all, tasks, limits, at_once)
+        return run_awake(_run_all, tasks, limits, at_once)
     except BaseExceptionGroup as group:
         error: BaseException = group
         while isinstance(error, BaseExceptionGroup):

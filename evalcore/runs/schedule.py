@@ -166,7 +166,7 @@ class Schedule:
         """A provider that was silent or failing for a trial's whole time is not given that time again."""
         if not (evidence.broken and self._outage_retries):
             return False
-        if not (evidence.broken.is_outage or evidence.broken.cause == "worker"):
+        if not (evidence.broken.is_outage or evidence.broken.cause in ("worker", "suspended")):
             return False
         limit = self._plan.specs[trial.spec].timeout_seconds or math.inf
         if evidence.broken.cause == "provider" and evidence.exit_code is None and (evidence.seconds or 0) > limit / 2:

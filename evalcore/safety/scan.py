@@ -46,12 +46,13 @@ def scan_folder(folder: Path) -> Scan:
     """Reads the files, and executes nothing."""
     if not folder.is_dir():
         raise SkilltrialError(f"{folder} is not a folder. Name the folder that holds the skill's SKILL.md.")
-    deadline = time.monotonic() + MOST_SECONDS
+    # By the processor's time, so that a suspension or a loaded machine cannot change the badge.
+    deadline = time.thread_time() + MOST_SECONDS
     hits: list[tuple[str, Hit]] = []
     unread: list[Uninspected] = []
     own_texts: list[str] = []
     for entry in walk(folder):
-        if time.monotonic() > deadline:
+        if time.thread_time() > deadline:
             reason = f"the scan stopped here after {MOST_SECONDS} seconds, and read no later file"
             unread.append(Uninspected(file=entry.file, reason=reason, is_code=True))
             break

@@ -20,7 +20,9 @@ from evalcore.store.runs import RunFolder
 from evalcore.wording import count
 
 # The causes whose message can quote a case's prompt, checks or output.
-_QUOTING: frozenset[Cause] = frozenset({"engine", "rejected", "setup", "judge", "conversation", "mcp", "evidence_cut"})
+_QUOTING: frozenset[Cause] = frozenset(
+    {"engine", "rejected", "suspended", "setup", "judge", "conversation", "mcp", "evidence_cut"}
+)
 
 
 class CaseResults:

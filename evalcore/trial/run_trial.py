@@ -23,6 +23,7 @@ from evalcore.sandboxes.folders import keep_workspace
 from evalcore.sandboxes.protocol import Sandbox, SandboxSetup
 from evalcore.store.blobs import Blobs
 from evalcore.store.evidence import TRANSCRIPT
+from evalcore.trial.clock import SuspensionTimer
 from evalcore.trial.conversation import converse
 from evalcore.trial.mcp import serving
 from evalcore.trial.session import AgentResult, open_session
@@ -66,6 +67,12 @@ class Executor(Protocol):
 
 async def run_trial(context: TrialContext, spec: TrialSpec, attempt: Attempt) -> Evidence:
     """Set-up and agent share the time limit. What goes wrong with either is in the evidence, and is not raised."""
+    suspension = SuspensionTimer()
+    evidence = await _run_in_sandbox(context, spec, attempt)
+    return _after_suspension(evidence) if suspension.seconds else evidence
+
+
+async def _run_in_sandbox(context: TrialContext, spec: TrialSpec, attempt: Attempt) -> Evidence:
     deadline = anyio.current_time() + (spec.timeout_seconds or math.inf)
     observer = _new_observer() if spec.isolation.observe else None
     async with _sandbox_for(context, spec, attempt, observer) as sandbox:
@@ -88,6 +95,16 @@ async def run_trial(context: TrialContext, spec: TrialSpec, attempt: Attempt) ->
             observation=observed and context.blobs.put_record(observed, context.redactor),
             agent_runs=1,
         )
+
+
+def _after_suspension(evidence: Evidence) -> Evidence:
+    """The agent may have worked on meanwhile, so its time is unknown. It may also have been left a dead connection."""
+    if evidence.timed_out or (evidence.broken and evidence.broken.cause in ("provider", "unreachable", "setup")):
+        what = evidence.broken.message if evidence.broken else "It ran out of time."
+        message = f"skilltrial was suspended during this trial, which may be why it did not finish. {what}"
+        return evidence.replace(broken=Broken(cause="suspended", message=message), timed_out=False, seconds=None)
+    note = "skilltrial was suspended during some trials. That did not count against their time, which is unknown."
+    return evidence.replace(seconds=None, notes=(*evidence.notes, note))
 
 
 def new_evidence(**facts: Any) -> Evidence:

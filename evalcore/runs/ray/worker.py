@@ -21,6 +21,7 @@ from evalcore.records.trial import EngineSpec, Isolation, TrialSpec
 from evalcore.sandboxes.folders import make_root, remove_root
 from evalcore.store.blobs import Blobs
 from evalcore.store.evidence import StoredEvidence
+from evalcore.trial.clock import BACKEND_OPTIONS
 from evalcore.trial.run_trial import Attempt, Executor
 from evalcore.version import VERSION
 
@@ -145,7 +146,7 @@ def _with_own_store(setup: WorkerSetup, spec: TrialSpec, bundles: tuple[BlobBund
         news: queue.SimpleQueue[Message] = queue.SimpleQueue()
         relayed = Attempt(lambda: news.put("started"), lambda seconds: news.put(float(seconds)))
         # Ray cancels with a KeyboardInterrupt here. The portal then cancels the trial, and waits for its clean-up.
-        with start_blocking_portal() as portal:
+        with start_blocking_portal(backend_options=BACKEND_OPTIONS) as portal:
             running = portal.start_task_soon(setup.executor(blobs), spec, relayed)
             yield from _until_done(news, running)
         evidence = running.result()
