@@ -1,6 +1,9 @@
 PYTHON ?= python3
 CLAUDE_CODE_VERSION := 2.1.358
 CODEX_VERSION := 0.177.3
+# Versions that behave otherwise: see tests/probe.
+OLD_CLAUDE_CODE_VERSION := 2.1.168
+OLD_CODEX_VERSION := 0.150.1
 OPENCODE_VERSION := 1.19.5
 QODER_VERSION := 1.1.52
 QWEN_CODE_VERSION := 0.24.4
@@ -16,6 +19,7 @@ BIN := .venv/bin
 ACTIONLINT := .tools/actionlint/bin/actionlint
 TEST_IMAGE := .tools/docker/image.tar
 AGENTS := .tools/agents/claude-$(CLAUDE_CODE_VERSION)-codex-$(CODEX_VERSION)-skills-$(SKILLS_VERSION)
+OLD_AGENTS := .tools/old-agents/claude-$(OLD_CLAUDE_CODE_VERSION)-codex-$(OLD_CODEX_VERSION)
 MORE_AGENTS := .tools/more-agents/opencode-$(OPENCODE_VERSION)-qoder-$(QODER_VERSION)-qwen-$(QWEN_CODE_VERSION)
 
 .PHONY: demo test test-fast bench lint generated constraints system-packages
@@ -30,7 +34,7 @@ endif
 ifneq ($(shell command -v micromamba),)
 test: $(ACTIONLINT)
 endif
-test: .venv/installed $(AGENTS) $(MORE_AGENTS)
+test: .venv/installed $(AGENTS) $(OLD_AGENTS) $(MORE_AGENTS)
 	$(BIN)/python -m pytest -n 3 $(ARGS)
 
 # The ignored file imports the extra "local", so it cannot even be collected without it.
@@ -71,6 +75,12 @@ $(AGENTS):
 	mkdir -p .tools/agents
 	npm install --prefix .tools/agents --no-audit --no-fund --loglevel=error \
 		@anthropic-ai/claude-code@$(CLAUDE_CODE_VERSION) @openai/codex@$(CODEX_VERSION) skills@$(SKILLS_VERSION)
+	touch $@
+
+$(OLD_AGENTS):
+	mkdir -p .tools/old-agents
+	npm install --prefix .tools/old-agents --no-audit --no-fund --loglevel=error \
+		@anthropic-ai/claude-code@$(OLD_CLAUDE_CODE_VERSION) @openai/codex@$(OLD_CODEX_VERSION)
 	touch $@
 
 # Qoder's install script edits the shell's start-up files, so only OpenCode's is run.

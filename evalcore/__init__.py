@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from evalcore.commands.compare import compare as compare
     from evalcore.commands.doctor import DoctorItem as DoctorItem
     from evalcore.commands.doctor import DoctorResult as DoctorResult
+    from evalcore.commands.doctor import ProbeReport as ProbeReport
     from evalcore.commands.doctor import doctor as doctor
     from evalcore.commands.history import HistoryEvent as HistoryEvent
     from evalcore.commands.history import HistoryPage as HistoryPage
@@ -45,6 +46,7 @@ if TYPE_CHECKING:
     from evalcore.diagnose.trial_page import TrialPage as TrialPage
     from evalcore.errors import SkilltrialError as SkilltrialError
     from evalcore.events import Progress as Progress
+    from evalcore.probe.traits import AgentTraits as AgentTraits
     from evalcore.records.batch import Batch as Batch
     from evalcore.records.batch import Flaky as Flaky
     from evalcore.records.finding import Finding as Finding
@@ -89,7 +91,7 @@ _NAMES_BY_MODULE = {
     "commands.apply_patch": ("apply_patch",),
     "commands.clean": ("clean",),
     "commands.compare": ("compare",),
-    "commands.doctor": ("DoctorItem", "DoctorResult", "doctor"),
+    "commands.doctor": ("DoctorItem", "DoctorResult", "ProbeReport", "doctor"),
     "commands.history": ("HistoryEvent", "HistoryPage", "history"),
     "commands.import_suite": ("ImportResult", "import_suite"),
     "commands.init": ("InitResult", "init"),
@@ -109,6 +111,7 @@ _NAMES_BY_MODULE = {
     "diagnose.trial_page": ("FailedCheck", "TrialPage"),
     "errors": ("SkilltrialError",),
     "events": ("Progress",),
+    "probe.traits": ("AgentTraits",),
     "records.batch": ("Batch", "Flaky"),
     "records.finding": ("Finding",),
     "records.patch": ("Edit", "Flip", "PatchRequest", "PatchResult"),

@@ -42,10 +42,12 @@ def init(skill: str | None, engine: str | None, as_json: bool) -> None:
 @click.command()
 @json_option
 def doctor(as_json: bool) -> None:
-    """Say which engines, logins and environments work here."""
+    """Say which engines, logins and environments work here, at no cost."""
+    from evalcore.cli.progress import TerminalProgress
     from evalcore.commands.doctor import doctor
 
-    checkup = doctor()
+    with TerminalProgress() as progress:
+        checkup = doctor(progress=progress)
     if as_json:
         print_json(checkup)
         return
@@ -55,7 +57,7 @@ def doctor(as_json: bool) -> None:
             say(f"  {' '.join(filter(None, (part.name, part.version)))}: {'ready' if part.ready else 'NOT READY'}")
             for line in (part.detail, *part.notices):
                 say(f"    {line}")
-    say("No model was called, so a key or login that was found may still be refused.")
+    say("No key or login was used, so one that was found may still be refused.")
 
 
 @click.command()

@@ -1,24 +1,48 @@
-"""`doctor`: which engines, logins and environments work here. It calls no model."""
+"""`doctor`: which engines, logins and environments work here. It uses no key and calls no real model."""
 
 import os
+import shutil
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import anyio
 
 from evalcore import engines
+from evalcore.engines.credentials import PLACEHOLDER_KEY
 from evalcore.engines.protocol import EngineRequest
 from evalcore.errors import NeedsHost, SkilltrialError
+from evalcore.events import Progress
+from evalcore.probe.traits import AgentTraits, Checkup, check_agent
+from evalcore.probe.trial import STUB_MODEL
 from evalcore.records.base import Record
 from evalcore.records.command import Command
 from evalcore.records.trial import Isolation
+from evalcore.runs.harness import Harness, set_up
+from evalcore.runs.options import RunOptions
 from evalcore.sandboxes import ENVIRONMENTS, get_environment, open_sandbox
 from evalcore.sandboxes.protocol import CannotStart, SandboxSetup
+from evalcore.suite.entry_file import EntryFile
+from evalcore.suite.model import Suite
 from evalcore.version import VERSION
+from evalcore.wording import listing
 
 _WHAT_IT_IS = {
     "sandbox": "bubblewrap: the agent sees its workspace and the system, and has no network.",
     "docker": "A container for each trial.",
     "none": "On this machine: the agent acts with your own rights.",
 }
+# For choosing the environment of an agent that has no account yet. Nothing is sent to this address.
+_WITHOUT_ACCOUNT = RunOptions(
+    provider="stub", model=STUB_MODEL, base_url="http://127.0.0.1/v1", api_key=PLACEHOLDER_KEY
+)
+
+
+class ProbeReport(Record, frozen=True):
+    """A trial against a stub model, in the `environment` of `auto`. `traits` is None if no skill was listed."""
+
+    environment: str
+    passed: bool
+    traits: AgentTraits | None = None
 
 
 class DoctorItem(Record, frozen=True):
@@ -29,6 +53,7 @@ class DoctorItem(Record, frozen=True):
     detail: str
     version: str | None = None
     notices: tuple[str, ...] = ()
+    probe: ProbeReport | None = None
 
 
 class DoctorResult(Record, frozen=True):
@@ -37,15 +62,16 @@ class DoctorResult(Record, frozen=True):
     sandboxes: tuple[DoctorItem, ...]
 
 
-def doctor() -> DoctorResult:
-    return DoctorResult(
-        version=VERSION,
-        engines=tuple(map(_engine, sorted(engines.ENGINES))),
-        sandboxes=tuple(anyio.run(_sandbox, kind) for kind in ENVIRONMENTS),
-    )
+def doctor(*, progress: Progress | None = None) -> DoctorResult:
+    """Each installed agent gets one trial against a stub model. `progress` is told if an image must first be built."""
+    sandboxes = tuple(anyio.run(_sandbox, kind) for kind in ENVIRONMENTS)
+    prepared = [_prepared(_account(name), progress or Progress()) for name in sorted(engines.ENGINES)]
+    with ThreadPoolExecutor() as threads:
+        items = tuple(threads.map(lambda each: _probed(*each), prepared))
+    return DoctorResult(version=VERSION, engines=items, sandboxes=sandboxes)
 
 
-def _engine(name: str) -> DoctorItem:
+def _account(name: str) -> DoctorItem:
     try:
         engine = engines.connect(EngineRequest(name), os.environ)
     except SkilltrialError as error:
@@ -57,6 +83,54 @@ def _engine(name: str) -> DoctorItem:
     except NeedsHost as error:
         notices += (str(error),)
     return DoctorItem(name=name, ready=True, detail=detail, version=engine.spec.version, notices=notices)
+
+
+def _prepared(item: DoctorItem, progress: Progress) -> tuple[DoctorItem, Harness | None]:
+    """With the harness that a suite with `environment.type: auto` would get, if the agent can be probed."""
+    entry = engines.entry_of(item.name)
+    if not (entry.program and shutil.which(entry.program)):
+        return item, None
+    if not entry.takes_endpoint:
+        return _noting(item, "It was not tried, since it works only with its maker's own service."), None
+    try:
+        harness = set_up(_empty_suite(item.name), RunOptions() if item.ready else _WITHOUT_ACCOUNT)
+        get_environment(harness.environment).prepare(harness.isolation, harness.engine.program, progress)
+    except SkilltrialError as error:
+        return (item.replace(ready=False, detail=str(error)) if item.ready else item), None
+    return item.replace(version=harness.engine.spec.version), harness
+
+
+def _empty_suite(engine: str) -> Suite:
+    written = {"environment": {"type": "auto"}, "engine": {"name": engine}, "cases": {"files": []}}
+    settings = EntryFile.model_validate({"schema_version": "v1alpha1", **written})
+    return Suite(Path.cwd(), Path(os.devnull), settings, skills=(), cases=(), answer_files=frozenset())
+
+
+def _probed(item: DoctorItem, harness: Harness | None) -> DoctorItem:
+    if not (harness and harness.probe):
+        return item
+    try:
+        problem, traits = check_agent(harness.probe)
+    except SkilltrialError as error:
+        problem, traits = Checkup(str(error), None)
+    item = item.replace(probe=ProbeReport(environment=harness.environment, passed=not problem, traits=traits))
+    trial = f"A trial against a stub model, in the environment {harness.environment},"
+    if problem:
+        failure = f"{trial} failed. {problem}"
+        return item.replace(ready=False, detail=failure, notices=(item.detail, *item.notices))
+    item = _noting(item, f"{trial} worked.")
+    if traits and not traits.shows_descriptions:
+        item = _noting(
+            item, f"Its model sees a skill's name without the description. {harness.how_to_show_descriptions}"
+        )
+    if traits and traits.own_skills:
+        own = listing(traits.own_skills)
+        item = _noting(item, f"This version offers skills of its own in every arm: {own}. Update it to leave them out.")
+    return item
+
+
+def _noting(item: DoctorItem, notice: str) -> DoctorItem:
+    return item.replace(notices=(*item.notices, notice))
 
 
 async def _sandbox(kind: str) -> DoctorItem:

@@ -42,8 +42,8 @@ class ModelRequest:
 
     @property
     def text(self) -> str:
-        """All that the model would read."""
-        return "\n".join(text for part in _objects_in(self.body) for text in _strings_of(part))
+        """All that the model would read, with an empty line between its parts."""
+        return "\n\n".join(text for part in _objects_in(self.body) for text in _strings_of(part))
 
     @property
     def tools(self) -> dict[str, list[str]]:

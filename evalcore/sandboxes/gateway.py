@@ -21,6 +21,8 @@ from evalcore.sandboxes.http_server import HttpError, Request, serve_request
 MOST_AT_ONCE = 32
 _LARGEST_ERROR = 2**20
 _TIMEOUT = httpx2.Timeout(None, connect=15)
+# A proxy would look for a model on this machine on its own.
+_NEVER_BY_PROXY = dict.fromkeys(("all://127.0.0.1", "all://localhost", "all://[::1]"))
 _KEY_HEADERS = (b"authorization", b"x-api-key", b"api-key")
 _OF_ONE_HOP = (b"connection", b"keep-alive", b"transfer-encoding", b"te", b"trailer", b"upgrade", b"content-length")
 _NOT_SENT = (*_KEY_HEADERS, *_OF_ONE_HOP, b"host", b"expect", b"accept-encoding", b"cookie", b"proxy-authorization")
@@ -50,7 +52,9 @@ class Gateway:
     ) -> None:
         self._upstream, self._redactor, self._network = upstream, redactor, network
         self._on_unreachable, self._on_answer = on_unreachable, on_answer
-        self._client = httpx2.AsyncClient(verify=tls_context(upstream.certificates), timeout=_TIMEOUT)
+        self._client = httpx2.AsyncClient(
+            verify=tls_context(upstream.certificates), timeout=_TIMEOUT, mounts=_NEVER_BY_PROXY
+        )
         self._slots = anyio.Semaphore(MOST_AT_ONCE)
         self._reached = False
         self._open = True

@@ -257,7 +257,7 @@ class ClaudeCodeReader:
 
     def _usage(self) -> Usage:
         if self._result is not None:
-            return _usage_of_result(self._result, resumed=self._turn.session is not None)
+            return _usage_of_result(self._result, self._turn)
         return _usage_of_requests(self._finished_requests) if self._all_requests_seen else Usage()
 
     def _broken(self, exit_code: int | None) -> Broken | None:
@@ -319,22 +319,32 @@ def _in_subproject(skill: SkillSpec) -> bool:
     return len(parts) > 3 and parts[-3:-1] == (".claude", "skills")
 
 
-def _usage_of_result(result: Event, *, resumed: bool = False) -> Usage:
+def _usage_of_result(result: Event, turn: Turn) -> Usage:
     """`modelUsage` includes subagents and side requests, which the result's `usage` leaves out."""
-    # After a resume, it and the total cost may be the whole session's.
-    by_model = result.get("model_usage_since_last_result" if resumed else "modelUsage")
-    if resumed and by_model is None and isinstance(own := result.get("usage"), dict):
-        return _usage_of_requests([own])
+    reported = _usage_of_models(result.get("modelUsage"), result.get("total_cost_usd"))
+    if turn.session is None:
+        return reported
+    if (since_resume := result.get("model_usage_since_last_result")) is not None:
+        return _usage_of_models(since_resume)
+    # After a resume, `modelUsage` is the whole session's in some versions. Too few tokens for that, and it is not.
+    own = _usage_of_requests([usage] if isinstance(usage := result.get("usage"), dict) else [])
+    before = turn.used_before and turn.used_before.tokens
+    if before and own.tokens and reported.tokens and own.tokens <= reported.tokens < before + own.tokens:
+        return reported
+    return own
+
+
+def _usage_of_models(by_model: object, cost: object = None) -> Usage:
+    """Without a total `cost`, the models' own are added up."""
     models = [model for model in by_model.values() if isinstance(model, dict)] if isinstance(by_model, dict) else []
-    cost = result.get("total_cost_usd")
-    if resumed:
+    if cost is None:
         costs = [price for model in models if isinstance(price := model.get("costUSD"), int | float)]
         cost = sum(costs) if len(costs) == len(models) else None
     # For a model without a price, Claude Code reports a cost at another model's price.
-    priced = isinstance(cost, int | float) and all(model.get("costBasis") != "unknown" for model in models)
+    priced = all(model.get("costBasis") != "unknown" for model in models)
     names = ("inputTokens", "cacheCreationInputTokens", "cacheReadInputTokens", "outputTokens")
     fresh, written, cached, output = (sum(count_in(model, name) for model in models) for name in names)
-    return _usage(fresh, written, cached, output, cost if priced else None)
+    return _usage(fresh, written, cached, output, cost if priced and isinstance(cost, int | float) else None)
 
 
 def _usage_of_requests(requests: list[Event]) -> Usage:
