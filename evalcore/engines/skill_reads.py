@@ -1,13 +1,15 @@
 """Tells whether a file read or a shell command showed the model a skill's SKILL.md."""
 
+import json
 import posixpath
 import re
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
 from pathlib import PurePosixPath
 
 from evalcore.engines.protocol import Turn
+from evalcore.records.evidence import ToolCall, ToolResult, TranscriptEntry
 from evalcore.records.trial import SkillSpec
 
 _SHELLS = {"sh", "bash", "zsh", "dash"}
@@ -45,6 +47,44 @@ def read_by_shell(turn: Turn, command: str, output: str, *, succeeded: bool) -> 
         if certain and any(_is_file_of(skill, file, turn) for file in files):
             return skill.name
     return None
+
+
+def shown_by_any_tool(skill: SkillSpec, transcript: Sequence[TranscriptEntry]) -> bool:
+    """Whether some tool returned the skill's frontmatter, as a search, a script or an MCP server may.
+
+    Other files have such a header too, so the call or its result must also name SKILL.md or the skill's folder.
+    """
+    place = re.compile(rf"SKILL\.md|/({re.escape(skill.name)}|{re.escape(folder_name(skill))})(?![\w.-])")
+    for _, call, result in calls_with_results(transcript):
+        # A tool may answer in JSON, where line ends are escaped.
+        output = re.sub(r"(\\r)?\\n", "\n", result.content).replace('\\"', '"') if result else ""
+        if _has_frontmatter(skill, output) and place.search(json.dumps(call.arguments, ensure_ascii=False) + output):
+            return True
+    return False
+
+
+def calls_with_results(transcript: Sequence[TranscriptEntry]) -> list[tuple[int, ToolCall, ToolResult | None]]:
+    """Each call, after its index in the transcript. Where ids are missing, results are taken in the calls' order."""
+    waiting: dict[int, ToolCall] = {}
+    results: dict[int, ToolResult] = {}
+    for index, entry in enumerate(transcript):
+        if entry.tool_call:
+            waiting[index] = entry.tool_call
+        if result := entry.tool_result:
+            fitting = (
+                at for at, call in waiting.items() if not (call.id and result.call_id) or call.id == result.call_id
+            )
+            if (answered := next(fitting, None)) is not None:
+                results[answered] = result
+                del waiting[answered]
+    return [(index, each.tool_call, results.get(index)) for index, each in enumerate(transcript) if each.tool_call]
+
+
+def _has_frontmatter(skill: SkillSpec, output: str) -> bool:
+    # A line may begin with its number, or with its file's name as grep prints it.
+    name = re.compile(rf"(?<![\w\"'])name:\s*['\"]?{re.escape(skill.name)}['\"]?\s*$", re.MULTILINE)
+    blocks = re.split(r"(?m)---[ \t\r]*$", output)[1:-1]
+    return any("description:" in block and name.search(block) for block in blocks)
 
 
 def _shows(skill: SkillSpec, output: str) -> bool:

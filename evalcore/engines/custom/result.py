@@ -3,6 +3,9 @@
 import base64
 import json
 import posixpath
+import re
+import shlex
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any, Literal
 
@@ -11,7 +14,7 @@ from pydantic import BaseModel, NonNegativeInt, ValidationError, field_validator
 from evalcore.engines.custom import files
 from evalcore.engines.custom.call import Call, Failed, Skipped
 from evalcore.engines.protocol import Reply, Turn
-from evalcore.engines.skill_reads import read_by_shell, read_from_file
+from evalcore.engines.skill_reads import calls_with_results, read_by_shell, read_from_file
 from evalcore.records.evidence import ToolCall, ToolResult, TranscriptEntry, Usage
 from evalcore.redaction import MASK, Redactor
 from evalcore.wording import quote
@@ -19,6 +22,8 @@ from evalcore.wording import quote
 _SHAPE = 'Return one JSON object, such as {"exit_code": 0, "final_message": "Done."}, or set response_format: text.'
 _ARTIFACTS = "artifacts"
 _LARGEST_INLINE = 50 * 10**6
+_UNREPORTED = "unreported"
+_NOT_READ = re.compile(r"(?i)no such file|not found|not exist|ENOENT|denied|not permitted|^\W*error\b")
 
 
 class _Lenient(BaseModel, defer_build=True, coerce_numbers_to_str=True):
@@ -113,8 +118,7 @@ def reply_of(result: Result, call: Call) -> Reply:
     final, turn = result.final_message or last_said, max(entry.turn for entry in entries)
     if final and not last_said:
         entries.append(TranscriptEntry(role="assistant", content=final, turn=turn))
-    if result.skills_loaded is None:
-        entries = _with_loads(entries, call.turn)
+    entries = _with_loads(entries, call.turn, of_installed=result.skills_loaded is None)
     entries += [TranscriptEntry(role="tool_result", loads_skill=name, turn=turn) for name in result.skills_loaded or ()]
     return Reply(
         tuple(entries),
@@ -150,26 +154,55 @@ def _entries(messages: list[_Message]) -> list[TranscriptEntry]:
     return entries
 
 
-def _with_loads(entries: list[TranscriptEntry], turn: Turn) -> list[TranscriptEntry]:
-    """Marks the calls that named an installed skill's SKILL.md and did not fail."""
-    installed = replace(turn, skills=tuple(skill for skill in turn.skills if skill.tree))
-    results = [entry.tool_result for entry in entries if entry.tool_result]
-    failed = {result.call_id for result in results if result.call_id and result.status == "error"}
-    return [
-        entry.replace(loads_skill=_loaded_by(entry.tool_call, installed))
-        if entry.tool_call and entry.tool_call.id not in failed
-        else entry
-        for entry in entries
-    ]
+def _with_loads(entries: list[TranscriptEntry], turn: Turn, *, of_installed: bool) -> list[TranscriptEntry]:
+    """Marks the calls that loaded a skill. One that this arm lacks is looked for whatever the engine says it loaded."""
+    installed = replace(turn, skills=tuple(skill for skill in turn.skills if skill.tree and of_installed))
+    absent = replace(turn, skills=tuple(skill for skill in turn.skills if not skill.tree))
+    marked = list(entries)
+    for index, call, result in calls_with_results(entries):
+        if not result or result.status == "success":
+            name = _loaded_by(call, installed) or _read_elsewhere(call, result, absent)
+            marked[index] = entries[index].replace(loads_skill=name)
+    return marked
 
 
 def _loaded_by(call: ToolCall, turn: Turn) -> str | None:
-    for text in (value for value in call.arguments.values() if isinstance(value, str)):
+    for text in _texts_in(call):
         if "skill" in call.name.lower() and any(skill.name == text for skill in turn.skills):
             return text
-        if name := read_from_file(turn, text, "") or read_by_shell(turn, text, "unreported", succeeded=True):
+        if name := _read_by(text, _UNREPORTED, turn):
             return name
     return None
+
+
+def _read_elsewhere(call: ToolCall, result: ToolResult | None, turn: Turn) -> str | None:
+    """An agent may look in vain for a skill that is not installed, and an engine need not report that as an error."""
+    output = result.content if result else ""
+    if _NOT_READ.search(output.partition("\n")[0]):
+        return None
+    own_folders = (f"{turn.workspace}/", f"{turn.home}/")
+    for text in _texts_in(call):
+        # With no result to go by, only a path outside the trial shows that there was something to read.
+        outside = re.search(r"""(^|[\s'"])/""", text) and not any(folder in text for folder in own_folders)
+        if (output or outside) and (name := _read_by(text, output or _UNREPORTED, turn)):
+            return name
+    return None
+
+
+def _read_by(path_or_command: str, output: str, turn: Turn) -> str | None:
+    is_command = re.match(r"[\w-]+\s", path_or_command)
+    as_file = None if is_command else read_from_file(turn, path_or_command, output)
+    return as_file or read_by_shell(turn, path_or_command, output, succeeded=True)
+
+
+def _texts_in(call: ToolCall) -> Iterator[str]:
+    """A list may be of paths, or the words of one command."""
+    for value in call.arguments.values():
+        if isinstance(value, str):
+            yield value
+        elif isinstance(value, list) and all(isinstance(word, str) for word in value):
+            yield shlex.join(value)
+            yield from (value if all("/" in word for word in value) else ())
 
 
 async def collect_artifacts(artifacts: Artifacts, call: Call, *, may_download: bool) -> list[str]:
