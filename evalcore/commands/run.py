@@ -23,6 +23,7 @@ from evalcore.skill.lint import lint_skill
 from evalcore.store.locks import in_use
 from evalcore.store.runs import Store, without_stores
 from evalcore.suite.locate import locate
+from evalcore.suite.skill_files import notes_on_skills
 from evalcore.wording import count
 
 Skills = str | Path | Sequence[str | Path] | None
@@ -64,6 +65,7 @@ def _set_up(path: str | Path | None, options: RunOptions, limits: Limits) -> Run
         suite, findings = load_runnable(path, options.cases, options.exclude_cases)
     formats_of(suite, options.formats)
     findings += [finding for each in suite.skills if each.tested for finding in lint_skill(each.skill.folder)]
+    findings += notes_on_skills(suite)
     return set_up_run(suite, options, store, limits, warnings=list(map(str, findings)))
 
 

@@ -15,6 +15,7 @@ from evalcore.suite.entry_file import NO_ALLOW_LIST
 from evalcore.suite.held_out import conceal, held_out_files
 from evalcore.suite.model import Case, Suite
 from evalcore.suite.reader import read_suite
+from evalcore.suite.skill_files import notes_on_folder, notes_on_skills
 
 
 class Validation(Record, frozen=True):
@@ -58,6 +59,7 @@ def validate(skill: str | Path | None = None, *, show_holdout: bool = False) -> 
         findings = conceal(findings, held_out_files(location))
     for folder in dict.fromkeys([*folders, *(loaded.skill_folders if loaded else ())]):
         findings += lint_skill(folder)
+    findings += _notes_on_files(loaded.partial if loaded else None, folders)
     if loaded and suite:
         findings += [*_not_runnable(suite), *weak_cases(suite, loaded.unsupported)]
     return Validation(
@@ -99,6 +101,11 @@ def _listed(case: Case, hidden: bool) -> ListedCase:
 
 def _of_severity(severity: Severity, findings: Sequence[Finding]) -> tuple[Finding, ...]:
     return tuple(finding for finding in findings if finding.severity == severity)
+
+
+def _notes_on_files(suite: Suite | None, folders: Sequence[Path]) -> list[Finding]:
+    skills = [folder for folder in folders if (folder / "SKILL.md").is_file()]
+    return notes_on_skills(suite) if suite else [note for folder in skills for note in notes_on_folder(folder)]
 
 
 def _not_runnable(suite: Suite) -> Iterator[Finding]:

@@ -4,7 +4,7 @@ import os
 import re
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
@@ -64,8 +64,8 @@ class Proposed:
         )
         return self.history.add(edit)
 
-    def apply(self, edit: EditRecord, result: PatchResult) -> PatchResult:
-        """Applies the edit, unless one of its files has changed since the patch was read."""
+    def apply(self, edit: EditRecord, result: PatchResult, outdated_by: Sequence[str] = ()) -> PatchResult:
+        """Applies the edit, unless its files or what its verdict rests on have changed in the meantime."""
         with self.history.locked():
             if stale := moved_on(self.root, edit.files):
                 explanation = Message(
@@ -77,6 +77,17 @@ class Proposed:
                     " with edits for what it holds now.",
                 )
                 return result.replace(explanation=explanation, next_step=next_step)
+            if outdated_by:
+                why = " It was not applied, because what it was tried on changed in the meantime."
+                changes = (Message(" ", change) for change in outdated_by)
+                next_step = Message(
+                    "To try it on the skill and the cases as they are now, ",
+                    Advice("apply-patch", verb="call"),
+                    " with ",
+                    Argument("candidate", edit.id),
+                    ".",
+                )
+                return result.replace(explanation=Message(result.explanation, why, *changes), next_step=next_step)
             apply_edit(self.root, edit, self.history)
         return result.replace(applied=True)
 
@@ -105,9 +116,11 @@ def in_copy(suite: Suite, root: Path, copy: Path) -> Suite:
 
     def copied(each: SuiteSkill) -> SuiteSkill:
         folder = each.skill.folder.resolve()
+        if folder.is_relative_to(copy):
+            return replace(each, origin=root / folder.relative_to(copy))
         if not folder.is_relative_to(root.resolve()):
             return each
-        return replace(each, skill=read_skill(copy / folder.relative_to(root.resolve())))
+        return replace(each, skill=read_skill(copy / folder.relative_to(root.resolve())), origin=folder)
 
     return replace(suite, skills=tuple(map(copied, suite.skills)))
 

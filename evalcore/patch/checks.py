@@ -155,7 +155,7 @@ async def find_flips(suite: Suite, cases: Mapping[str, CaseRecord], store: Store
     for run in store.runs("run", "regrade", suite=suite.relative_file, skill_name=suite.skill_name, skip_damaged=True):
         if run.is_cleaned:
             continue
-        same_task = {then.id for then in run.record.cases if then.id in waiting and then.task == cases[then.id].task}
+        same_task = {then.id for then in run.record.cases if then.id in waiting and then.has_task_of(cases[then.id])}
         for trial in [trial for trial in run.record.trials if trial.case_id in same_task]:
             record = run.load_trial(trial)
             if not record or not record.outcome or record.evidence.broken:

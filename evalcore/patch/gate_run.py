@@ -16,9 +16,10 @@ from evalcore.records.broken import Broken
 from evalcore.records.grade import Grade, TrialRecord
 from evalcore.records.patch import EditRecord
 from evalcore.records.summary import Estimate
-from evalcore.runs.check_changes import notice_changes
+from evalcore.records.trial import TrialSpec
+from evalcore.runs.check_changes import differences, in_words, notice_changes
 from evalcore.runs.estimate import estimate_cost
-from evalcore.runs.inputs import skill_digest_of
+from evalcore.runs.input_changes import Frozen, Outline, changed_skills
 from evalcore.runs.limits import Budget, Limits, RetryPolicy
 from evalcore.runs.listeners import Listener
 from evalcore.runs.load import load_runnable
@@ -30,8 +31,10 @@ from evalcore.runs.setup import set_up_run
 from evalcore.store.blobs import Digests
 from evalcore.store.history import History
 from evalcore.store.runs import RunFolder, Store
+from evalcore.suite.model import Suite
+from evalcore.suite.skill_files import notes_on_skills
 from evalcore.trial.grade import Grader
-from evalcore.wording import count, listing
+from evalcore.wording import count, listing, shorten
 
 _INCUMBENT, _CANDIDATE = "with_skill", "candidate"
 _PROPOSE = Advice("propose-case", verb="Call")
@@ -55,11 +58,12 @@ class GateRun:
             self._store,
             Limits(Budget(request.max_runs)),
             arms=[Arm(_INCUMBENT, suite), Arm(_CANDIDATE, edited)],
-            warnings=[str(each) for each in findings if each.file == str(entry)],
+            warnings=[*(str(each) for each in findings if each.file == str(entry)), *map(str, notes_on_skills(suite))],
         )
         self._suite, self._engine, self.warnings = suite, setup.harness.engine, list(setup.warnings)
         self._plan = setup.plan(self._store.blobs if self._store.root.is_dir() else Digests())
-        self._unedited = replace(setup, arms=[Arm(_INCUMBENT, suite), Arm(_CANDIDATE, suite)]).plan(Digests())
+        self._outline = Outline()
+        self._unedited = self._plan_unedited(suite, self._outline)
         # Nothing but the frontmatter decides whether a skill is picked up.
         may_trigger_otherwise = changes_frontmatter(proposed.patch, suite)
         relevant = [case for case in self._plan.cases.values() if not case.trigger_only or may_trigger_otherwise]
@@ -84,7 +88,8 @@ class GateRun:
     @cached_property
     def basis(self) -> str:
         parts = [*self._plan.cases.values(), *self._plan.trials]
-        return Digests().put("".join(part.model_dump_json() for part in parts).encode())
+        described = (part.model_dump_json(exclude={"task_without_litter"}) for part in parts)
+        return Digests().put("".join(described).encode())
 
     @property
     def reused(self) -> int:
@@ -136,8 +141,27 @@ class GateRun:
     def all_held_out(self, case_ids: Sequence[str]) -> bool:
         return bool(case_ids) and all(self._plan.cases[key].holdout for key in case_ids)
 
-    def skill_has_changed(self) -> bool:
-        return skill_digest_of(self._suite) != self._plan.skill_digest
+    def changes_since(self) -> list[str]:
+        """A sentence on each thing that the verdict rests on, and that is no longer as it was tried."""
+        outline = Outline()
+        try:
+            suite = load_runnable(self._suite.file)[0]
+            today = self._plan_unedited(suite, outline)
+        except (SkilltrialError, OSError):
+            return [Message("The skill or its suite can no longer be read. ", Advice("validate", verb="Call"), ".")]
+        before, then, now = self._unedited, Frozen(self._outline), Frozen(outline)
+        hidden = {case.id for plan in (before, today) for case in plan.cases.values() if case.holdout}
+        changes = list(in_words(differences(before.cases, today.cases), hidden))
+        changes = [f"The cases changed. {shorten(' '.join(changes), 600)}"] if changes else []
+        old, new = (frozen.spec(plan.trials[0].spec) for frozen, plan in ((then, before), (now, today)))
+        for helper, files in changed_skills(then, old, now, new):
+            changes.append(f"The {f'helper skill {helper}' if helper else 'skill'} changed{files}.")
+        if _surroundings(self._suite, old) != _surroundings(suite, new):
+            changes.append("The suite's engine, environment or skills changed.")
+        return changes
+
+    def _plan_unedited(self, suite: Suite, outline: Outline) -> Plan:
+        return replace(self._setup, suite=suite, arms=[Arm(_INCUMBENT, suite), Arm(_CANDIDATE, suite)]).plan(outline)
 
     @cached_property
     def _cached(self) -> dict[str, list[Outcome]]:
@@ -175,6 +199,12 @@ class _LinksEditToRun(Listener):
 
     def run_started(self, run: RunFolder) -> None:
         self.edit = self._history.save(self.edit.replace(run_id=run.id))
+
+
+def _surroundings(suite: Suite, spec: TrialSpec) -> object:
+    """What decides a trial, and is part of neither a case's record nor a skill's files."""
+    places = [(skill.target, skill.tested) for skill in spec.skills]
+    return suite.settings.model_dump(include={"engine", "environment"}), places
 
 
 def _trials_of(step: Step, number: int) -> Iterator[tuple[str, str]]:

@@ -130,6 +130,7 @@ def _tried(proposed: Proposed, trying: GateRun, gate: Gate, result: PatchResult)
         judge_runs=summary.spent.judge_runs,
         explanation=gate_wording.explain(gate, keep, agent_runs, len(errors), first_error),
     )
+    changes = trying.changes_since()
     if not gate_wording.keeps(keep, verdict):
         next_step = gate_wording.advise(
             verdict,
@@ -139,7 +140,6 @@ def _tried(proposed: Proposed, trying: GateRun, gate: Gate, result: PatchResult)
             can_improve=trying.can_improve,
             vetoed=trying.all_held_out(broken),
         )
-        return result.replace(next_step=next_step)
-    moved = ["Other files of the skill changed while the edit was tried."] if trying.skill_has_changed() else []
-    result = proposed.apply(edit, result.replace(next_step=gate_wording.CONFIRM))
-    return result.replace(warnings=(*result.warnings, *moved)) if result.applied else result
+        outdated = [Message("This verdict may be out of date. ", change) for change in changes]
+        return result.replace(next_step=next_step, warnings=(*result.warnings, *outdated))
+    return proposed.apply(edit, result.replace(next_step=gate_wording.CONFIRM), outdated_by=changes)

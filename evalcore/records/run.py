@@ -48,7 +48,10 @@ INTERRUPTED = Stop("interrupted", "The run was interrupted.")
 
 
 class CaseRecord(Record, frozen=True):
-    """A case as it stood when the run started. `task` is a digest of its prompt, workspace and environment."""
+    """A case as it stood when the run started. `task` is a digest of its prompt, workspace and environment.
+
+    `task_without_litter` is set where the workspace holds litter of editors or systems, and is the digest without it.
+    """
 
     id: str
     title: str
@@ -59,10 +62,20 @@ class CaseRecord(Record, frozen=True):
     holdout: bool = False
     timeout_seconds: int | None = None
     should_trigger: bool | None = None
+    task_without_litter: str | None = None
 
     @property
     def trigger_only(self) -> bool:
         return self.should_trigger is not None and not self.checks
+
+    def has_task_of(self, other: "CaseRecord") -> bool:
+        mine, theirs = (case.task_without_litter or case.task for case in (self, other))
+        return self.task == other.task or mine == theirs
+
+    def is_same_as(self, other: "CaseRecord") -> bool:
+        """Whether nothing but litter differs."""
+        with_my_task = other.replace(task=self.task, task_without_litter=self.task_without_litter)
+        return self.has_task_of(other) and self == with_my_task
 
     def graded_like(self, other: "CaseRecord") -> bool:
         return (self.checks, self.should_trigger) == (other.checks, other.should_trigger)

@@ -11,7 +11,7 @@ from evalcore.errors import SkilltrialError
 from evalcore.events import Progress
 from evalcore.records.grade import TrialRecord
 from evalcore.records.review import Evaluation, Review, ReviewRequest, ReviewResult, Subject, Tier
-from evalcore.records.run import Stop
+from evalcore.records.run import CaseRecord, RunRecord, Stop
 from evalcore.records.summary import Estimate, Summary
 from evalcore.review import formulas
 from evalcore.review.compose import compose, result_of, safety_of
@@ -19,6 +19,7 @@ from evalcore.review.runs import checks_differ, require_same_tasks, set_up_revie
 from evalcore.review.source import fetch, moved_on, store_for
 from evalcore.review.subject import gather
 from evalcore.runs.estimate import announcement, estimate_run
+from evalcore.runs.input_changes import Frozen
 from evalcore.runs.limits import Limits
 from evalcore.runs.regrade import plan_regrade
 from evalcore.runs.run import Run, RunOutcome, plan_run
@@ -98,9 +99,7 @@ class _Reviewing:
         # A run on other tasks or checks would not be comparable with this one.
         store = self.folder.store
         alike = {
-            key: each
-            for key, each in self.subject.runs.items()
-            if store.open_run(each).record.cases == run.record.cases
+            key: each for key, each in self.subject.runs.items() if _same_cases(store.open_run(each).record, run.record)
         }
         self.subject = self.subject.replace(runs=alike)
         self._count(tier, summary)
@@ -112,7 +111,7 @@ class _Reviewing:
             return
         stored, today, regrade = self.folder.load(), self.subject, self.request.regrade
         earlier, past = stored.subject, list(stored.subject.past)
-        same = earlier.installed == today.installed
+        same = Frozen(self.folder.store.blobs).skill_digest(earlier.installed) == today.installed
         if not (same or regrade):
             version = (earlier.source.commit or earlier.source.digest)[:12]
             past.append(f"An earlier version ({version}) was reviewed. Its badge was {stored.safety.badge}.")
@@ -214,3 +213,7 @@ class _Reviewing:
         if self.request.dry_run:
             return result.replace(state="planned", dir=None, estimate=Estimate(expected_runs=0, largest_runs=0))
         return result
+
+
+def _same_cases(one: RunRecord, other: RunRecord) -> bool:
+    return len(one.cases) == len(other.cases) and all(map(CaseRecord.is_same_as, one.cases, other.cases))

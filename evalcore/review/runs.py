@@ -8,7 +8,8 @@ from evalcore.engines.credentials import FILE
 from evalcore.errors import MissingCredentials, MissingFromEnvironment, NeedsHost, SkilltrialError
 from evalcore.records.review import ReviewRequest
 from evalcore.review import formulas
-from evalcore.runs.inputs import cases_of, skill_digest_of
+from evalcore.runs.input_changes import skill_change
+from evalcore.runs.inputs import cases_of
 from evalcore.runs.limits import Limits
 from evalcore.runs.options import RunOptions
 from evalcore.runs.resume import latest_run
@@ -54,7 +55,7 @@ def checks_differ(suite: Suite, run: RunFolder) -> bool:
     """Raises SkilltrialError if the tasks differ too, since the run's evidence then answers other questions."""
     today, then = cases_of(suite, Digests()), {case.id: case for case in run.record.cases}
     if changed := [
-        key for key in {**today, **then} if key not in today.keys() & then or today[key].task != then[key].task
+        key for key in {**today, **then} if key not in today.keys() & then or not today[key].has_task_of(then[key])
     ]:
         raise SkilltrialError(f"The tasks are not those of {run.id}: {listing(changed)}. Run the whole review again.")
     return not all(today[key].graded_like(then[key]) for key in today)
@@ -73,7 +74,7 @@ def _follows_another(setup: RunSetup, *, second_tier: bool) -> bool:
         return False
     if second_tier and latest.record.engine.model != engine.model:
         return True
-    return latest.record.skill_digest != skill_digest_of(setup.suite)
+    return skill_change(setup.suite, latest.record.skill_digest, setup.store.blobs) is not None
 
 
 def _isolated(suite: Suite, options: RunOptions, store: Store, limits: Limits, warnings: Sequence[str]) -> RunSetup:

@@ -12,14 +12,17 @@ import tempfile
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 from evalcore.advice import Argument
 from evalcore.errors import SkilltrialError
 from evalcore.records.review import Source
 from evalcore.records.safety import Uninspected
+from evalcore.records.tree import folders_above
 from evalcore.review import git
 from evalcore.review.git import EXECUTABLE, LINK, PLAIN, SUBMODULE, Address, Remote, TreeEntry, is_git_url
+from evalcore.skill.leftovers import is_evaluation_output, is_litter
 from evalcore.skill.source import spelling_on_disk
 from evalcore.store.runs import BLOBS, Store
 from evalcore.text import decode
@@ -66,7 +69,9 @@ def moved_on(source: Source) -> str | None:
         if source.url:
             return _moved_on_remote(source.url, source)
         if source.folder:
-            same = _digest_of(Path(source.folder)) == source.digest
+            folder = Path(source.folder)
+            # The first release recorded a folder with its litter.
+            same = any(_digest_of(folder, paths) == source.digest for paths in (_own(folder), _published(folder)))
             return None if same else "The skill's files have changed since it was tested."
     except _NoSkill:
         return "The skill has been moved or removed from its repository since it was tested."
@@ -116,7 +121,7 @@ def _from_folder(folder: Path, parent: Path) -> Fetched:
     copy = parent / folder.name
     copy.mkdir(parents=True)
     _copy_folder(folder, copy)
-    source = Source(digest=_digest_of(copy), folder=str(folder))
+    source = Source(digest=_digest_of(copy, _own(copy)), folder=str(folder))
     try:
         commit = git.commit_of(folder, "HEAD")
         path = decode(git.git(folder, "rev-parse", "--show-prefix")).rstrip("/\n")
@@ -143,7 +148,7 @@ def _from_remote(remote: Remote, path: str | None, revision: str | None, parent:
     copy = parent / (posixpath.basename(path) or address.name)
     copy.mkdir(parents=True)
     _write_entries(remote, tree, copy)
-    digest = _digest_of(copy)
+    digest = _digest_of(copy, _published(copy))
     submodules = (name for name, entry in tree.items() if entry.mode == SUBMODULE)
     return Fetched(
         copy,
@@ -228,9 +233,9 @@ def _write_entries(remote: Remote, tree: Mapping[str, TreeEntry], copy: Path) ->
             ) from error
 
 
-def _digest_of(folder: Path) -> str:
+def _digest_of(folder: Path, paths: list[str]) -> str:
     digest = hashlib.sha256()
-    for path in _own(list(files_in(folder))):
+    for path in paths:
         content = hashlib.sha256(_content(folder / path)).hexdigest()
         digest.update(os.fsencode(f"{_mode(folder / path)} {content} {path}\0"))
     return digest.hexdigest()
@@ -238,8 +243,8 @@ def _digest_of(folder: Path) -> str:
 
 def _differs_from(folder: Path, tree: Mapping[str, TreeEntry]) -> bool:
     """`git status` would tell too, but it runs the programs that the repository's settings name."""
-    paths = _own(list(files_in(folder)))
-    if paths != _own([path for path, entry in tree.items() if entry.mode != SUBMODULE]):
+    paths = _own(folder)
+    if paths != _without_leftovers(folder, [path for path, entry in tree.items() if entry.mode != SUBMODULE]):
         return True
     return not all(_is_entry(folder / path, tree[path]) for path in paths)
 
@@ -250,8 +255,21 @@ def _is_entry(file: Path, entry: TreeEntry) -> bool:
     return (_mode(file), blob.hexdigest()) == (entry.mode, entry.object_id)
 
 
-def _own(paths: Collection[str]) -> list[str]:
-    """Without what using the skill leaves behind. That is still copied, or it would be a place to hide from a scan."""
+def _own(folder: Path) -> list[str]:
+    """Without litter and evaluations' outputs. They are still copied, or they would hide code from the scan."""
+    return _without_leftovers(folder, _published(folder))
+
+
+def _without_leftovers(folder: Path, paths: Collection[str]) -> list[str]:
+    is_output = cache(lambda path: not (folder / path).is_symlink() and is_evaluation_output(folder / path))
+    return sorted(
+        path for path in paths if not is_litter(path) and not any(map(is_output, (*folders_above(path), path)))
+    )
+
+
+def _published(folder: Path) -> list[str]:
+    """What a repository is known by. Its litter counts: that was committed, and all who install the skill get it."""
+    paths = list(files_in(folder))
     stores = tuple({path.partition(f"/{BLOBS}/")[0] + "/" for path in paths if f"/{BLOBS}/" in path})
     return sorted(path for path in paths if not path.startswith(stores) and "__pycache__" not in path.split("/"))
 

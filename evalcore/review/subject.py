@@ -19,6 +19,7 @@ from evalcore.store.snapshot import remove
 from evalcore.suite.locate import locate
 from evalcore.suite.model import Case, Suite
 from evalcore.suite.reader import read_suite
+from evalcore.suite.skill_files import skill_files
 from evalcore.wording import printable, quote, shorten
 
 
@@ -44,6 +45,12 @@ def gather(fetched: Fetched, request: ReviewRequest) -> tuple[Subject, Suite, li
         if path.parts[0] != "evals" and (fetched.folder / path).exists():
             warnings.append(f"{path} belongs to the suite, so the agent does not get it with the skill.")
         remove(fetched.folder / path)
+    warnings += [
+        f"{printable(path)} is from an earlier evaluation, so the agent does not get it with the skill."
+        for each in suite.skills
+        if each.tested
+        for path in skill_files(suite, each).refused
+    ]
     if blank := [finding for finding, reason in request.waivers.items() if not reason.strip()]:
         raise SkilltrialError(f"The waiver of {blank[0]} has no reason. Give one: it goes on record.")
     subject = Subject(

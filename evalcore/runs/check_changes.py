@@ -23,7 +23,7 @@ def notice_changes(suite: Suite, cases: Cases, history: History) -> list[str]:
         changes = tuple(in_words(case_changes))
         if not changes:
             return []
-        only_added = all(today.get(case_id) == case for case_id, case in (seen or {}).items())
+        only_added = all(key in today and today[key].is_same_as(case) for key, case in (seen or {}).items())
         reason = "New cases." if only_added else "Changed outside the tools, so no reason was given."
         now = datetime.now(UTC)
         edit = history.add(
@@ -73,7 +73,7 @@ def names_as_shown(case_ids: Collection[str], hidden_ids: Collection[str]) -> li
 def _in_case(before: CaseRecord, after: CaseRecord) -> Iterator[str]:
     if before.holdout != after.holdout:
         yield "is now held out" if after.holdout else "is no longer held out"
-    if before.task != after.task:
+    if not before.has_task_of(after):
         yield "its prompt or workspace changed"
     if before.should_trigger != after.should_trigger:
         yield (

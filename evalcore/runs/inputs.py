@@ -13,12 +13,12 @@ from evalcore.records.tree import FOLDER, Node, Tree
 from evalcore.records.trial import GitSpec, SkillSpec, Task
 from evalcore.redaction import Redactor
 from evalcore.skill.document import read_skill
+from evalcore.skill.leftovers import is_evaluation_output, is_store, without_litter
 from evalcore.store.blobs import Blobs, Digests
-from evalcore.store.runs import BLOBS
 from evalcore.store.snapshot import freeze_folder
 from evalcore.suite.engine_file import SkillEntry
 from evalcore.suite.model import Case, Suite, SuiteSkill
-from evalcore.suite.skills import is_installed
+from evalcore.suite.skill_files import skill_files
 
 
 class Inputs:
@@ -27,7 +27,8 @@ class Inputs:
     def __init__(self, suite: Suite, blobs: Blobs, redactor: Redactor) -> None:
         self._suite, self._blobs, self._redactor = suite, blobs, redactor
         self._freezer = Freezer(suite.root, blobs, redactor, self._judge_skill)
-        self._fixtures: dict[str, str] = {}
+        self._folders: dict[str, Tree] = {}
+        self._fixtures: dict[tuple[str, bool], str] = {}
         self._skills: dict[str, str] = {}
 
     @cached_property
@@ -35,15 +36,17 @@ class Inputs:
         """Digests that tell whether a file has changed must not depend on which keys happen to be set."""
         return Inputs(self._suite, Digests(), Redactor())
 
-    def task_digest(self, case: Case) -> str:
-        return self._blobs.put_record(self.task(case), self._redactor)
+    def task_digest(self, case: Case, *, litter: bool = True) -> str:
+        return self._blobs.put_record(self.task(case, litter=litter), self._redactor)
 
     def case(self, case: Case) -> CaseRecord:
+        task, tidy_task = self._unmasked.task_digest(case), self._unmasked.task_digest(case, litter=False)
         return CaseRecord(
             id=case.id,
             title=case.title,
             prompt=self._redactor.text(case.prompt),
-            task=self._unmasked.task_digest(case),
+            task=task,
+            task_without_litter=None if tidy_task == task else tidy_task,
             checks=tuple(check.frozen(self._freezer).record for check in case.checks),
             collect_artifacts=case.collect_artifacts,
             holdout=case.holdout,
@@ -51,16 +54,16 @@ class Inputs:
             should_trigger=case.should_trigger,
         )
 
-    def task(self, case: Case) -> Task:
+    def task(self, case: Case, *, litter: bool = True) -> Task:
         environment, context = self._suite.settings.environment, case.context
         files = {path: Node("file", 0o644, self._blobs.put(text.encode())) for path, text in context.files.items()}
-        files = self._copies(context.inputs) | files
+        files = self._copies(context.inputs, litter=litter) | files
         diff = context.git.apply_diff
         return Task(
             prompt=case.prompt,
             env=environment.env,
             setup_steps=tuple(step.run for step in environment.setup_steps),
-            fixture=self._fixture(context.repo_fixture) if context.repo_fixture else None,
+            fixture=self._fixture(context.repo_fixture, litter=litter) if context.repo_fixture else None,
             files=self._blobs.put_tree(files) if files else None,
             dialogue=case.dialogue,
             max_turns=case.max_turns,
@@ -86,7 +89,10 @@ class Inputs:
 
     def skill_digest(self) -> str | None:
         """Identifies what is on trial."""
-        return "+".join(self._unmasked._skill_tree(each) for each in self._suite.skills if each.tested) or None
+        return "+".join(self._unmasked.tested_trees()) or None
+
+    def tested_trees(self) -> list[str]:
+        return [self._skill_tree(each) for each in self._suite.skills if each.tested]
 
     def _skill_tree(self, installed: SuiteSkill) -> str:
         key = installed.entry.model_dump_json()
@@ -95,52 +101,40 @@ class Inputs:
         return self._skills[key]
 
     def _freeze_skill(self, installed: SuiteSkill) -> str:
-        skill, entry = installed.skill, installed.entry
-        hidden = self._hidden_from_agent(installed)
-
-        def skip(path: str, real: Path) -> bool:
-            # The history in `.git` holds the cases too.
-            if real.name == ".git" or _is_store(real) or not hidden.isdisjoint((real, *real.parents)):
-                return True
-            return not real.is_dir() and not is_installed(path, entry)
-
-        tree = freeze_folder(skill.folder, self._blobs, self._redactor, skip=skip, keep_links=False)
-        files = {path: node for path, node in tree.items() if node.kind == "file"}
+        files = skill_files(self._suite, installed).files
         if "SKILL.md" not in files:
             raise SkilltrialError(
-                f"{skill.folder} has no SKILL.md to install. Check its name, and move it out of evals."
+                f"{installed.skill.folder} has no SKILL.md to install. Check its name, and move it out of evals."
             )
-        return self._blobs.put_tree(files)
+        return self._blobs.put_tree({path: self._freezer.node(file) for path, file in files.items()})
 
-    def _hidden_from_agent(self, installed: SuiteSkill) -> set[Path]:
-        """`evals/`, and the suite's files wherever else they lie. A file that the skill speaks of is the skill's."""
-        folder = installed.skill.folder.resolve()
-        answers = [file for file in self._suite.answer_files if file.name not in installed.skill.body]
-        answers += self._suite.hidden_tests
-        hidden = {path.resolve() for path in (folder / "evals", self._suite.own_path, self._suite.file, *answers)}
-        return {path for path in hidden if not folder.is_relative_to(path)}
+    def _fixture(self, path: str, *, litter: bool) -> str:
+        if (path, litter) not in self._fixtures:
+            self._fixtures[path, litter] = self._blobs.put_tree(self._contents(path, litter=litter))
+        return self._fixtures[path, litter]
 
-    def _fixture(self, path: str) -> str:
-        if path not in self._fixtures:
-            self._fixtures[path] = self._blobs.put_tree(self._folder(path))
-        return self._fixtures[path]
+    def _contents(self, path: str, *, litter: bool) -> Tree:
+        """Trials get a fixture's litter too, since a case may be about it."""
+        if path not in self._folders:
+            self._folders[path] = self._folder(path)
+        return self._folders[path] if litter else without_litter(self._folders[path])
 
     def _folder(self, path: str) -> Tree:
-        answers = self._answers_in(self._suite.root / path) | self._suite.hidden_tests
+        answers = self._answers_in(self._suite.root / path)
+        hidden, holds_results = answers | self._suite.hidden_tests, is_evaluation_output if answers else is_store
         return freeze_folder(
             self._suite.root / path,
             self._blobs,
             self._redactor,
-            skip=lambda _, real: real in answers or _is_store(real),
-            keep_links=True,
+            skip=lambda real: real in hidden or holds_results(real),
         )
 
-    def _copies(self, inputs: dict[str, str]) -> Tree:
+    def _copies(self, inputs: dict[str, str], *, litter: bool) -> Tree:
         tree: Tree = {}
         for place, path in inputs.items():
             source = self._suite.root / path
             if source.is_dir():
-                inner = {"": FOLDER, **self._folder(path)}
+                inner = {"": FOLDER, **self._contents(path, litter=litter)}
             else:
                 name = source.name if posixpath.basename(place) in ("", ".") else ""
                 inner = {name: self._freezer.node(source)}
@@ -164,10 +158,6 @@ class Inputs:
 def skill_digest_of(suite: Suite) -> str | None:
     """The digest that a run started now would record. Nothing is stored."""
     return Inputs(suite, Digests(), Redactor()).skill_digest()
-
-
-def _is_store(folder: Path) -> bool:
-    return (folder / BLOBS / ".gitignore").is_file()
 
 
 def cases_of(suite: Suite, blobs: Blobs) -> dict[str, CaseRecord]:

@@ -11,6 +11,7 @@ from evalcore.records.finding import Finding
 from evalcore.records.grade import TrialRecord
 from evalcore.records.run import FORMAT_VERSION, Stop
 from evalcore.runs.check_changes import notice_changes
+from evalcore.runs.input_changes import skill_change
 from evalcore.runs.inputs import Inputs
 from evalcore.runs.judges import grader_for
 from evalcore.runs.limits import Limits, Policy
@@ -68,7 +69,7 @@ def plan_regrade(
     plan, changed = _plan(suite, inputs, source, records, store)
     grader = grader if ask_judges else replace(grader, find_judge=None)
     judge_runs = _judge_runs(grader, plan, records)
-    warnings = [*map(str, findings), *_differences(suite, inputs, source, plan, changed)]
+    warnings = [*map(str, findings), *_differences(suite, store, source, plan, changed)]
     warnings += notice_changes(suite, plan.cases, History(store))
     record = source.record.replace(
         format_version=FORMAT_VERSION,
@@ -143,7 +144,7 @@ def _plan(
 ) -> tuple[Plan, list[str]]:
     """Also returns the cases whose task has changed: their evidence answers another question."""
     today = {case.id: inputs.case(case) for case in suite.cases}
-    changed = [case.id for case in source.record.cases if case.id in today and today[case.id].task != case.task]
+    changed = [case.id for case in source.record.cases if case.id in today and not today[case.id].has_task_of(case)]
     kept = [record for record in records if record.trial.case_id in today.keys() - changed]
     if not kept:
         raise SkilltrialError(
@@ -161,13 +162,15 @@ def _plan(
     return plan, changed
 
 
-def _differences(suite: Suite, inputs: Inputs, source: RunFolder, plan: Plan, changed: list[str]) -> list[str]:
+def _differences(suite: Suite, store: Store, source: RunFolder, plan: Plan, changed: list[str]) -> list[str]:
     warnings = []
     if changed:
         warnings.append(f"Left out, because their prompt or workspace has changed: {listing(changed)}. Run them again.")
     if absent := [case.id for case in suite.cases if case.id not in plan.cases and case.id not in changed]:
         fix = "Run them, or regrade an earlier run with --run-id."
         warnings.append(f"Left out, because {source.id} has no evidence for them: {listing(absent)}. {fix}")
-    if inputs.skill_digest() != source.record.skill_digest:
-        warnings.append(f"The skill has changed since {source.id}. These results are for the skill as it was then.")
+    if (files := skill_change(suite, source.record.skill_digest, store.blobs)) is not None:
+        warnings.append(
+            f"The skill has changed since {source.id}{files}. These results are for the skill as it was then."
+        )
     return warnings

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
+from itertools import chain
 from pathlib import Path
 
 from evalcore.advice import Argument, Message
@@ -13,7 +14,9 @@ from evalcore.errors import SkilltrialError
 from evalcore.records.finding import Finding
 from evalcore.records.grade import TrialRecord
 from evalcore.records.run import CaseRecord, RunRecord
-from evalcore.records.trial import TrialSpec
+from evalcore.records.tree import folders_above
+from evalcore.records.trial import Trial, TrialSpec
+from evalcore.runs.input_changes import Frozen, changed_files, changed_skills
 from evalcore.runs.limits import RetryPolicy
 from evalcore.runs.load import load_runnable
 from evalcore.runs.options import RunOptions
@@ -23,6 +26,7 @@ from evalcore.store.outputs import write_judges, write_outputs
 from evalcore.store.runs import RunFolder, Store
 from evalcore.suite.locate import locate
 from evalcore.suite.model import Suite
+from evalcore.suite.skill_files import skill_files
 from evalcore.wording import listing, printable
 
 _RESUME = Argument("resume")
@@ -152,9 +156,65 @@ def outdated_regrade(store: Store, run: RunFolder) -> str | None:
     )
 
 
-def require_same(run: RunFolder, today: RunRecord) -> None:
-    if difference := next(_differences(run.record, today), None):
-        raise cannot_resume(run, difference)
+@dataclass(frozen=True)
+class Comparison:
+    """Sets a stopped run, whose inputs are in `then`, against the same run as planned today, with its own in `now`."""
+
+    run: RunFolder
+    suite: Suite
+    then: Frozen
+    now: Frozen
+
+    def with_stored_litter(self, plan: Plan) -> Plan:
+        """Where only litter has come or gone, the trials that are left get the very files that the others had."""
+        specs, trials, skill_digest = dict(plan.specs), {trial.id: trial for trial in plan.trials}, plan.skill_digest
+        for old, new in self._differing(plan.trials):
+            stored, today = self.then.spec(old.spec), plan.specs[new.spec]
+            if self.then.experiment(old.spec) == self.now.experiment(new.spec):
+                # Not the stored one as it is, since its secrets are masked.
+                task = today.task.replace(fixture=stored.task.fixture, files=stored.task.files)
+                specs[old.spec], trials[old.id] = today.replace(task=task, skills=stored.skills), old
+                if any(mine.tested and mine not in today.skills for mine in stored.skills):
+                    skill_digest = self.run.record.skill_digest
+        return replace(plan, specs=specs, trials=list(trials.values()), skill_digest=skill_digest)
+
+    def require_same(self, today: RunRecord) -> None:
+        record = self.run.record
+        record = record.replace(cases=tuple(map(self.then.case, record.cases)))
+        if difference := next(chain(self._changed_files(today), _differences(record, today)), None):
+            raise cannot_resume(self.run, difference)
+
+    def _differing(self, today: Sequence[Trial]) -> Iterator[tuple[Trial, Trial]]:
+        planned = {trial.id: trial for trial in today}
+        pairs = ((old, planned[old.id]) for old in self.run.record.trials if old.id in planned)
+        return ((old, new) for old, new in pairs if old.spec != new.spec)
+
+    def _changed_files(self, today: RunRecord) -> Iterator[str]:
+        held_out = {case.id for case in today.cases if case.holdout}
+        for old, new in self._differing(today.trials):
+            before, after = self.then.spec(old.spec), self.now.spec(new.spec)
+            if refused := self._no_longer_installed(before):
+                yield f"Its trials were given {printable(listing(refused))}, which is no part of the skill."
+            for helper, files in changed_skills(self.then, before, self.now, after):
+                if helper or today.skill_digest != self.run.record.skill_digest:
+                    yield _skill_has_changed(helper, files)
+            if old.case_id not in held_out and (files := self._changed_in_workspace(before, after)):
+                yield f'The task of "{old.case_id}" has changed since{files}. Restore it.'
+
+    def _no_longer_installed(self, spec: TrialSpec) -> list[str]:
+        """The first release installed earlier outputs and followed every link. No edit could make up for that."""
+        given = {path for skill in spec.skills for path in self.then.tree(skill.tree) or ()}
+        given |= {folder for path in given for folder in folders_above(path)}
+        return [path for each in self.suite.skills for path in skill_files(self.suite, each).refused if path in given]
+
+    def _changed_in_workspace(self, before: TrialSpec, after: TrialSpec) -> str:
+        pairs = ((before.task.fixture, after.task.fixture), (before.task.files, after.task.files))
+        return "".join(changed_files(self.then.tree(old), self.now.tree(new)) for old, new in pairs)
+
+
+def _skill_has_changed(helper: str | None = None, files: str = "") -> str:
+    which = f"The helper skill {helper}" if helper else "The skill"
+    return f"{which} has changed since{files}, and one run must not mix two versions. Put the earlier version back."
 
 
 def cannot_resume(run: RunFolder, *why: str) -> SkilltrialError:
@@ -210,7 +270,7 @@ def _runtime(record: RunRecord, suite: Suite) -> str | None:
 
 def _differences(then: RunRecord, now: RunRecord) -> Iterator[str]:
     if then.skill_digest != now.skill_digest:
-        yield "The skill has changed since, and one run must not mix two versions. Put the earlier version back."
+        yield _skill_has_changed()
     if then.engine.version != now.engine.version:
         yield f"It ran on {then.engine.name} {then.engine.version}, and this is {now.engine.version}. Use that version."
     choices = {
@@ -238,7 +298,7 @@ def _differences_in_cases(then: RunRecord, now: RunRecord) -> Iterator[str]:
     if cases.keys() != {case.id for case in then.cases}:
         yield f"Its cases are {listing(case.id for case in then.cases)}. Leave out the flags that choose cases."
     for case in then.cases:
-        if case.task != cases[case.id].task:
+        if not case.has_task_of(cases[case.id]):
             yield f'The task of "{case.id}" has changed since. Restore it.'
         if not case.graded_like(cases[case.id]) or case.holdout != cases[case.id].holdout:
             yield f'The checks of "{case.id}" have changed since. Restore them, resume, and regrade by the new ones.'

@@ -10,6 +10,7 @@ from evalcore.errors import SkilltrialError
 from evalcore.records.evidence import Evidence
 from evalcore.records.grade import TrialRecord
 from evalcore.records.trial import CONTROL_ARMS, Trial
+from evalcore.runs.input_changes import Frozen
 from evalcore.runs.plan import Plan, Stored
 from evalcore.store.evidence import StoredEvidence
 from evalcore.store.runs import RunFolder, Store
@@ -41,15 +42,17 @@ def with_reused_controls(plan: Plan, store: Store, unless: Callable[[Evidence], 
 def sound_trials(store: Store, specs: Collection[str]) -> Iterator[tuple[RunFolder, TrialRecord]]:
     """Newest first, each piece of evidence once. The caller may take digests out of `specs` on the way."""
     taken: set[str] = set()
+    frozen = Frozen(store.blobs)
     oldest = datetime.now(UTC) - MAX_AGE
     for run in store.readable_runs():
         if not specs or (run.record.ended_at or datetime.now(UTC)) < oldest:
             return
         for trial in () if run.is_cleaned else run.record.trials:
-            record = readable_trial(run, trial) if trial.spec in specs else None
+            spec = trial.spec if trial.spec in specs else frozen.spec_digest(trial.spec)
+            record = readable_trial(run, trial) if spec in specs else None
             if record and record.evidence.id not in taken and _is_reusable(record, oldest, store):
                 taken.add(record.evidence.id)
-                yield run, record
+                yield run, record.replace(trial=record.trial.replace(spec=spec))
 
 
 def _is_reusable(record: TrialRecord, oldest: datetime, store: Store) -> bool:

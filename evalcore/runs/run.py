@@ -25,6 +25,7 @@ from evalcore.records.trial import Trial
 from evalcore.redaction import Redactor
 from evalcore.runs import resume
 from evalcore.runs.harness import Harness
+from evalcore.runs.input_changes import Frozen, Outline
 from evalcore.runs.limits import Policy
 from evalcore.runs.plan import Plan
 from evalcore.runs.reuse import with_reused_controls
@@ -248,11 +249,13 @@ def plan_run(setup: RunSetup) -> Run:
 
 
 def _rest_of(setup: RunSetup, resumed: resume.Resumed) -> Run:
-    whole = setup.plan(Digests())
-    resume.require_same(resumed.folder, new_record(setup, whole))
+    outline = Outline()
+    comparison = resume.Comparison(resumed.folder, setup.suite, Frozen(setup.store.blobs), Frozen(outline))
+    whole = comparison.with_stored_litter(setup.plan(outline))
+    comparison.require_same(new_record(setup, whole))
     if not setup.options.dry_run:
         # Puts back any input that has gone missing from the store.
-        whole = setup.plan(setup.store.blobs)
+        setup.plan(setup.store.blobs)
     check_plan_in_own_workspace(setup, whole)
     return Run.of(setup, resume.what_is_left(whole, resumed, setup.policy.retries), resumed.folder.record, resumed)
 

@@ -126,13 +126,11 @@ def remove(path: Path) -> None:
         path.unlink(missing_ok=True)
 
 
-def freeze_folder(
-    root: Path, blobs: Blobs, redactor: Redactor, *, skip: Callable[[str, Path], bool], keep_links: bool
-) -> Tree:
-    """`skip` is given each path in the tree, and the real path behind it.
+def freeze_folder(root: Path, blobs: Blobs, redactor: Redactor, *, skip: Callable[[Path], bool]) -> Tree:
+    """`skip` is given the real path behind each one in the tree.
 
-    A link is replaced by what it leads to, so that no agent can write through it to the user's files. With
-    `keep_links`, a relative link that stays inside the folder is kept.
+    A link is replaced by what it leads to, so that no agent can write through it to the user's files. One that
+    stays inside the folder is kept.
     """
     tree: Tree = {}
     real_root = root.resolve()
@@ -140,9 +138,9 @@ def freeze_folder(
     def visit(folder: Path, prefix: str, entered: tuple[Path, ...]) -> None:
         for name in sorted(os.listdir(folder)):
             path, real = prefix + name, Path(os.path.realpath(folder / name))
-            if skip(path, real):
+            if skip(real):
                 continue
-            if keep_links and (target := _inner_link(folder / name, real, real_root)):
+            if target := _inner_link(folder / name, real, real_root):
                 tree[path] = Node("link", content=target)
             elif real.is_dir() and real not in entered:
                 tree[path] = FOLDER

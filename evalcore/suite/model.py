@@ -50,11 +50,15 @@ class Case:
 
 @dataclass(frozen=True)
 class SuiteSkill:
-    """A tested skill is left out of the control arms. The others are installed in every arm."""
+    """A tested skill is left out of the control arms. The others are installed in every arm.
+
+    `origin` is the author's own folder, where the skill's is an edited copy of that.
+    """
 
     skill: Skill
     entry: SkillEntry
     tested: bool
+    origin: Path | None = None
 
 
 @dataclass(frozen=True)

@@ -7,10 +7,12 @@ from pathlib import Path
 from evalcore.errors import SkilltrialError
 from evalcore.parsing import globs
 from evalcore.parsing.section import Source
-from evalcore.skill.document import read_skill
+from evalcore.records.tree import folders_above
+from evalcore.skill.document import folder_name, read_skill
 from evalcore.suite.engine_file import SkillEntry
 from evalcore.suite.entry_file import EntryFile
 from evalcore.suite.model import SuiteSkill
+from evalcore.wording import listing
 
 _FOR_YAML = 'To run without a skill, write "skills: []".'
 _FOR_JSON = "Move this file into the skill's evals folder, or run the command from the skill's folder."
@@ -22,7 +24,7 @@ def resolve_skills(
     """The enclosing skill is on trial. A suite that does not install it tests all that it lists, as one."""
     if reviewed:
         return _under_review(source, settings, root, *reviewed)
-    if settings.skills is None and not source.translated and not any(root.glob("[Ss][Kk][Ii][Ll][Ll].[Mm][Dd]")):
+    if settings.skills is None and not source.translated and not _is_skill(root):
         if not settings.review:
             source.report("warning", 1, f"{root} has no SKILL.md, so the cases run without a skill. {_FOR_YAML}")
         return ()
@@ -39,10 +41,24 @@ def resolve_skills(
         if problem := _problem(skill, skills):
             source.report("error", ("skills", index), problem)
         skills.append(skill)
-    if len(skills) > 1 and not any(enclosing):
+    if skills and not any(enclosing) and _is_skill(root):
+        source.report("warning", ("skills",), _own_skill_missing(root, skills))
+    elif len(skills) > 1 and not any(enclosing):
         message = "The suite lies in none of these skills, so the baseline leaves out all of them."
         source.report("warning", ("skills",), f"{message} To test one, move the suite into its folder.")
     return tuple(skills)
+
+
+def _is_skill(folder: Path) -> bool:
+    return any(folder.glob("[Ss][Kk][Ii][Ll][Ll].[Mm][Dd]"))
+
+
+def _own_skill_missing(root: Path, listed: list[SuiteSkill]) -> str:
+    own, others = folder_name(root), listing(each.skill.name for each in listed)
+    return (
+        f"{own} itself is not installed, because skills does not list it. The cases test {others} instead, and the "
+        f'results are stored with those of {own}. To test {own}, add "- path: ." to skills.'
+    )
 
 
 def _under_review(
@@ -62,11 +78,13 @@ def _under_review(
 
 
 def is_installed(path: str, entry: SkillEntry) -> bool:
-    """Whether the entry's patterns let a file of the skill through. Excluding a folder excludes what it holds."""
-    parts = path.split("/")
-    with_folders = ["/".join(parts[:length]) for length in range(1, len(parts) + 1)]
-    included = not entry.include or globs.matches(path, entry.include)
-    return included and not any(globs.matches(each, entry.exclude) for each in with_folders)
+    """Whether the entry's patterns let a file of the skill through."""
+    return (not entry.include or globs.matches(path, entry.include)) and not is_excluded(path, entry)
+
+
+def is_excluded(path: str, entry: SkillEntry) -> bool:
+    """Excluding a folder excludes what it holds."""
+    return any(globs.matches(each, entry.exclude) for each in (*folders_above(path), path))
 
 
 def _problem(skill: SuiteSkill, earlier: list[SuiteSkill]) -> str | None:

@@ -146,7 +146,7 @@ def _changed(before: RunRecord, after: RunRecord) -> list[str]:
     both = [(old[case_id], new[case_id]) for case_id in old.keys() & new.keys()]
     differs = {
         "skill": before.skill_digest != after.skill_digest,
-        "cases": old.keys() != new.keys() or any(one.task != other.task for one, other in both),
+        "cases": old.keys() != new.keys() or any(not one.has_task_of(other) for one, other in both),
         "checks": any(not one.graded_like(other) for one, other in both),
         "engine or model": before.engine != after.engine,
         "environment": before.environment != after.environment,
