@@ -7,6 +7,7 @@ import pytest
 
 import evalcore
 from evalcore.engines.failures import cause_of_text
+from tests.faults.test_outages import play
 from tests.support import MORE_AGENT_BIN
 from tests.support.agents import engine_for
 from tests.support.model_server import Fail, LoadSkill, Refuse, Say, sequence
@@ -151,3 +152,26 @@ def test_what_a_judge_meets_is_not_the_skills(step, cause, state, model, tmp_pat
     assert (summary["state"], summary["spent"]["judge_runs"]) == (state, 1)
     assert (summary["arms"]["with_skill"]["failed"], [each["cause"] for each in summary["errors"]]) == (0, [cause])
     assert ("give the judge another model" in json.dumps(summary["errors"])) == (cause == "judge")
+
+
+@pytest.mark.model_without_agent
+@pytest.mark.parametrize(
+    ("protocol", "step", "cause", "said"),
+    [
+        ("openai", Refuse("echo AHOY"), "conversation", "refused to play its part"),
+        ("anthropic", Refuse("echo AHOY"), "conversation", "refused to play its part"),
+        ("openai", OVERFLOW, "conversation", "too small a context window"),
+        ("openai", INVALID, "conversation", "rejected the request with HTTP 400"),
+        ("openai", ERRORS["codex"]["spending_cap"], "spending_cap", "reached a spending cap"),
+    ],
+)
+def test_nor_is_what_a_simulated_user_meets(protocol, step, cause, said, model, run_shell, tmp_path, monkeypatch):
+    play(model, monkeypatch, step)
+    turns = [{"role": "user", "content": "true"}, {"role": "user", "respond": "Ask."}]
+    simulator = {"provider": protocol, "protocol": protocol, "model": "actor"}
+    summary = run_shell(make_skill(tmp_path, {"a": case() | {"input": {"turns": turns}}}, user_simulator=simulator))
+
+    [error] = summary.errors
+    assert (error.cause, summary.arms["with_skill"].failed, len(model.requests)) == (cause, 0, 1)
+    assert said in error.message
+    assert (summary.state == "stopped") == (cause == "spending_cap")
