@@ -13,6 +13,7 @@ import anyio
 from anyio import to_thread
 
 from evalcore.engines.protocol import Brief, Engine, Reply
+from evalcore.engines.skill_reads import shown_by_any_tool
 from evalcore.records.broken import Broken
 from evalcore.records.evidence import Declined, Evidence, TurnRecord
 from evalcore.records.tree import Tree
@@ -227,6 +228,8 @@ def _skill_facts(spec: TrialSpec, reply: Reply, copies: list[str]) -> dict[str, 
         return {}
     loads = {entry.loads_skill for entry in reply.transcript}
     loaded = any(skill.name in loads for skill in tested)
+    if spec.arm in CONTROL_ARMS and not loaded:
+        loaded = any(shown_by_any_tool(skill, reply.transcript) for skill in tested)
     told = [reply.offered[skill.name] for skill in tested if skill.name in reply.offered]
     offered = any(told) if told else None
     leak = None
