@@ -65,6 +65,8 @@ def undo_patch(skill: str | None, output_dir: str | None, as_json: bool) -> None
             say(f"That flips stored verdicts, so the latest run was regraded as {result.run_id}.")
         elif any(flip.after == "UNKNOWN" for flip in result.flips):
             say("Its effect on stored verdicts is unknown. `skilltrial regrade` asks the model judge, at a cost.")
+        for warning in result.warnings:
+            say(f"Warning: {warning}")
 
 
 @click.command()

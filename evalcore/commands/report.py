@@ -43,6 +43,12 @@ def report_run(
     if run.is_cleaned:
         cleaned = "This run's evidence was cleaned, and only its figures and answers are left."
         summary = summary.replace(warnings=(*summary.warnings, cleaned))
+    if regrade := Store(run.path.parent).partial_regrade_of(run):
+        partial = (
+            f"{regrade.id}, a regrade of this run, lacks some of its trials, so these are the run's own grades. "
+            "To grade them all by today's checks: skilltrial regrade"
+        )
+        summary = summary.replace(warnings=(*summary.warnings, partial))
     folder = Path(output_dir).expanduser().absolute() if output_dir else run.path
     written: list[Path] = []
     try:

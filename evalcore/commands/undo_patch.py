@@ -4,9 +4,9 @@ from pathlib import Path
 
 from evalcore.advice import Advice
 from evalcore.errors import SkilltrialError
-from evalcore.patch.checks import flips_of, regrade_latest, remember_checks, valid_suite
+from evalcore.patch.checks import flips_of, regrade_latest, remember_checks, uncounted_flips, valid_suite
 from evalcore.patch.files import finish_interrupted, moved_on, undo_edit
-from evalcore.records.base import Record
+from evalcore.records.base import Advising, Record
 from evalcore.records.patch import EditRecord, Flip
 from evalcore.reports.paging import clip
 from evalcore.runs.check_changes import notice_changes
@@ -34,6 +34,7 @@ class UndoResult(Record, frozen=True):
     remaining: int
     flips: tuple[Flip, ...] = ()
     run_id: str | None = None
+    warnings: tuple[Advising, ...] = ()
 
 
 def undo_patch(skill: str | Path | None = None, *, output_dir: str | Path | None = None) -> UndoResult:
@@ -69,6 +70,7 @@ def undo_patch(skill: str | Path | None = None, *, output_dir: str | Path | None
         remaining=len(earlier),
         flips=flips[:_MOST_FLIPS],
         run_id=run_id,
+        warnings=tuple(uncounted_flips(history.store)),
     )
 
 

@@ -60,7 +60,7 @@ def patch_checks(proposed: Proposed) -> PatchResult:
         next_step=Message(
             "Nothing was changed. Without ", Argument("dry_run"), " it is applied at once, with no agent run."
         ),
-        warnings=(*warnings, *_loosened(flips)),
+        warnings=(*warnings, *_loosened(flips), *uncounted_flips(store)),
     )
     if proposed.request.dry_run:
         return result
@@ -80,6 +80,11 @@ def patch_checks(proposed: Proposed) -> PatchResult:
 def flips_of(suite: Suite, before: Cases, after: Cases, store: Store) -> tuple[Flip, ...]:
     changed = {key: case for key, case in after.items() if key not in before or not before[key].graded_like(case)}
     return anyio.run(find_flips, suite, changed, store, Grader(store.blobs, redactor_for(suite)))
+
+
+def uncounted_flips(store: Store) -> list[str]:
+    """A warning, if `flips_of` had to pass over anything."""
+    return [Message("Some stored verdicts could not be checked for flips. ", first) for first in store.damage[:1]]
 
 
 def remember_checks(location: Location, history: History) -> None:
@@ -152,17 +157,18 @@ async def find_flips(suite: Suite, cases: Mapping[str, CaseRecord], store: Store
     """Each case is judged on the latest run that has its prompt and workspace. No model is asked."""
     waiting = dict(cases)
     turned: Counter[tuple[str, str, str, str]] = Counter()
-    for run in store.runs("run", "regrade", suite=suite.relative_file, skill_name=suite.skill_name, skip_damaged=True):
+    for run in store.current_runs(suite=suite.relative_file, skill_name=suite.skill_name, skip_damaged=True):
         if run.is_cleaned:
             continue
         same_task = {then.id for then in run.record.cases if then.id in waiting and then.has_task_of(cases[then.id])}
         for trial in [trial for trial in run.record.trials if trial.case_id in same_task]:
-            record = run.load_trial(trial)
-            if not record or not record.outcome or record.evidence.broken:
-                continue
-            if StoredEvidence(record.evidence, store.blobs).is_intact():
-                waiting.pop(trial.case_id, None)
+            with store.passing_over_damage():
+                record = run.load_trial(trial)
+                if not record or not record.outcome or record.evidence.broken:
+                    continue
+                StoredEvidence(record.evidence, store.blobs).require_intact()
                 spec = stored_spec(trial.spec, suite, store.blobs)
+                waiting.pop(trial.case_id, None)
                 status: str = UNKNOWN
                 if not grader.open_questions(record.evidence, cases[trial.case_id]):
                     outcome = await grader.outcome(record.evidence, cases[trial.case_id], spec)

@@ -7,6 +7,7 @@ import re
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from itertools import takewhile
 from pathlib import Path
 from typing import TypeVar
 
@@ -136,6 +137,9 @@ class RunFolder:
         except ValueError as error:
             raise SkilltrialError(f"{file} is damaged. Restore it, or delete it to leave that trial out.") from error
 
+    def count_stored_trials(self) -> int:
+        return sum((self.trial_folder(trial) / _TRIAL_FILE).is_file() for trial in self.record.trials)
+
     def load_trials(self) -> list[TrialRecord]:
         return [record for trial in self.record.trials if (record := self.load_trial(trial))]
 
@@ -242,6 +246,12 @@ class Store:
         runs = self.runs("run", "regrade", suite=suite, skill_name=skill_name, skip_damaged=skip_damaged)
         return (run for run in runs if not self._hides_trials(run))
 
+    def partial_regrade_of(self, run: RunFolder) -> RunFolder | None:
+        """The run's latest regrade, if `current_runs` leaves that out."""
+        later = takewhile(lambda each: each.id != run.id, self.readable_runs())
+        regrade = next((each for each in later if each.record.regrade_of == run.id), None)
+        return regrade if regrade and self._hides_trials(regrade) else None
+
     def _hides_trials(self, run: RunFolder) -> bool:
         """A regrade does if it did not get to its end, or if agents have done more since it was made."""
         record = run.record
@@ -257,7 +267,7 @@ class Store:
         if record.stop_cause != "partial_source" or latest is None or latest.id != record.regrade_of:
             return True
         went_on = latest.is_live or (latest.record.resumed_at or record.started_at) > record.started_at
-        return went_on or len(latest.load_trials()) > len(record.trials)
+        return went_on or latest.count_stored_trials() > len(record.trials)
 
     def _numbered(self) -> dict[int, Path]:
         found = ((_RUN_NAME.fullmatch(path.name), path) for path in self.root.glob("iteration-*"))

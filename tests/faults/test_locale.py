@@ -8,6 +8,7 @@ import pytest
 
 from tests.jobs.support import shell_everywhere  # noqa: F401
 from tests.server.support import call, over_stdio
+from tests.support.environments import lacking
 from tests.support.suites import case, cli, make_skill
 
 pytestmark = pytest.mark.needs("localedef")
@@ -18,7 +19,7 @@ def latin_1(tmp_path):
     """The variables of a real locale, which is compiled for the test."""
     compile_it = ["localedef", "-i", "C", "-f", "ISO-8859-1", tmp_path / "latin-1"]
     if not shutil.which("localedef") or subprocess.run(compile_it, capture_output=True).returncode > 1:
-        pytest.skip("needs localedef, and the sources of locales")
+        lacking("needs localedef, and the sources of locales")
     env = {"LOCPATH": str(tmp_path), "LC_ALL": "latin-1", "PYTHONUTF8": "0"}
     probe = [sys.executable, "-c", "import sys; print(sys.getfilesystemencoding())"]
     assert subprocess.run(probe, env=env, capture_output=True, text=True).stdout == "iso8859-1\n"

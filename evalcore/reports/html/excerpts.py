@@ -9,7 +9,7 @@ from typing import Any, Literal
 from evalcore.errors import SkilltrialError
 from evalcore.records.evidence import ToolResult, TranscriptEntry
 from evalcore.records.grade import TrialRecord
-from evalcore.store.blobs import Blobs
+from evalcore.store.blobs import Blobs, DamagedBlob
 from evalcore.store.evidence import StoredEvidence
 from evalcore.wording import count, printable, shorten
 
@@ -129,6 +129,8 @@ def transcript_of(
     """Keeps `steps` from both ends, and the first load of each skill. `characters` bounds each text."""
     try:
         entries = StoredEvidence(record.evidence, blobs).transcript
+    except DamagedBlob as error:
+        return Transcript(note=f"The transcript of this trial cannot be shown. {error.note}")
     except SkilltrialError:
         return Transcript(note="The transcript of this trial is no longer stored.")
     if not entries:

@@ -14,7 +14,7 @@ from evalcore.records.run import CaseRecord
 from evalcore.records.trial import CONTROL_ARMS, Arm
 from evalcore.reports.html.excerpts import Transcript, transcript_of
 from evalcore.reports.html.exhibits import Exhibits, InlineMedia, Limits, exhibits_of
-from evalcore.store.blobs import Blobs
+from evalcore.store.blobs import Blobs, DamagedBlob
 from evalcore.store.evidence import StoredEvidence
 from evalcore.store.results import CaseResults
 from evalcore.store.runs import RunFolder
@@ -152,6 +152,8 @@ def _transcript(record: TrialRecord, blobs: Blobs, skill_name: str, room: int) -
 def _observed(record: TrialRecord, blobs: Blobs) -> list[str]:
     try:
         observation = StoredEvidence(record.evidence, blobs).observation
+    except DamagedBlob as error:
+        return [f"What was observed cannot be shown. {error.note}"]
     except SkilltrialError:
         return ["What was observed is no longer stored."]
     return describe([observation] if observation else [])
