@@ -1,6 +1,6 @@
 """The lift and its interval, for suites of a few cases and a few repeats. docs/scores.md gives the formulas."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from math import sqrt
 from statistics import fmean, variance
@@ -8,6 +8,8 @@ from statistics import fmean, variance
 _Z_95 = 1.96
 
 Scores = Sequence[float]
+# None stands for a trial that ran out of time.
+TimedScores = Sequence[float | None]
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,31 @@ def lift(control: Sequence[Scores], treated: Sequence[Scores]) -> Difference | N
     margin = _Z_95 * sqrt(variance_a + variance_b)
     centre = centre_b - centre_a
     return Difference(mean_b - mean_a, max(-1.0, centre - margin), min(1.0, centre + margin), len(shared))
+
+
+def direction(control: Sequence[Scores], treated: Sequence[Scores]) -> int:
+    """1 if the lift's whole interval lies above 0, -1 if it lies below, and otherwise 0."""
+    found = lift(control, treated)
+    return (found.low > 0) - (found.high < 0) if found else 0
+
+
+def rests_on_timeouts(
+    control: Sequence[TimedScores],
+    treated: Sequence[TimedScores],
+    conclude: Callable[[Sequence[Scores], Sequence[Scores]], object] = direction,
+) -> bool:
+    """Whether an arm never finished, or the conclusion would be another had either arm's timeouts passed, or both's."""
+    shared = [pair for pair in zip(control, treated, strict=True) if all(pair)]
+    arms = [[pair[side] for pair in shared] for side in (0, 1)]
+    timeouts = [[score is None for case in arm for score in case] for arm in arms]
+    if not any(map(any, timeouts)):
+        return False
+    controls, treateds = ([_with_timeouts_as(score, arm) for score in (0.0, 1.0)] for arm in arms)
+    return any(map(all, timeouts)) or len({conclude(a, b) for a in controls for b in treateds}) > 1
+
+
+def _with_timeouts_as(value: float, cases: Sequence[TimedScores]) -> list[Scores]:
+    return [[value if score is None else score for score in case] for case in cases]
 
 
 def share(cases: Sequence[Scores]) -> tuple[float, float, float]:

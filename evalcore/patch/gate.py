@@ -15,7 +15,10 @@ _TOLERANCE = 1e-9
 class Outcome(NamedTuple):
     passed: bool
     score: float
+    timed_out: bool = False
 
+
+_PASS = Outcome(True, 1.0)
 
 # By case. A run that broke has no entry.
 Outcomes = Mapping[str, Outcome]
@@ -42,6 +45,11 @@ def win(incumbent: Outcome, candidate: Outcome) -> float:
     if incumbent.passed != candidate.passed:
         return 1.0 if candidate.passed else -1.0
     return max(-1.0, min(1.0, 4 * (candidate.score - incumbent.score)))
+
+
+def _direction(incumbent: Sequence[Outcome], candidate: Sequence[Outcome]) -> int:
+    gain = fmean(win(before, after) for before in incumbent for after in candidate)
+    return (gain >= _OPENS_AT - _TOLERANCE) - (gain <= _TOLERANCE - _OPENS_AT)
 
 
 class Gate:
@@ -115,6 +123,19 @@ class Gate:
     @property
     def uncompared(self) -> list[str]:
         return [case for case in self._wins if not (self._incumbent[case] and self._candidate[case])]
+
+    @property
+    def time_limited(self) -> list[str]:
+        """The cases in which one side never finished, or that would have moved otherwise had timeouts passed."""
+        found = []
+        for case in self._wins:
+            sides = self._incumbent[case], self._candidate[case]
+            if all(sides) and any(run.timed_out for side in sides for run in side):
+                befores, afters = ((side, [_PASS if run.timed_out else run for run in side]) for side in sides)
+                moves = {_direction(before, after) for before in befores for after in afters}
+                if len(moves) > 1 or any(all(run.timed_out for run in side) for side in sides):
+                    found.append(case)
+        return found
 
     @property
     def verdict(self) -> Verdict:

@@ -1,13 +1,12 @@
 """Finds stored evidence that can stand for a planned trial."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
 from evalcore.errors import SkilltrialError
-from evalcore.records.evidence import Evidence
 from evalcore.records.grade import TrialRecord
 from evalcore.records.trial import CONTROL_ARMS, Trial
 from evalcore.runs.input_changes import Frozen
@@ -18,15 +17,18 @@ from evalcore.store.runs import RunFolder, Store
 MAX_AGE = timedelta(days=7)
 
 
-def with_reused_controls(plan: Plan, store: Store, unless: Callable[[Evidence], bool]) -> Plan:
-    """The newest evidence is taken whatever its grade, and each piece stands for one trial."""
+def with_reused_controls(plan: Plan, store: Store) -> Plan:
+    """The newest evidence is taken whatever its grade, and each piece stands for one trial.
+
+    A timeout is never taken. The machine or the provider may have been slow that day, which would flatter the skill.
+    """
     waiting: dict[str, list[Trial]] = defaultdict(list)
     for trial in plan.to_execute:
         if trial.arm in CONTROL_ARMS and plan.specs[trial.spec].reusable:
             waiting[trial.spec].append(trial)
     found: dict[str, Stored] = {}
     for run, record in sound_trials(store, waiting):
-        if not unless(record.evidence):
+        if not record.evidence.timed_out:
             trials = waiting[record.trial.spec]
             found[trials.pop(0).id] = Stored(record.evidence, record.reused_from or run.id)
             if not trials:

@@ -168,6 +168,9 @@ class Run:
         return self.harness.executor(self.store.blobs, self.grader.redactor, self.suite.folders)
 
     async def _execute_rounds(self, folder: RunFolder, schedule: "Schedule") -> None:
+        from evalcore.trial.clock import SuspensionTimer
+
+        suspension = SuspensionTimer()
         open_files.allow_more(_OPEN_FILES_OF_A_TRIAL * self.policy.parallelism)
         started_before = folder.record.stopped_agents + _recorded_agent_runs(schedule)
         for trials in self._rounds(folder, schedule):
@@ -175,7 +178,10 @@ class Run:
             if schedule.stop:
                 break
         cut_off = started_before + schedule.agents_started - _recorded_agent_runs(schedule)
-        ended = folder.record.replace(state="finished", ended_at=datetime.now(UTC), stopped_agents=cut_off)
+        paused = folder.record.paused_seconds + suspension.seconds
+        ended = folder.record.replace(
+            state="finished", ended_at=datetime.now(UTC), stopped_agents=cut_off, paused_seconds=paused
+        )
         folder.save(ended.stopped_by(stop) if (stop := schedule.stop or self.partial) else ended)
 
     def _rounds(self, folder: RunFolder, schedule: "Schedule") -> Iterator[Sequence[Trial]]:
@@ -238,7 +244,7 @@ def plan_run(setup: RunSetup) -> Run:
         store.create()
     plan = setup.plan(Digests() if options.dry_run else store.blobs)
     if engine.access.reusable and not options.fresh:
-        plan = with_reused_controls(plan, store, unless=setup.policy.retries.applies_to)
+        plan = with_reused_controls(plan, store)
     warnings = [*setup.warnings, *check_plan_in_own_workspace(setup, plan)]
     if not options.dry_run:
         from evalcore.runs.check_changes import notice_changes

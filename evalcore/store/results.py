@@ -64,8 +64,15 @@ class CaseResults:
 
     def scores(self, arm: Arm) -> list[list[float]]:
         """For each case, the scores of its graded trials. A trigger-only case has none."""
+        return [[score or 0.0 for score in scores] for scores in self.timed_scores(arm)]
+
+    def timed_scores(self, arm: Arm) -> list[list[float | None]]:
+        """The same, with None in place of the 0 of each trial that ran out of time."""
         cells = [() if case.trigger_only else self.cell(case.id, arm) for case in self.cases]
-        return [[record.score for record in cell if record.score is not None] for cell in cells]
+        scored = [[record for record in cell if record.score is not None] for cell in cells]
+        return [
+            [None if each.evidence.timed_out and not each.score else each.score for each in cell] for cell in scored
+        ]
 
     def leak(self, arm: Arm) -> str | None:
         """How the tested skill could reach this control arm, if it could."""

@@ -45,6 +45,7 @@ def test_trials_in_flight_are_graded_on_their_merits(environment, model, tmp_pat
     model.script = lambda _: continued.wait(120) and Say("AHOY")
     settings = {"parallelism": 2, "defaults": {"timeout_seconds": limit}}
     skill = make_skill(tmp_path, settings=settings, environment=environment.settings, benchmark={"enabled": True})
+    began = time.monotonic()
     with running(skill, model.env()) as process:
         wait_until(lambda: len(model.requests) >= 2)
         suspend(process, limit)
@@ -53,6 +54,7 @@ def test_trials_in_flight_are_graded_on_their_merits(environment, model, tmp_pat
 
     assert [(each["status"], each["duration_ms"]) for each in entries(summary).values()] == [("PASS", None)] * 2
     assert (summary["lift"]["value"], summary["agent_runs"]["executed"]) == (0, 2)
+    assert summary["spent"]["seconds"] < time.monotonic() - began - limit + 1
     assert any("was suspended" in warning for warning in summary["warnings"])
 
 
