@@ -21,7 +21,7 @@ from evalcore.wording import printable
 _PLUGIN_MANIFESTS = (".claude-plugin/plugin.json", ".codex-plugin/plugin.json")
 _OUTPUT = (
     "An earlier evaluation wrote this, and it may hold the cases' answers, so trials do not get it. "
-    "Move it out of the skill's folder, or whoever installs the skill will."
+    "Move it out of the skill's folder, so that it is not shipped with the skill either."
 )
 
 
