@@ -6,8 +6,6 @@ from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
-import anyio
-
 from evalcore.advice import Advice, Argument, Message
 from evalcore.errors import SkilltrialError
 from evalcore.events import Progress
@@ -28,6 +26,7 @@ from evalcore.suite.held_out import conceal, held_out_files
 from evalcore.suite.locate import Location, locate
 from evalcore.suite.model import Suite
 from evalcore.suite.reader import read_suite
+from evalcore.trial.clock import run_awake
 from evalcore.trial.grade import Grader
 from evalcore.trial.masking import redactor_for
 from evalcore.wording import count, listing, shorten
@@ -79,7 +78,7 @@ def patch_checks(proposed: Proposed) -> PatchResult:
 
 def flips_of(suite: Suite, before: Cases, after: Cases, store: Store) -> tuple[Flip, ...]:
     changed = {key: case for key, case in after.items() if key not in before or not before[key].graded_like(case)}
-    return anyio.run(find_flips, suite, changed, store, Grader(store.blobs, redactor_for(suite)))
+    return run_awake(find_flips, suite, changed, store, Grader(store.blobs, redactor_for(suite)))
 
 
 def uncounted_flips(store: Store) -> list[str]:
