@@ -60,8 +60,14 @@ class Either(NamedTuple):
     with_tools: str = ""
 
 
-Part = str | Argument | Advice | Either
-_KINDS_OF_PART = {kind.__name__: kind for kind in (Argument, Advice, Either)}
+class FromAgent(NamedTuple):
+    """Text of the agent under test, within a sentence of ours. records/untrusted.py marks it for an agent to read."""
+
+    text: str
+
+
+Part = str | Argument | Advice | Either | FromAgent
+_KINDS_OF_PART = {kind.__name__: kind for kind in (Argument, Advice, Either, FromAgent)}
 
 
 class Terms:
@@ -82,6 +88,8 @@ class Terms:
         match part:
             case Argument():
                 return self.argument(part)
+            case FromAgent(text):
+                return text
             case Either():
                 return self.either(part)
             case Advice(action, arguments, verb):
@@ -118,18 +126,36 @@ class ToolTerms(Terms):
 
 
 class Message(str):
-    """Text that remembers the advice in it. It reads in the command line's terms unless it is given others.
+    """Text that remembers its advice and the agent's words. It is in the command line's terms unless given others.
 
-    An f-string or `+` gives plain text, in which the advice can no longer be reworded. Nest messages instead.
+    An f-string or `+` gives plain text, which can no longer be reworded or marked. Nest messages instead.
     """
 
     parts: tuple[Part, ...]
+    _words: tuple[str, ...]
 
     def __new__(cls, *parts: Part, terms: Terms | None = None) -> Self:
         flat = tuple(each for part in parts for each in (part.parts if isinstance(part, Message) else [part]))
-        message = super().__new__(cls, "".join(map((terms or CommandTerms()).word, flat)))
-        message.parts = flat
+        words = tuple(map((terms or CommandTerms()).word, flat))
+        message = super().__new__(cls, "".join(words))
+        message.parts, message._words = flat, words
         return message
+
+    def worded_parts(self) -> Iterable[tuple[Part, str]]:
+        return zip(self.parts, self._words, strict=True)
+
+    def as_worded(self) -> "Message":
+        """The same text, with advice that keeps its wording when it is nested in another message."""
+        return self.cut(0, len(self))
+
+    def cut(self, start: int, end: int) -> "Message":
+        """Like a slice, but the agent's words are still known. Advice keeps the wording that it has now."""
+        kept: list[Part] = []
+        for part, words in self.worded_parts():
+            if piece := words[max(start, 0) : max(end, 0)]:
+                kept.append(FromAgent(piece) if isinstance(part, FromAgent) else piece)
+            start, end = start - len(words), end - len(words)
+        return Message(*kept)
 
     def in_terms(self, terms: Terms) -> "Message":
         return Message(self, terms=terms)
@@ -137,6 +163,13 @@ class Message(str):
     @classmethod
     def joined(cls, separator: str, messages: Iterable[str]) -> Self:
         return cls(*[part for message in messages for part in (separator, message)][1:])
+
+    @classmethod
+    def quoting(cls, text: str, from_agent: str) -> Self:
+        """For a sentence that was stored as plain text, and is known to hold these words of the agent's."""
+        if not from_agent:
+            return cls(text)
+        return cls.joined(cls(FromAgent(from_agent)), text.split(from_agent))
 
     def to_json(self) -> list[Any]:
         """For a message on its way to another process, which may belong to either front end."""

@@ -1,6 +1,6 @@
 """The exceptions that reach users."""
 
-from evalcore.advice import Argument, Either, Message, Part
+from evalcore.advice import Argument, Either, FromAgent, Message, Part
 
 # In a list of ways to give a key. No tool takes one, since it would pass through the conversation.
 PASS_API_KEY = Either(with_commands=" pass --api-key,")
@@ -52,4 +52,6 @@ def explain(error: BaseException) -> str:
         return error.message
     if isinstance(error, OSError) and error.strerror:
         return f"{error.strerror}: {error.filename or 'a file'}. Check the path, its permissions and the disk's space."
-    return f"This is a fault in skilltrial, and trying again is unlikely to help. {type(error).__name__}: {error}"
+    # An exception often quotes the data that it could not handle.
+    fault = "This is a fault in skilltrial, and trying again is unlikely to help."
+    return Message(f"{fault} {type(error).__name__}: ", FromAgent(str(error)))

@@ -4,6 +4,8 @@ import json
 import re
 from collections.abc import Iterable
 
+from evalcore.advice import Message
+
 # Escape codes, other control characters, and the marks that reverse the direction of text.
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 
@@ -22,6 +24,8 @@ def shorten(text: str, limit: int) -> str:
     if len(text) <= limit:
         return text
     head = limit * 2 // 3
+    if isinstance(text, Message):
+        return Message(text.cut(0, head), " [...] ", text.cut(len(text) + head - limit, len(text)))
     return f"{text[:head]} [...] {text[head - limit :]}"
 
 
@@ -33,6 +37,8 @@ def quote(text: str, limit: int = 200) -> str:
 def listing(items: Iterable[str], most: int = 8) -> str:
     names = list(items)
     rest = f" and {len(names) - most} more" if len(names) > most else ""
+    if any(isinstance(name, Message) for name in names):
+        return Message(Message.joined(", ", names[:most]), rest)
     return ", ".join(names[:most]) + rest
 
 

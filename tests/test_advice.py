@@ -6,8 +6,8 @@ from skilltrial_mcp.errors import tool_error
 
 from evalcore.advice import Advice, Argument, Either, Message, ToolTerms
 from evalcore.errors import SkilltrialError
-from evalcore.records.base import WITH_ADVICE
 from evalcore.records.patch import PatchResult
+from evalcore.records.untrusted import WITH_ADVICE
 from tests.support.shell_engine import GREET
 from tests.support.suites import case, cli, make_skill
 

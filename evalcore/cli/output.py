@@ -30,7 +30,9 @@ def say(text: str = "", *, to_stderr: bool = False) -> None:
 
 
 def print_json(result: "BaseModel") -> None:
-    click.echo(json.dumps(result.model_dump(mode="json"), indent=2))
+    from evalcore.records.untrusted import for_agent
+
+    click.echo(json.dumps(for_agent(result), indent=2))
 
 
 def fail(message: str, status: int, *, shown: bool = False) -> NoReturn:
@@ -38,7 +40,9 @@ def fail(message: str, status: int, *, shown: bool = False) -> NoReturn:
         say(f"Error: {message}", to_stderr=True)
     # A usage error comes before any flag has been parsed.
     if "--json" in sys.argv:
-        click.echo(json.dumps({"error": message}))
+        from evalcore.records.untrusted import marked
+
+        click.echo(json.dumps({"error": marked(message)}))
     sys.exit(status)
 
 

@@ -70,15 +70,15 @@ def failures(skill: str | None, run_id: str | None, offset: int, output_dir: str
 def trial(skill: str, trial_id: str, file: str | None, offset: int, output_dir: str | None, as_json: bool) -> None:
     """Show a trial's transcript, or a file that it left."""
     from evalcore.commands.read_trial import read_trial
-    from evalcore.reports.paging import Untrusted
+    from evalcore.records.untrusted import as_block
 
     page = read_trial(skill, trial_id, offset, file, output_dir=output_dir)
     if as_json:
         print_json(page)
         return
     _say_overview(page)
-    if isinstance(page.text, Untrusted):
-        say(f"\n{page.text.as_block()}")
+    if page.text:
+        say(f"\n{as_block(page.text)}")
     if page.next_offset is not None:
         say(f"\n{count(page.total - page.next_offset, 'more character')}: add --offset {page.next_offset}")
 

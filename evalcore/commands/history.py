@@ -7,6 +7,7 @@ from functools import cache
 from pathlib import Path
 from typing import Literal
 
+from evalcore.advice import Message
 from evalcore.errors import SkilltrialError
 from evalcore.records.base import Advising, Record
 from evalcore.records.patch import EditRecord, Verdict
@@ -32,7 +33,7 @@ class HistoryEvent(Record, frozen=True):
     id: str
     time: datetime
     status: str
-    summary: str
+    summary: Advising
     agent_runs: int = 0
     score: float | None = None
     lift: Lift | None = None
@@ -108,7 +109,7 @@ def _run_event(run: RunFolder) -> HistoryEvent:
         time=run.record.started_at,
         status="running" if run.is_live else summary.state,
         summary=shorten(
-            f"{regrade}{count(len(run.record.cases), 'case')} on {summary.engine}. {summary.conclusion}", 400
+            Message(f"{regrade}{count(len(run.record.cases), 'case')} on {summary.engine}. ", summary.conclusion), 400
         ),
         agent_runs=summary.agent_runs.executed,
         score=summary.arms["with_skill"].score,
@@ -122,7 +123,9 @@ def _stored_summary(run: RunFolder) -> Summary | None:
         reported = _Reported.model_validate_json(read_checked(run.path / "result.json"))
     except (OSError, ValueError):
         return None
-    return reported.summary if reported.end_time == run.record.ended_at else None
+    # A stored conclusion is plain text, in which the skills' names that the agent gave could not be marked.
+    quotes_agent = reported.summary.triggering and reported.summary.triggering.other_skills
+    return reported.summary if reported.end_time == run.record.ended_at and not quotes_agent else None
 
 
 def _agent_runs(edit: EditRecord, store: Store) -> int:

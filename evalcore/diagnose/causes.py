@@ -7,11 +7,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple, get_args
 
-from evalcore.advice import Advice, Message
+from evalcore.advice import Advice, FromAgent, Message
 from evalcore.records.broken import Cause
 from evalcore.records.grade import TrialRecord
 from evalcore.records.run import CaseRecord
 from evalcore.records.trial import Arm, TrialSpec
+from evalcore.reports.paging import clip
 from evalcore.store.blobs import Blobs
 from evalcore.store.evidence import StoredEvidence
 from evalcore.store.results import Results
@@ -138,9 +139,8 @@ def _next_step(cause: FailureCause, record: TrialRecord, of_edit: bool, declined
     if cause == "wrong_result" and record.evidence.timed_out:
         return "Time ran out. See what the agent spent it on, then shorten the skill's steps or raise timeout_seconds."
     if cause == "not_loaded" and (others := record.evidence.other_skills_loaded):
-        return (
-            f"The agent loaded {listing(others, 3)} instead. Make the name and description tell this skill from that."
-        )
+        names = FromAgent(clip(listing(others, 3), 300))
+        return Message("The agent loaded ", names, " instead. Make the name and description tell this skill from that.")
     return {
         "false_trigger": "The agent loaded the skill for a request that it is not for. "
         "Narrow the name and description, and say what the skill is not for.",

@@ -12,7 +12,8 @@ from evalcore.diagnose.trial_page import transcript_text
 from evalcore.errors import SkilltrialError
 from evalcore.records.base import Advising, Record
 from evalcore.records.run import RunRecord
-from evalcore.reports.paging import clip, page_of, untrusted
+from evalcore.records.untrusted import Excerpt
+from evalcore.reports.paging import clip, page_of
 from evalcore.runs.inputs import skill_digest_of
 from evalcore.store.blobs import Blobs
 from evalcore.store.evidence import StoredEvidence
@@ -37,8 +38,8 @@ class Failure(Record, frozen=True):
     trial_id: str
     check: str | None
     expected: str | None
-    evidence: str
-    excerpt: str
+    evidence: Excerpt
+    excerpt: Excerpt
     next_step: Advising
     failed_trials: int
     trials: int
@@ -68,8 +69,8 @@ def describe_failure(diagnosis: Diagnosis, run_id: str, blobs: Blobs) -> Failure
         trial_id=f"{run_id}/{record.trial.id}",
         check=clip(result.name, 250) if result else None,
         expected=clip(result.expected, 300) if result else None,
-        evidence=untrusted(clip(evidence, 600)),
-        excerpt=untrusted(excerpt) if excerpt else "",
+        evidence=clip(evidence, 600),
+        excerpt=excerpt,
         next_step=diagnosis.next_step,
         failed_trials=len(diagnosis.failed),
         trials=diagnosis.trials,

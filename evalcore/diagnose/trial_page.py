@@ -4,8 +4,6 @@ import json
 import posixpath
 from collections.abc import Iterable, Sequence
 
-from pydantic import SkipValidation
-
 from evalcore.advice import Advice, Argument, Message
 from evalcore.errors import SkilltrialError
 from evalcore.observation.summary import describe
@@ -13,7 +11,8 @@ from evalcore.records.base import Record
 from evalcore.records.evidence import TranscriptEntry
 from evalcore.records.grade import Status, TrialRecord
 from evalcore.records.tree import Tree, look_up
-from evalcore.reports.paging import clip, page_of, untrusted
+from evalcore.records.untrusted import Excerpt
+from evalcore.reports.paging import clip, page_of
 from evalcore.store.evidence import StoredEvidence
 from evalcore.store.runs import RunFolder, Store
 from evalcore.suite.held_out import held_out_today
@@ -29,7 +28,7 @@ _ID_HELP = Message("A trial's id is like iteration-1/CASE/with_skill/1. ", _LIST
 
 class FailedCheck(Record, frozen=True):
     check: str
-    evidence: str
+    evidence: Excerpt
 
 
 class TrialPage(Record, frozen=True):
@@ -45,13 +44,13 @@ class TrialPage(Record, frozen=True):
     skill_loaded: bool | None
     timed_out: bool
     file: str | None
-    text: SkipValidation[str] = ""  # Validation would turn an Untrusted into plain text.
+    text: Excerpt = ""
     total: int = 0
     next_offset: int | None = None
-    error: str | None = None
+    error: Excerpt | None = None
     failed_checks: tuple[FailedCheck, ...] = ()
-    changed_files: str | None = None
-    observed: str | None = None
+    changed_files: Excerpt | None = None
+    observed: Excerpt | None = None
     note: str | None = None
 
 
@@ -118,13 +117,12 @@ def _with_overview(page: TrialPage, record: TrialRecord, evidence: StoredEvidenc
     if len(changes) > _MOST_FILES or clip(names, 1000) != names:
         notes.append(f'{count(len(changes), "file")} changed. To list them all, read the file ".".')
     return page.replace(
-        error=untrusted(clip(record.broken.message, 800)) if record.broken else None,
+        error=clip(record.broken.message, 800) if record.broken else None,
         failed_checks=tuple(
-            FailedCheck(check=clip(each.name, 200), evidence=untrusted(clip(each.evidence, 300)))
-            for each in failed[:_MOST_CHECKS]
+            FailedCheck(check=clip(each.name, 200), evidence=clip(each.evidence, 300)) for each in failed[:_MOST_CHECKS]
         ),
-        changed_files=untrusted(clip(names, 1000)) if changes else None,
-        observed=untrusted(clip("\n".join(describe([seen])), 1200)) if (seen := evidence.observation) else None,
+        changed_files=clip(names, 1000) if changes else None,
+        observed=clip("\n".join(describe([seen])), 1200) if (seen := evidence.observation) else None,
         note=" ".join(notes) or None,
     )
 
@@ -161,8 +159,7 @@ def _is_in(path: str, folder: str) -> bool:
 
 def _with_text(page: TrialPage, text: str, offset: int) -> TrialPage:
     def build(part: Sequence[str], next_offset: int | None) -> TrialPage:
-        shown = untrusted(str(part)) if text else ""
-        return page.replace(text=shown, total=len(text), next_offset=next_offset)
+        return page.replace(text=part, total=len(text), next_offset=next_offset)
 
     full = page_of(text, offset, build)
     if full.next_offset is None:

@@ -7,7 +7,7 @@ import time
 from pathlib import Path
 from typing import TypeVar, cast
 
-from evalcore.advice import Advice, Message
+from evalcore.advice import Advice, FromAgent, Message
 from evalcore.errors import MissingFromEnvironment, SkilltrialError
 from evalcore.events import Progress
 from evalcore.jobs.events import EventReader
@@ -198,5 +198,6 @@ def _why_stopped(job: Job) -> Stop:
     if job.cancelled:
         return Stop("interrupted", "The job was cancelled.")
     said = read_text(job.log).strip().rpartition("\n")[2] if job.log.exists() else ""
-    cause = f"Its last words, in {job.log}: {quote(said)}." if said else "It was killed, or the machine restarted."
-    return Stop("unfinished", f"The job's process ended before its work did. {cause}")
+    last_words = Message(f"Its last words, in {job.log}: ", FromAgent(quote(said)), ".")
+    cause = last_words if said else "It was killed, or the machine restarted."
+    return Stop("unfinished", Message("The job's process ended before its work did. ", cause))

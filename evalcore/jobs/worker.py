@@ -6,10 +6,11 @@ import sys
 import traceback
 from pathlib import Path
 
+from evalcore.advice import Message
 from evalcore.errors import MissingFromEnvironment, SkilltrialError, explain
 from evalcore.jobs.events import EventWriter
 from evalcore.jobs.kinds import KINDS
-from evalcore.records.base import WITH_ADVICE
+from evalcore.records.untrusted import WITH_ADVICE
 from evalcore.store.jobs import CANCEL_SIGNAL, Job, Outcome
 
 
@@ -52,7 +53,8 @@ def work(folder: Path) -> None:
         outcome = Outcome(error=str(error), message=error.message.to_json())
     except Exception as error:
         traceback.print_exc()
-        outcome = Outcome(error=f"{explain(error)}\nThe details are in {job.log}.")
+        message = Message(explain(error), f"\nThe details are in {job.log}.")
+        outcome = Outcome(error=str(message), message=message.to_json())
     for number in (CANCEL_SIGNAL, signal.SIGTERM):
         signal.signal(number, signal.SIG_IGN)
     job.finish(outcome)

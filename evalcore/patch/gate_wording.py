@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from evalcore.advice import Advice, Argument, Message
+from evalcore.advice import Advice, Argument, FromAgent, Message
 from evalcore.patch.gate import Gate
 from evalcore.records.patch import Keep, Verdict
 from evalcore.wording import count, listing
@@ -46,8 +46,8 @@ def explain(gate: Gate, keep: Keep, agent_runs: int, errors: int, first_error: s
     if errors:
         sentences.append(f"{count(errors, 'run')} broke, and counted for neither side.")
     if first_error:
-        sentences.append(f"The first: {first_error}")
-    return " ".join(sentences)
+        sentences.append(Message("The first: ", FromAgent(first_error)))
+    return Message.joined(" ", sentences)
 
 
 def advise(

@@ -6,6 +6,7 @@ from typing import Literal
 from evalcore.records.base import Advising, Record
 from evalcore.records.run import State, StopCause
 from evalcore.records.summary import AgentRuns, Estimate
+from evalcore.records.untrusted import Quoting
 
 Keep = Literal["if_better", "unless_worse", "always"]
 Verdict = Literal["better", "worse", "trade_off", "no_clear_difference", "unfinished", "unverified"]
@@ -57,7 +58,7 @@ class PatchResult(Record, frozen=True):
     edit_id: str | None = None
     run_id: str | None = None
     job_id: str | None = None
-    reason: str | None = None
+    reason: Quoting | None = None
     estimate: Estimate | None = None
     files: tuple[str, ...] = ()
     fixed: tuple[str, ...] = ()

@@ -7,6 +7,7 @@ from evalcore.records.base import Advising, Record
 from evalcore.records.run import State, StopCause
 from evalcore.records.safety import Badge, SafetyFinding, Scan
 from evalcore.records.summary import AgentRuns, Estimate, Lift
+from evalcore.records.untrusted import Quoting
 
 REVIEW_FORMAT_VERSION = 1
 
@@ -107,7 +108,7 @@ class Evaluation(Record, frozen=True):
 
 class TierRow(Record, frozen=True):
     name: str
-    result: str
+    result: Quoting
     tested: bool
 
 
@@ -164,7 +165,7 @@ class ReviewResult(Record, frozen=True):
     """What `review --json` prints. Scores and lifts run from 0 to 5. `dir` holds review.json and the evidence."""
 
     state: State
-    reason: str | None = None
+    reason: Quoting | None = None
     job_id: str | None = None
     run_id: str | None = None
     dir: str | None = None
@@ -186,7 +187,7 @@ class ReviewResult(Record, frozen=True):
     changes: tuple[str, ...] = ()
     agent_runs: AgentRuns = AgentRuns.model_construct(executed=0, reused=0)
     estimate: Estimate | None = None
-    warnings: tuple[str, ...] = ()
+    warnings: tuple[Quoting, ...] = ()
     stop_cause: StopCause | None = None
 
 

@@ -1,9 +1,13 @@
 """What was found on a skill's safety. It is what `scan --json` prints."""
 
 from collections.abc import Iterable, Mapping
-from typing import Literal
+from typing import Any, Literal
 
+from pydantic import model_validator
+
+from evalcore.advice import FromAgent, Message
 from evalcore.records.base import Record
+from evalcore.records.untrusted import Quoting
 
 Badge = Literal["safe", "caution", "unsafe"]
 Level = Literal["info", "caution", "unsafe"]
@@ -32,13 +36,21 @@ class SafetyFinding(Record, frozen=True):
     id: str
     level: Level
     kind: str
-    message: str
+    message: Quoting
     permission: Permission | None = None
     file: str | None = None
     line: int | None = None
     quote: str = ""
     observed: bool = False
     waived: str | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _observed_is_from_agent(cls, data: Any) -> Any:
+        """Its message names the paths, programs and hosts that the agent chose."""
+        if isinstance(data, dict) and data.get("observed") and isinstance(data.get("message"), str):
+            return {**data, "message": Message(FromAgent(str(data["message"])))}
+        return data
 
 
 class Uninspected(Record, frozen=True):

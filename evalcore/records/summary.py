@@ -2,6 +2,7 @@
 
 from evalcore.records.base import Advising, Record
 from evalcore.records.run import State, StopCause
+from evalcore.records.untrusted import AgentName, AgentText, Quoting
 
 
 class AgentRuns(Record, frozen=True):
@@ -74,8 +75,8 @@ class Triggering(Record, frozen=True):
     recall: Rate | None
     false_trigger_rate: Rate | None
     errors: int
-    other_skills: dict[str, int]
-    instead: dict[str, int]
+    other_skills: dict[AgentName, int]
+    instead: dict[AgentName, int]
 
 
 class ErrorGroup(Record, frozen=True):
@@ -83,7 +84,7 @@ class ErrorGroup(Record, frozen=True):
 
     cause: str
     count: int
-    message: str
+    message: AgentText
 
 
 class Spent(Record, frozen=True):
@@ -107,12 +108,12 @@ class Summary(Record, frozen=True):
     """
 
     state: State
-    reason: str | None
+    reason: Quoting | None
     run_id: str | None
     dir: str | None
     skill: str
     engine: str
-    model: str | None
+    model: Quoting | None
     conclusion: Advising
     agent_runs: AgentRuns
     estimate: Estimate | None = None
@@ -121,12 +122,12 @@ class Summary(Record, frozen=True):
     lift_over_sentence: Lift | None
     errors: tuple[ErrorGroup, ...]
     spent: Spent
-    warnings: tuple[str, ...]
+    warnings: tuple[Quoting, ...]
     holdout: Holdout | None = None
     triggering: Triggering | None = None
     job_id: str | None = None
     environment: str | None = None
-    observed: dict[str, tuple[str, ...]] | None = None
+    observed: dict[str, tuple[AgentText, ...]] | None = None
     stop_cause: StopCause | None = None
 
     @property

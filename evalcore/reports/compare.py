@@ -10,10 +10,12 @@ from typing import Literal, get_args
 from pydantic import BaseModel, ValidationError
 
 from evalcore import stats
+from evalcore.advice import Message
 from evalcore.errors import SkilltrialError
 from evalcore.records.base import Record
 from evalcore.records.grade import TRIGGER_CHECK
 from evalcore.records.summary import Lift, Triggering
+from evalcore.records.untrusted import AgentName, Quoting, reported_name
 from evalcore.runs.conclusion import figures
 from evalcore.store.checksum import ChecksumMismatch, read_checked
 from evalcore.store.results import Results, too_many_lost
@@ -32,7 +34,7 @@ class ComparedRun(Record, frozen=True):
     path: str
     skill: str
     engine: str
-    model: str
+    model: AgentName
     passed: int
     failed: int
     errors: int
@@ -61,7 +63,7 @@ class Contrast(Record, frozen=True):
     difference: Lift | None
     token_increase_percent: float | None
     cases: dict[Change, tuple[str, ...]]
-    warnings: tuple[str, ...]
+    warnings: tuple[Quoting, ...]
 
 
 class ComparisonGate(Record, frozen=True):
@@ -308,7 +310,10 @@ def _warnings(before: ResultFile, after: ResultFile, shared: list[str]) -> Itera
     for name in ("skill_name", "engine_name", "model_name"):
         old, new = getattr(before, name), getattr(after, name)
         if old != new:
-            yield f"The {name.removesuffix('_name')} differs: {old or 'unknown'}, then {new or 'unknown'}."
+            old, new = (reported_name(each) if name == "model_name" else each for each in (old, new))
+            yield Message(
+                f"The {name.removesuffix('_name')} differs: ", old or "unknown", ", then ", new or "unknown", "."
+            )
     if "stopped" in (before.summary.state, after.summary.state):
         yield "A run stopped early, and has only the trials that it finished."
     if before.has_scores == after.has_scores:

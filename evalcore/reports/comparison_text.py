@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from rich.cells import cell_len
 
+from evalcore.records.untrusted import for_agent
 from evalcore.reports import markdown
 from evalcore.reports.compare import CaseCell, Comparison, Contrast
 from evalcore.store.outputs import json_text
@@ -27,7 +28,7 @@ def as_markdown(comparison: Comparison) -> str:
 
 
 def as_json_text(comparison: Comparison) -> str:
-    return json_text(comparison.model_dump(mode="json"))
+    return json_text(for_agent(comparison))
 
 
 def aligned(table: list[list[str]]) -> list[str]:

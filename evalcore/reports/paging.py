@@ -1,7 +1,6 @@
-"""Makes a reply fit for an agent: no longer than every client passes on whole, and with untrusted text marked."""
+"""Makes a reply fit for an agent: no longer than every client passes on whole."""
 
 import json
-import re
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
@@ -9,11 +8,11 @@ from pydantic import BaseModel
 
 from evalcore.errors import SkilltrialError
 from evalcore.records.finding import Finding
+from evalcore.records.untrusted import for_agent
 from evalcore.text import well_formed
 from evalcore.wording import shorten
 
 LARGEST_REPLY = 9_000
-_TAG_START = re.compile(r"<(?=[\s/]*untrusted)", re.IGNORECASE)
 
 Item = TypeVar("Item")
 Page = TypeVar("Page", bound=BaseModel)
@@ -21,7 +20,7 @@ Page = TypeVar("Page", bound=BaseModel)
 
 def reply_text(reply: BaseModel) -> str:
     """Escaped to ASCII, which is the longest that a client can make it."""
-    return json.dumps(reply.model_dump(mode="json"), separators=(",", ":"))
+    return json.dumps(for_agent(reply), separators=(",", ":"))
 
 
 def fits(reply: BaseModel) -> bool:
@@ -54,25 +53,3 @@ def clip(text: str, size: int) -> str:
 
 def clip_finding(finding: Finding) -> Finding:
     return finding.replace(file=clip(finding.file, 1500), message=clip(finding.message, 1500))
-
-
-class Untrusted(str):
-    """An agent's text between tags. `content` is what they enclose, and nothing in it can close them."""
-
-    content: str
-
-    def as_block(self) -> str:
-        """The same for a terminal, with each tag on a line of its own."""
-        lines = self.content.replace("\r\n", "\n").removesuffix("\n")
-        return _in_tags(f"\n{lines}\n")
-
-
-def untrusted(text: str) -> Untrusted:
-    content = _TAG_START.sub("&lt;", well_formed(text))
-    marked = Untrusted(_in_tags(content))
-    marked.content = content
-    return marked
-
-
-def _in_tags(content: str) -> str:
-    return f"<untrusted-data>{content}</untrusted-data>"

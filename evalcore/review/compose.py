@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 from statistics import fmean
 
 from evalcore import stats
+from evalcore.advice import Message
 from evalcore.records.evidence import Evidence
 from evalcore.records.grade import TrialRecord
 from evalcore.records.observation import Observation
@@ -17,10 +18,12 @@ from evalcore.records.review import (
     Review,
     ReviewResult,
     Subject,
+    TierRow,
 )
 from evalcore.records.safety import Badge, Scan
 from evalcore.records.summary import Lift
 from evalcore.records.trial import CONTROL_ARMS, Arm
+from evalcore.records.untrusted import reported_name
 from evalcore.review import formulas
 from evalcore.review.assessment import assess, points, tier_rows
 from evalcore.safety.observed import observed_findings
@@ -106,12 +109,28 @@ def result_of(review: Review, folder: ReviewFolder) -> ReviewResult:
         missed=figures.missed,
         badge=review.safety.badge,
         status=review.status,
-        assessment=review.assessment,
+        assessment=_assessment(review),
         notes=subject.notes,
-        tiers=review.tiers,
+        tiers=_tiers(review),
         findings=review.safety.findings,
         deductions=subject.deductions,
         changes=review.changes,
+    )
+
+
+def _assessment(review: Review) -> str:
+    """That of an Unsafe skill quotes the gravest finding, which may have been observed."""
+    gravest = next(iter(review.safety.findings), None)
+    return Message.quoting(review.assessment, gravest.message) if gravest and gravest.observed else review.assessment
+
+
+def _tiers(review: Review) -> tuple[TierRow, ...]:
+    """A row names its evaluation's model, which only the agent may have told."""
+    models = [reported_name(each.model or "") for each in review.evaluations.values()]
+    marked = sorted((model for model in models if isinstance(model, Message)), key=len, reverse=True)
+    return tuple(
+        row.replace(result=Message.quoting(row.result, next((str(name) for name in marked if name in row.result), "")))
+        for row in review.tiers
     )
 
 

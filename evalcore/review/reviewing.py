@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from itertools import takewhile
 from pathlib import Path
 
-from evalcore.advice import Advice, Argument
+from evalcore.advice import Advice, Argument, FromAgent, Message
 from evalcore.errors import SkilltrialError
 from evalcore.events import Progress
 from evalcore.records.grade import TrialRecord
@@ -201,7 +201,9 @@ class _Reviewing:
             self.folder.save(composed)
         result = result_of(composed, self.folder).replace(warnings=tuple(map(printable, self.warnings)))
         if summary:
-            broke = [f"{group.count} broke ({group.cause}): {group.message}" for group in summary.errors]
+            broke = [
+                Message(f"{each.count} broke ({each.cause}): ", FromAgent(each.message)) for each in summary.errors
+            ]
             return result.replace(
                 state=summary.state,
                 reason=summary.reason,

@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Any, TypeVar
 
+from evalcore.advice import Message
 from evalcore.records.batch import Batch, Flaky
 from evalcore.records.summary import AgentRuns, Estimate, Spent, Summary
 from evalcore.runs.summary import summarise
@@ -26,7 +27,7 @@ def summarise_batch(ran: Sequence[Ran], max_runs: int | None) -> Batch:
     in_turn = len({results.run.skill_path for results, _ in ran}) == 1
     fields |= {
         "state": "stopped" if reasons else runs[0].state,
-        "reason": " ".join(reasons[:_MOST_REASONS]) or None,
+        "reason": Message.joined(" ", reasons[:_MOST_REASONS]) or None,
         "stop_cause": stopped[0].stop_cause if stopped else None,
         "agent_runs": AgentRuns(
             executed=sum(run.agent_runs.executed for run in runs),
@@ -54,12 +55,12 @@ def labels(runs: Sequence[Summary]) -> list[str]:
 def _unmixed(parts: Sequence[Summary]) -> dict[str, Any]:
     named = list(zip(labels(parts), parts, strict=True))
     everywhere = [each for each in parts[0].warnings if all(each in part.warnings for part in parts)]
-    own = [f"{name}: {each}" for name, part in named for each in part.warnings if each not in everywhere]
+    own = [Message(f"{name}: ", each) for name, part in named for each in part.warnings if each not in everywhere]
     return {
         **dict.fromkeys(("run_id", "dir", "model", "lift", "lift_over_sentence")),
         "skill": ", ".join(dict.fromkeys(part.skill for part in parts)),
         "engine": ", ".join(dict.fromkeys(part.engine for part in parts)),
-        "conclusion": "\n".join(f"{name}: {_conclusion(part)}" for name, part in named),
+        "conclusion": Message.joined("\n", (Message(f"{name}: ", _conclusion(part)) for name, part in named)),
         "arms": {},
         "errors": tuple(
             group.replace(message=f"{name}: {group.message}") for name, part in named for group in part.errors

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from evalcore.advice import FromAgent, Message
 from evalcore.checks.grading import checks_of
 from evalcore.records.grade import CheckResult
 from evalcore.records.summary import Holdout, Lift, Summary, Triggering
@@ -28,7 +29,7 @@ class Conclusion(NamedTuple):
 
     @property
     def text(self) -> str:
-        return " ".join(self.sentences)
+        return Message.joined(" ", self.sentences)
 
     @property
     def details(self) -> str:
@@ -106,8 +107,9 @@ def _triggering_in_words(found: Triggering) -> str:
         sentences.append(f"{count(found.errors, 'trigger trial')} broke or did not finish, and count for neither.")
     for label, skills in (("Other skills loaded", found.other_skills), ("In its place", found.instead)):
         if skills:
-            sentences.append(f"{label}: {listing(f'{name} ({times})' for name, times in skills.items())}.")
-    return " ".join(sentences)
+            names = listing(Message(FromAgent(name), f" ({times})") for name, times in skills.items())
+            sentences.append(Message(f"{label}: ", names, "."))
+    return Message.joined(" ", sentences)
 
 
 def caveats(results: Results) -> Iterator[str]:

@@ -5,9 +5,12 @@ from collections.abc import Iterable, Sequence
 from statistics import fmean
 
 from evalcore import stats
+from evalcore.advice import FromAgent, Message
 from evalcore.records.grade import TrialRecord
+from evalcore.records.run import RunRecord
 from evalcore.records.summary import AgentRuns, ArmSummary, ErrorGroup, Holdout, Lift, Rate, Spent, Summary, Triggering
 from evalcore.records.trial import Arm
+from evalcore.records.untrusted import reported_name
 from evalcore.runs.conclusion import caveats, conclude
 from evalcore.store.evidence import StoredEvidence
 from evalcore.store.results import CaseResults, Results
@@ -22,13 +25,13 @@ def summarise(results: Results) -> Summary:
     models = (record.evidence.model for record in results.overall.trials)
     summary = Summary(
         state="stopped" if unfinished else run.state,
-        reason=run.reason or unfinished,
+        reason=_reason(run) or unfinished,
         stop_cause=run.stop_cause or ("unfinished" if unfinished else None),
         run_id=results.folder.name if results.folder else None,
         dir=printable(str(results.folder)) if results.folder else None,
         skill=run.skill_name,
         engine=run.engine.name,
-        model=run.engine.model or next(filter(None, models), None),
+        model=run.engine.model or next(map(reported_name, filter(None, models)), None),
         conclusion="",
         agent_runs=AgentRuns(
             executed=sum(record.evidence.agent_runs for record in own) + run.stopped_agents,
@@ -46,6 +49,12 @@ def summarise(results: Results) -> Summary:
         observed=_observed(results),
     )
     return summary.replace(conclusion=conclude(results, summary).text)
+
+
+def _reason(run: RunRecord) -> str | None:
+    """Any other stop may have a broken trial's message as its reason."""
+    in_own_words = ("interrupted", "limit", "outage", "unsafe", "partial_source", "queued")
+    return Message(FromAgent(run.reason)) if run.reason and run.stop_cause not in in_own_words else run.reason
 
 
 def _arms(results: CaseResults) -> dict[str, ArmSummary]:

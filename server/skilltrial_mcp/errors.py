@@ -7,6 +7,7 @@ from pydantic import ValidationError
 
 from evalcore.advice import Argument, CommandTerms, Message, ToolTerms
 from evalcore.errors import MissingFromEnvironment, SkilltrialError, explain
+from evalcore.records.untrusted import marked
 from evalcore.reports.paging import LARGEST_REPLY
 from evalcore.wording import printable, shorten
 
@@ -32,22 +33,23 @@ def tool_error(tool: str, error: BaseException) -> str:
         problems = (f"{'.'.join(map(str, each['loc']))}: {each['msg']}." for each in error.errors())
         message = f"{' '.join(problems)} Correct the arguments, and call {tool} again."
     elif isinstance(error, MissingFromEnvironment):
-        message = f"{_for_tools(error.message)}\n{_how_to_pass(error.variables)}"
+        message = Message(_for_tools(error.message), "\n", _how_to_pass(error.variables))
     elif isinstance(error, SkilltrialError):
         message = _for_tools(error.message)
     else:
         message = explain(error)
-    message = printable(message)
-    while len(json.dumps(message)) > LARGEST_REPLY:
+    while len(json.dumps(printable(marked(message)))) > LARGEST_REPLY:
         message = shorten(message, len(message) * 3 // 4)
-    return message
+    return printable(marked(message))
 
 
 def _for_tools(message: Message) -> str:
     terms = _ErrorTerms()
-    worded = message.in_terms(terms)
+    worded = message.in_terms(terms).as_worded()
     if terms.only_flags:
-        return f"{worded} No tool takes {terms.only_flags[0]}: for that, use the command `skilltrial` in a shell."
+        return Message(
+            worded, f" No tool takes {terms.only_flags[0]}: for that, use the command `skilltrial` in a shell."
+        )
     return worded
 
 

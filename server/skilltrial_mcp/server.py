@@ -1,15 +1,19 @@
 """Puts the tools on a server, and gives every reply and error its final form."""
 
+import functools
 import inspect
 import json
 import logging
+from collections.abc import Awaitable, Callable
 from typing import Any
 
 from mcp.server.mcpserver import Context, MCPServer
 from mcp.server.mcpserver.exceptions import ToolError, UnexpectedToolError
 from mcp.types import CallToolResult, InputRequiredResult, TextContent
+from pydantic import BaseModel
 
 from evalcore.errors import SkilltrialError
+from evalcore.records.untrusted import for_agent
 from evalcore.version import VERSION
 from evalcore.wording import quote, suggest
 from skilltrial_mcp.errors import tool_error
@@ -25,17 +29,12 @@ class Server(MCPServer[None]):
     ) -> CallToolResult | InputRequiredResult:
         try:
             await self._refuse_unknown(name, arguments)
-            result = await super().call_tool(name, arguments, context)
+            return await super().call_tool(name, arguments, context)
         except (ToolError, SkilltrialError) as error:
             cause = error.__cause__ if isinstance(error, ToolError) and error.__cause__ else error
             if isinstance(error, UnexpectedToolError) and not isinstance(cause, SkilltrialError):
                 _log.exception("The tool %s failed", name)
             return CallToolResult(content=[TextContent(type="text", text=tool_error(name, cause))], is_error=True)
-        if isinstance(result, CallToolResult):
-            # The SDK indents this copy, which would take a full page past the limit.
-            text = json.dumps(result.structured_content, separators=(",", ":"), ensure_ascii=False)
-            result.content = [TextContent(type="text", text=text)]
-        return result
 
     async def _refuse_unknown(self, name: str, arguments: dict[str, Any]) -> None:
         """The SDK drops an unknown argument in silence, so a misspelt dry_run would spend money."""
@@ -47,10 +46,22 @@ class Server(MCPServer[None]):
                 raise SkilltrialError(f"{name} has no argument {quote(argument)}. {suggest(argument, known[name])}")
 
 
+def _replying(tool: Callable[..., Awaitable[BaseModel]]) -> Callable[..., Awaitable[CallToolResult]]:
+    """The SDK's own reply would not mark the agent's text, and is indented, which takes a full page past the limit."""
+
+    @functools.wraps(tool)
+    async def reply(**arguments: Any) -> CallToolResult:
+        result = for_agent(await tool(**arguments))
+        text = json.dumps(result, separators=(",", ":"), ensure_ascii=False)
+        return CallToolResult(content=[TextContent(type="text", text=text)], structured_content=result)
+
+    return reply
+
+
 def create_server() -> Server:
     server = Server(NAME, instructions=INSTRUCTIONS, version=VERSION, log_level="WARNING")
     for tool, annotations in TOOLS.items():
         paragraphs = (inspect.getdoc(tool) or "").split("\n\n")
         description = "\n\n".join(paragraph.replace("\n", " ") for paragraph in paragraphs)
-        server.add_tool(tool, title=annotations.title, description=description, annotations=annotations)
+        server.add_tool(_replying(tool), title=annotations.title, description=description, annotations=annotations)
     return server

@@ -5,6 +5,7 @@ from typing import Any, TypeVar, cast
 
 from evalcore.commands.undo_patch import UndoResult
 from evalcore.jobs.kinds import Result
+from evalcore.records.base import Record
 from evalcore.records.summary import Summary
 from evalcore.reports.paging import fits, page_of
 from evalcore.wording import shorten
@@ -19,12 +20,12 @@ def trimmed(reply: Reply) -> Reply:
     for most, longest in _LIMITS:
         if fits(shorter):
             break
-        whole = reply.model_dump(mode="json")
+        whole = dict(reply)
         # A path is of no use unless it is whole.
         cut = {key: value if key == "dir" else _cut(value, most, longest) for key, value in whole.items()}
         losses = [_loss(key, whole[key], cut[key]) for key in whole if cut[key] != whole[key]]
-        cut["warnings"].append(f"Left out to keep this reply short: {'; '.join(losses)}. {_where(reply)}")
-        shorter = cast(Reply, type(reply).model_validate(cut))
+        cut["warnings"] += (f"Left out to keep this reply short: {'; '.join(losses)}. {_where(reply)}",)
+        shorter = cast(Reply, reply.replace(**cut))
     return shorter
 
 
@@ -39,18 +40,24 @@ def trimmed_undo(reply: UndoResult) -> UndoResult:
 
 
 def _cut(value: Any, most: int, longest: int) -> Any:
+    """It works on records and not on their JSON, in which a cut could remove a tag around the agent's text."""
     match value:
         case str():
             return shorten(value, longest)
-        case list():
-            return [_cut(each, most, longest) for each in value[:most]]
+        case tuple():
+            return tuple(_cut(each, most, longest) for each in value[:most])
+        case Record():
+            return value.replace(**{key: _cut(each, most, longest) for key, each in value})
         case dict():
-            return {key: _cut(each, most, longest) for key, each in value.items()}
+            # Counts are by a name that the agent gave. Any other keys are ours, such as the arms, and all stay.
+            are_counts = all(isinstance(each, int) for each in value.values())
+            kept = list(value.items())[: most if are_counts else None]
+            return {shorten(key, longest): _cut(each, most, longest) for key, each in kept}
     return value
 
 
 def _loss(key: str, whole: Any, cut: Any) -> str:
-    if isinstance(whole, list) and len(cut) < len(whole):
+    if isinstance(whole, tuple) and len(cut) < len(whole):
         return f"{len(whole) - len(cut)} of {len(whole)} {key}"
     return f"text at [...] in {key}"
 

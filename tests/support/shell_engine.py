@@ -51,6 +51,7 @@ class _Reader:
 
     def __init__(self, prompt):
         self.activity, self._said, self._broken = "busy", [], None
+        self._model = None
         self._entries = [TranscriptEntry(role="user", content=prompt)]
 
     def feed(self, stream, line):
@@ -58,7 +59,9 @@ class _Reader:
         if stream == "stdout":
             self._said.append(line)
         elif event == "broken":
-            self._broken = Broken(cause=value, message=f"Broke with {value}.")
+            self._broken = Broken(cause=value.partition(" ")[0], message=f"Broke with {value}.")
+        elif event == "model":
+            self._model = value
         elif event == "activity":
             self.activity = value
         elif event == "load":
@@ -72,4 +75,6 @@ class _Reader:
         known = exit_code is not None and not self._broken
         usage = Usage(input_tokens=90, output_tokens=10, cost_usd=0.25) if known else Usage()
         said = [TranscriptEntry(role="assistant", content=answer)] if answer else []
-        return Reply((*self._entries, *said), answer, usage, broken=self._broken, session="the-session")
+        return Reply(
+            (*self._entries, *said), answer, usage, model=self._model, broken=self._broken, session="the-session"
+        )
