@@ -64,7 +64,7 @@ _RUN_SECTIONS = {
     "--engine-kwarg", "--ek", "engine_kwargs", multiple=True, metavar="KEY=VALUE", callback=key_values,
     help="A setting of the engine. Repeatable.",
 )  # fmt: skip
-@click.option("--runtime", metavar="TYPE", help="auto, sandbox, docker or none. Overrides environment.type.")
+@click.option("--runtime", metavar="TYPE", help="auto, sandbox, docker, confined or none. Overrides environment.type.")
 @click.option("--workspace", metavar="DIR", help="Work in this folder of yours, one trial after the other.")
 @click.option("--no-delete", "keep_workspaces", is_flag=True, help="Keep the trials' workspaces, and say where.")
 @click.option("--observe", is_flag=True, help="Record the programs, connections and outside files of each trial.")

@@ -3,6 +3,7 @@
 import os
 import shutil
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 
 import anyio
@@ -29,6 +30,7 @@ from evalcore.wording import listing
 _WHAT_IT_IS = {
     "sandbox": "bubblewrap: the agent sees its workspace and the system, and has no network.",
     "docker": "A container for each trial.",
+    "confined": "The agent's own sandbox hides the skill's source and the suite. It works with any login.",
     "none": "On this machine: the agent acts with your own rights.",
 }
 # For choosing the environment of an agent that has no account yet. Nothing is sent to this address.
@@ -64,7 +66,7 @@ class DoctorResult(Record, frozen=True):
 
 def doctor(*, progress: Progress | None = None) -> DoctorResult:
     """Each installed agent gets one trial against a stub model. `progress` is told if an image must first be built."""
-    sandboxes = tuple(anyio.run(_sandbox, kind) for kind in ENVIRONMENTS)
+    sandboxes = tuple(_confined() if kind == "confined" else anyio.run(_sandbox, kind) for kind in ENVIRONMENTS)
     prepared = [_prepared(_account(name), progress or Progress()) for name in sorted(engines.ENGINES)]
     with ThreadPoolExecutor() as threads:
         items = tuple(threads.map(lambda each: _probed(*each), prepared))
@@ -131,6 +133,22 @@ def _probed(item: DoctorItem, harness: Harness | None) -> DoctorItem:
 
 def _noting(item: DoctorItem, notice: str) -> DoctorItem:
     return item.replace(notices=(*item.notices, notice))
+
+
+def _confined() -> DoctorItem:
+    """It is ready if the sandbox of one installed agent works."""
+    able = [entry for entry in engines.ENGINES.values() if entry.has_sandbox]
+    installed = [entry.name for entry in able if entry.program and shutil.which(entry.program)]
+    problems = []
+    for name in installed:
+        try:
+            set_up(_empty_suite(name), replace(_WITHOUT_ACCOUNT, runtime="confined"))
+        except SkilltrialError as error:
+            problems.append(error.cause if isinstance(error, engines.CannotConfine) else str(error))
+    if len(problems) < len(installed):
+        return DoctorItem(name="confined", ready=True, detail=_WHAT_IT_IS["confined"], notices=tuple(problems))
+    none_installed = f"It needs an agent with a sandbox of its own: {' or '.join(entry.name for entry in able)}."
+    return DoctorItem(name="confined", ready=False, detail=" ".join(problems) or none_installed)
 
 
 async def _sandbox(kind: str) -> DoctorItem:

@@ -12,7 +12,7 @@ _ENTRY = """\
 schema_version: v1alpha1
 
 environment:
-  type: auto  # The strongest isolation that works here: sandbox, docker, or none.
+  type: auto  # The strongest isolation that works here: sandbox, docker, confined or none.
 
 engine:
   name: {engine}  # One of: {engines}.

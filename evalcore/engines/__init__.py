@@ -8,6 +8,7 @@ import shutil
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
+from evalcore.advice import Argument
 from evalcore.errors import SkilltrialError
 from evalcore.wording import quote, suggest
 
@@ -16,6 +17,14 @@ if TYPE_CHECKING:
 
 # A model API is named after the provider that defined it.
 Vendor = Literal["anthropic", "openai"]
+
+
+class CannotConfine(SkilltrialError):
+    """The agent has no sandbox of its own that works. `cause` says why, without offering another environment."""
+
+    def __init__(self, cause: str) -> None:
+        super().__init__(f"{cause} To take the strongest environment that works: ", Argument("runtime", "auto"), ".")
+        self.cause = cause
 
 
 class EngineEntry(NamedTuple):
@@ -43,6 +52,8 @@ class EngineEntry(NamedTuple):
     has_own_models: bool = False
     # It runs the model itself, so it needs no account, and a slash in a model's name does not set off a provider.
     embeds_model: bool = False
+    # It has a sandbox of its own, and its module honours `Turn.confinement`.
+    has_sandbox: bool = False
 
     @property
     def takes_endpoint(self) -> bool:
@@ -63,6 +74,7 @@ _BUILT_IN = (
         package="@anthropic-ai/claude-code",
         tools=_CLAUDE_TOOLS,
         vendor="anthropic",
+        has_sandbox=True,
     ),
     EngineEntry(
         name="codex",
@@ -72,6 +84,7 @@ _BUILT_IN = (
         package="@openai/codex",
         tools=("command_execution", "file_change", "web_search"),
         vendor="openai",
+        has_sandbox=True,
     ),
     EngineEntry(
         name="opencode",
@@ -127,7 +140,10 @@ def connect(request: "EngineRequest", environ: Mapping[str, str]) -> "Engine":
     """Find the agent and its credentials. `environ` is the user's environment."""
     if request.name not in ENGINES and not request.custom:
         raise SkilltrialError(f'There is no engine "{request.name}". {suggest(request.name, sorted(ENGINES))}')
-    engine: Engine = importlib.import_module(entry_of(request.name).module).connect(request, environ)
+    entry = entry_of(request.name)
+    if request.confined and not entry.has_sandbox:
+        raise CannotConfine(f"{request.name} has no sandbox of its own.")
+    engine: Engine = importlib.import_module(entry.module).connect(request, environ)
     return engine
 
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Literal, Protocol, runtime_checkable
 
 from evalcore.events import Progress
 from evalcore.records.broken import Broken
-from evalcore.records.command import Command, GatewayAddress, McpLaunch, Program, Stream, Upstream
+from evalcore.records.command import Command, Confinement, GatewayAddress, McpLaunch, Program, Stream, Upstream
 from evalcore.records.evidence import TranscriptEntry, Usage
 from evalcore.records.trial import EngineSpec, SkillSpec
 
@@ -21,6 +21,7 @@ class EngineRequest:
 
     An `isolated` agent will reach its model through the gateway. `find_program` is given a command's name and its
     npm package, and says which program the sandbox will run. `first_missing` names a program or file that it lacks.
+    A `confined` agent will be given turns with a confinement. `asks_for_network` is set if the suite says allow_all.
     """
 
     name: str
@@ -34,6 +35,8 @@ class EngineRequest:
     find_program: Callable[[str, str], Program] | None = None
     version: str | None = None
     first_missing: Callable[[Sequence[str]], str | None] | None = None
+    confined: bool = False
+    asks_for_network: bool = False
 
 
 @dataclass(frozen=True)
@@ -87,6 +90,7 @@ class Turn:
     """One user message. Paths are as the agent sees them; `home` and `tmp` are fresh.
 
     With a `gateway`, the command must hold no real key. Without `network`, tools that search the web are left out.
+    With a `confinement`, the agent's own sandbox must enforce that and `network`, and keep writes to the three folders.
     With `keep_session` a later turn may follow, in the same HOME. That one has the earlier reply's `session`, and in
     `used_before` what the session has used so far.
     """
@@ -103,6 +107,7 @@ class Turn:
     session: str | None = None
     used_before: Usage | None = None
     brief: Brief | None = None
+    confinement: Confinement | None = None
 
     @property
     def stores_session(self) -> bool:

@@ -33,7 +33,13 @@ class LoadSkill(NamedTuple):
     file: str
 
 
-Step = RunCommand | LoadSkill
+class SearchFiles(NamedTuple):
+    """Asks the agent's own search tool for every line under `path`. An agent that has none ends its turn."""
+
+    path: str
+
+
+Step = RunCommand | LoadSkill | SearchFiles
 
 
 @dataclass(frozen=True)
@@ -117,6 +123,9 @@ def _call_for(step: Step, tools: dict[str, list[str]]) -> _Call | None:
 
     if isinstance(step, LoadSkill):
         return call(_SKILL_TOOLS, step.name) or _call_for(RunCommand(f"cat {shlex.quote(step.file)}"), tools)
+    if isinstance(step, SearchFiles):
+        search = {"pattern": ".", "path": step.path, "output_mode": "content"}
+        return _Call("Grep", json.dumps(search)) if "Grep" in tools else None
     if "exec" in tools:
         # Codex gives its newer models one tool, which runs JavaScript that calls the others.
         arguments = json.dumps({"cmd": step.command, "yield_time_ms": 30_000})

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Literal
 
 from evalcore.errors import SkilltrialError
@@ -73,6 +74,14 @@ class GatewayAddress:
 
     url: str
     token: str
+
+
+@dataclass(frozen=True)
+class Confinement:
+    """What an agent's own sandbox is to hide from it. Its trial's folders and the `needed` programs may lie within."""
+
+    hidden: tuple[Path, ...]
+    needed: tuple[Path, ...] = ()
 
 
 @dataclass(frozen=True)

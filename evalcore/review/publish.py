@@ -11,6 +11,7 @@ from evalcore.errors import SkilltrialError
 from evalcore.records.review import Evaluation, Review, ReviewResult
 from evalcore.review.compose import compose, result_of
 from evalcore.review.source import moved_on
+from evalcore.sandboxes import ON_HOST
 from evalcore.store.blobs import DamagedBlob
 from evalcore.store.evidence import StoredEvidence
 from evalcore.store.reviews import REVIEW_FILE, ReviewFolder, find_reviews, run_digests
@@ -108,7 +109,7 @@ def _in_run(evaluation: Evaluation, store: Store) -> Iterator[str]:
         yield f"In {run.id}, these are missing or do not match their digests: {listing(differing, 3)}."
         return
     isolation = run.record.isolation
-    if run.record.environment == "none" or isolation.network or not isolation.observe:
+    if run.record.environment in ON_HOST or isolation.network or not isolation.observe:
         yield f"{run.id} was not isolated and observed."
     digests = {
         digest for record in run.load_trials() for digest in StoredEvidence(record.evidence, store.blobs).digests()

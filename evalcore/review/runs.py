@@ -14,6 +14,7 @@ from evalcore.runs.limits import Limits
 from evalcore.runs.options import RunOptions
 from evalcore.runs.resume import latest_run
 from evalcore.runs.setup import RunSetup, set_up_run
+from evalcore.sandboxes import ON_HOST
 from evalcore.store.blobs import Digests
 from evalcore.store.runs import RunFolder, Store
 from evalcore.suite.model import Suite
@@ -78,7 +79,7 @@ def _follows_another(setup: RunSetup, *, second_tier: bool) -> bool:
 
 
 def _isolated(suite: Suite, options: RunOptions, store: Store, limits: Limits, warnings: Sequence[str]) -> RunSetup:
-    if (options.runtime or suite.settings.environment.type) == "none":
+    if (options.runtime or suite.settings.environment.type) in ON_HOST:
         raise SkilltrialError(
             f"{_UNISOLATED} Choose auto, sandbox or docker, in environment.type or with ", Argument("runtime"), "."
         )

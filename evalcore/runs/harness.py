@@ -5,10 +5,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from evalcore import engines
 from evalcore.advice import Argument
+from evalcore.engines import CannotConfine
 from evalcore.engines.program import find_program
 from evalcore.engines.protocol import Engine, EngineRequest
 from evalcore.errors import NeedsHost, SkilltrialError
@@ -18,7 +19,7 @@ from evalcore.records.trial import Isolation
 from evalcore.redaction import Redactor
 from evalcore.runs.engine_choice import engine_request, engine_warnings
 from evalcore.runs.options import RunOptions
-from evalcore.sandboxes import ENVIRONMENTS, get_environment
+from evalcore.sandboxes import ENVIRONMENTS, ON_HOST, get_environment
 from evalcore.store.blobs import Blobs
 from evalcore.suite.entry_file import NO_ALLOW_LIST, EnvironmentSettings
 from evalcore.suite.model import Suite
@@ -107,8 +108,40 @@ def set_up(suite: Suite, options: RunOptions, *, machine: str = "this machine") 
     _check_choice(chosen, settings)
     environ = {**os.environ, **settings.env}
     request = engine_request(suite, options, environ)
+    placed = _place(request, settings, options, environ)
+    engine, environment, isolation = placed.engine, placed.environment, placed.isolation
+    choice = [_auto_notice(placed)] if chosen == "auto" else []
+    harness = Harness(
+        engine=engine,
+        environment=environment,
+        isolation=isolation,
+        workspace=str(Path(options.workspace).expanduser().resolve()) if options.workspace else None,
+        notices=(*choice, *_exposure(engine, environment, isolation, machine), *engine.access.notices),
+        warnings=(*engine_warnings(suite, engine, options), *_idle(settings, environment, options)),
+        environ=environ,
+        secrets=tuple(_secrets(suite, placed, environ)),
+        request=placed.request,
+    )
+    return replace(harness, warnings=(*harness.warnings, *_trigger_warnings(suite, harness)))
+
+
+class _Placed(NamedTuple):
+    """An engine that was connected for an environment. `passed_over` says why `auto` took no stronger one."""
+
+    engine: Engine
+    request: EngineRequest
+    environment: str
+    isolation: Isolation
+    passed_over: Sequence[str]
+
+
+def _place(
+    request: EngineRequest, settings: EnvironmentSettings, options: RunOptions, environ: Mapping[str, str]
+) -> _Placed:
+    chosen = options.runtime or settings.type
+    candidates = _strongest_first(settings, options) if chosen == "auto" else [chosen]
     passed_over: list[str] = []
-    candidates = _strongest_first(settings) if chosen == "auto" else [chosen]
+    needs_host = False
     while candidates:
         environment = candidates.pop(0)
         try:
@@ -118,28 +151,32 @@ def set_up(suite: Suite, options: RunOptions, *, machine: str = "this machine") 
                 raise
             passed_over.append(f"{environment}: {error}")
             continue
-        placed = _in_environment(request, settings, environment, isolation, environ)
+        asked = _in_environment(request, settings, environment, isolation, environ)
         try:
-            engine = engines.connect(placed, environ)
+            return _Placed(_connect(asked, environment, isolation, environ), asked, environment, isolation, passed_over)
         except NeedsHost as error:
-            if "none" not in candidates:
+            if chosen != "auto":
                 raise
-            candidates, passed_over = ["none"], [error.cause]
-            continue
-        choice = [_auto_notice(engine, environment, passed_over)] if chosen == "auto" else []
-        harness = Harness(
-            engine=engine,
-            environment=environment,
-            isolation=isolation,
-            workspace=str(Path(options.workspace).expanduser().resolve()) if options.workspace else None,
-            notices=(*choice, *_exposure(engine, environment, isolation, machine), *engine.access.notices),
-            warnings=(*engine_warnings(suite, engine, options), *_idle(settings, environment, options)),
-            environ=environ,
-            secrets=tuple(_secrets(suite, engine, isolation, environ)),
-            request=placed,
-        )
-        return replace(harness, warnings=(*harness.warnings, *_trigger_warnings(suite, harness)))
+            candidates, passed_over, needs_host = [each for each in candidates if each in ON_HOST], [error.cause], True
+        except CannotConfine as error:
+            if chosen != "auto":
+                raise
+            if engines.entry_of(request.name).has_sandbox:
+                passed_over.append(f"{environment}: {error.cause}")
+    if needs_host:
+        raise NeedsHost(" ".join(passed_over))
     raise SkilltrialError("\n  ".join(["The suite needs isolation, and none works here:", *passed_over]))
+
+
+def _connect(request: EngineRequest, environment: str, isolation: Isolation, environ: Mapping[str, str]) -> Engine:
+    engine = engines.connect(request, environ)
+    if request.confined:
+        from evalcore.probe.confinement import why_unconfined
+        from evalcore.probe.trial import Probe
+
+        if problem := why_unconfined(Probe(engine, request, environment, isolation)):
+            raise CannotConfine(problem)
+    return engine
 
 
 def _check_choice(chosen: str, settings: EnvironmentSettings) -> None:
@@ -155,10 +192,11 @@ def _check_choice(chosen: str, settings: EnvironmentSettings) -> None:
         raise SkilltrialError("The suite limits the network, which the environment none cannot. Remove network_policy.")
 
 
-def _strongest_first(settings: EnvironmentSettings) -> list[str]:
+def _strongest_first(settings: EnvironmentSettings, options: RunOptions) -> list[str]:
     """A suite that names an image needs what is in it. Otherwise bubblewrap has this machine's tools."""
     isolated = ["docker", "sandbox"] if settings.image else ["sandbox", "docker"]
-    return isolated if settings.network_policy == "deny_all" else [*isolated, "none"]
+    confined = [] if options.workspace or options.observe else ["confined"]
+    return [*isolated, *confined, *([] if settings.network_policy == "deny_all" else ["none"])]
 
 
 def _isolation(settings: EnvironmentSettings, environment: str, chosen: str, observe: bool) -> Isolation:
@@ -189,11 +227,19 @@ def _in_environment(
 
         return probes.first_missing(needed, settings, environment, isolation)
 
-    return replace(request, isolated=environment != "none", find_program=find, first_missing=first_missing)
+    return replace(
+        request,
+        isolated=environment not in ON_HOST,
+        confined=environment == "confined",
+        asks_for_network=settings.network_policy == "allow_all",
+        find_program=find,
+        first_missing=first_missing,
+    )
 
 
-def _secrets(suite: Suite, engine: Engine, isolation: Isolation, environ: Mapping[str, str]) -> Iterator[str]:
+def _secrets(suite: Suite, placed: _Placed, environ: Mapping[str, str]) -> Iterator[str]:
     """Raises SkilltrialError if one of the suite's conversations or MCP servers could not work."""
+    engine = placed.engine
     yield from engine.access.secrets
     yield from unless_in_cases(suite, engine.access.possible_secrets)
     if any(case.dialogue for case in suite.cases):
@@ -203,7 +249,8 @@ def _secrets(suite: Suite, engine: Engine, isolation: Isolation, environ: Mappin
     if any(case.mcp_servers for case in suite.cases):
         from evalcore.trial.mcp import mcp_secrets
 
-        yield from unless_in_cases(suite, mcp_secrets(suite, engine, isolation, environ))
+        secrets = mcp_secrets(suite, engine, placed.isolation, environ, on_host=placed.environment in ON_HOST)
+        yield from unless_in_cases(suite, secrets)
 
 
 def _trigger_warnings(suite: Suite, harness: Harness) -> Iterator[str]:
@@ -222,7 +269,14 @@ def _trigger_warnings(suite: Suite, harness: Harness) -> Iterator[str]:
         )
 
 
-def _auto_notice(engine: Engine, environment: str, passed_over: list[str]) -> str:
+def _auto_notice(placed: _Placed) -> str:
+    engine, _, environment, isolation, passed_over = placed
+    if environment == "confined":
+        # Most users get this at every run, so the reasons against the others are left to `doctor`.
+        return (
+            "environment.type: auto chose confined, so the agent cannot read the skill's source, the suite or other "
+            f"trials, or write outside its own folders{'' if isolation.network else ', and has no network'}."
+        )
     tools = _PROGRAMS_IN.get(environment, "") if engine.capabilities.has_tools else ""
     return " ".join([f"environment.type: auto chose {environment}{tools}.", *passed_over])
 

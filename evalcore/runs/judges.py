@@ -112,8 +112,12 @@ class JudgeEngines:
         return provider or run.provider, name
 
     def _set_up(self, engine: EngineSettings, options: RunOptions, environment: str) -> Engine:
-        here = replace(options, runtime=environment, baseline=False, executor="local")
-        return set_up(self._with(engine), here).engine
+        suite = self._with(engine)
+        if environment == "confined" and not entry_of(options.engine or engine.name).has_sandbox:
+            # Such a judge runs on the host, as a script judge does there.
+            unlimited = suite.settings.environment.replace(network_policy=None)
+            suite, environment = replace(suite, settings=suite.settings.replace(environment=unlimited)), "none"
+        return set_up(suite, replace(options, runtime=environment, baseline=False, executor="local")).engine
 
     def _with(self, engine: EngineSettings) -> Suite:
         """Without cases, since a judge holds none of their conversations and has none of their servers."""

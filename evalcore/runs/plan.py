@@ -13,6 +13,7 @@ from evalcore.records.trial import Isolation, SkillSpec, Task, Trial, TrialSpec
 from evalcore.redaction import Redactor, secrets_in
 from evalcore.runs.harness import Harness
 from evalcore.runs.inputs import Inputs
+from evalcore.sandboxes import ON_HOST, is_weaker
 from evalcore.store.blobs import Blobs
 from evalcore.suite.model import Case, Suite
 
@@ -104,9 +105,11 @@ def stored_spec(digest: str, suite: Suite, blobs: Blobs) -> TrialSpec:
     spec = TrialSpec.model_validate_json(blobs.get(digest))
     env = {name: suite.settings.environment.env.get(name, value) for name, value in spec.task.env.items()}
     asked = suite.settings.environment
-    if spec.environment == "none" and asked.type in ("sandbox", "docker"):
+    if spec.environment in ON_HOST and asked.type in ("sandbox", "docker"):
         # A judge may execute what the agent wrote, and the suite no longer allows that on the host.
         return spec.replace(environment=asked.type, isolation=Isolation(image=asked.image))
+    if is_weaker(spec.environment, asked.type):
+        spec = spec.replace(environment=asked.type, isolation=Isolation(network=asked.network_policy == "allow_all"))
     return spec.replace(task=spec.task.replace(env=env))
 
 

@@ -21,6 +21,7 @@ from evalcore.runs.limits import RetryPolicy
 from evalcore.runs.load import load_runnable
 from evalcore.runs.options import RunOptions
 from evalcore.runs.plan import Plan, Stored
+from evalcore.sandboxes import is_weaker
 from evalcore.store.evidence import StoredEvidence
 from evalcore.store.outputs import write_judges, write_outputs
 from evalcore.store.runs import RunFolder, Store
@@ -259,7 +260,7 @@ def _spec(store: Store, digest: str) -> TrialSpec:
 
 def _runtime(record: RunRecord, suite: Suite) -> str | None:
     asked = suite.settings.environment
-    if record.environment == "none" and asked.type in ("sandbox", "docker"):
+    if is_weaker(record.environment, asked.type):
         # Only a flag may take away the isolation that the suite asks for.
         return None
     if record.environment == "docker" and not record.isolation.network and not asked.network_policy:

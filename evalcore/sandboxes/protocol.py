@@ -4,10 +4,10 @@ from collections.abc import Awaitable, Callable, Mapping
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING, Protocol, runtime_checkable
 
 from evalcore.events import Progress
-from evalcore.records.command import Command, Program, Stream
+from evalcore.records.command import Command, Confinement, Program, Stream
 from evalcore.records.trial import Isolation
 
 if TYPE_CHECKING:
@@ -84,6 +84,13 @@ class Sandbox(Protocol):
 
     async def stop_processes(self) -> None:
         """End all that commands have started here, daemons included. Works while cancelled."""
+
+
+@runtime_checkable
+class LeavesConfiningToAgent(Protocol):
+    """A sandbox that contains nothing by itself, and has the agent's own sandbox do it."""
+
+    confinement: Confinement
 
 
 class Environment(Protocol):

@@ -32,7 +32,7 @@ class SetupStep(_Settings, frozen=True):
 
 
 class EnvironmentSettings(_Settings, frozen=True):
-    type: Literal["none", "sandbox", "docker", "auto", "opensandbox"]
+    type: Literal["none", "sandbox", "docker", "confined", "auto", "opensandbox"]
     env: dict[str, str] = {}
     setup_steps: list[Deferred[SetupStep]] = []
     network_policy: Literal["deny_all", "allow_declared", "allow_all"] | None = None

@@ -22,15 +22,22 @@ _ON_THE_HOST = Argument("runtime", "none")
 _LOOPBACK = re.compile(r"localhost|127(\.\d+){3}|::1|0\.0\.0\.0")
 
 
-def mcp_secrets(suite: Suite, engine: Engine, isolation: Isolation, environ: Mapping[str, str]) -> list[str]:
-    """What may be secret among the variables that real servers take. Raises SkilltrialError if a server cannot work."""
+def mcp_secrets(
+    suite: Suite, engine: Engine, isolation: Isolation, environ: Mapping[str, str], *, on_host: bool = False
+) -> list[str]:
+    """What may be secret among the variables that real servers take. Raises SkilltrialError if a server cannot work.
+
+    An agent that runs `on_host` starts and calls its servers outside its own sandbox.
+    """
     used = [(case, server) for case in suite.cases for server in case.mcp_servers]
     if used and not engine.capabilities.takes_mcp_servers:
         raise SkilltrialError(
             f"The engine {engine.spec.name} cannot be given MCP servers, and the suite has some. "
             "Choose another engine, such as claude_code, or remove mcp.servers."
         )
-    isolated = bool(engine.access.upstream or isolation.image_id or not isolation.network)
+    isolated = not on_host and bool(engine.access.upstream or isolation.image_id or not isolation.network)
+    if on_host:
+        isolation = isolation.replace(network=suite.settings.environment.network_policy != "deny_all")
     handed: list[tuple[str, str]] = []
     for case, server in used:
         if server.mocked:
@@ -44,7 +51,7 @@ def mcp_secrets(suite: Suite, engine: Engine, isolation: Isolation, environ: Map
         if isolated and (keys := [name for name in server.variables if environ[name] in engine.access.secrets]):
             problem: str | None = f"would take the model's key into the sandbox, in {keys[0]}. Give it a key of its own"
         elif launch.url is not None:
-            problem = _why_unreachable(launch, suite, isolation)
+            problem = _why_unreachable(launch, suite, isolation, on_host)
         else:
             problem = _why_unstartable(launch, suite, case, isolated, environ)
         if problem:
@@ -92,7 +99,7 @@ def _real(server: McpServer, environ: Mapping[str, str]) -> McpLaunch:
     return McpLaunch(server.name, server.command, env | {name: filled(value) for name, value in server.env.items()})
 
 
-def _why_unreachable(launch: McpLaunch, suite: Suite, isolation: Isolation) -> str | None:
+def _why_unreachable(launch: McpLaunch, suite: Suite, isolation: Isolation, on_host: bool) -> str | None:
     try:
         url = urlsplit(launch.url or "")
     except ValueError:
@@ -104,7 +111,7 @@ def _why_unreachable(launch: McpLaunch, suite: Suite, isolation: Isolation) -> s
             return f"has a character in its header {name} that no header has. Correct it, or the variable in it"
     if not _LOOPBACK.fullmatch(url.hostname):
         return None if isolation.network else "needs a network. Set network_policy: allow_all, or mock the server"
-    if (isolation.image_id or not isolation.network) and not _prepares_itself(suite):
+    if not on_host and (isolation.image_id or not isolation.network) and not _prepares_itself(suite):
         return Message(
             f"is on {url.hostname}, which in this environment is the sandbox itself. "
             "Start the server in environment.setup_steps, mock it, or use ",

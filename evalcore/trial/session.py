@@ -20,7 +20,7 @@ from evalcore.records.command import TOO_MUCH, Command, Flood, GatewayAddress, S
 from evalcore.records.evidence import TranscriptEntry, TurnRecord, Usage
 from evalcore.redaction import Redactor
 from evalcore.sandboxes.pipes import Output
-from evalcore.sandboxes.protocol import CannotStart, OnLine, Sandbox
+from evalcore.sandboxes.protocol import CannotStart, LeavesConfiningToAgent, OnLine, Sandbox
 
 if TYPE_CHECKING:
     from evalcore.observation.observer import Observer
@@ -41,6 +41,8 @@ async def open_session(
 ) -> AsyncIterator["Session"]:
     """An isolated agent gets a gateway to its model. At the end, all of the sandbox's processes are stopped."""
     session = Session(engine, sandbox, observer, BackOff(on_back_off))
+    if isinstance(sandbox, LeavesConfiningToAgent):
+        session.blank_turn = replace(session.blank_turn, confinement=sandbox.confinement, network=network)
     async with AsyncExitStack() as stack:
         if upstream := engine.access.upstream:
             # Its HTTP libraries are slow to import.

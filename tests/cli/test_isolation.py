@@ -88,13 +88,16 @@ def test_only_auto_gives_way_to_a_stored_login(tmp_path, home, bubblewrap, engin
     write_files(home, SUBSCRIPTIONS[engine])
     skill = make_skill(tmp_path, engine={"name": engine}, environment={"type": "auto"})
     planned = evalcore.run(skill, RunOptions(dry_run=True))
-    assert planned.environment == "none"
-    assert all(said in " ".join(planned.warnings) for said in ("auto chose none", "_API_KEY", "your own rights"))
+    assert planned.environment == "confined"
+    assert "auto chose confined" in " ".join(planned.warnings) and "your own rights" not in " ".join(planned.warnings)
+    observed = evalcore.run(skill, RunOptions(dry_run=True, observe=True))
+    assert all(said in " ".join(observed.warnings) for said in ("auto chose none", "_API_KEY", "your own rights"))
     with pytest.raises(SkilltrialError, match="would have to enter the sandbox"):
         evalcore.run(skill, RunOptions(runtime="sandbox"))
     strict = make_skill(tmp_path, engine={"name": engine}, environment={"type": "auto", "network_policy": "deny_all"})
-    with pytest.raises(SkilltrialError):
-        evalcore.run(strict, RunOptions(dry_run=True))
+    assert evalcore.run(strict, RunOptions(dry_run=True)).environment == "confined"
+    with pytest.raises(SkilltrialError, match="would have to enter the sandbox"):
+        evalcore.run(strict, RunOptions(dry_run=True, observe=True))
 
 
 def test_docker_without_an_engine_does_not_fall_back(tmp_path, run_shell):

@@ -138,6 +138,7 @@ def test_a_skill_that_proves_unsafe_stops_the_review(tmp_path):
         ({"a": case()}, {}, "3 tasks"),
         (None, {"benchmark": {}}, "one_sentence is missing"),
         (None, {"environment": {"type": "none"}}, "without isolation"),
+        (None, {"environment": {"type": "confined"}}, "without isolation"),
         (None, {"environment": {"type": "auto", "network_policy": "allow_all"}}, "no network"),
     ],
 )

@@ -16,7 +16,7 @@ from evalcore.checks.verdict import CannotJudge, judge_fault
 from evalcore.errors import SkilltrialError
 from evalcore.records.command import Command, Stream
 from evalcore.records.trial import Isolation
-from evalcore.sandboxes import get_environment, open_sandbox
+from evalcore.sandboxes import ON_HOST, get_environment, open_sandbox
 from evalcore.sandboxes.protocol import CannotStart, Sandbox, SandboxSetup
 from evalcore.wording import quote
 
@@ -92,10 +92,10 @@ async def open_renderer(environment: TrialEnvironment, checks: Collection[Render
         )
     isolation = environment.isolation.replace(network=False, observe=False)
     kind = environment.name
-    if kind == "none" and await to_thread.run_sync(_bubblewrap_works):
+    if kind in ON_HOST and await to_thread.run_sync(_bubblewrap_works):
         kind = "sandbox"
     async with open_sandbox(kind, SandboxSetup(isolation=isolation)) as sandbox:
-        renderer = Renderer(sandbox, isolated=kind != "none")
+        renderer = Renderer(sandbox, isolated=kind not in ON_HOST)
         await _find_programs(renderer, checks)
         yield renderer
 

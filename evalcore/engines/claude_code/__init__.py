@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
+from evalcore.engines.claude_code.confinement import TOOLS_ALLOWED_BY_PATH, confined_preamble, confining_settings
 from evalcore.engines.claude_code.login import AMBIENT, KEYS, Login, behind, find_login, upstream_of
 from evalcore.engines.credentials import public_url
 from evalcore.engines.launch import past_proxy, shell_preamble
@@ -99,7 +100,8 @@ class ClaudeCode:
 
 
 def _build_command(program: str, login: Login, turn: Turn, environ: Mapping[str, str]) -> Command:
-    if turn.stores_session:
+    # A confined command cannot read the user's configuration folder, where its shell's start-up files would be.
+    if turn.stores_session or turn.confinement:
         login = _with_own_sessions(login, turn)
     argv = (
         program,
@@ -114,12 +116,16 @@ def _build_command(program: str, login: Login, turn: Turn, environ: Mapping[str,
         *([f"--mcp-config={turn.home / _MCP_FILE}"] if turn.mcp_servers else []),
         f"--settings={turn.home / _SETTINGS_FILE}",
         f"--permission-mode={'bypassPermissions' if turn.gateway else 'dontAsk'}",
-        f"--allowedTools={','.join([_ALLOWED_TOOLS, *_mcp_tools(turn)])}",
-        f"--disallowedTools={_REMOVED_TOOLS}{'' if turn.network else ',WebSearch'}",
+        f"--allowedTools={','.join(_allowed_tools(turn))}",
+        f"--disallowedTools={','.join(_removed_tools(turn))}",
         *([f"--model={login.model}"] if login.model else []),
     )
     env = {**_ENV, **login.env, "CLAUDE_ENV_FILE": str(turn.home / _SHELL_FILE)}
-    files = {_SETTINGS_FILE: json.dumps(_settings(login, turn)), _SHELL_FILE: _shell_preamble(login, turn)}
+    settings, preamble = _settings(login, turn), _shell_preamble(login, turn)
+    if turn.confinement:
+        settings |= confining_settings(turn, environ, login.home_links.values())
+        preamble += confined_preamble(turn)
+    files = {_SETTINGS_FILE: json.dumps(settings), _SHELL_FILE: preamble}
     if turn.mcp_servers:
         files[_MCP_FILE] = _mcp_config(turn)
     return Command(
@@ -130,6 +136,17 @@ def _build_command(program: str, login: Login, turn: Turn, environ: Mapping[str,
         home_files=files,
         home_links=login.home_links,
     )
+
+
+def _allowed_tools(turn: Turn) -> list[str]:
+    by_path = TOOLS_ALLOWED_BY_PATH if turn.confinement else ()
+    return [*(tool for tool in _ALLOWED_TOOLS.split(",") if tool not in by_path), *_mcp_tools(turn)]
+
+
+def _removed_tools(turn: Turn) -> list[str]:
+    # Claude Code fetches pages itself, outside its sandbox.
+    web = ["WebSearch", "WebFetch"] if turn.confinement else ["WebSearch"]
+    return [_REMOVED_TOOLS, *([] if turn.network else web)]
 
 
 def _with_own_sessions(login: Login, turn: Turn) -> Login:

@@ -9,8 +9,10 @@ from dataclasses import asdict, dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any, Self
 
+from evalcore.engines import CannotConfine
 from evalcore.engines.codex.events import CodexReader
 from evalcore.engines.codex.login import AMBIENT, Login, behind, find_login, refresh_if_expired, upstream_of
+from evalcore.engines.confinement import hidden_paths, own_folders, shown_paths
 from evalcore.engines.credentials import public_url
 from evalcore.engines.failures import Connection
 from evalcore.engines.launch import past_proxy
@@ -80,6 +82,11 @@ class Codex:
         if request.isolated:
             # Codex's own sandbox cannot start inside ours.
             self._options = replace(self._options, bypass_sandbox=True)
+        if request.confined and self._options.bypass_sandbox:
+            raise CannotConfine("engine.kwargs.bypass_sandbox switches off Codex's own sandbox.")
+        self._confined = request.confined
+        # On the host, Codex's sandbox keeps commands off the network unless the suite asks for it.
+        self._network = request.asks_for_network and not (request.confined or self._options.bypass_sandbox)
         self.capabilities = Capabilities(
             skill_folders=(".agents/skills", ".codex/skills"),
             shows_descriptions=self._options.skill_descriptions,
@@ -93,7 +100,7 @@ class Codex:
             provider=login.provider,
             model=login.model,
             base_url=public_url(login.base_url),
-            settings=self._options.settings | login.settings,
+            settings=self._options.settings | login.settings | ({"network": "true"} if self._network else {}),
         )
         # Codex speaks no other protocol, so asking for this one changes nothing.
         supported = (*_KWARGS, "wire_api") if request.kwargs.get("wire_api") == "responses" else _KWARGS
@@ -109,14 +116,23 @@ class Codex:
         )
 
     def prepare(self, progress: Progress) -> None:
-        if not self._options.bypass_sandbox:
+        # A confined agent's sandbox was tried when the environment was chosen.
+        if not (self._options.bypass_sandbox or self._confined):
             _check_sandbox(self.program.path, self._environ)
         if self._login.refreshable and not self.access.upstream:
             refresh_if_expired(self.program, self._environ)
 
     def command(self, turn: Turn) -> Command:
         login = behind(turn.gateway, self._login) if turn.gateway else self._login
-        return _build_command(self.program.path, login, self._options, turn, self._environ)
+        config = self._sandbox_config(login, turn)
+        return _build_command(self.program.path, login, self._options, config, turn, self._environ)
+
+    def _sandbox_config(self, login: Login, turn: Turn) -> dict[str, Any]:
+        if turn.confinement:
+            return _confined_permissions(login, turn, self._environ)
+        if self._options.bypass_sandbox:
+            return {"sandbox_mode": "danger-full-access"}
+        return _permissions(own_home=login.real_home is None, network=self._network)
 
     def reader(self, turn: Turn) -> EventReader:
         login_command = "codex login" if self._login.refreshable else None
@@ -132,14 +148,16 @@ class _Servers:
     files: dict[str, str] = field(default_factory=dict, repr=False)
 
 
-def _build_command(program: str, login: Login, options: _Options, turn: Turn, environ: Mapping[str, str]) -> Command:
+def _build_command(
+    program: str, login: Login, options: _Options, sandbox: dict[str, Any], turn: Turn, environ: Mapping[str, str]
+) -> Command:
     argv = (
         *(program, "exec", "--json", "--color=never", "--skip-git-repo-check"),
         *([] if turn.stores_session else ["--ephemeral"]),
         *([f"--model={login.model}"] if login.model else []),
     )
     servers = _servers_of(turn)
-    config, files = _config(login, options, turn, servers), dict(servers.files)
+    config, files = _config(login, options, turn, servers) | sandbox, dict(servers.files)
     if login.real_home:
         argv += ("--ignore-user-config", "--ignore-rules", *_as_arguments(_without_user_extras(config, login)))
     else:
@@ -182,11 +200,6 @@ def _config(login: Login, options: _Options, turn: Turn, servers: _Servers) -> d
     hidden = [*login.secret_variables, *servers.env, "CODEX_HOME", "RUST_LOG"]
     return {
         **login.config,
-        **(
-            {"sandbox_mode": "danger-full-access"}
-            if options.bypass_sandbox
-            else _permissions(own_home=login.real_home is None)
-        ),
         **({} if turn.network else {"web_search": "disabled"}),
         # Codex would otherwise look for the servers' tokens in the user's keyring.
         **({"mcp_servers": servers.tables, "mcp_oauth_credentials_store": "file"} if servers.tables else {}),
@@ -203,10 +216,29 @@ def _config(login: Login, options: _Options, turn: Turn, servers: _Servers) -> d
     }
 
 
-def _permissions(*, own_home: bool) -> dict[str, Any]:
+def _permissions(*, own_home: bool, network: bool = False) -> dict[str, Any]:
     """Codex's workspace-write, in which git can also commit, and tools can keep caches in the trial's own HOME."""
     writable = {":workspace_roots": {".git": "write"}, **({"~": "write"} if own_home else {})}
-    profile = {"extends": ":workspace", "filesystem": writable}
+    return _profile({"extends": ":workspace", "filesystem": writable}, network=network)
+
+
+def _confined_permissions(login: Login, turn: Turn, environ: Mapping[str, str]) -> dict[str, Any]:
+    """It does not extend `:workspace`, which may write in the system's temporary folders, where other trials lie."""
+    hidden = hidden_paths(turn, environ, filter(None, (login.auth_file, login.real_home)))
+    # Codex's helper programs are in its folder. So are the rules by which a command could leave the sandbox.
+    codex_files = os.path.realpath(login.real_home / "tmp" if login.real_home else turn.home / ".codex")
+    filesystem = {
+        ":root": "read",
+        **dict.fromkeys(hidden, "deny"),
+        **dict.fromkeys([*shown_paths(turn, hidden), codex_files], "read"),
+        **dict.fromkeys(own_folders(turn), "write"),
+        ":workspace_roots": {".git": "write"},
+    }
+    return _profile({"filesystem": filesystem}, network=turn.network)
+
+
+def _profile(rules: dict[str, Any], *, network: bool) -> dict[str, Any]:
+    profile = rules | ({"network": {"enabled": True}} if network else {})
     return {"default_permissions": _PROFILE, "permissions": {_PROFILE: profile}}
 
 

@@ -1,0 +1,65 @@
+"""The settings with which Claude Code keeps itself to a trial's folders.
+
+Its sandbox covers Bash alone. Permission rules and a hook (file_guard.py) cover its file tools.
+"""
+
+import shlex
+import sys
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from evalcore.engines.confinement import hidden_paths, own_folders, shown_paths
+from evalcore.engines.protocol import Turn
+
+# Naming one of these in --allowedTools would allow it for every path.
+TOOLS_ALLOWED_BY_PATH = ("Edit", "NotebookEdit", "Read", "Write")
+_GUARDED_TOOLS = "Edit|Glob|Grep|MultiEdit|NotebookEdit|Read|Workflow|Write"
+# Claude Code lets the commands of all its sessions write there, so trials could leave each other files.
+_SHARED_TMP = "/tmp/claude"
+# On Linux the sandbox puts devices at protected names such as .bashrc, and `git add -A` would fail on them.
+_IGNORE_PLACEHOLDERS = """\
+excludes=$(git config --global core.excludesFile) || exit
+for file in "$1"/.[!.]* "$1"/.claude/* "$PWD"/.[!.]* "$PWD"/.claude/*; do
+    if [ -c "$file" ] && ! grep -qxF "${file#"$1"}" "$excludes"; then printf '%s\\n' "${file#"$1"}" >> "$excludes"; fi
+done"""
+
+
+def confining_settings(turn: Turn, environ: Mapping[str, str], login_files: Iterable[str]) -> dict[str, Any]:
+    """Given with --settings, these outrank a workspace's own, whose `sandbox` Claude Code then ignores."""
+    own, hidden = own_folders(turn), hidden_paths(turn, environ, login_files)
+    guard = shlex.join([sys.executable, "-I", "-S", str(Path(__file__).with_name("file_guard.py")), *own])
+    # With any other status than 2, a hook that could not start would let the call through.
+    hook = {"type": "command", "command": f"{guard} || exit 2"}
+    return {
+        "sandbox": {
+            "enabled": True,
+            "failIfUnavailable": True,
+            "allowUnsandboxedCommands": False,
+            "filesystem": {
+                "denyRead": hidden,
+                "allowRead": [*own, *shown_paths(turn, hidden)],
+                "allowWrite": own,
+                # These very settings are in there.
+                "denyWrite": [str(turn.home / ".claude"), _SHARED_TMP],
+            },
+            "network": {
+                "allowedDomains": ["*"] if turn.network else [],
+                "strictAllowlist": True,
+                "allowLocalBinding": turn.network,
+            },
+        },
+        "permissions": {
+            "allow": [f"{tool}(/{folder}/**)" for folder in own for tool in ("Read", "Edit")],
+            "deny": [f"Edit(/{turn.home}/.claude/**)"],
+        },
+        "disableAllHooks": False,
+        "hooks": {"PreToolUse": [{"matcher": _GUARDED_TOOLS, "hooks": [hook]}]},
+    }
+
+
+def confined_preamble(turn: Turn) -> str:
+    """To run in the sandbox, before each command."""
+    if sys.platform != "linux":
+        return ""
+    return f"{shlex.join(['/bin/sh', '-c', _IGNORE_PLACEHOLDERS, 'sh', str(turn.workspace)])} 2> /dev/null || :\n"

@@ -1,0 +1,76 @@
+"""`environment.type: confined`: a folder on this machine, as in `none`, to which the agent's own sandbox keeps it.
+
+This module only says what is to be hidden. The engine turns that into its agent's settings, so set-up steps and
+script judges, which no agent starts, are not confined.
+"""
+
+import os
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, suppress
+from pathlib import Path
+from typing import Any, cast
+
+from evalcore.advice import Argument
+from evalcore.errors import SkilltrialError
+from evalcore.records.command import Confinement
+from evalcore.records.trial import Isolation
+from evalcore.sandboxes import host
+from evalcore.sandboxes.folders import trial_parents
+from evalcore.sandboxes.host import find_agent, prepare
+from evalcore.sandboxes.protocol import Sandbox, SandboxSetup
+from evalcore.text import read_text
+
+__all__ = ["find_agent", "open_sandbox", "prepare", "probe"]
+
+
+def probe(isolation: Isolation) -> Isolation:
+    """Whether an agent's own sandbox works can be tried only once the engine is connected."""
+    if isolation.observe:
+        raise SkilltrialError(
+            Argument("observe"), " does not work in confined, where the agent's sandbox hides what its commands try."
+        )
+    return isolation
+
+
+@asynccontextmanager
+async def open_sandbox(setup: SandboxSetup) -> AsyncIterator[Sandbox]:
+    async with host.open_sandbox(setup) as sandbox:
+        yield cast("Sandbox", _ConfinedSandbox(sandbox, setup))
+
+
+class _ConfinedSandbox:
+    """The host's sandbox, with a `confinement`."""
+
+    def __init__(self, sandbox: Sandbox, setup: SandboxSetup) -> None:
+        self._sandbox = sandbox
+        private = [folder.resolve() for folder in setup.private]
+        histories = [history for folder in private for history in _git_histories(folder)]
+        # Hiding the folders in which trials lie also hides those that start later.
+        self.confinement = Confinement(hidden=(*private, *histories, *trial_parents()), needed=tuple(_programs(setup)))
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._sandbox, name)
+
+
+def _git_histories(folder: Path) -> Iterator[Path]:
+    """`git show` would give away what is hidden in the working tree."""
+    for git in (above / ".git" for above in (folder, *folder.parents)):
+        if os.path.isdir(git):
+            yield git
+        # In a linked worktree or a submodule, a file says where the history is.
+        with suppress(OSError, ValueError):
+            own = git.parent / read_text(git).removeprefix("gitdir:").strip()
+            if (own / "HEAD").is_file():
+                yield own
+                yield own / read_text(own / "commondir").strip()
+
+
+def _programs(setup: SandboxSetup) -> Iterator[Path]:
+    """The agent and an active virtual environment, since either may be installed in a folder that is hidden."""
+    from evalcore.sandboxes.bubblewrap.view import installation
+
+    if setup.agent:
+        yield from installation(Path(setup.agent.path), setup.agent.version).needs
+    for folder in map(Path, os.get_exec_path({**os.environ, **setup.env})):
+        if folder.is_absolute() and os.path.isfile(folder.parent / "pyvenv.cfg"):
+            yield folder.parent
