@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -14,6 +15,7 @@ from evalcore.engines.protocol import EngineRequest
 from evalcore.errors import PASS_API_KEY, MissingCredentials, MissingFromEnvironment, SkilltrialError
 from evalcore.records.command import GatewayAddress, Upstream
 from evalcore.redaction import url_secrets
+from evalcore.text import decode_as_displayed
 
 if TYPE_CHECKING:
     from evalcore.engines.credentials_file import Provider
@@ -30,6 +32,10 @@ VENDORS: dict[Vendor, Api] = {"anthropic": Api("api.anthropic.com", "claude-"), 
 FILE = "~/.skill-up/credentials.yaml"
 # Without some key, an agent would offer the user's login to a server that needs none.
 PLACEHOLDER_KEY = "no-key"
+SUBSCRIPTION_TOKEN = "CLAUDE_CODE_OAUTH_TOKEN"
+# Each matches a whole string first, so that nothing inside one is touched.
+_COMMENT = re.compile(r'("(?:[^"\\]|\\.)*")|//[^\n]*|/\*.*?\*/', re.S)
+_TRAILING_COMMA = re.compile(r'("(?:[^"\\]|\\.)*")|,(?=\s*[]}])')
 
 
 @dataclass(frozen=True)
@@ -40,14 +46,44 @@ class Key:
     source: str
     variable: str | None = None
 
+    @property
+    def is_subscription(self) -> bool:
+        """Whether it is what `claude setup-token` prints, which only Claude Code can use."""
+        return self.variable == SUBSCRIPTION_TOKEN or self.value.startswith("sk-ant-oat")
+
+
+class ModelChoice(NamedTuple):
+    """`source` reads as the end of "the model is from ...". A source without a name settles on the agent's default."""
+
+    name: str | None = None
+    source: str | None = None
+
+    @classmethod
+    def of(cls, request: EngineRequest) -> "ModelChoice":
+        return cls() if request.model == "auto" else cls(request.model or None, request.model_source)
+
+    @property
+    def is_open(self) -> bool:
+        return not (self.name or self.source)
+
+    def or_else(self, name: object, source: str | Path) -> "ModelChoice":
+        """A weaker source, which counts only while the choice is open. `name` is whatever the user's file holds."""
+        if self.is_open and isinstance(name, str) and name.strip() not in ("", "auto"):
+            return ModelChoice(name.strip(), str(source))
+        return self
+
 
 @dataclass(frozen=True)
 class Credentials:
     vendor: Vendor
     provider: str
-    model: str | None
+    choice: ModelChoice
     key: Key | None
     base_url: str | None = field(repr=False)
+
+    @property
+    def model(self) -> str | None:
+        return self.choice.name
 
     @property
     def third_party(self) -> bool:
@@ -118,8 +154,10 @@ def resolve(
             f"{prefix}_BASE_URL",
             key_variable(provider),
         )
-    model = request.model or environ.get(f"{prefix}_MODEL")
-    return Credentials(vendor, provider, None if model in ("", "auto") else model, key, base_url or None)
+    choice = ModelChoice.of(request)
+    if not request.model:
+        choice = choice.or_else(environ.get(f"{prefix}_MODEL"), f"{prefix}_MODEL")
+    return Credentials(vendor, provider, choice, key, base_url or None)
 
 
 def find_key(request: EngineRequest, environ: Mapping[str, str], provider: str) -> Key | None:
@@ -163,11 +201,21 @@ def no_model(problem: str, provider: str) -> MissingFromEnvironment:
 
 
 def read_json(path: Path) -> object:
-    """One of an agent's own files, or None if it is missing or damaged."""
+    """One of an agent's own files, or None if it is missing or damaged. Several agents allow comments in theirs."""
     try:
-        return json.loads(path.read_bytes())
+        text = decode_as_displayed(path.read_bytes())
+        for extra in (_COMMENT, _TRAILING_COMMA):
+            text = extra.sub(r"\1", text)
+        return json.loads(text)
     except (OSError, ValueError):
         return None
+
+
+def setting_in(settings: object, *path: str) -> object:
+    """The value under these keys, or None if the settings have another shape."""
+    for key in path:
+        settings = settings.get(key) if isinstance(settings, dict) else None
+    return settings
 
 
 def user_home(environ: Mapping[str, str]) -> Path:
@@ -200,7 +248,10 @@ def _find_key(
     for variable in variables:
         if value := environ.get(variable, "").strip():
             return Key(value, f"the key in {variable}", variable)
-    return Key(stored_key, f"the key in {FILE}") if stored_key else None
+    stored = Key(stored_key, f"the key in {FILE}") if stored_key else None
+    if stored and stored.is_subscription:
+        return Key(stored.value, f"the subscription's token in {FILE}") if SUBSCRIPTION_TOKEN in variables else None
+    return stored
 
 
 def _stored_endpoint(provider: str, vendor: Vendor, environ: Mapping[str, str]) -> tuple[str | None, str | None]:

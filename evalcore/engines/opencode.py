@@ -8,18 +8,22 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from evalcore.advice import Argument
+from evalcore.advice import Argument, Message
 from evalcore.engines import Vendor
 from evalcore.engines.credentials import (
     Credentials,
     Endpoint,
+    ModelChoice,
     find_key,
     key_variable,
     no_credentials,
     no_model,
     public_url,
+    read_json,
     resolve,
+    setting_in,
     user_home,
+    variable_prefix,
 )
 from evalcore.engines.failures import Connection, cause_of_text, server_missing, skill_missing
 from evalcore.engines.json_lines import Event, count_in, log_fields, parse_event, text_of
@@ -27,7 +31,8 @@ from evalcore.engines.launch import hiding
 from evalcore.engines.program import program_for, unused_kwargs
 from evalcore.engines.protocol import Access, Activity, Capabilities, CliEngine, EngineRequest, EventReader, Reply, Turn
 from evalcore.engines.skill_reads import read_by_shell, read_from_file, skill_called
-from evalcore.errors import MissingFromEnvironment, NeedsHost, SkilltrialError
+from evalcore.engines.unused_settings import selecting_in, unused_notice
+from evalcore.errors import MissingCredentials, MissingFromEnvironment, NeedsHost, SkilltrialError
 from evalcore.events import Progress
 from evalcore.records.broken import Broken, Cause
 from evalcore.records.command import Command, McpLaunch, Stream, Upstream
@@ -66,7 +71,16 @@ class OpenCode:
             raise MissingFromEnvironment(
                 f"{_AGENT} cannot load a skill without `rg`, which is not on PATH. Install the package ripgrep.", "PATH"
             )
-        self._login = login = _find_login(request, environ)
+        settings = _user_settings(environ)
+        request = _with_own_model(request, environ, settings)
+        try:
+            self._login = login = _find_login(request, environ)
+        except MissingCredentials as error:
+            if request.model_source in [str(file) for file in settings]:
+                error.args = (
+                    Message(error.message, f" That provider is chosen by the model in {request.model_source}."),
+                )
+            raise
         self.spec = EngineSpec(
             name="opencode",
             version=self.program.version,
@@ -75,7 +89,16 @@ class OpenCode:
             base_url=public_url(login.endpoint.url) if login.endpoint else None,
         )
         upstream = login.upstream(environ) if request.isolated else None
-        self.access = Access(login.source, login.secrets, unused_kwargs(request, ()), upstream=upstream)
+        unused = {
+            str(file): [
+                *selecting_in(written),
+                *(["model"] if not login.model and setting_in(written, "model") else []),
+            ]
+            for file, written in settings.items()
+        }
+        notices = (*unused_kwargs(request, ()), *unused_notice(_AGENT, login.source, unused))
+        source = request.model_source or f"{variable_prefix(login.provider or '')}_MODEL"
+        self.access = Access(login.source, login.secrets, notices, upstream=upstream, model_source=source)
 
     def prepare(self, progress: Progress) -> None:
         """OpenCode needs no preparation."""
@@ -107,6 +130,31 @@ class _Login:
         if not self.endpoint:
             raise NeedsHost.for_credentials(self.source, "Set the provider's key and engine.model.base_url")
         return self.endpoint.upstream(self.path, environ)
+
+
+def _user_settings(environ: Mapping[str, str]) -> dict[Path, object]:
+    """Strongest first."""
+    folder = Path(environ.get("XDG_CONFIG_HOME") or user_home(environ) / ".config", "opencode")
+    files = [Path(environ["OPENCODE_CONFIG"])] if environ.get("OPENCODE_CONFIG") else []
+    files += [folder / name for name in ("opencode.jsonc", "opencode.json", "config.json")]
+    return {file: read_json(file) for file in files}
+
+
+def _with_own_model(
+    request: EngineRequest, environ: Mapping[str, str], settings: Mapping[Path, object]
+) -> EngineRequest:
+    """The settings write a model as provider/name, so it counts only where no other provider is asked for."""
+    choice = ModelChoice.of(request)
+    if not choice.is_open:
+        return request
+    for file, written in settings.items():
+        choice = choice.or_else(setting_in(written, "model"), file)
+    provider, _, name = (choice.name or "").partition("/")
+    found = _credentials(request, environ)
+    asked = request.provider or (found.provider if found and (found.elsewhere or request.api_key) else provider)
+    if not name or (found and found.model) or asked.lower() != provider.lower():
+        return request
+    return replace(request, provider=provider, model=name, model_source=choice.source)
 
 
 def _find_login(request: EngineRequest, environ: Mapping[str, str]) -> _Login:

@@ -21,6 +21,7 @@ class EngineRequest:
 
     An `isolated` agent will reach its model through the gateway. `find_program` is given a command's name and its
     npm package, and says which program the sandbox will run. `first_missing` names a program or file that it lacks.
+    `model_source` says where the model was chosen. With it, a `model` of None is settled: the agent's own default.
     A `confined` agent will be given turns with a confinement. `asks_for_network` is set if the suite says allow_all.
     """
 
@@ -35,6 +36,7 @@ class EngineRequest:
     find_program: Callable[[str, str], Program] | None = None
     version: str | None = None
     first_missing: Callable[[Sequence[str]], str | None] | None = None
+    model_source: str | None = None
     confined: bool = False
     asks_for_network: bool = False
 
@@ -63,6 +65,7 @@ class Access:
     `notices` are shown with every result. `outside_skills` names skills that this agent finds in every arm.
     `reusable` is false when files of the user's, which no specification covers, can change what the agent does.
     `upstream` is set for an isolated agent. `possible_secrets` are masked in evidence, unless a case is about them.
+    `model_source` reads as the end of "the model is from ...", such as "the suite".
     """
 
     source: str
@@ -72,6 +75,7 @@ class Access:
     reusable: bool = True
     upstream: Upstream | None = None
     possible_secrets: tuple[str, ...] = field(default=(), repr=False)
+    model_source: str | None = None
 
 
 @dataclass(frozen=True)

@@ -6,11 +6,12 @@ from pathlib import Path
 
 from evalcore.advice import Either, Message
 from evalcore.engines.claude_code.events import ClaudeCodeReader
-from evalcore.engines.credentials import user_home
+from evalcore.engines.credentials import ModelChoice, read_json, setting_in, user_home
 from evalcore.engines.failures import Connection
 from evalcore.engines.launch import hiding, mcp_config
 from evalcore.engines.program import program_for, unused_kwargs
 from evalcore.engines.protocol import Access, Activity, Capabilities, CliEngine, EngineRequest, EventReader, Reply, Turn
+from evalcore.engines.unused_settings import selecting_in, unused_notice
 from evalcore.errors import MissingCredentials, NeedsHost, SkilltrialError
 from evalcore.events import Progress
 from evalcore.records.broken import Broken
@@ -49,15 +50,27 @@ class Qoder:
         source = given if self._token else "your Qoder login"
         if request.isolated:
             raise NeedsHost.for_credentials(source, "Choose another engine")
-        self.spec = EngineSpec(name="qodercli", version=self.program.version, model=request.model or None)
+        file = self._folder / "settings.json"
+        settings = read_json(file)
+        # Here "auto" is a model's name.
+        choice = ModelChoice(request.model or None, request.model_source)
+        choice = choice.or_else(setting_in(settings, "model", "name"), file)
+        self.spec = EngineSpec(name="qodercli", version=self.program.version, model=choice.name)
         unused = {"provider": request.provider, "base_url": request.base_url}
         notices = (
             _UNTESTED,
             *(() if self._token else (_OWN_FOLDER,)),
             *(f"engine.model.{name} has no effect on qodercli." for name, value in unused.items() if value),
             *unused_kwargs(request, ("edition",)),
+            *unused_notice(_AGENT, source, {str(file): selecting_in(settings)}),
         )
-        self.access = Access(source, (self._token,) if self._token else (), notices, reusable=bool(self._token))
+        self.access = Access(
+            source,
+            (self._token,) if self._token else (),
+            notices,
+            reusable=bool(self._token),
+            model_source=choice.source,
+        )
 
     def prepare(self, progress: Progress) -> None:
         """Qoder CLI needs no preparation."""

@@ -5,15 +5,26 @@ import re
 from collections import deque
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from pathlib import Path
 
 from evalcore.engines.claude_code.events import ClaudeCodeReader
-from evalcore.engines.credentials import Endpoint, no_credentials, no_model, public_url, resolve
+from evalcore.engines.credentials import (
+    Endpoint,
+    no_credentials,
+    no_model,
+    public_url,
+    read_json,
+    resolve,
+    setting_in,
+    user_home,
+)
 from evalcore.engines.failures import Connection, cause_of_text, server_missing, skill_missing, taken_as_command
 from evalcore.engines.json_lines import Event, count_in, parse_event, text_of
 from evalcore.engines.launch import hiding, mcp_config
 from evalcore.engines.program import program_for, unused_kwargs
 from evalcore.engines.protocol import Access, Activity, Capabilities, CliEngine, EngineRequest, EventReader, Reply, Turn
 from evalcore.engines.skill_reads import read_by_shell, read_from_file, skill_called
+from evalcore.engines.unused_settings import selecting_in, unused_notice
 from evalcore.events import Progress
 from evalcore.records.broken import Broken
 from evalcore.records.command import Command, Stream
@@ -52,14 +63,19 @@ class QwenCode:
         credentials = resolve(request, environ, "openai", ("OPENAI_API_KEY",))
         if not (credentials.key or credentials.elsewhere):
             raise no_credentials(
-                f"{_AGENT} has no credentials, and its own login and settings are not used. Set OPENAI_API_KEY and "
-                "OPENAI_BASE_URL",
+                f"{_AGENT} has no credentials, and its own login is not used. Set OPENAI_API_KEY and OPENAI_BASE_URL",
                 "OPENAI_API_KEY",
                 "OPENAI_BASE_URL",
             )
-        if not credentials.model:
+        file = Path(environ.get("QWEN_HOME") or user_home(environ) / ".qwen", "settings.json")
+        settings, choice = read_json(file), credentials.choice
+        # With another type, the model is one of a provider that trials do not reach.
+        speaks_openai = setting_in(settings, "security", "auth", "selectedType") in (None, "openai")
+        if speaks_openai:
+            choice = choice.or_else(setting_in(settings, "model", "name"), file)
+        if not choice.name:
             raise no_model(f"{_AGENT} needs a model's name.", "openai")
-        self._model, self._endpoint = credentials.model, Endpoint.of(credentials)
+        self._model, self._endpoint = choice.name, Endpoint.of(credentials)
         self.spec = EngineSpec(
             name="qwen_code",
             version=self.program.version,
@@ -68,9 +84,12 @@ class QwenCode:
             base_url=public_url(self._endpoint.url),
         )
         upstream = self._endpoint.upstream("/chat/completions", environ) if request.isolated else None
-        self.access = Access(
-            self._endpoint.source, self._endpoint.secrets, unused_kwargs(request, ()), upstream=upstream
-        )
+        source = self._endpoint.source
+        unused = [
+            name for name in selecting_in(settings) if not (speaks_openai and name == "security.auth.selectedType")
+        ]
+        notices = (*unused_kwargs(request, ()), *unused_notice(_AGENT, source, {str(file): unused}))
+        self.access = Access(source, self._endpoint.secrets, notices, upstream=upstream, model_source=choice.source)
 
     def prepare(self, progress: Progress) -> None:
         """Qwen Code needs no preparation."""

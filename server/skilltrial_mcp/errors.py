@@ -54,12 +54,20 @@ def _for_tools(message: Message) -> str:
 
 
 def _how_to_pass(variables: tuple[str, ...]) -> str:
+    from evalcore.engines.credentials import FILE, SUBSCRIPTION_TOKEN
+
     meanwhile = "Until then, the command `skilltrial` does the same work from your shell."
     if variables == ("PATH",):
         return (
             "If it is installed, this server was started with a PATH that lacks it. Ask the user to restart the agent "
             "from a shell that finds it, or to set PATH in the server's `env` (for Codex, under "
             f"[mcp_servers.skilltrial] in ~/.codex/config.toml). {meanwhile}"
+        )
+    if SUBSCRIPTION_TOKEN in variables:
+        meanwhile = (
+            f"Claude Code gives {SUBSCRIPTION_TOKEN} neither to a server nor to your shell, so the user must save that "
+            f"token in {FILE}, as `providers: {{anthropic: {{api_key: TOKEN}}}}`. With any other key, the command "
+            "`skilltrial` does the same work from your shell."
         )
     return (
         "If the user has set that, this server was not given it. Codex passes a server only the variables that are "

@@ -305,12 +305,7 @@ def test_a_password_in_the_url_is_a_secret(name):
     assert "very-secret" in engine.access.secrets
 
 
-@on(
-    "claude_code",
-    pytest.param("codex", marks=pytest.mark.xfail(strict=True, reason="Its config.toml has the whole URL.")),
-    *SLOW,
-    "qodercli",
-)
+@on(*ALL)
 def test_secrets_are_in_no_argument_or_file(name):
     engine = on_paper(name, base_url=URL_WITH_PASSWORD)
     command = engine.command(turn_on_paper())

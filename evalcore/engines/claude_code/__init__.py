@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
 from evalcore.engines.claude_code.confinement import TOOLS_ALLOWED_BY_PATH, confined_preamble, confining_settings
-from evalcore.engines.claude_code.login import AMBIENT, KEYS, Login, behind, find_login, upstream_of
+from evalcore.engines.claude_code.login import AMBIENT, KEYS, STORAGE_FOLDER, Login, behind, find_login, upstream_of
 from evalcore.engines.credentials import public_url
 from evalcore.engines.launch import past_proxy, shell_preamble
 from evalcore.engines.program import program_for, unused_kwargs
@@ -81,6 +81,7 @@ class ClaudeCode:
             login.notices + unused_kwargs(request, ()),
             upstream=upstream,
             possible_secrets=login.possible_secrets,
+            model_source=login.choice.source,
         )
 
     def prepare(self, progress: Progress) -> None:
@@ -155,10 +156,10 @@ def _with_own_sessions(login: Login, turn: Turn) -> Login:
     if not (folder or real_home):
         return login
     # An empty value means the usual place, which has its own name in the macOS Keychain.
-    env = {**login.env, "CLAUDE_CONFIG_DIR": str(turn.home / ".claude"), "CLAUDE_SECURESTORAGE_CONFIG_DIR": folder}
+    env = {STORAGE_FOLDER: folder, **login.env, "CLAUDE_CONFIG_DIR": str(turn.home / ".claude")}
     # A Console login's key is in this file.
     state = Path(folder or real_home or "", ".claude.json")
-    links = {".claude/.claude.json": str(state)} if real_home and login.stored_tokens else {}
+    links = {".claude/.claude.json": str(state)} if login.has_console_key else {}
     return replace(login, env=env, home_links={**login.home_links, **links})
 
 
@@ -168,9 +169,7 @@ def _settings(login: Login, turn: Turn) -> dict[str, object]:
     # The one bundled skill that outlives the variable. The override would also hide an installed skill of that name.
     if not any(skill.tree and folder_name(skill) == "plugin-authoring" for skill in turn.skills):
         settings["skillOverrides"] = {"plugin-authoring": "off"}
-    if login.key_helper:
-        settings["apiKeyHelper"] = login.key_helper
-    return settings
+    return {**login.own_settings, **settings}
 
 
 def _glob_escape(folder: PurePosixPath) -> str:
@@ -178,7 +177,7 @@ def _glob_escape(folder: PurePosixPath) -> str:
 
 
 def _shell_preamble(login: Login, turn: Turn) -> str:
-    hidden = dict.fromkeys((*KEYS, *login.secret_variables, "CLAUDE_CONFIG_DIR", "CLAUDE_SECURESTORAGE_CONFIG_DIR"))
+    hidden = dict.fromkeys((*KEYS, *login.secret_variables, "CLAUDE_CONFIG_DIR", STORAGE_FOLDER))
     return shell_preamble(turn, *hidden)
 
 

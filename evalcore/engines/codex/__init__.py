@@ -11,7 +11,15 @@ from typing import Any, Self
 
 from evalcore.engines import CannotConfine
 from evalcore.engines.codex.events import CodexReader
-from evalcore.engines.codex.login import AMBIENT, Login, behind, find_login, refresh_if_expired, upstream_of
+from evalcore.engines.codex.login import (
+    AMBIENT,
+    Login,
+    behind,
+    find_login,
+    refresh_if_expired,
+    upstream_of,
+    with_plain_url,
+)
 from evalcore.engines.confinement import hidden_paths, own_folders, shown_paths
 from evalcore.engines.credentials import public_url
 from evalcore.engines.failures import Connection
@@ -113,6 +121,7 @@ class Codex:
             reusable=login.real_home is None,
             upstream=upstream,
             possible_secrets=login.possible_secrets,
+            model_source=login.choice.source,
         )
 
     def prepare(self, progress: Progress) -> None:
@@ -123,7 +132,7 @@ class Codex:
             refresh_if_expired(self.program, self._environ)
 
     def command(self, turn: Turn) -> Command:
-        login = behind(turn.gateway, self._login) if turn.gateway else self._login
+        login = behind(turn.gateway, self._login) if turn.gateway else with_plain_url(self._login)
         config = self._sandbox_config(login, turn)
         return _build_command(self.program.path, login, self._options, config, turn, self._environ)
 
@@ -170,7 +179,7 @@ def _build_command(
         unset_prefixes=AMBIENT + login.withheld,
         home_files=files,
         # Codex writes a refreshed token through the link. With a copy, the user's own would go stale.
-        home_links={".codex/auth.json": str(login.auth_file)} if login.auth_file else {},
+        home_links={".codex/auth.json": str(login.auth_file)} if login.auth_file else login.cloud_folders,
     )
 
 
@@ -203,8 +212,7 @@ def _config(login: Login, options: _Options, turn: Turn, servers: _Servers) -> d
         **({} if turn.network else {"web_search": "disabled"}),
         # Codex would otherwise look for the servers' tokens in the user's keyring.
         **({"mcp_servers": servers.tables, "mcp_oauth_credentials_store": "file"} if servers.tables else {}),
-        "model_provider": _PROFILE,
-        "model_providers": {_PROFILE: {**login.endpoint, **_TRANSPORT}},
+        **_provider(login),
         "approval_policy": "never",
         "allow_login_shell": False,
         "check_for_update_on_startup": False,
@@ -216,6 +224,13 @@ def _config(login: Login, options: _Options, turn: Turn, servers: _Servers) -> d
     }
 
 
+def _provider(login: Login) -> dict[str, Any]:
+    name, table = (
+        (login.provider, {**login.endpoint}) if login.built_in else (_PROFILE, {**login.endpoint, **_TRANSPORT})
+    )
+    return {"model_provider": name, "model_providers": {name: table} if table else {}}
+
+
 def _permissions(*, own_home: bool, network: bool = False) -> dict[str, Any]:
     """Codex's workspace-write, in which git can also commit, and tools can keep caches in the trial's own HOME."""
     writable = {":workspace_roots": {".git": "write"}, **({"~": "write"} if own_home else {})}
@@ -224,7 +239,9 @@ def _permissions(*, own_home: bool, network: bool = False) -> dict[str, Any]:
 
 def _confined_permissions(login: Login, turn: Turn, environ: Mapping[str, str]) -> dict[str, Any]:
     """It does not extend `:workspace`, which may write in the system's temporary folders, where other trials lie."""
-    hidden = hidden_paths(turn, environ, filter(None, (login.auth_file, login.real_home)))
+    hidden = hidden_paths(
+        turn, environ, filter(None, (login.auth_file, login.real_home, *login.cloud_folders.values()))
+    )
     # Codex's helper programs are in its folder. So are the rules by which a command could leave the sandbox.
     codex_files = os.path.realpath(login.real_home / "tmp" if login.real_home else turn.home / ".codex")
     filesystem = {

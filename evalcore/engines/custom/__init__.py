@@ -8,6 +8,7 @@ from dataclasses import replace
 
 import anyio
 
+from evalcore.engines.credentials import variable_prefix
 from evalcore.engines.custom import local
 from evalcore.engines.custom.call import Call, Failed, Settings, resolve_settings
 from evalcore.engines.custom.result import Result, collect_artifacts, parse_result, reply_of
@@ -76,6 +77,7 @@ class CustomEngine:
             possible_secrets=settings.possible_secrets,
             notices=(*_notices(request, settings), *unused_kwargs(request, ())),
             reusable=bool(request.version),
+            model_source=request.model_source or f"{variable_prefix(request.provider or '')}_MODEL",
         )
 
     def prepare(self, progress: Progress) -> None:

@@ -37,7 +37,8 @@ def connect(request: EngineRequest, environ: Mapping[str, str]) -> Engine:
     settings, notices = read_settings(request.kwargs)
     if request.base_url:
         notices.append("The engine local ignores base_url: its model runs on this machine.")
-    return LocalEngine(find_model(request.provider, request.model, environ), settings, notices)
+    model = find_model(request.provider, request.model, environ)
+    return LocalEngine(model, settings, notices, request.model_source)
 
 
 class LocalEngine:
@@ -46,7 +47,7 @@ class LocalEngine:
     )
     program = None
 
-    def __init__(self, model: Model, settings: Settings, notices: list[str]) -> None:
+    def __init__(self, model: Model, settings: Settings, notices: list[str], model_source: str | None = None) -> None:
         self._model = model
         self._settings = settings
         sampling = {name: str(value) for name, value in settings.model_dump(exclude={"threads"}).items()}
@@ -57,7 +58,10 @@ class LocalEngine:
             settings={"weights": model.fingerprint, "agent": _behaviour_digest(), **sampling},
         )
         self.access = Access(
-            source="this machine's CPU", notices=(_NO_PREDICTION, *model.notices, *notices), reusable=model.pinned
+            source="this machine's CPU",
+            notices=(_NO_PREDICTION, *model.notices, *notices),
+            reusable=model.pinned,
+            model_source=model_source,
         )
 
     def prepare(self, progress: Progress) -> None:
