@@ -101,7 +101,7 @@ def load_as_it_ran(
     if options.iterations > 1:
         raise SkilltrialError("--resume goes on with one run for each engine. Leave out --iteration.")
     location = locate(path)
-    runs = list(_resumable(store, os.path.relpath(location.require_entry(), location.root), options.engine))
+    runs = _resumable(store, os.path.relpath(location.require_entry(), location.root), options.engine)
     # One --output-dir can hold the runs of several skills, and a skill can have been moved.
     run = next((run for run in runs if run.record.skill_path == printable(str(location.root))), None)
     if run is None or options.cases or options.exclude_cases:
@@ -118,8 +118,11 @@ def load_as_it_ran(
 
 
 def _resumable(store: Store, suite: str, engine: str | None, skill_name: str | None = None) -> Iterator[RunFolder]:
-    """Regrades and the edit gate's runs have no agents of their own to go on with."""
-    runs = store.runs("run", suite=suite, skill_name=skill_name, skip_damaged=True)
+    """Regrades and the edit gate's runs have no agents of their own to go on with.
+
+    A damaged run on the way is an error: it may be the one that was meant, and to start anew would cost money.
+    """
+    runs = store.runs("run", suite=suite, skill_name=skill_name)
     return (run for run in runs if engine is None or canonical_name(engine) == run.record.engine.name)
 
 
@@ -147,14 +150,10 @@ def _options_of(run: RunFolder, options: RunOptions, suite: Suite, store: Store)
 
 
 def outdated_regrade(store: Store, run: RunFolder) -> str | None:
-    """A warning, if the store's latest run is a regrade of what `run` had before it went on."""
-    latest = next(store.readable_runs(), run)
-    if latest.record.regrade_of != run.id:
-        return None
-    return (
-        f"{latest.id} regraded this run before it was resumed, and is what report and failures show. "
-        "To bring that up to date: skilltrial regrade"
-    )
+    """A warning, if `run` was last regraded before it went on."""
+    if regrade := store.partial_regrade_of(run):
+        return f"{regrade.id} regraded this run before it was resumed, so report and failures now show this run."
+    return None
 
 
 @dataclass(frozen=True)
