@@ -61,7 +61,7 @@ constraints: .venv/installed
 		--no-header --no-annotate --quiet -o constraints.txt
 
 # These share one environment, and each adds the extras that its targets need.
-.venv/installed: EXTRAS := local,ray,render,dev
+.venv/installed: EXTRAS := local,render,dev
 .venv/installed-for-demo: EXTRAS := local
 .venv/installed-for-fast-tests: EXTRAS := render,test
 .venv/installed .venv/installed-for-demo .venv/installed-for-fast-tests: pyproject.toml constraints.txt
