@@ -3,10 +3,8 @@
 import hmac
 import json
 import secrets
-import ssl
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from functools import cache
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -14,6 +12,7 @@ import anyio
 import httpx2
 from anyio.abc import ByteStream
 
+from evalcore.http_client import http_client
 from evalcore.records.command import Upstream
 from evalcore.redaction import Redactor
 from evalcore.sandboxes.http_server import HttpError, Request, serve_request
@@ -21,8 +20,6 @@ from evalcore.sandboxes.http_server import HttpError, Request, serve_request
 MOST_AT_ONCE = 32
 _LARGEST_ERROR = 2**20
 _TIMEOUT = httpx2.Timeout(None, connect=15)
-# A proxy would look for a model on this machine on its own.
-_NEVER_BY_PROXY = dict.fromkeys(("all://127.0.0.1", "all://localhost", "all://[::1]"))
 _KEY_HEADERS = (b"authorization", b"x-api-key", b"api-key")
 _OF_ONE_HOP = (b"connection", b"keep-alive", b"transfer-encoding", b"te", b"trailer", b"upgrade", b"content-length")
 _NOT_SENT = (*_KEY_HEADERS, *_OF_ONE_HOP, b"host", b"expect", b"accept-encoding", b"cookie", b"proxy-authorization")
@@ -52,9 +49,7 @@ class Gateway:
     ) -> None:
         self._upstream, self._redactor, self._network = upstream, redactor, network
         self._on_unreachable, self._on_answer = on_unreachable, on_answer
-        self._client = httpx2.AsyncClient(
-            verify=tls_context(upstream.certificates), timeout=_TIMEOUT, mounts=_NEVER_BY_PROXY
-        )
+        self._client = http_client(_TIMEOUT, upstream.certificates)
         self._slots = anyio.Semaphore(MOST_AT_ONCE)
         self._reached = False
         self._open = True
@@ -131,15 +126,6 @@ class Gateway:
 
     def _masked(self, content: bytes) -> bytes:
         return b"".join(self._redactor.chunks([content]))
-
-
-@cache
-def tls_context(certificates: str | None) -> ssl.SSLContext:
-    """All trials share it. `certificates` is a file of further authorities to trust."""
-    context = httpx2.create_ssl_context()
-    if certificates:
-        context.load_verify_locations(certificates)
-    return context
 
 
 def _reaches_out(body: bytes) -> str | None:

@@ -13,6 +13,7 @@ from evalcore.engines.failures import cause_of_text, retry_after
 from evalcore.engines.json_lines import parse_event, text_of
 from evalcore.engines.protocol import EngineRequest
 from evalcore.errors import MissingFromEnvironment, SkilltrialError
+from evalcore.http_client import http_client
 from evalcore.records.broken import Broken, Cause
 from evalcore.records.evidence import Usage
 from evalcore.records.trial import SimulatorSpec
@@ -112,7 +113,7 @@ class SimulatorModel:
     async def ask(self, system: str, message: str) -> str:
         """Raises ConversationBroke. It waits out an outage, as giving up would waste the agent's turns so far."""
         request, failures = self._request(system, message), 0
-        async with httpx2.AsyncClient(timeout=None) as client:
+        async with http_client(None) as client:
             while True:
                 try:
                     return self._read(await self._post(client, request))
@@ -132,8 +133,8 @@ class SimulatorModel:
             with anyio.move_on_after(seconds):
                 return await client.post(**request)
         except httpx2.HTTPError as error:
-            never = isinstance(error, httpx2.ConnectError) and not self.used
-            problem = f"could not be reached ({type(error).__name__}). Check the base URL and the network"
+            never = isinstance(error, httpx2.ConnectError | httpx2.ProxyError) and not self.used
+            problem = f"could not be reached ({type(error).__name__}). Check the base URL, the network and any proxy"
             raise self._broke(problem, "unreachable" if never else "provider") from error
         raise self._broke(f"gave no answer within {seconds} s. Raise user_simulator.timeout_seconds")
 

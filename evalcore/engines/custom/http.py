@@ -3,8 +3,6 @@
 import json
 import os
 import re
-import ssl
-from functools import cache
 from pathlib import Path
 from typing import Any
 from urllib import parse
@@ -17,6 +15,7 @@ from evalcore.engines.custom import files
 from evalcore.engines.custom.call import LARGEST_RESULT, Call, Failed, Skipped, too_large
 from evalcore.engines.custom_settings import Http, fill, is_from_environment, variables_in
 from evalcore.engines.failures import lasting_cause, retry_after
+from evalcore.http_client import http_client
 from evalcore.parsing import globs
 from evalcore.records.broken import Cause
 from evalcore.text import decode
@@ -40,7 +39,7 @@ async def post(call: Call) -> str:
     url = _url(call, http.url)
     request = await _request(call, http)
     try:
-        async with _client() as client, client.stream("POST", url, **request) as response:
+        async with http_client(_TIMEOUT) as client, client.stream("POST", url, **request) as response:
             body = await _at_most(response, LARGEST_RESULT)
     except (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.ProxyError) as error:
         message = f"could not be reached at {public_url(url)}: {quote(str(error))}. Start it, or check http.url."
@@ -66,7 +65,7 @@ async def post(call: Call) -> str:
 
 async def download(url: str) -> bytes:
     try:
-        async with _client() as client, client.stream("GET", url, timeout=30) as response:
+        async with http_client(_TIMEOUT) as client, client.stream("GET", url, timeout=30) as response:
             if not response.is_success:
                 raise Skipped(f"its url answered with status {response.status_code}")
             content = await _at_most(response, _LARGEST_DOWNLOAD)
@@ -144,13 +143,3 @@ async def _at_most(response: httpx2.Response, most: int) -> bytes | None:
         if len(body) > most:
             return None
     return bytes(body)
-
-
-def _client() -> httpx2.AsyncClient:
-    return httpx2.AsyncClient(verify=_trust(), timeout=_TIMEOUT)
-
-
-@cache
-def _trust() -> ssl.SSLContext:
-    """Loading the certificates costs more than all the rest of a call."""
-    return httpx2.create_ssl_context()

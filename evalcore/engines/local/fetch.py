@@ -174,7 +174,8 @@ class _Repository:
             yield
         except errors.HFValidationError as error:
             raise SkilltrialError(f"{self._model.name} is not a valid hub name. {NAMING}") from error
-        except (httpx2.HTTPError, OSError, RuntimeError, errors.XetDownloadError) as error:
+        # The hub's client raises ValueError for a proxy of a kind that it does not know.
+        except (httpx2.HTTPError, OSError, RuntimeError, ValueError, errors.XetDownloadError) as error:
             if isinstance(error, OSError) and error.errno and not isinstance(error, ConnectionError | TimeoutError):
                 raise
             raise SkilltrialError(f"Cannot download {self._model.name}: {self._cause_and_fix(error)}") from error

@@ -45,7 +45,8 @@ def prepare(isolation: Isolation, agent: Program | None, progress: Progress) -> 
 
 def _load_gateway() -> None:
     """Its libraries are slow to import, and the first trial would otherwise wait for them."""
-    from evalcore.sandboxes.gateway import tls_context
+    from evalcore.http_client import tls_context
+    from evalcore.sandboxes import gateway  # noqa: F401
 
     tls_context(None)
 
