@@ -13,12 +13,12 @@ from pathlib import Path
 from typing import Any, Literal
 
 from evalcore.advice import Advice, Argument, Message
-from evalcore.engines.protocol import Engine
 from evalcore.events import Progress
 from evalcore.patch.edits import Patch
 from evalcore.patch.files import apply_edit, moved_on, write_patch
 from evalcore.records.finding import Finding
 from evalcore.records.patch import EditRecord, FileChange, PatchRequest, PatchResult
+from evalcore.runs.harness import Harness
 from evalcore.skill.document import read_skill
 from evalcore.skill.lint import agents_that_cannot_load, lint_skill
 from evalcore.skill.source import split_source
@@ -156,22 +156,26 @@ def changes_frontmatter(patch: Patch, suite: Suite) -> bool:
     )
 
 
-def why_unseen(patch: Patch, engine: Engine, suite: Suite, copy: Path) -> str | None:
+def why_unseen(patch: Patch, harness: Harness, suite: Suite, copy: Path) -> str | None:
     """Why this engine would do the same with the patch as without, if it would."""
-    root, skill_files = suite.root, _of_skill_files(patch, suite)
+    engine, root, skill_files = harness.engine, suite.root, _of_skill_files(patch, suite)
     if not engine.capabilities.has_tools and not skill_files:
         return f"The engine {engine.spec.name} has no tools, and reads nothing but SKILL.md."
     only_own = [root.resolve() / path for path in patch.paths] == [(root / "SKILL.md").resolve()]
-    if engine.capabilities.shows_descriptions or not (only_own and skill_files):
+    if not (only_own and skill_files):
         return None
     before, after = (
         split_source(patch.text(state).encode()) for state in (skill_files[0].before, skill_files[0].after)
     )
     rest = {(_DESCRIPTION.sub("", source.block or "").strip(), source.body) for source in (before, after)}
-    if len(rest) == 1 and agents_that_cannot_load(root) == agents_that_cannot_load(copy):
+    if (
+        len(rest) == 1
+        and agents_that_cannot_load(root) == agents_that_cannot_load(copy)
+        and not harness.shows_descriptions
+    ):
         return (
             f"Only the description changes, and {engine.spec.name} does not show descriptions to its model. "
-            'To try it, use the engine claude_code, or set skill_descriptions: "true" in engine.kwargs.'
+            f"{harness.how_to_show_descriptions}"
         )
     return None
 

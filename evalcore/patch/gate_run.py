@@ -83,7 +83,7 @@ class GateRun:
             return Message("Every case is held out, and those can only veto. ", _PROPOSE, ".")
         if self._plan.trials == self._unedited.trials:
             return "The suite does not install these files for the agent."
-        return why_unseen(self._proposed.patch, self._engine, self._suite, self._proposed.copy)
+        return why_unseen(self._proposed.patch, self._setup.harness, self._suite, self._proposed.copy)
 
     @cached_property
     def basis(self) -> str:

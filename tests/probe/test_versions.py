@@ -1,5 +1,6 @@
 """Older versions of the agents behave otherwise than the pinned ones, and are asked and not assumed."""
 
+import json
 import os
 
 import pytest
@@ -29,6 +30,13 @@ def test_only_a_codex_that_hides_descriptions_is_said_to(tmp_path, model, old):
     assert "only a skill's name" in warnings_of(skill, model.env())
     assert "only a skill's name" not in warnings_of(skill, old)
     assert model.requests == []
+
+
+def test_an_edit_of_a_description_is_tried_on_a_codex_that_shows_it(tmp_path, old):
+    skill = make_skill(tmp_path, TRIGGER, engine={"name": "codex"})
+    edits = json.dumps([{"path": "SKILL.md", "old": "Greets people.", "new": "Says hello."}])
+    ran = cli("apply-patch", skill, "--reason", "Clearer.", "--edits", edits, "--max-runs=2", "--json", env=old)
+    assert ran.json["agent_runs"]["executed"] > 0
 
 
 def test_skills_that_an_agent_cannot_leave_out_are_named(tmp_path, model, old):
