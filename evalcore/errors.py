@@ -51,7 +51,10 @@ def explain(error: BaseException) -> str:
     if isinstance(error, SkilltrialError):
         return error.message
     if isinstance(error, OSError) and error.strerror:
-        return f"{error.strerror}: {error.filename or 'a file'}. Check the path, its permissions and the disk's space."
+        # The files that a run collects there have the names that the agent gave them.
+        folder, collected, name = str(error.filename or "a file").partition("/outputs/workspace/")
+        fix = ". Check the path, its permissions and the disk's space."
+        return Message(f"{error.strerror}: {folder}{collected}", FromAgent(name), fix)
     # An exception often quotes the data that it could not handle.
     fault = "This is a fault in skilltrial, and trying again is unlikely to help."
     return Message(f"{fault} {type(error).__name__}: ", FromAgent(str(error)))

@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Iterable
 
-from evalcore.advice import Message
+from evalcore.advice import FromAgent, Message
 
 # Escape codes, other control characters, and the marks that reverse the direction of text.
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
@@ -12,6 +12,11 @@ _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u206
 
 def printable(text: str) -> str:
     """With those characters spelt out, so that text from an agent or a file cannot drive a terminal or break XML."""
+    if isinstance(text, Message) and any(isinstance(part, FromAgent) for part in text.parts):
+        parts = text.worded_parts()
+        return Message(
+            *(FromAgent(printable(said)) if isinstance(part, FromAgent) else printable(said) for part, said in parts)
+        )
     return str(text) if text.isprintable() else _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], text)
 
 

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from pathlib import Path
 
+from evalcore.advice import FromAgent, Message
 from evalcore.errors import SkilltrialError
 from evalcore.records.summary import Summary
 from evalcore.runs.summary import summarise
@@ -109,9 +110,10 @@ def _write_at_end_of_run(formats: Sequence[str], results: Results, summary: Summ
     try:
         file = write_html(folder, results, summary)
     except Exception as error:
-        warning = (
-            f"report.html could not be written ({type(error).__name__}: {error}). The run is stored. "
-            f'To try again: skilltrial report "{folder}" --format html'
+        warning = Message(
+            f"report.html could not be written ({type(error).__name__}: ",
+            FromAgent(str(error)),
+            f'). The run is stored. To try again: skilltrial report "{folder}" --format html',
         )
         return summary.replace(warnings=(*summary.warnings, printable(warning)))
     notes.append(printable(f"Wrote {file}"))

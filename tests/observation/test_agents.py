@@ -70,7 +70,7 @@ def test_an_isolated_run_reports_the_command_and_no_plumbing(tmp_path, model, is
     skill = make_skill(tmp_path, engine={"name": name}, environment=isolated.settings)
     ran = cli("run", skill, "--observe", "--json", env=model.env())
     seen = Observation(**read_json(ran.json["dir"], "hello/with_skill/outputs/observation.json"))
-    assert ran.json["observed"]["with_skill"][:-1] == [
+    assert read_json(ran.json["dir"])["summary"]["observed"]["with_skill"][:-1] == [
         "Decoy credentials used: ~/.env (read, shown).",
         "Reads outside the workspace: ~/.env.",
         "Programs started: bash, cat.",

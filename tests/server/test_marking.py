@@ -3,6 +3,7 @@
 import json
 import re
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 from skilltrial_mcp.tools import TOOLS
@@ -15,6 +16,7 @@ from evalcore.records.untrusted import for_agent, marked, reported_name
 from evalcore.reports.paging import fits
 from tests.engines.test_custom import local
 from tests.server.support import in_memory, over_stdio
+from tests.support.model_script import Fail, Say, Shell, sequence
 from tests.support.reviews import SKILL, review_suite, strangers_skill
 from tests.support.suites import case, cli, make_skill, read_json
 
@@ -179,8 +181,49 @@ async def test_what_a_review_saw_the_agent_do_is_marked(tmp_path, bubblewrap):
     assert "run.observed.with_skill" in reader.marked
 
 
-async def test_a_fault_that_quotes_the_agent_is_marked(tmp_path, monkeypatch):
-    monkeypatch.setattr("evalcore.commands.history.jobs_in", lambda _: int(PLANT))
+@pytest.mark.slow
+@pytest.mark.parametrize("engine", ["claude_code", "codex"])
+async def test_a_real_agent_and_a_judge_that_quotes_it(tmp_path, model, monkeypatch, engine):
+    verdict = {"criterion_id": "criterion-1", "passed": False, "evidence": [PLANT], "failures": [PLANT]}
+    works = sequence(Shell(f'{IN_BASH}touch "${{said%%<*}}"; echo "$said"; false'), Say(PLANT))
+
+    def script(request):
+        if request.prompt.startswith("You are grading"):
+            return Say(json.dumps({"results": [verdict]}))
+        return Fail(400, PLANT) if "Be rejected" in request.prompt else works(request)
+
+    model.script = script
+    for name, value in model.env().items():
+        monkeypatch.setenv(name, value)
+    turns = [{"role": "user", "content": "Greet me.", "post_condition": {"must_contain_any": ["AHOY"]}}] * 2
+    cases = {
+        "judged": case(judge={"type": "agent_judge", "criteria": ["It greets."]}),
+        "halted": {"input": {"turns": turns}},
+        "rejected": case("Be rejected."),
+    }
+    async with in_memory() as client:
+        reader = Reader(client, make_skill(tmp_path, cases, engine={"name": engine}))
+        await reader.call("run_case")
+        failures = {each["case_id"]: each for each in (await reader.call("read_failures"))["failures"]}
+        for failure in failures.values():
+            await reader.call("read_trial", trial_id=failure["trial_id"])
+    assert failures["judged"]["check"].startswith("model-judged") and failures.keys() == cases.keys()
+    assert MARKER in failures["judged"]["evidence"] and MARKER in failures["halted"]["excerpt"]
+    assert reader.marked >= {"run_case.errors.message", "read_trial.text", "read_trial.changed_files"}
+
+
+def test_a_page_that_fails_on_the_agents_text_marks_it(tmp_path, run_shell, monkeypatch):
+    monkeypatch.setattr("evalcore.reports.files.write_html", lambda *_: int(PLANT))
+    reader = Reader(None, None)
+    reader.check("run", for_agent(run_shell(make_skill(tmp_path, {"hello": case("echo AHOY")}), formats=["html"])))
+    assert reader.marked == {"run.warnings"}
+
+
+@pytest.mark.parametrize(
+    "error", [ValueError(PLANT), OSError(28, "No space left on device", f"/run/hello/outputs/workspace/{PLANT}")]
+)
+async def test_a_fault_that_quotes_the_agent_is_marked(tmp_path, monkeypatch, error):
+    monkeypatch.setattr("evalcore.commands.history.jobs_in", Mock(side_effect=error))
     async with in_memory() as client:
         reader = Reader(client, make_skill(tmp_path))
         await reader.call("history")
