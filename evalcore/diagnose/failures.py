@@ -14,7 +14,7 @@ from evalcore.records.base import Advising, Record
 from evalcore.records.run import RunRecord
 from evalcore.records.untrusted import Excerpt
 from evalcore.reports.paging import clip, page_of
-from evalcore.runs.inputs import skill_digest_of
+from evalcore.runs.input_changes import skill_change
 from evalcore.store.blobs import Blobs
 from evalcore.store.evidence import StoredEvidence
 from evalcore.store.results import Results
@@ -110,7 +110,7 @@ def failure_page(location: Location, store: Store, run: RunFolder, offset: int) 
     run.require_evidence()
     results = Results.of(run).hold_out(held_out_today(run.record, location))
     found = diagnose(results, store.blobs)
-    changed = _skill_changed(location, run.record)
+    changed = _skill_changed(location, run.record, store.blobs)
     notes = tuple(_notes(results, changed, live=run.is_live))
 
     @cache
@@ -137,10 +137,10 @@ def _held_out_failed(results: Results) -> int:
     return len({record.trial.case_id for record in tested if record.status == "FAIL"})
 
 
-def _skill_changed(location: Location, run: RunRecord) -> bool | None:
+def _skill_changed(location: Location, run: RunRecord, blobs: Blobs) -> bool | None:
     suite = read_suite(Location(location.root, location.root / run.suite), wanted=lambda _: False).suite
     try:
-        return skill_digest_of(suite) != run.skill_digest if suite else None
+        return skill_change(suite, run.skill_digest, blobs) is not None if suite else None
     except (SkilltrialError, OSError):
         return None
 

@@ -168,15 +168,18 @@ class Comparison:
     def with_stored_litter(self, plan: Plan) -> Plan:
         """Where only litter has come or gone, the trials that are left get the very files that the others had."""
         specs, trials, skill_digest = dict(plan.specs), {trial.id: trial for trial in plan.trials}, plan.skill_digest
+        cases, recorded = dict(plan.cases), {case.id: case for case in self.run.record.cases}
         for old, new in self._differing(plan.trials):
             stored, today = self.then.spec(old.spec), plan.specs[new.spec]
             if self.then.experiment(old.spec) == self.now.experiment(new.spec):
                 # Not the stored one as it is, since its secrets are masked.
                 task = today.task.replace(fixture=stored.task.fixture, files=stored.task.files)
                 specs[old.spec], trials[old.id] = today.replace(task=task, skills=stored.skills), old
+                if task != today.task:
+                    cases[old.case_id] = cases[old.case_id].replace(task=recorded[old.case_id].task)
                 if any(mine.tested and mine not in today.skills for mine in stored.skills):
                     skill_digest = self.run.record.skill_digest
-        return replace(plan, specs=specs, trials=list(trials.values()), skill_digest=skill_digest)
+        return replace(plan, cases=cases, specs=specs, trials=list(trials.values()), skill_digest=skill_digest)
 
     def require_same(self, today: RunRecord) -> None:
         record = self.run.record

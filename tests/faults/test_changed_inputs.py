@@ -1,12 +1,14 @@
 """Files that change between a run and its resuming or regrading, or while the gate runs."""
 
+import json
+
 import pytest
 
 import evalcore
 from evalcore import Edit, PatchRequest, Progress, SkilltrialError
 from evalcore.suite import skill_files
 from tests.support.shell_engine import GREET
-from tests.support.suites import SKILL_MD, case, entries, make_skill, write
+from tests.support.suites import SKILL_MD, case, entries, make_skill, read_json, write
 
 HELPER = SKILL_MD.replace("greeter", "helper")
 LITTER = [".DS_Store", "evals/repo/.DS_Store", "evals/data/__pycache__/a.pyc", "../helper/.SKILL.md.swp"]
@@ -86,10 +88,21 @@ def test_a_run_that_installed_litter_is_resumed_regraded_and_reused(skill, run_s
     run_as_first_release(skill, repeats=2, baseline=True, max_runs=1)
     write(skill, {".DS_Store": "Finder has been here again."})
     assert run_shell(skill, resume=True).state == "finished"
+    assert evalcore.read_failures(skill).skill_changed is False
     assert not any("changed" in warning for warning in evalcore.regrade(skill).warnings)
     planned = evalcore.apply_patch(skill, PatchRequest(reason="Bye.", edits=[FIX], engine="shell", dry_run=True))
     assert planned.agent_runs.reused == 2
     assert run_shell(skill, repeats=2, baseline=True).agent_runs.reused == 2
+
+
+def test_a_run_that_did_not_record_its_task_without_litter_is_resumed(skill, run_shell):
+    write(skill, {"evals/repo/.DS_Store": "x"})
+    folder = run_shell(skill, repeats=2, max_runs=1).dir
+    record = read_json(folder, "run.json")
+    del record["cases"][0]["task_without_litter"]
+    write(folder, {"run.json": json.dumps(record)})
+    write(skill, {"evals/repo/.DS_Store": "Finder has been here again."})
+    assert run_shell(skill, resume=True).arms["with_skill"].passed == 2
 
 
 def test_a_run_that_installed_earlier_answers_is_not_continued(skill, run_shell, run_as_first_release):
