@@ -5,6 +5,7 @@ import re
 import shutil
 import subprocess
 from collections.abc import Collection, Mapping
+from pathlib import Path
 
 from evalcore.advice import Argument, Message
 from evalcore.engines import entry_of
@@ -12,6 +13,7 @@ from evalcore.engines.protocol import EngineRequest
 from evalcore.errors import MissingFromEnvironment, SkilltrialError
 from evalcore.records.command import Program
 from evalcore.text import decode
+from evalcore.version_managers import behind_shim
 from evalcore.wording import quote
 
 _ANSWER_SECONDS = 15
@@ -32,7 +34,8 @@ def find_program(name: str, package: str, environ: Mapping[str, str]) -> Program
     found = shutil.which(name, path=environ.get("PATH"))
     if not found:
         raise MissingFromEnvironment(Message(f"The program `{name}` is not on PATH. ", install), "PATH")
-    path = os.path.abspath(found)
+    # A shim would choose anew in each trial's workspace, whose files may ask for other versions.
+    path = str(behind_shim(Path(os.path.abspath(found)), environ))
     answer = ask((path, "--version"), environ)
     version = re.search(r"\d+\.\d+\.\d+\S*", answer.stdout)
     if answer.returncode or not version:

@@ -9,6 +9,7 @@ from dataclasses import asdict, dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any, Self
 
+from evalcore import version_managers
 from evalcore.engines import CannotConfine
 from evalcore.engines.codex.events import CodexReader
 from evalcore.engines.codex.login import (
@@ -294,7 +295,8 @@ def _servers_of(turn: Turn) -> _Servers:
         else:
             launcher = f".codex/mcp-{number}.sh"
             servers.files[launcher] = _launcher(server)
-            table = {"command": "/bin/sh", "args": [str(turn.home / launcher)]}
+            # Codex gives a server few variables, and `npx` may be a version manager's shim.
+            table = {"command": "/bin/sh", "args": [str(turn.home / launcher)], "env_vars": version_managers.VARIABLES}
         servers.tables[server.name] = table | _SERVER_SETTINGS
     return servers
 

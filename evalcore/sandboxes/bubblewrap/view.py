@@ -8,7 +8,6 @@ import json
 import os
 import re
 import shutil
-import subprocess
 import sys
 import tempfile
 from collections.abc import Iterable, Iterator
@@ -19,6 +18,7 @@ from pathlib import Path, PurePosixPath
 
 from evalcore.records.command import Program
 from evalcore.sandboxes.protocol import SandboxSetup
+from evalcore.version_managers import behind_shim
 
 # Not /workspace or /home/agent: the agent's program keeps its own path inside, and may be installed under those.
 WORKSPACE = PurePosixPath("/trial/workspace")
@@ -49,7 +49,6 @@ _OWN_SETTINGS = {
 _INHERITED = re.compile(r"LANG|LANGUAGE|LC_[A-Z]+|TZ|TERM")
 _PROXY = re.compile(r"(https?|all|no)_proxy", re.IGNORECASE)
 
-_ANSWER_SECONDS = 15
 _LONGEST_WRAPPER = 8192
 
 
@@ -199,7 +198,7 @@ def users_node(search_path: str) -> dict[str, Installation]:
     found = shutil.which("node", path=search_path)
     if not found:
         return {}
-    node = _behind_shim(Path(found))
+    node = behind_shim(Path(found)).resolve()
     # Some builds, such as conda's, keep their shared libraries next to them.
     libraries = [folder for folder in [node.parent.parent / "lib"] if any(folder.glob("libnode.so*"))]
     companions = {name: installation(path) for name in ("npm", "npx") if (path := node.with_name(name)).exists()}
@@ -208,7 +207,7 @@ def users_node(search_path: str) -> dict[str, Installation]:
 
 @cache
 def installation(command: Path, version: str = "") -> Installation:
-    program = _behind_wrapper(_behind_shim(command))
+    program = _behind_wrapper(behind_shim(command).resolve())
     package = next((folder for folder in program.parents if _is_package(folder)), None)
     if package:
         needs = _package_folders(package)
@@ -216,27 +215,6 @@ def installation(command: Path, version: str = "") -> Installation:
         # A native installer gives each release a file, or a folder with the tools that it bundles.
         needs = [folder for folder in program.parents[:2] if version and version in folder.name]
     return Installation(program, (*_package_store(program), *needs, program))
-
-
-def _behind_shim(command: Path) -> Path:
-    """A version manager's shim needs the user's settings, so ask the manager what it would start."""
-    real = command.resolve()
-    if real.name in ("volta-shim", "mise"):
-        manager = str(real.with_name(real.name.removesuffix("-shim")))
-    elif command.parent.name == "shims":
-        name = command.parent.parent.name.lstrip(".")
-        manager = shutil.which(name) or str(command.parent.parent / "bin" / name)
-    else:
-        return real
-    with suppress(OSError, subprocess.SubprocessError):
-        answer = subprocess.check_output(
-            [manager, "which", command.name],
-            stdin=subprocess.DEVNULL,
-            stderr=subprocess.DEVNULL,
-            timeout=_ANSWER_SECONDS,
-        )
-        return Path(os.fsdecode(answer.strip())).resolve(strict=True)
-    return real
 
 
 def _behind_wrapper(program: Path) -> Path:

@@ -25,14 +25,13 @@ from evalcore.sandboxes.folders import link_beneath, scratch_root, short_tmp, wr
 from evalcore.sandboxes.pipes import LinePipe, background_tasks, file_of
 from evalcore.sandboxes.protocol import CannotStart, OnConnection, OnLine, SandboxSetup
 from evalcore.sandboxes.strace import STRACE_OPTIONS, why_untraceable
+from evalcore.version_managers import copy_version_files, manager_variables
 
 # These lead back to the user's own files, or to the repository from which skilltrial was started.
 _WITHHELD = re.compile(
     r"XDG_(CONFIG|DATA|STATE|CACHE)_HOME|GIT_(?!SSL|SSH|EXEC_PATH).*|BASH_ENV|ENV|ZDOTDIR|OLDPWD|_"
     r"|SKILL_UP_.*|SKILLTRIAL_.*|MAKEFLAGS|MAKELEVEL|MFLAGS"
 )
-# Version managers keep their compilers and interpreters under HOME, and stop working when it moves.
-_TOOLCHAIN_HOMES = {"RUSTUP_HOME": ".rustup", "PYENV_ROOT": ".pyenv", "ASDF_DATA_DIR": ".asdf", "VOLTA_HOME": ".volta"}
 _TEARDOWN_SECONDS = 3.5
 
 
@@ -46,7 +45,9 @@ class HostSandbox:
         if any(os.path.exists(above / mark) for above in root.parents for mark in (".git", ".claude")):
             # Agents search upwards for skills until they meet a `.git`. Git itself ignores an empty one.
             (root / ".git").mkdir()
+        copy_version_files(root, Path(self.home))
         self._env = _inherited_variables() | {
+            **manager_variables((root, self.files)),
             "HOME": str(self.home),
             "TMPDIR": str(self.tmp),
             "PWD": str(self.workspace),
@@ -142,9 +143,8 @@ async def open_sandbox(setup: SandboxSetup) -> AsyncIterator[HostSandbox]:
 
 
 def _inherited_variables() -> dict[str, str]:
-    toolchains = {name: Path.home() / folder for name, folder in _TOOLCHAIN_HOMES.items()}
-    toolchains["PYTHONUSERBASE"] = Path(site.getuserbase())
-    found = {name: str(path) for name, path in toolchains.items() if os.path.isdir(path)}
+    # Python finds the packages of `pip install --user` through HOME.
+    found = {"PYTHONUSERBASE": site.getuserbase()} if os.path.isdir(site.getuserbase()) else {}
     return found | {name: value for name, value in os.environ.items() if not _WITHHELD.fullmatch(name)}
 
 
