@@ -109,7 +109,7 @@ def serve_stub_model(steps: Sequence[Step] = ()) -> Iterator[StubModel]:
 
 
 class _Call(NamedTuple):
-    """`arguments` is JSON, or JavaScript if the call `is_code`."""
+    """`arguments` is JSON, or with `is_code` JavaScript."""
 
     tool: str
     arguments: str
