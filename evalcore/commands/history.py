@@ -138,6 +138,7 @@ def _agent_runs(edit: EditRecord, store: Store) -> int:
 
 def _edit_event(edit: EditRecord, store: Store) -> HistoryEvent:
     named = {"Files": [change.path for change in edit.files], "Fixed": edit.fixed, "Broken": edit.broken}
+    named["Resting on timeouts"] = edit.time_limited
     named["Flips"] = [f"{flip.case_id}/{flip.arm} {flip.before} to {flip.after}" for flip in edit.flips]
     parts = [*edit.changes, *(f"{label}: {listing(names)}." for label, names in named.items() if names)]
     return HistoryEvent(

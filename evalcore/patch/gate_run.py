@@ -5,14 +5,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 
-import anyio
-
 from evalcore.advice import Advice, Message
 from evalcore.checks.grading import judge_runs
 from evalcore.errors import SkilltrialError
 from evalcore.patch.candidate import WITH_KEEP_ALWAYS, Proposed, changes_frontmatter, in_copy, why_unseen
 from evalcore.patch.gate import Gate, Outcome, Step, usual_budget
 from evalcore.records.broken import Broken
+from evalcore.records.evidence import Evidence
 from evalcore.records.grade import Grade, TrialRecord
 from evalcore.records.patch import EditRecord
 from evalcore.records.summary import Estimate
@@ -33,6 +32,7 @@ from evalcore.store.history import History
 from evalcore.store.runs import RunFolder, Store
 from evalcore.suite.model import Suite
 from evalcore.suite.skill_files import notes_on_skills
+from evalcore.trial.clock import run_awake
 from evalcore.trial.grade import Grader
 from evalcore.wording import count, listing, shorten
 
@@ -167,7 +167,7 @@ class GateRun:
     def _cached(self) -> dict[str, list[Outcome]]:
         if not self._engine.access.reusable:
             return {case_id: [] for case_id in self._cases}
-        return anyio.run(_cached_outcomes, self._cases, self._unedited, self._store, self._setup.grader)
+        return run_awake(_cached_outcomes, self._cases, self._unedited, self._store, self._setup.grader)
 
     @cached_property
     def _attempt(self) -> int:
@@ -216,13 +216,16 @@ def _trials_of(step: Step, number: int) -> Iterator[tuple[str, str]]:
 
 def _outcomes(records: Sequence[TrialRecord], arm: str) -> dict[str, Outcome]:
     return {
-        each.trial.case_id: outcome for each in records if each.trial.arm == arm and (outcome := _outcome(each.outcome))
+        each.trial.case_id: outcome
+        for each in records
+        if each.trial.arm == arm and (outcome := _outcome(each.outcome, each.evidence))
     }
 
 
-def _outcome(graded: Grade | Broken | None) -> Outcome | None:
+def _outcome(graded: Grade | Broken | None, evidence: Evidence) -> Outcome | None:
     if isinstance(graded, Grade) and graded.score is not None:
-        return Outcome(graded.status == "PASS", graded.score)
+        passed = graded.status == "PASS"
+        return Outcome(passed, graded.score, timed_out=evidence.timed_out and not passed)
     return None
 
 
@@ -243,9 +246,11 @@ async def _cached_outcomes(
         case = unedited.cases[trial.case_id]
         same_checks = any(then.id == case.id and then.graded_like(case) for then in run.record.cases)
         graded = record.grade if same_checks else None
-        if outcome := _outcome(graded or await grader.outcome(record.evidence, case, unedited.specs[trial.spec])):
+        evidence = record.evidence
+        if outcome := _outcome(graded or await grader.outcome(evidence, case, unedited.specs[trial.spec]), evidence):
             cached[case.id].append(outcome)
-    return cached
+    # An old timeout could hide what the edit breaks, and the other runs without it would flatter the skill as it is.
+    return {case_id: [] if any(run.timed_out for run in runs) else runs for case_id, runs in cached.items()}
 
 
 def _runs_to_confirm_one_fix(cached: Mapping[str, Sequence[Outcome]], attempt: int, budget: int) -> int:

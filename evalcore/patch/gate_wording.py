@@ -1,5 +1,6 @@
 """The gate's verdict in words, and what to do about it."""
 
+from collections.abc import Sequence
 from typing import Literal
 
 from evalcore.advice import Advice, Argument, FromAgent, Message
@@ -43,11 +44,20 @@ def explain(gate: Gate, keep: Keep, agent_runs: int, errors: int, first_error: s
     for direction, moved, shown in (("better", gate.rising, fixed), ("worse", gate.falling, broken)):
         if moved and not shown:
             sentences.append(f"It looked {direction} in {listing(moved)}, which is not confirmed.")
+    sentences += about_timeouts(gate.time_limited)
     if errors:
         sentences.append(f"{count(errors, 'run')} broke, and counted for neither side.")
     if first_error:
         sentences.append(Message("The first: ", FromAgent(first_error)))
     return Message.joined(" ", sentences)
+
+
+def about_timeouts(cases: Sequence[str]) -> list[str]:
+    sentences = [
+        f"The time limit may have decided this, since runs timed out in {listing(cases)}.",
+        "Raise timeout_seconds and try again, unless speed is what you test.",
+    ]
+    return sentences if cases else []
 
 
 def advise(

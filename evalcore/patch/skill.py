@@ -32,10 +32,11 @@ def patch_skill(proposed: Proposed) -> PatchResult:
         return _without_runs(proposed, result, "unverified", why, keep == "unless_worse")
     if decided := _decided(proposed, trying.basis):
         assert decided.verdict
-        result = result.replace(fixed=decided.fixed, broken=decided.broken, run_id=decided.run_id)
-        explanation: str = (
-            f"The same edit was tried as {decided.id}, on the same skill and cases, and that verdict stands."
+        result = result.replace(
+            fixed=decided.fixed, broken=decided.broken, time_limited=decided.time_limited, run_id=decided.run_id
         )
+        stands = f"The same edit was tried as {decided.id}, on the same skill and cases, and that verdict stands."
+        explanation: str = " ".join([stands, *gate_wording.about_timeouts(decided.time_limited)])
         return _without_runs(proposed, result, decided.verdict, explanation, gate_wording.keeps(keep, decided.verdict))
     gate = trying.gate()
     if gate.screen.runs > gate.budget:
@@ -93,7 +94,9 @@ def _without_runs(
     if proposed.request.dry_run:
         outcome = f"It would {'' if kept else 'not '}be applied, and takes no agent run."
         return _planned(result, Estimate(expected_runs=0, largest_runs=0), Message(explanation, " ", outcome))
-    edit = proposed.record("skill", verdict=verdict, fixed=result.fixed, broken=result.broken)
+    edit = proposed.record(
+        "skill", verdict=verdict, fixed=result.fixed, broken=result.broken, time_limited=result.time_limited
+    )
     result = result.replace(verdict=verdict, edit_id=edit.id, explanation=explanation)
     if kept:
         return proposed.apply(edit, result.replace(next_step=gate_wording.CONFIRM))
@@ -107,13 +110,16 @@ def _tried(proposed: Proposed, trying: GateRun, gate: Gate, result: PatchResult)
     keep = proposed.request.keep
     edit, (results, summary, stop, _) = trying.execute(gate)
     fixed, broken = gate_wording.sides(gate)
+    time_limited = tuple(gate.time_limited)
     verdict, agent_runs = gate.verdict, summary.agent_runs.executed
     errors = [record.broken for record in results.stored if record.broken]
     outage = any(error.transient for error in errors)
     # Without a bet, none of the chance of a false "better" was used, so the next edit need not be held to more.
     lost = outage and not gate.bets and verdict in ("unfinished", "unverified")
     edit = proposed.history.save(
-        edit.replace(verdict=verdict, fixed=fixed, broken=broken, agent_runs=agent_runs, lost=lost)
+        edit.replace(
+            verdict=verdict, fixed=fixed, broken=broken, time_limited=time_limited, agent_runs=agent_runs, lost=lost
+        )
     )
     # A fatal error is the reason for the stop, and is not said twice.
     first_error = errors[0].message if errors and not errors[0].fatal else None
@@ -124,6 +130,7 @@ def _tried(proposed: Proposed, trying: GateRun, gate: Gate, result: PatchResult)
         verdict=verdict,
         fixed=fixed,
         broken=broken,
+        time_limited=time_limited,
         edit_id=edit.id,
         run_id=edit.run_id,
         agent_runs=AgentRuns(executed=agent_runs, reused=trying.reused),

@@ -47,7 +47,10 @@ class Flip(Record, frozen=True):
 
 
 class PatchResult(Record, frozen=True):
-    """`verdict` is None while nothing is decided. `kind` says whether the patch edits the skill or its checks."""
+    """`verdict` is None while nothing is decided. `kind` says whether the patch edits the skill or its checks.
+
+    `time_limited` has the cases that the time limit may have decided.
+    """
 
     state: State
     applied: bool = False
@@ -63,6 +66,7 @@ class PatchResult(Record, frozen=True):
     files: tuple[str, ...] = ()
     fixed: tuple[str, ...] = ()
     broken: tuple[str, ...] = ()
+    time_limited: tuple[str, ...] = ()
     flips: tuple[Flip, ...] = ()
     explanation: Advising = ""
     next_step: Advising = ""
@@ -118,6 +122,7 @@ class EditRecord(Record, frozen=True):
     lost: bool = False
     fixed: tuple[str, ...] = ()
     broken: tuple[str, ...] = ()
+    time_limited: tuple[str, ...] = ()
     changes: tuple[str, ...] = ()
     case_changes: CaseChanges | None = None
     flips: tuple[Flip, ...] = ()

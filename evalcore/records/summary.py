@@ -38,12 +38,16 @@ class ArmSummary(Record, frozen=True):
 
 
 class Lift(Record, frozen=True):
-    """A difference of scores with its 95% interval, over the `cases` that were graded in both arms."""
+    """A difference of scores with its 95% interval, over the `cases` that were graded in both arms.
+
+    `rests_on_timeouts` means that an arm always ran out of time, or that timeouts may have changed the conclusion.
+    """
 
     value: float
     low: float
     high: float
     cases: int
+    rests_on_timeouts: bool = False
 
 
 class Holdout(Record, frozen=True):

@@ -16,7 +16,7 @@ from evalcore.records.base import Record
 from evalcore.records.grade import TRIGGER_CHECK
 from evalcore.records.summary import Lift, Triggering
 from evalcore.records.untrusted import AgentName, Quoting, reported_name
-from evalcore.runs.conclusion import figures
+from evalcore.runs.conclusion import decided_by_time_limit, figures
 from evalcore.store.checksum import ChecksumMismatch, read_checked
 from evalcore.store.results import Results, too_many_lost
 from evalcore.store.runs import RunFolder
@@ -97,6 +97,7 @@ class TrialResult(BaseModel, defer_build=True):
     status: str
     configuration: str | None = None
     score: float | None = None
+    timed_out: bool = False
     error_cause: str | None = None
     prompt: str | None = None
     input_tokens: int | None = None
@@ -153,8 +154,13 @@ class ResultFile(BaseModel, defer_build=True):
         return [trial for trial in self.cases.get(case_id, ()) if trial.graded]
 
     def scores(self, case_id: str, *, as_passes: bool) -> list[float]:
+        return [score or 0.0 for score in self.timed_scores(case_id, as_passes=as_passes)]
+
+    def timed_scores(self, case_id: str, *, as_passes: bool) -> list[float | None]:
+        """None stands for the 0 of a trial that ran out of time."""
         trials = [trial for trial in self.graded(case_id) if trial.checks != [TRIGGER_CHECK]]
-        return [float(trial.status == "PASS") if as_passes else trial.score or 0.0 for trial in trials]
+        scores = [float(trial.status == "PASS") if as_passes else trial.score or 0.0 for trial in trials]
+        return [None if trial.timed_out and not score else score for trial, score in zip(trials, scores, strict=True)]
 
     def mean_tokens(self, case_id: str) -> float | None:
         counts = [trial.tokens for trial in self.graded(case_id)]
@@ -250,8 +256,14 @@ def _contrast(before: ResultFile, after: ResultFile, label: str) -> Contrast:
     as_passes = not (before.has_scores and after.has_scores)
     found = stats.lift(*([run.scores(case_id, as_passes=as_passes) for case_id in shared] for run in (before, after)))
     lost = _lost(before, after, "the baseline") or _lost(after, before, label)
-    difference = Lift(**vars(found)) if found and not lost else None
-    sentences = [_conclude(difference, label, "pass rate" if as_passes else "score")] if difference else []
+    old, new = ([run.timed_scores(case_id, as_passes=as_passes) for case_id in shared] for run in (before, after))
+    rests = stats.rests_on_timeouts(old, new)
+    difference = Lift(**vars(found), rests_on_timeouts=rests) if found and not lost else None
+    measure, sentences = "pass rate" if as_passes else "score", []
+    if difference and rests:
+        sentences.append(decided_by_time_limit(measure, difference, {"the baseline": old, label: new}))
+    elif difference:
+        sentences.append(_conclude(difference, label, measure))
     if found and lost:
         sentences.append(f"The difference of {label} is withheld, because {lost}, which is over a fifth.")
     sentences += _triggering(before, after)

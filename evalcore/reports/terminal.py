@@ -12,6 +12,7 @@ from evalcore.records.batch import Batch
 from evalcore.records.summary import Rate, Spent, Summary
 from evalcore.reports import tables
 from evalcore.runs.batch import labels
+from evalcore.runs.conclusion import ON_TIMEOUTS
 from evalcore.store.results import Results
 from evalcore.wording import count, listing, printable, shorten
 
@@ -169,7 +170,9 @@ def _passed(run: Summary) -> str:
 
 
 def _lift(run: Summary) -> str:
-    return f"{run.lift.value:+.2f} ({run.lift.low:+.2f} to {run.lift.high:+.2f})" if run.lift else _NOTHING
+    if not (lift := run.lift):
+        return _NOTHING
+    return f"{lift.value:+.2f} ({lift.low:+.2f} to {lift.high:+.2f})" + f", {ON_TIMEOUTS}" * lift.rests_on_timeouts
 
 
 def _tokens(spent: Spent) -> str:

@@ -77,6 +77,8 @@ def _worth(figures: Figures) -> Iterator[str]:
     tested, control, sentence = (points(figures.means[arm] or 0, 2) for arm in formulas.ARMS)
     yield f"Runs scored {tested} of {formulas.BEST:g} with the skill and {control} without."
     yield f"The lift is {with_interval(figures.lift)}."
+    if figures.lift.rests_on_timeouts:
+        yield "Runs that ran out of time scored 0, so the time limit may have decided this lift and the verdict."
     yield NOISE_NOTE
     if (over := figures.lift_over_sentence) is None:
         yield "Too many runs of the one sentence broke to compare the skill with it."

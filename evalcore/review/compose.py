@@ -205,7 +205,15 @@ def _lift(results: Results, control: Arm) -> Lift:
     found = stats.lift(results.scores(control), results.scores("with_skill"))
     assert found
     value, low, high = (formulas.BEST * figure for figure in (found.value, found.low, found.high))
-    return Lift(value=value, low=low, high=high, cases=found.cases)
+    conclude = _conclusions if control == "without_skill" else stats.direction
+    rests = stats.rests_on_timeouts(results.timed_scores(control), results.timed_scores("with_skill"), conclude)
+    return Lift(value=value, low=low, high=high, cases=found.cases, rests_on_timeouts=rests)
+
+
+def _conclusions(control: Sequence[stats.Scores], treated: Sequence[stats.Scores]) -> tuple[int, str]:
+    """The lift's direction, and the best verdict that these scores allow."""
+    before, quality = (formulas.BEST * (stats.mean_score(arm) or 0.0) for arm in (control, treated))
+    return stats.direction(control, treated), formulas.decide(formulas.BEST_TOTAL, quality, quality - before)[0]
 
 
 def _ratio(results: Results, measure: Callable[[Evidence], float | None]) -> float | None:

@@ -1,7 +1,8 @@
 """A run's figures in plain words: its answer, and the caveats that go with it."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import chain, compress
 from typing import NamedTuple
 
 from evalcore.advice import FromAgent, Message
@@ -9,9 +10,11 @@ from evalcore.checks.grading import checks_of
 from evalcore.records.grade import CheckResult
 from evalcore.records.summary import Holdout, Lift, Summary, Triggering
 from evalcore.records.trial import CONTROL_ARMS, Arm
+from evalcore.stats import TimedScores
 from evalcore.store.results import CaseResults, Results
 from evalcore.wording import count, listing, shorten
 
+ON_TIMEOUTS = "rests on timeouts"
 # What to say if the skill is better, if it is worse, and if the interval includes 0.
 _AGAINST_NO_SKILL = ("The skill helps", "The skill does harm", "No clear difference from having no skill")
 _AGAINST_ONE_SENTENCE = (
@@ -80,6 +83,25 @@ def _held_out(holdout: Holdout) -> str:
 
 
 def figures(lift: Lift) -> str:
+    return _numbers(lift) + (f" ({ON_TIMEOUTS})" if lift.rests_on_timeouts else "")
+
+
+def decided_by_time_limit(measure: str, lift: Lift, sides: Mapping[str, Sequence[TimedScores]]) -> str:
+    """What is said in place of a verdict. `sides` has the scores of the two that were compared, by their names."""
+    shared = [all(pair) for pair in zip(*sides.values(), strict=True)]
+    scores = {name: list(chain.from_iterable(compress(cases, shared))) for name, cases in sides.items()}
+    timeouts = " and ".join(
+        f"{own.count(None)} of {count(len(own), 'trial')} in {name}" for name, own in scores.items() if None in own
+    )
+    decided = "decided" if any(set(own) == {None} for own in scores.values()) else "may have decided"
+    return (
+        f"The time limit {decided} this result: {measure} {_numbers(lift)}, over {count(lift.cases, 'case')}. "
+        f"{timeouts} ran out of time. A timeout scores 0, so raise timeout_seconds and run again, unless speed is "
+        "what you test."
+    )
+
+
+def _numbers(lift: Lift) -> str:
     return f"{lift.value:+.2f}, 95% interval {lift.low:+.2f} to {lift.high:+.2f}"
 
 
@@ -90,6 +112,9 @@ def _compare(results: Results, control: Arm, lift: Lift | None, verdicts: tuple[
         return f"The lift over {control} is withheld, because {lost}, which is over a fifth."
     if lift is None:
         return f"There is no lift over {control}, because no case was graded in both arms."
+    if lift.rests_on_timeouts:
+        measure = "lift" if control == "without_skill" else f"lift over {control}"
+        return decided_by_time_limit(measure, lift, {arm: results.timed_scores(arm) for arm in ("with_skill", control)})
     better, worse, unclear = verdicts
     verdict = better if lift.low > 0 else worse if lift.high < 0 else unclear
     return f"{verdict}: lift {figures(lift)}, over {count(lift.cases, 'case')}."

@@ -90,7 +90,10 @@ def _mean_of_known(values: Sequence[float | None]) -> float | None:
 def _lift(results: CaseResults, control: Arm) -> Lift | None:
     withheld = results.leak(control) or results.lost(control)
     difference = None if withheld else stats.lift(results.scores(control), results.scores("with_skill"))
-    return Lift(**vars(difference)) if difference else None
+    if not difference:
+        return None
+    rests = stats.rests_on_timeouts(results.timed_scores(control), results.timed_scores("with_skill"))
+    return Lift(**vars(difference), rests_on_timeouts=rests)
 
 
 def _holdout(held_out: CaseResults) -> Holdout | None:
