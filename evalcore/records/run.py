@@ -86,7 +86,7 @@ class RunRecord(Record, frozen=True):
 
     `leak` says why the tested skill could reach the control arms, if it could. `stopped_agents` counts the
     agents that were ended in mid-trial, whose usage is unknown. `regrade_of` is the run that a regrade was made from,
-    and `edit_id` the edit that a gate tried. `paused_seconds` is how long the run lay stopped before it was resumed.
+    and `edit_id` the edit that a gate tried. `paused_seconds` is how long the run lay stopped or suspended.
     """
 
     format_version: int

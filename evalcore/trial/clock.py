@@ -78,7 +78,7 @@ def run_awake(function: Callable[..., Awaitable[Answer]], *arguments: Any) -> An
 
 
 class SuspensionTimer:
-    """Tells how long skilltrial has been suspended since the timer was made. It needs a running loop."""
+    """Tells how long this process has been suspended since the timer was made. It needs a running loop."""
 
     def __init__(self) -> None:
         self._loop = asyncio.get_running_loop()

@@ -102,9 +102,9 @@ def _after_suspension(evidence: Evidence) -> Evidence:
     """The agent may have worked on meanwhile, so its time is unknown. It may also have been left a dead connection."""
     if evidence.timed_out or (evidence.broken and evidence.broken.cause in ("provider", "unreachable", "setup")):
         what = evidence.broken.message if evidence.broken else "It ran out of time."
-        message = f"skilltrial was suspended during this trial, which may be why it did not finish. {what}"
+        message = f"The run was suspended during this trial, which may be why it did not finish. {what}"
         return evidence.replace(broken=Broken(cause="suspended", message=message), timed_out=False, seconds=None)
-    note = "skilltrial was suspended during some trials. That did not count against their time, which is unknown."
+    note = "The run was suspended during some trials. That did not count against their time, which is unknown."
     return evidence.replace(seconds=None, notes=(*evidence.notes, note))
 
 
