@@ -180,6 +180,8 @@ def test_edits(tmp_path, run_shell, interrupted):
         "undo-patch": lambda: (evalcore.undo_patch(skill), (skill / "SKILL.md").read_text()),
         "report": lambda: (evalcore.report(skill, formats=["html"]), (run / "report.html").read_text()),
     }
+    if not interrupted:
+        commands["apply-patch"] = lambda: patch(skill, "SKILL.md", "AHOY MATEY", "HI", keep="unless_worse").verdict
     _, named = damage_each_file(tmp_path, run.parent, commands)
     assert named >= {"edit-1.json", "blob", *["pending.json"] * interrupted}
 
@@ -204,7 +206,8 @@ def test_jobs(tmp_path, killed):
 @pytest.mark.parametrize("published", [False, True])
 def test_reviews(tmp_path, tmp_path_factory, bubblewrap, monkeypatch, published):
     monkeypatch.setattr(formulas, "TOP_ENGINE", "shell")
-    folder = Path(review(strangers_skill(tmp_path), review_suite(tmp_path)).dir)
+    skill, suite = strangers_skill(tmp_path), review_suite(tmp_path)
+    folder = Path(review(skill, suite).dir)
     if published:
         evalcore.publish(folder)
     out = tmp_path_factory.mktemp("out") / "site"
@@ -215,6 +218,9 @@ def test_reviews(tmp_path, tmp_path_factory, bubblewrap, monkeypatch, published)
             page.read_text() for page in sorted(out.glob("reviews/**/*.html"))
         ]
 
-    commands = {"site": site} if published else {"site --drafts": site, "publish": lambda: evalcore.publish(folder)}
+    commands = {"site": site}
+    if not published:
+        commands["publish"] = lambda: evalcore.publish(folder)
+        commands["review --regrade"] = lambda: review(skill, suite, regrade=True)
     _, named = damage_each_file(folder, folder, commands)
     assert named == {"review.json", "run.json", "trial.json", "blob"}
