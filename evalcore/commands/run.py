@@ -43,7 +43,7 @@ def run_suites(paths: Skills, options: RunOptions, progress: Progress) -> tuple[
     setups = [_set_up(path, own, limits) for path, own in _each_run(paths, options)]
     with in_use(setup.store for setup in setups if not options.dry_run):
         runs = [plan_run(setup) for setup in setups]
-        estimates = list(_estimates(runs, options.max_runs))
+        estimates = list(_estimates(setups, runs, options.max_runs))
         for message in _announcements(setups, runs, estimates):
             progress.note(message)
         if options.dry_run:
@@ -163,10 +163,10 @@ def _check_options(options: RunOptions, skills: int) -> None:
         raise SkilltrialError("In one --workspace, each engine would find the work of the last. Run one at a time.")
 
 
-def _estimates(runs: Sequence[Run], max_runs: int | None) -> Iterator[Estimate]:
+def _estimates(setups: Sequence[RunSetup], runs: Sequence[Run], max_runs: int | None) -> Iterator[Estimate]:
     left = max_runs
-    for each in runs:
-        estimate = estimate_run(each, left)
+    for setup, each in zip(setups, runs, strict=True):
+        estimate = estimate_run(setup, each, left)
         left = left and left - estimate.expected_runs
         yield estimate
 

@@ -22,6 +22,7 @@ from evalcore.runs.input_changes import Frozen, Outline, changed_skills
 from evalcore.runs.limits import Budget, Limits, RetryPolicy
 from evalcore.runs.listeners import Listener
 from evalcore.runs.load import load_runnable
+from evalcore.runs.model_use import describe_models, models_used, notices_of_judges
 from evalcore.runs.options import RunOptions
 from evalcore.runs.plan import Arm, Plan
 from evalcore.runs.reuse import sound_trials
@@ -120,7 +121,12 @@ class GateRun:
         if judges := sum(judge_runs(self._plan.cases[key]) for key in self._cases):
             estimate = estimate.replace(judge_runs=math.ceil(expected * judges / len(self._cases)))
             doubt += f" Model judges add about {count(estimate.judge_runs, 'run')}."
-        return estimate, f"Trying the edit on {self._engine.spec.name} takes {words}, and at most {gate.budget}.{doubt}"
+        estimate = estimate.replace(models=models_used(self._setup, self._plan))
+        cost = f"Trying the edit on {self._engine.spec.name} takes {words}, and at most {gate.budget}.{doubt}"
+        # A real run shows the engine's notices as it starts.
+        notices = self._engine.access.notices if self._proposed.request.dry_run else ()
+        paying = [describe_models(estimate.models), *notices, *notices_of_judges(self._setup, self._plan)]
+        return estimate, " ".join([cost, *paying])
 
     def execute(self, gate: Gate) -> tuple[EditRecord, RunOutcome]:
         """The edit goes on record first, so that it counts against later ones however this ends."""

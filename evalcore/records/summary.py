@@ -1,8 +1,12 @@
 """A run's answer. It is what `--json` prints, so no key may ever be removed or change its meaning."""
 
+from typing import Literal
+
 from evalcore.records.base import Advising, Record
 from evalcore.records.run import State, StopCause
 from evalcore.records.untrusted import AgentName, AgentText, Quoting
+
+Role = Literal["agent", "judge", "simulated_user"]
 
 
 class AgentRuns(Record, frozen=True):
@@ -10,6 +14,21 @@ class AgentRuns(Record, frozen=True):
 
     executed: int
     reused: int
+
+
+class ModelUse(Record, frozen=True):
+    """A model that a run calls, and the `account` that pays for it.
+
+    `model_source` says where the model was named. Without one, the engine's own default applies, and `model` is None
+    if only the agent knows what that is.
+    """
+
+    role: Role
+    engine: str | None = None
+    model: str | None
+    model_source: str | None
+    account: str
+    base_url: str | None = None
 
 
 class Estimate(Record, frozen=True):
@@ -20,6 +39,7 @@ class Estimate(Record, frozen=True):
     tokens: int | None = None
     minutes: float | None = None
     judge_runs: int = 0
+    models: tuple[ModelUse, ...] = ()
 
 
 class ArmSummary(Record, frozen=True):

@@ -79,7 +79,7 @@ class _Reviewing:
     def _run_protocol(self, before: Review) -> ReviewResult:
         setup = set_up_review_run(self.suite, self.request, self.folder.store, self.limits, self.warnings)
         run = plan_run(replace(setup, policy=replace(setup.policy, stop_if=self._proved_unsafe)))
-        estimate = estimate_run(run, self.request.max_runs)
+        estimate = estimate_run(setup, run, self.request.max_runs)
         tier = self._tier(run.record.engine.name, run.record.engine.model, before.evaluations.get("top"))
         for message in (*run.record.warnings, *run.record.notices):
             self.progress.note(message)
@@ -91,7 +91,7 @@ class _Reviewing:
                 findings=before.safety.findings,
                 estimate=estimate,
                 assessment=announcement(setup, run, estimate),
-                warnings=run.record.warnings,
+                warnings=(*run.record.warnings, *setup.harness.engine.access.notices),
             )
         self.progress.note(announcement(setup, run, estimate))
         run.prepare(self.progress)

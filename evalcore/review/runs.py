@@ -12,7 +12,7 @@ from evalcore.runs.input_changes import skill_change
 from evalcore.runs.inputs import cases_of
 from evalcore.runs.limits import Limits
 from evalcore.runs.options import RunOptions
-from evalcore.runs.resume import latest_run
+from evalcore.runs.resume import RESUMED_RUN, latest_run
 from evalcore.runs.setup import RunSetup, set_up_run
 from evalcore.sandboxes import ON_HOST
 from evalcore.store.blobs import Digests
@@ -49,6 +49,8 @@ def set_up_review_run(
     setup = _isolated(suite, options, store, limits, warnings)
     if request.resume and _follows_another(setup, second_tier=request.second_tier):
         return replace(setup, options=replace(options, resume=False))
+    if request.resume and not request.model and _began_on_the_default_model(setup):
+        return _isolated(suite, replace(options, model_source=RESUMED_RUN), store, limits, warnings)
     return setup
 
 
@@ -76,6 +78,13 @@ def _follows_another(setup: RunSetup, *, second_tier: bool) -> bool:
     if second_tier and latest.record.engine.model != engine.model:
         return True
     return skill_change(setup.suite, latest.record.skill_digest, setup.store.blobs) is not None
+
+
+def _began_on_the_default_model(setup: RunSetup) -> bool:
+    """The user's settings have named a model since, and no flag could take that back."""
+    engine = setup.harness.engine.spec
+    latest = latest_run(setup.store, setup.suite, engine.name)
+    return bool(latest and engine.model and not latest.record.engine.model)
 
 
 def _isolated(suite: Suite, options: RunOptions, store: Store, limits: Limits, warnings: Sequence[str]) -> RunSetup:

@@ -109,6 +109,7 @@ def total_estimate(parts: Sequence[Estimate], max_runs: int | None) -> Estimate:
         tokens=_total(part.tokens for part in parts),
         minutes=_total(part.minutes for part in parts),
         judge_runs=sum(part.judge_runs for part in parts),
+        models=tuple(dict.fromkeys(use for part in parts for use in part.models)),
     )
 
 

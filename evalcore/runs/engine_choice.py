@@ -24,10 +24,14 @@ def engine_request(suite: Suite, options: RunOptions, environ: Mapping[str, str]
     provider, model = options.provider, options.model
     if model and not provider and not entry_of(name).embeds_model:
         provider, model = split_model(model, environ)
+    source = options.model_source or ("the model option" if model else None)
+    if not model and (model := _expand(written.name, environ)):
+        source = "the suite"
     return EngineRequest(
         name=name,
         provider=provider or _expand(written.provider, environ),
-        model=model or _expand(written.name, environ),
+        model=model,
+        model_source=source,
         base_url=options.base_url or _expand(written.base_url, environ),
         api_key=options.api_key,
         custom=configured.custom if same else None,
@@ -61,7 +65,7 @@ def model_for(engine: str, configured: EngineSettings) -> tuple[Model, str | Non
     named = "/".join(filter(None, (model.provider, model.name))) or "its base_url"
     whose = f"The suite's model ({named}) is meant for {configured.name}"
     if _cannot_speak(engine, configured):
-        return Model(), f"{whose}, so {engine} uses its own default. Choose one with --model."
+        return Model(), f"{whose}, so {engine} is not given it. Choose one with --model."
     return model, f"{whose}, and {engine} is given it too. Choose another with --provider and --model."
 
 

@@ -7,6 +7,7 @@ from statistics import fmean
 from evalcore.checks.grading import judge_runs
 from evalcore.records.summary import Estimate
 from evalcore.records.trial import EngineSpec
+from evalcore.runs.model_use import describe_models, models_used, notices_of_judges
 from evalcore.runs.reuse import readable_trial
 from evalcore.runs.run import Run
 from evalcore.runs.setup import RunSetup
@@ -14,7 +15,7 @@ from evalcore.store.runs import Store
 from evalcore.wording import count
 
 
-def estimate_run(run: Run, runs_left: int | None) -> Estimate:
+def estimate_run(setup: RunSetup, run: Run, runs_left: int | None) -> Estimate:
     """`runs_left` is what the runs before this one are expected to leave of --max-runs."""
     plan, wanted = run.plan, len(run.plan.to_execute)
     with_retries = run.policy.retries.largest_runs(wanted)
@@ -23,7 +24,8 @@ def estimate_run(run: Run, runs_left: int | None) -> Estimate:
         min(wanted, limit), min(with_retries, limit), run.policy.parallelism, run.record.engine, run.store
     )
     judged = [*plan.to_execute[:limit], *(trial for trial in plan.trials if trial.id in plan.stored)]
-    return estimate.replace(judge_runs=sum(judge_runs(plan.cases[trial.case_id]) for trial in judged))
+    judges = sum(judge_runs(plan.cases[trial.case_id]) for trial in judged)
+    return estimate.replace(judge_runs=judges, models=models_used(setup, plan))
 
 
 def estimate_cost(expected: int, largest: int, at_once: int, engine: EngineSpec, store: Store) -> Estimate:
@@ -61,9 +63,10 @@ def announcement(setup: RunSetup, run: Run, estimate: Estimate) -> str:
     where = "" if record.environment == "none" else f" in {record.environment}"
     sentences.append(
         f"{count(estimate.expected_runs, 'agent run')}: {', less '.join([shape, *_not_executed(run, estimate)])}; "
-        f"{run.policy.parallelism} at a time on {engine.spec.name}{where}, using {engine.access.source}."
+        f"{run.policy.parallelism} at a time on {engine.spec.name}{where}."
     )
-    return " ".join([*sentences, *_further_notes(run, estimate)])
+    sentences += [*_further_notes(run, estimate), describe_models(estimate.models), *notices_of_judges(setup, run.plan)]
+    return " ".join(sentences)
 
 
 def _not_executed(run: Run, estimate: Estimate) -> list[str]:

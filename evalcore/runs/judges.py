@@ -75,7 +75,9 @@ class JudgeEngines:
         if self._harness and not judge.model and self._options.executor == "local":
             return self._harness.engine
         written = self._suite.settings.engine
-        options = replace(self._options, engine=run.name, provider=run.provider, model=run.model)
+        options = replace(
+            self._options, engine=run.name, provider=run.provider, model=run.model, model_source="the run"
+        )
         if judge.model:
             provider, model = self._split(judge.model, run)
             options = replace(options, provider=provider, model=model)
@@ -85,6 +87,7 @@ class JudgeEngines:
                 options = RunOptions(
                     engine=run.name, provider=provider, model=model, engine_kwargs=options.engine_kwargs
                 )
+            options = replace(options, model_source="the suite")
         engine = self._set_up(written, options, environment)
         if options.provider == run.provider and is_vendors(engine.spec.base_url) and not is_vendors(run.base_url):
             # The run's --base-url is not at hand in a regrade, and the key that is may belong to that endpoint.

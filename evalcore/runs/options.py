@@ -24,6 +24,8 @@ class RunOptions:
     engine: str | None = None
     provider: str | None = None
     model: str | None = None
+    # Where `model` was chosen, if not by the caller. With this set, a `model` of None keeps the agent's own default.
+    model_source: str | None = None
     base_url: str | None = None
     api_key: str | None = field(default=None, repr=False)
     engine_kwargs: Mapping[str, str] = field(default_factory=dict)

@@ -30,6 +30,9 @@ from evalcore.suite.model import Suite
 from evalcore.suite.skill_files import skill_files
 from evalcore.wording import listing, printable
 
+# As the source of a model. The user's settings may name another by now.
+RESUMED_RUN = "the run that is resumed"
+
 _RESUME = Argument("resume")
 
 
@@ -139,6 +142,7 @@ def _options_of(run: RunFolder, options: RunOptions, suite: Suite, store: Store)
         options,
         engine=options.engine or record.engine.name,
         model=options.model or record.engine.model,
+        model_source=None if options.model else RESUMED_RUN,
         provider=options.provider or (record.engine.provider if own_model else None),
         runtime=options.runtime or _runtime(record, suite),
         observe=options.observe or record.isolation.observe,

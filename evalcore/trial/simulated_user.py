@@ -107,6 +107,11 @@ class SimulatorModel:
         self._base_url = credentials.base_url or _URLS[protocol]
 
     @property
+    def account(self) -> tuple[str, str | None]:
+        """Whose key is used, and at which endpoint if that is not the usual one."""
+        return self._credentials.source, public_url(self._credentials.base_url)
+
+    @property
     def secrets(self) -> list[str]:
         return [secret for secret in (self._key, *url_secrets(self._base_url)) if secret]
 

@@ -50,7 +50,7 @@ def test_two_real_agents_give_one_table_and_no_mixed_figure(tmp_path, model):
     assert (batch["arms"], batch["lift"], batch["run_id"], batch["dir"], batch["model"]) == ({}, None, None, None, None)
     assert (batch["state"], batch["agent_runs"]["executed"]) == ("finished", 2)
     assert batch["runs"][0]["model"] == "claude-sonnet-4-6" != batch["runs"][1]["model"]
-    assert any("codex uses its own default" in warning for warning in batch["warnings"])
+    assert any("codex is not given it" in warning for warning in batch["warnings"])
 
 
 def test_a_third_partys_model_is_passed_to_another_engine_with_a_warning(tmp_path, model):
