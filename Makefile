@@ -9,7 +9,7 @@ QODER_VERSION := 1.1.52
 QWEN_CODE_VERSION := 0.24.4
 SKILLS_VERSION := 1.5.18
 # Debian's names. `make test` installs them when it is run as root.
-SYSTEM_PACKAGES := bubblewrap debootstrap docker.io iproute2 locales ripgrep strace \
+SYSTEM_PACKAGES := bubblewrap debootstrap docker.io iproute2 locales ripgrep socat strace \
 	chromium ffmpeg poppler-utils tesseract-ocr tesseract-ocr-chi-sim fonts-dejavu-core fonts-wqy-microhei
 
 # The tests start Python some thousand times, and each would compile every module anew.

@@ -10,6 +10,7 @@ from evalcore.probe.trial import Probe
 from evalcore.records.trial import Task
 from evalcore.store.blobs import Blobs
 from evalcore.store.evidence import StoredEvidence
+from evalcore.text import decode
 from evalcore.wording import quote
 
 _WRITTEN = "written.txt"
@@ -44,6 +45,13 @@ def _try(probe: Probe) -> str | None:
         stored = StoredEvidence(result.evidence, blobs)
         if result.evidence.workspace and _WRITTEN in stored.files:
             return None
-        said = [entry.tool_result.content for entry in stored.transcript if entry.tool_result]
-    cause = result.evidence.broken.message if result.evidence.broken else next(iter(said), "no command ran")
-    return f"The sandbox of {name} does not work here: {quote(cause, 400)}. {_NEEDS}"
+        return f"The sandbox of {name} does not work here: {quote(_complaint(stored), 400)}. {_NEEDS}"
+
+
+def _complaint(evidence: StoredEvidence) -> str:
+    """What the command was told or, if the agent never came that far, why not."""
+    record = evidence.record
+    results = [entry.tool_result.content for entry in evidence.transcript if entry.tool_result]
+    log = decode(evidence.blobs.get(record.stderr)).splitlines() if record.stderr else []
+    errors = [line for line in log if line.startswith("Error")]
+    return next(iter([*results, *errors]), record.broken.message if record.broken else "no command worked")

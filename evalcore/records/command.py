@@ -20,6 +20,7 @@ class Command:
 
     The sandbox's environment loses the variables that start with one of `unset_prefixes`, then gains `env`.
     `home_files` (text) and `home_links` (targets) are first made at their paths under the trial's own HOME.
+    `litter` are empty folders that a confined agent's sandbox leaves wherever it works, and that are no evidence.
     """
 
     argv: tuple[str, ...]
@@ -28,6 +29,7 @@ class Command:
     unset_prefixes: tuple[str, ...] = ()
     home_files: Mapping[str, str] = field(default_factory=dict, repr=False)
     home_links: Mapping[str, str] = field(default_factory=dict)
+    litter: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

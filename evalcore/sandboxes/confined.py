@@ -10,14 +10,16 @@ from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 from typing import Any, cast
 
+import anyio
+
 from evalcore.advice import Argument
 from evalcore.errors import SkilltrialError
-from evalcore.records.command import Confinement
+from evalcore.records.command import Command, Confinement
 from evalcore.records.trial import Isolation
 from evalcore.sandboxes import host
 from evalcore.sandboxes.folders import trial_parents
 from evalcore.sandboxes.host import find_agent, prepare
-from evalcore.sandboxes.protocol import Sandbox, SandboxSetup
+from evalcore.sandboxes.protocol import OnLine, Sandbox, SandboxSetup
 from evalcore.text import read_text
 
 __all__ = ["find_agent", "open_sandbox", "prepare", "probe"]
@@ -43,6 +45,7 @@ class _ConfinedSandbox:
 
     def __init__(self, sandbox: Sandbox, setup: SandboxSetup) -> None:
         self._sandbox = sandbox
+        self._litter: set[str] = set()
         private = [folder.resolve() for folder in setup.private]
         histories = [history for folder in private for history in _git_histories(folder)]
         # Hiding the folders in which trials lie also hides those that start later.
@@ -50,6 +53,25 @@ class _ConfinedSandbox:
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._sandbox, name)
+
+    async def run(self, command: Command, on_line: OnLine) -> int:
+        self._litter.update(command.litter)
+        return await self._sandbox.run(command, on_line)
+
+    async def stop_processes(self) -> None:
+        await self._sandbox.stop_processes()
+        with anyio.CancelScope(shield=True):
+            while self._litter:
+                await anyio.to_thread.run_sync(_remove_empty, self._sandbox.files, Path(self._litter.pop()))
+
+
+def _remove_empty(workspace: Path, litter: Path) -> None:
+    """Removes that relative path from every folder, with as much of it as is then empty. It follows no link."""
+    for folder, _, _ in os.walk(workspace, topdown=False):
+        if (found := Path(folder)).match(str(litter)):
+            with suppress(OSError):
+                for each in (found, *found.parents)[: len(litter.parts)]:
+                    each.rmdir()
 
 
 def _git_histories(folder: Path) -> Iterator[Path]:

@@ -91,7 +91,11 @@ class Suite:
 
     @property
     def folders(self) -> tuple[Path, ...]:
-        return (self.root, *(each.skill.folder for each in self.skills))
+        """Where the suite and its skills lie, with any case file that lies apart. An agent is kept from them all."""
+        skills = (folder for each in self.skills for folder in (each.skill.folder, each.origin) if folder)
+        parts = (self.own_path, self.root / "evals", *(case.file for case in self.cases))
+        root = self.root.resolve()
+        return (self.root, *skills, *dict.fromkeys(each for each in parts if not each.resolve().is_relative_to(root)))
 
     @property
     def skill_name(self) -> str:

@@ -101,6 +101,14 @@ def test_claude_code_in_the_sandbox_with_the_workers_key(cluster, folder):
     assert not [file for file in folder.rglob("*") if file.is_file() and KEY.encode() in file.read_bytes()]
 
 
+def test_claude_code_confined_on_a_worker(folder):
+    judge = {"type": "script", "script_path": "evals/check.sh"}
+    skill = make_skill(folder, {"a": case(judge=judge)}, files={"evals/check.sh": "true\n"})
+    summary = on_ray(skill, runtime="confined")
+    (trial,) = trials(summary)
+    assert (summary.environment, trial.status, trial.evidence.loaded) == ("confined", "PASS", True)
+
+
 def test_a_review(folder):
     suite = review_suite(folder, {f"task-{number}": case(GREET + " " * number) for number in (1, 2, 3)}, engine=SHELL)
     result = review(strangers_skill(folder), suite, engine=None, runtime="sandbox", executor="ray")

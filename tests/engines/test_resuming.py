@@ -40,11 +40,12 @@ def converse(tmp_path, model, engine, environment, **options):
         ("codex", {".codex/auth.json": {"OPENAI_API_KEY": KEY}}),
     ],
 )
-def test_a_stored_login_resumes_and_keeps_no_session(tmp_path, home, model, monkeypatch, engine, login):
+@pytest.mark.parametrize("kind", ["none", "confined"])
+def test_a_stored_login_resumes_and_keeps_no_session(tmp_path, home, model, monkeypatch, engine, login, kind):
     write_files(home, login)
     for name in ("ANTHROPIC_BASE_URL", "OPENAI_BASE_URL"):
         monkeypatch.setenv(name, model.env()[name])
-    summary = converse(tmp_path, model, engine, {"type": "none"})
+    summary = converse(tmp_path, model, engine, {"type": kind})
     assert not [path for path in home.rglob("*") if path.is_file() and b"FIRST-MESSAGE" in path.read_bytes()]
     assert not list(home.rglob("*.jsonl"))
     [file] = tmp_path.rglob("transcript.json")

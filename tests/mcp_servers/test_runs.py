@@ -62,6 +62,7 @@ def checked(*texts, **keys):
 
 
 @pytest.mark.parametrize("engine", ["claude_code", "codex"])
+@pytest.mark.parametrize("environment", ["none", "confined", "sandbox", "docker"], indirect=True)
 def test_an_agent_uses_mocked_and_real_servers(tmp_path, model, environment, engine):
     write = ("filesystem", "write_file", {"path": "out.txt", "content": "made"})
     model.script = calling(engine, FIND, write, ("live", "whoami", {}))

@@ -6,7 +6,12 @@ from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
-from evalcore.engines.claude_code.confinement import TOOLS_ALLOWED_BY_PATH, confined_preamble, confining_settings
+from evalcore.engines.claude_code.confinement import (
+    LITTER,
+    TOOLS_ALLOWED_BY_PATH,
+    confined_preamble,
+    confining_settings,
+)
 from evalcore.engines.claude_code.login import AMBIENT, KEYS, STORAGE_FOLDER, Login, behind, find_login, upstream_of
 from evalcore.engines.credentials import public_url
 from evalcore.engines.launch import past_proxy, shell_preamble
@@ -136,6 +141,7 @@ def _build_command(program: str, login: Login, turn: Turn, environ: Mapping[str,
         unset_prefixes=AMBIENT + login.withheld,
         home_files=files,
         home_links=login.home_links,
+        litter=LITTER if turn.confinement else (),
     )
 
 

@@ -14,7 +14,13 @@ from evalcore.engines.protocol import Turn
 
 # Naming one of these in --allowedTools would allow it for every path.
 TOOLS_ALLOWED_BY_PATH = ("Edit", "NotebookEdit", "Read", "Write")
+LITTER = (".claude/.cc-writes",)
 _GUARDED_TOOLS = "Edit|Glob|Grep|MultiEdit|NotebookEdit|Read|Workflow|Write"
+# Claude Code reads its settings from these, and at each turn runs the shell's start-up files outside the sandbox.
+_READ_ONLY_IN_HOME = (
+    *(".claude", ".claude.json", ".bash_login", ".bash_profile", ".bashrc", ".profile"),
+    *(".zlogin", ".zprofile", ".zshenv", ".zshrc"),
+)
 # Claude Code lets the commands of all its sessions write there, so trials could leave each other files.
 _SHARED_TMP = "/tmp/claude"
 # On Linux the sandbox puts devices at protected names such as .bashrc, and `git add -A` would fail on them.
@@ -28,6 +34,7 @@ done"""
 def confining_settings(turn: Turn, environ: Mapping[str, str], login_files: Iterable[str]) -> dict[str, Any]:
     """Given with --settings, these outrank a workspace's own, whose `sandbox` Claude Code then ignores."""
     own, hidden = own_folders(turn), hidden_paths(turn, environ, login_files)
+    read_only = [str(turn.home / name) for name in _READ_ONLY_IN_HOME]
     guard = shlex.join([sys.executable, "-I", "-S", str(Path(__file__).with_name("file_guard.py")), *own])
     # With any other status than 2, a hook that could not start would let the call through.
     hook = {"type": "command", "command": f"{guard} || exit 2"}
@@ -40,18 +47,19 @@ def confining_settings(turn: Turn, environ: Mapping[str, str], login_files: Iter
                 "denyRead": hidden,
                 "allowRead": [*own, *shown_paths(turn, hidden)],
                 "allowWrite": own,
-                # These very settings are in there.
-                "denyWrite": [str(turn.home / ".claude"), _SHARED_TMP],
+                "denyWrite": [*read_only, _SHARED_TMP],
             },
             "network": {
                 "allowedDomains": ["*"] if turn.network else [],
                 "strictAllowlist": True,
+                # These two concern macOS. On Linux, a command has a loopback of its own, and no Unix sockets.
                 "allowLocalBinding": turn.network,
+                "allowUnixSockets": own,
             },
         },
         "permissions": {
             "allow": [f"{tool}(/{folder}/**)" for folder in own for tool in ("Read", "Edit")],
-            "deny": [f"Edit(/{turn.home}/.claude/**)"],
+            "deny": [f"Edit(/{path})" for path in read_only],
         },
         "disableAllHooks": False,
         "hooks": {"PreToolUse": [{"matcher": _GUARDED_TOOLS, "hooks": [hook]}]},
