@@ -68,6 +68,7 @@ if TYPE_CHECKING:
     from evalcore.records.summary import Estimate as Estimate
     from evalcore.records.summary import Holdout as Holdout
     from evalcore.records.summary import Lift as Lift
+    from evalcore.records.summary import ModelUse as ModelUse
     from evalcore.records.summary import Rate as Rate
     from evalcore.records.summary import Spent as Spent
     from evalcore.records.summary import Summary as Summary
@@ -124,6 +125,7 @@ _NAMES_BY_MODULE = {
         "Estimate",
         "Holdout",
         "Lift",
+        "ModelUse",
         "Rate",
         "Spent",
         "Summary",

@@ -65,5 +65,5 @@ def _describe(use: ModelUse) -> str:
     if use.model:
         origin = f"from {use.model_source}" if use.model_source else "the engine's default"
         return f"{who} runs the model {use.model} ({origin}), using {use.account}{at}."
-    cost = ", which may be its most expensive" if entry_of(use.engine or "").program else ""
+    cost = " (which may be an expensive one)" if entry_of(use.engine or "").program else ""
     return f"{who} has no model named, so it runs its own default model{cost}, using {use.account}{at}."

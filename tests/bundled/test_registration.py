@@ -38,13 +38,15 @@ def test_codex_gets_names_and_keeps_its_settings(home, skill, server, start, lin
     own = OWN_SETTINGS.replace("\n", line_end)
     write(home, {".codex/config.toml": start + own})
     keys = dict.fromkeys(("OPENAI_API_KEY", "ACME_TOKEN", "KIMI_BASE_URL", "BANK_API_KEY"), SECRET)
+    providers = ("CLAUDE_CODE_USE_MANTLE", "AWS_SESSION_TOKEN", "CLAUDE_CODE_USE_NEXT_CLOUD", "CODEX_OSS_PORT")
+    keys |= dict.fromkeys(providers, "1")
     ran = bootstrap(skill, CODEX_THREAD_ID="1", **keys)
     saved = (home / ".codex/config.toml").read_bytes().decode()
     assert saved.startswith(own) and saved.count("\n") == saved.count(line_end)
     assert SECRET not in saved + ran.out + ran.err
     seen = cli("mcp", "get", "skilltrial", "--json", command=["codex"]).json["transport"]
     assert seen["command"] == server
-    assert {"OPENAI_API_KEY", "ACME_TOKEN", "KIMI_API_KEY"} <= set(seen["env_vars"])
+    assert {"OPENAI_API_KEY", "ACME_TOKEN", "KIMI_API_KEY", *providers} <= set(seen["env_vars"])
     assert "BANK_API_KEY" not in seen["env_vars"]
 
 

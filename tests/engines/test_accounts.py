@@ -8,11 +8,13 @@ from dataclasses import replace
 
 import pytest
 
+import evalcore
 from evalcore.engines.claude_code import login as claude_login
 from evalcore.errors import MissingCredentials, NeedsHost, SkilltrialError
 from evalcore.records.command import GatewayAddress
 from tests.support.agents import URL, engine_for, on_paper, turn_on_paper, write_files
 from tests.support.model_server import KEY, Say, Shell, sequence
+from tests.support.suites import make_skill
 from tests.support.turns import run_turn
 
 TOKEN = "sk-ant-oat01-not-a-real-token"
@@ -58,6 +60,18 @@ def test_beside_a_keychain_a_stored_file_does_not_move_the_login(keychain, model
     assert engine.command(IN_CONVERSATION).env["CLAUDE_SECURESTORAGE_CONFIG_DIR"] == ""
     assert TOKEN in engine.access.secrets
     assert answered(engine, model).key == TOKEN
+
+
+@pytest.mark.slow
+def test_beside_a_keychain_a_confined_agent_has_its_login_and_cannot_read_it(
+    keychain, model, home, bubblewrap, tmp_path
+):
+    write_files(home, {".claude/.credentials.json": SUBSCRIPTION, CLAUDE: {"env": {"ANTHROPIC_BASE_URL": model.url}}})
+    model.script = sequence(Shell(f"echo it ran; cat {home}/.claude/.credentials.json"), Say("AHOY"))
+    summary = evalcore.run(make_skill(tmp_path, environment={"type": "confined"}))
+    last = model.requests[-1]
+    assert (summary.arms["with_skill"].passed, last.key) == (1, TOKEN)
+    assert "it ran" in last.tool_results[0] and TOKEN not in last.text
 
 
 @pytest.mark.parametrize("variable", ["CLAUDE_CONFIG_DIR", "CLAUDE_SECURESTORAGE_CONFIG_DIR"])

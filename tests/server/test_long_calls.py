@@ -102,8 +102,11 @@ async def test_the_real_claude_code_without_a_key_and_with_one(tmp_path, model):
         message = await refusal(client, "run_case", skill)
     assert "Claude Code has no credentials" in message and "--api-key" not in message
     assert "[mcp_servers.skilltrial]" in message and 'env_vars = ["' in message and '"ANTHROPIC_API_KEY"' in message
+    assert "must save that token in ~/.skill-up/credentials.yaml" in message
 
     async with over_stdio(**proxies, **model.env()) as client:
+        [use] = (await call(client, "run_case", skill, dry_run=True))["estimate"]["models"]
+        assert (use["model"], use["account"]) == (None, "the key in ANTHROPIC_API_KEY")
         summary = await call(client, "run_case", skill)
     assert (summary["engine"], summary["arms"]["with_skill"]["passed"]) == ("claude_code", 1)
     assert not [file for file in tmp_path.rglob("*") if file.is_file() and KEY.encode() in file.read_bytes()]
