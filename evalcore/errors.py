@@ -35,8 +35,9 @@ class MissingCredentials(MissingFromEnvironment):
 class NeedsHost(SkilltrialError):
     """The agent cannot be isolated as it is set up. `cause` says why, without offering to run on the host."""
 
-    def __init__(self, cause: str) -> None:
-        super().__init__(f"{cause} To run without isolation: ", Argument("runtime", "none"), ".")
+    def __init__(self, cause: str, *, can_be_confined: bool = False) -> None:
+        way, runtime = ("in the agent's own sandbox", "confined") if can_be_confined else ("without isolation", "none")
+        super().__init__(f"{cause} To run {way}: ", Argument("runtime", runtime), ".")
         self.cause = cause
 
     @classmethod

@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from evalcore.advice import Argument
-from evalcore.errors import SkilltrialError
+from evalcore.errors import NeedsHost, SkilltrialError
 from evalcore.wording import quote, suggest
 
 if TYPE_CHECKING:
@@ -143,7 +143,10 @@ def connect(request: "EngineRequest", environ: Mapping[str, str]) -> "Engine":
     entry = entry_of(request.name)
     if request.confined and not entry.has_sandbox:
         raise CannotConfine(f"{request.name} has no sandbox of its own.")
-    engine: Engine = importlib.import_module(entry.module).connect(request, environ)
+    try:
+        engine: Engine = importlib.import_module(entry.module).connect(request, environ)
+    except NeedsHost as error:
+        raise NeedsHost(error.cause, can_be_confined=entry.has_sandbox) from None
     return engine
 
 

@@ -117,7 +117,11 @@ def set_up(suite: Suite, options: RunOptions, *, machine: str = "this machine") 
         isolation=isolation,
         workspace=str(Path(options.workspace).expanduser().resolve()) if options.workspace else None,
         notices=(*choice, *_exposure(engine, environment, isolation, machine), *engine.access.notices),
-        warnings=(*engine_warnings(suite, engine, options), *_idle(settings, environment, options)),
+        warnings=(
+            *engine_warnings(suite, engine, options),
+            *_idle(settings, environment, options),
+            *_out_of_reach(settings, environment),
+        ),
         environ=environ,
         secrets=tuple(_secrets(suite, placed, environ)),
         request=placed.request,
@@ -291,6 +295,15 @@ def _exposure(engine: Engine, environment: str, isolation: Isolation, machine: s
         )
     elif isolation.network:
         yield "The agent can reach the network. network_policy: deny_all leaves it only its model."
+
+
+def _out_of_reach(settings: EnvironmentSettings, environment: str) -> Iterator[str]:
+    """In every other environment, the agent shares its loopback and its /tmp with the set-up steps."""
+    if environment == "confined" and settings.setup_steps:
+        yield (
+            "Set-up steps are not confined. The agent cannot read what they leave in /tmp, and may not reach a server "
+            "that they start. If a case needs that, choose another environment.type."
+        )
 
 
 def _idle(settings: EnvironmentSettings, environment: str, options: RunOptions) -> list[str]:

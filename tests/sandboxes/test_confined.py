@@ -94,6 +94,17 @@ def test_a_subscribers_agent_works_and_finds_nothing_private(engine, model, subs
     assert [Path(line).name for line in listed.split("Output:")[-1].split()] == ["a.txt", "b"]
 
 
+@both_agents
+def test_a_baseline_that_looks_in_vain_is_graded(engine, model, with_key, elsewhere):
+    settings = CONFINED | {"setup_steps": [{"run": "true"}]}
+    skill = make_skill(elsewhere, environment=settings, engine={"name": engine})
+    steps = [Shell(f"cat {skill}/SKILL.md"), Shell(f"cat {skill}/SKILL.md .*/skills/greeter/SKILL.md; true")]
+    model.script = lambda request: sequence(*steps, Say("\n".join(request.tool_results)))(request)
+    summary = run(skill, baseline=True)
+    assert [(arm.passed, arm.failed, arm.errors) for arm in summary.arms.values()] == [(1, 0, 0), (0, 1, 0)]
+    assert "Set-up steps are not confined" in " ".join(summary.warnings)
+
+
 def test_neither_a_skill_nor_a_fixture_frees_claude_codes_tools(model, with_key, elsewhere):
     # The agent would take these brackets for a pattern.
     source = elsewhere / "skills [old]/greeter"
