@@ -12,7 +12,7 @@ from typing import Any
 from evalcore.engines.confinement import hidden_paths, own_folders, shown_paths
 from evalcore.engines.protocol import Turn
 
-# Naming one of these in --allowedTools would allow it for every path.
+# Naming one of these among the allowed tools would allow it for every path.
 TOOLS_ALLOWED_BY_PATH = ("Edit", "NotebookEdit", "Read", "Write")
 LITTER = (".claude/.cc-writes",)
 _GUARDED_TOOLS = "Edit|Glob|Grep|MultiEdit|NotebookEdit|Read|Workflow|Write"
@@ -32,7 +32,7 @@ done"""
 
 
 def confining_settings(turn: Turn, environ: Mapping[str, str], login_files: Iterable[str]) -> dict[str, Any]:
-    """Given with --settings, these outrank a workspace's own, whose `sandbox` Claude Code then ignores."""
+    """Given at launch, these outrank a workspace's own, whose `sandbox` Claude Code then ignores."""
     own, hidden = own_folders(turn), hidden_paths(turn, environ, login_files)
     read_only = [str(turn.home / name) for name in _READ_ONLY_IN_HOME]
     guard = shlex.join([sys.executable, "-I", "-S", str(Path(__file__).with_name("file_guard.py")), *own])
