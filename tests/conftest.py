@@ -9,6 +9,7 @@ from tests.support import AGENT_BIN, REAL_HOME, shell_engine
 from tests.support.agents import scripted_model  # noqa: F401
 from tests.support.browser import chromium, page, serve  # noqa: F401
 from tests.support.environments import (  # noqa: F401
+    agents_sandbox,
     bubblewrap,
     docker_engine,
     docker_image,

@@ -1,7 +1,6 @@
 """The agent and its commands work when they come from a version manager, although a trial has another HOME."""
 
 import os
-import shutil
 import subprocess
 import sys
 import tempfile
@@ -15,9 +14,9 @@ from evalcore.records.command import McpLaunch
 from evalcore.sandboxes import open_sandbox
 from evalcore.version_managers import VARIABLES, behind_shim
 from tests.engines.test_mcp_registration import SERVER, take
-from tests.support import AGENT_BIN, REPOSITORY
+from tests.support import AGENT_BIN
 from tests.support.commands import output
-from tests.support.environments import lacking
+from tests.support.environments import pinned_tool
 from tests.support.model_server import Call, Say, Shell, sequence
 from tests.support.suites import case, make_skill, write
 
@@ -42,8 +41,6 @@ def script(path, body):
 
 def install_mise(home, monkeypatch, data=".local/share", config=".config"):
     """The real mise, with its shims on PATH. Its Ruby 3.3.0 is the user's choice, and has the agents and a server."""
-    if not (mise := shutil.which("mise", path=f"{REPOSITORY}/.tools/mise/bin:{os.environ['PATH']}")):
-        lacking("This needs mise. Put it on PATH, or install micromamba and run `make test`.")
     folder = home / data / "mise"
     for version in ("3.2.0", "3.3.0"):
         script(folder / f"installs/ruby/{version}/bin/ruby", f'echo "ruby {version} $FROM_MISE."')
@@ -53,7 +50,7 @@ def install_mise(home, monkeypatch, data=".local/share", config=".config"):
         (chosen / agent).symlink_to(AGENT_BIN / agent)
     write(home / config, {"mise/config.toml": '[tools]\nruby = "3.3.0"\n[env]\nFROM_MISE = "a key"\n'})
     monkeypatch.setenv("MISE_OFFLINE", "1")
-    subprocess.run([mise, "reshim"], check=True)
+    subprocess.run([pinned_tool("mise"), "reshim"], check=True)
     monkeypatch.setenv("PATH", f"{folder}/shims:{os.environ['PATH'].replace(f'{AGENT_BIN}:', '')}")
     return folder
 
@@ -65,11 +62,11 @@ def mise(home, monkeypatch):
 
 @needs_mise
 @pytest.mark.slow
-@pytest.mark.parametrize("kind", ["none", "confined", "sandbox"])
+@pytest.mark.parametrize("kind", ["none", "confined", pytest.param("sandbox", marks=pytest.mark.needs("sandbox"))])
 @pytest.mark.parametrize("engine", ["claude_code", "codex"])
 def test_an_agent_from_mise_runs_commands_from_mise(tmp_path, mise, model, monkeypatch, request, engine, kind):
     if kind != "none":
-        request.getfixturevalue("bubblewrap")
+        request.getfixturevalue("agents_sandbox")
     for name, value in model.env().items():
         monkeypatch.setenv(name, value)
     # The agent is not installed for this version, and the user has never trusted the file.

@@ -13,7 +13,7 @@ import yaml
 
 import evalcore
 from tests.support import REAL_HOME
-from tests.support.environments import lacking
+from tests.support.environments import pinned_tool
 from tests.support.model_script import Say, sequence
 from tests.support.suites import case, make_skill
 
@@ -126,9 +126,7 @@ def test_inputs_reach_the_shell_only_through_the_environment():
 
 @pytest.mark.needs("actionlint")
 def test_actionlint_accepts_the_action_and_the_example(tmp_path):
-    program = shutil.which("actionlint", path=f"{ROOT}/.tools/actionlint/bin:{os.environ['PATH']}")
-    if not program:
-        lacking("This needs actionlint. Put it on PATH, or install micromamba and run `make test`.")
+    program = pinned_tool("actionlint")
     # actionlint reads an action's inputs and outputs where a workflow uses it, and steps only in a workflow.
     example = EXAMPLE.read_text().replace("OWNER/skilltrial@main", "./")
     inputs = {name: {"type": "string"} for name in ACTION["inputs"]}

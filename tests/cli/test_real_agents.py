@@ -132,6 +132,7 @@ def test_the_embedded_model(tmp_path):
 
 @both_engines
 @pytest.mark.skipif(os.geteuid() != 0, reason="All the other tests are run by an ordinary user already.")
+@pytest.mark.needs("user namespace")
 def test_an_ordinary_user_runs_on_the_host(tmp_path, model, engine):
     # A user namespace, since root's interpreter and checkout may lie where nobody else can read.
     as_user = ("unshare", "--map-user=1234", "--map-group=1234", *SKILLTRIAL)

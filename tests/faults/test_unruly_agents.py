@@ -8,6 +8,7 @@ import pytest
 
 import evalcore
 from tests.faults.support import ANSWER, skill_with_agent, starts
+from tests.support.needs import linux_only
 from tests.support.suites import SKILLTRIAL, case, cli, is_alive, make_skill, start_cli
 
 RUN = """
@@ -16,7 +17,7 @@ from tests.support.shell_engine import register
 register()
 print(evalcore.run(sys.argv[1], evalcore.RunOptions(engine=sys.argv[2])).model_dump_json())
 """
-FLOODS = {"lines": "yes | head -c 1G", "no newline": "head -c 1G /dev/zero"}
+FLOODS = {"lines": f"yes | head -c {2**30}", "no newline": f"head -c {2**30} /dev/zero"}
 
 
 @pytest.mark.parametrize("engine", ["mine", "shell"])
@@ -46,6 +47,7 @@ def test_an_agent_that_writes_100_000_files_is_graded_and_cleared_away(tmp_path,
 
 
 @pytest.mark.slow
+@linux_only("setsid, and a guard that adopts orphans")
 def test_daemons_end_with_their_trial(tmp_path):
     daemon = f"setsid sh -c 'trap \"\" TERM; echo $$ > {tmp_path}/pid; exec sleep 600' &"
     skill = skill_with_agent(tmp_path, f"({daemon}); until [ -s {tmp_path}/pid ]; do sleep 0.01; done; {ANSWER}")

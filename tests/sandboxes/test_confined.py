@@ -17,7 +17,7 @@ from tests.support.agents import write_files
 from tests.support.model_server import Call, LoadSkill, Say, Shell, sequence
 from tests.support.suites import SKILL_MD, SKILLTRIAL, case, cli, make_skill
 
-pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("bubblewrap")]
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("agents_sandbox")]
 both_agents = pytest.mark.parametrize("engine", ["claude_code", "codex"])
 CONFINED = {"type": "confined"}
 

@@ -9,6 +9,8 @@ import pytest
 from evalcore.errors import SkilltrialError
 from evalcore.records.trial import Isolation
 from evalcore.sandboxes import get_environment
+from tests.support import REPOSITORY
+from tests.support.needs import ON_LINUX
 
 
 @dataclass(frozen=True)
@@ -22,6 +24,12 @@ class Environment:
 
 def lacking(reason):
     (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+
+
+def pinned_tool(name):
+    """A program that `make test` installs with micromamba, or else the one on PATH."""
+    found = shutil.which(name, path=f"{REPOSITORY}/.tools/{name}/bin:{os.environ['PATH']}")
+    return found or lacking(f"This needs {name}. Put it on PATH, or install micromamba and run `make test`.")
 
 
 @pytest.fixture(autouse=True)
@@ -57,6 +65,13 @@ def bubblewrap():
         return Environment("sandbox", get_environment("sandbox").probe(Isolation()), {"type": "sandbox"})
     except SkilltrialError as error:
         return lacking(str(error))
+
+
+@pytest.fixture
+def agents_sandbox(request):
+    """What `confined` needs: bubblewrap on Linux, and nothing on macOS."""
+    if ON_LINUX:
+        request.getfixturevalue("bubblewrap")
 
 
 @pytest.fixture(params=["none", "sandbox", "docker"])

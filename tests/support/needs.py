@@ -1,11 +1,17 @@
 """Marks each test with what it `needs` beyond Python's packages, bash and git, as far as its fixtures tell.
 
 `make test-fast` leaves those out. A test that starts such a program by itself has to carry the marker.
+What only Linux has is skipped elsewhere, in CI too.
 """
+
+import sys
 
 import pytest
 
+ON_LINUX = sys.platform == "linux"
+_OF_LINUX = {"cluster", "localedef", "mount namespace", "sandbox", "strace", "user namespace"}
 _BY_FIXTURE = {
+    "agents_sandbox": "agent",
     "apart": "cluster",
     "bubblewrap": "sandbox",
     "chromium": "browser",
@@ -23,6 +29,12 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if needs := _needs_of(item):
             item.add_marker(pytest.mark.needs(*sorted(needs)))
+        if of_linux := _OF_LINUX & {need for marker in item.iter_markers("needs") for need in marker.args}:
+            item.add_marker(linux_only(", ".join(sorted(of_linux))))
+
+
+def linux_only(need):
+    return pytest.mark.skipif(not ON_LINUX, reason=f"Only on Linux: it needs {need}.")
 
 
 def _needs_of(item):

@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 
 import evalcore
+from tests.support.needs import linux_only
 from tests.support.shell_engine import GREET, SECRET
 from tests.support.suites import SKILL_MD, case, entries, make_skill, write
 
@@ -99,6 +100,7 @@ def test_the_lift_is_withheld_when_the_skill_reaches_the_baseline(tmp_path, run_
     assert summary.lift is None and "withheld" in summary.conclusion
 
 
+@linux_only("file names that are not UTF-8")
 def test_artifacts_are_collected_and_no_loose_skill_lies_in_the_store(tmp_path, run_shell):
     prompt = "mkdir -p new/.git; echo x | tee new/SKILL.md new/.git/a.md a.txt $'bad\\xff.md' > .b.md; ln -s a.txt l.md"
     skill = make_skill(tmp_path, {"a": case(prompt, collect_artifacts=["**/*.md"], expect={"files_exist": ["z"]})})
@@ -137,5 +139,6 @@ def test_a_fixture_that_holds_the_suite_gives_away_neither_answers_nor_skill(tmp
     assert answers(run_shell(skill, baseline=True))["without_skill"] == "./app.py"
 
 
+@linux_only("file names that are not UTF-8")
 def test_a_path_that_is_not_utf8(tmp_path, run_shell):
     assert run_shell(make_skill(tmp_path / "caf\udce9", {"a": case(GREET)}), formats=["junit"]).all_is_well

@@ -2,6 +2,7 @@
 
 import fcntl
 import os
+import platform
 import re
 import shutil
 import subprocess
@@ -68,10 +69,25 @@ def _data_folder() -> Path:
     return Path(os.environ.get("XDG_DATA_HOME") or Path.home() / ".local/share", NAME)
 
 
+def _pythons() -> str:
+    """Before macOS 15, google-re2 has no wheel for Python 3.15, and uv would try to compile it."""
+    macos = platform.mac_ver()[0].partition(".")[0]
+    return ">=3.11,<3.15" if macos and int(macos) < 15 else ">=3.11"
+
+
 def _install(source: str) -> Path:
     print(f"Installing {without_login(source)}", file=sys.stderr)
     if folder := _uv_commands():
-        _run("uv", "tool", "install", "--quiet", "--force", "--python=>=3.11", f"--reinstall-package={NAME}", source)
+        _run(
+            "uv",
+            "tool",
+            "install",
+            "--quiet",
+            "--force",
+            f"--python={_pythons()}",
+            f"--reinstall-package={NAME}",
+            source,
+        )
     elif folder := _pipx_commands():
         _run("pipx", "install", "--force", "--python", sys.executable, source)
     else:
