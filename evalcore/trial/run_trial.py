@@ -104,7 +104,7 @@ def _after_suspension(evidence: Evidence) -> Evidence:
         what = evidence.broken.message if evidence.broken else "It ran out of time."
         message = f"The run was suspended during this trial, which may be why it did not finish. {what}"
         return evidence.replace(broken=Broken(cause="suspended", message=message), timed_out=False, seconds=None)
-    note = "The run was suspended during some trials. That did not count against their time, which is unknown."
+    note = "The run was suspended during some trials. That was not counted against them, and their times are unknown."
     return evidence.replace(seconds=None, notes=(*evidence.notes, note))
 
 

@@ -10,7 +10,7 @@ from evalcore.engines.failures import cause_of_text
 from tests.faults.test_outages import play
 from tests.support import MORE_AGENT_BIN
 from tests.support.agents import engine_for
-from tests.support.model_server import Fail, LoadSkill, Refuse, Say, sequence
+from tests.support.model_server import Fail, LoadSkill, Refuse, Say, Shell, sequence
 from tests.support.suites import case, cli, entries, make_skill
 from tests.support.turns import run_turn
 
@@ -123,6 +123,17 @@ def test_an_overflow_from_which_opencode_recovers_fails_nothing(model, monkeypat
     model.script = lambda _: OVERFLOW if len(model.requests) == 1 else Say("AHOY")
     reply = run_turn(engine_for("opencode", model.env(), model="org/test-1"), "Hello").reply
     assert (reply.broken, reply.final_message) == (None, "AHOY")
+
+
+@pytest.mark.needs
+@pytest.mark.slow
+@pytest.mark.parametrize(("status", "cause"), [(200, None), (429, "rate_limit"), (529, "provider")])
+def test_an_outage_while_claude_code_makes_room_is_no_overflow(status, cause, model):
+    then = Say("AHOY") if status == 200 else Fail(status, headers={"retry-after": "0", "x-should-retry": "false"})
+    steps = iter([Shell("true"), ERRORS["claude_code"]["context_overflow"]])
+    model.script = lambda _: next(steps, then)
+    broken = run_turn(engine_for("claude_code", model.env()), "Hello").reply.broken
+    assert (broken and broken.cause) == cause
 
 
 def test_a_refusal_in_both_arms_is_not_laid_to_the_skill_or_its_description(run_shell, tmp_path):

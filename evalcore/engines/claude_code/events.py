@@ -220,7 +220,8 @@ class ClaudeCodeReader:
         self._state = "retrying"
         status = count_in(event, "api_error_status") or None
         cause = (
-            _DECLINED.get(text_of(event.get("api_error")))
+            _why_compaction_failed(text)
+            or _DECLINED.get(text_of(event.get("api_error")))
             or _DECLINED.get(stop_reason)
             or lasting_cause(status, text)
             or _CAUSES.get(text_of(event.get("error")))
@@ -270,6 +271,14 @@ class ClaudeCodeReader:
         if self._answered_by_command() and not self._asked_model(self._result):
             return taken_as_command(self._connection.agent, text)
         return self._subagent_failure
+
+
+def _why_compaction_failed(text: str) -> Cause | None:
+    """Claude Code summarises a conversation that overflows. If the provider fails that request, it is to blame."""
+    _, failed, reason = text.partition("compaction failed: API Error: ")
+    status = re.search(r"\b[45]\d\d\b", reason[:30])
+    cause = cause_of(int(status[0]) if status else None, reason)
+    return cause if failed and cause != "rejected" else None
 
 
 def _offered_skills(turn: Turn, skills: list[object], commands: list[object]) -> dict[str, bool]:
