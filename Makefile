@@ -17,6 +17,7 @@ unexport PYTHONDONTWRITEBYTECODE
 
 BIN := .venv/bin
 ACTIONLINT := .tools/actionlint/bin/actionlint
+MISE := .tools/mise/bin/mise
 TEST_IMAGE := .tools/docker/image.tar
 AGENTS := .tools/agents/claude-$(CLAUDE_CODE_VERSION)-codex-$(CODEX_VERSION)-skills-$(SKILLS_VERSION)
 OLD_AGENTS := .tools/old-agents/claude-$(OLD_CLAUDE_CODE_VERSION)-codex-$(OLD_CODEX_VERSION)
@@ -30,9 +31,9 @@ demo: .venv/installed-for-demo
 ifeq ($(shell test "$$(id -u)" = 0 && command -v apt-get > /dev/null && echo yes),yes)
 test: system-packages $(TEST_IMAGE)
 endif
-# Without micromamba, the test of the GitHub Action takes the actionlint on PATH, or is skipped.
+# Without micromamba, the tests take the actionlint and the mise on PATH, or are skipped.
 ifneq ($(shell command -v micromamba),)
-test: $(ACTIONLINT)
+test: $(ACTIONLINT) $(MISE)
 endif
 test: .venv/installed $(AGENTS) $(OLD_AGENTS) $(MORE_AGENTS)
 	$(BIN)/python -m pytest -n 3 $(ARGS)
@@ -93,6 +94,9 @@ $(MORE_AGENTS):
 
 $(ACTIONLINT):
 	micromamba create --yes --quiet --prefix "$(CURDIR)/.tools/actionlint" --channel conda-forge actionlint=1.7.12
+
+$(MISE):
+	micromamba create --yes --quiet --prefix "$(CURDIR)/.tools/mise" --channel conda-forge mise=2026.4.3
 
 system-packages:
 	@test "$$(dpkg-query -W -f '$${db:Status-Status}\n' $(SYSTEM_PACKAGES) 2>&1 | sort -u)" = installed || { \

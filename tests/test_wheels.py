@@ -24,7 +24,7 @@ MACS = [(processor, python) for processor in ("x86_64", "aarch64") for python in
 
 
 def without_wheels(processor, python, *options, source="pyproject.toml"):
-    command = ["uv", "pip", "compile", source, *options, "--quiet", "--format=pylock.toml"]
+    command = ["uv", "pip", "compile", source, *options, "--quiet", "--format=pylock.toml", "--no-python-downloads"]
     command += [f"--python-platform={processor}-apple-darwin", f"--python-version={python}"]
     # The real HOME has the machine's settings for its package index, and uv's cache.
     env = {**os.environ, "HOME": str(REAL_HOME), "MACOSX_DEPLOYMENT_TARGET": OLDEST_MACOS[python]}
