@@ -61,8 +61,9 @@ def test_a_refusal_and_an_overflow_are_graded_and_an_invalid_request_is_not(name
     endings = {"refusal": Refuse("AHOY"), "context_overflow": ERRORS[name]["context_overflow"], "rejected": INVALID}
 
     def script(request):
-        ending = next(step for cause, step in endings.items() if f"Case {cause}." in request.text)
-        return sequence(LoadSkill("greeter"), ending)(request)
+        ending = next((step for cause, step in endings.items() if f"Case {cause}." in request.text), None)
+        # Claude Code drops the prompt from its request for a summary, which must overflow too.
+        return sequence(LoadSkill("greeter"), ending)(request) if ending else endings["context_overflow"]
 
     model.script = script
     retries = {"retry_policy": {"max_retries": 1, "retry_on": ["error", "timeout"]}}
