@@ -113,29 +113,33 @@ async def test_a_command_survives_a_kernel_that_closes_sockets_in_flight(monkeyp
 
 # `env -i` stands in for macOS, which hides the environment of its own programs.
 @pytest.mark.parametrize(
-    "script",
+    ("script", "in_own_folder"),
     [
-        pytest.param("$HIDDEN &", id="in the command's process group"),
-        pytest.param("set -m; $HIDDEN &", id="in a group of its own"),
-        pytest.param("""$DETACH bash -c '($HIDDEN &); sleep 300' &""", id="beside a marked daemon"),
+        pytest.param("$HIDDEN &", False, id="in the command's process group"),
+        pytest.param("set -m; $HIDDEN &", False, id="in a group of its own"),
+        pytest.param("""$DETACH bash -c '($HIDDEN &); sleep 300' &""", False, id="beside a marked daemon"),
+        pytest.param("""$DETACH bash -c '$HIDDEN &'""", True, id="left by a detached shell"),
     ],
 )
-def test_without_a_subreaper_an_orphan_with_a_hidden_environment_is_ended(script, tmp_path):
+def test_without_a_subreaper_an_orphan_with_a_hidden_environment_is_ended(script, in_own_folder, tmp_path):
     mark = new_mark()
-    (tmp_path / "wait").write_text("while sleep 1; do [ $((++n)) -lt 100 ] || exit; done")
-    (tmp_path / "detach").write_text("import os, sys; os.setsid(); os.execvp(sys.argv[1], sys.argv[1:])")
+    (workspace := tmp_path / "workspace").mkdir()
+    if in_own_folder:
+        (tmp_path / ".skilltrial").touch()
+    (workspace / "wait").write_text("while sleep 1; do [ $((++n)) -lt 100 ] || exit; done")
+    (workspace / "detach").write_text("import os, sys; os.setsid(); os.execvp(sys.argv[1], sys.argv[1:])")
     env = {**os.environ, "HIDDEN": f"env -i /bin/bash wait {mark}", "DETACH": "python detach"}
     ours, theirs = socket.socketpair()
     arguments = (Path(guard_module.__file__).parent, str(theirs.fileno()), "bash", "-c", script)
     with theirs:
         guard = subprocess.Popen(
             [sys.executable, "-c", WITHOUT_SUBREAPER, *arguments],
-            cwd=tmp_path,
+            cwd=workspace,
             env=env,
             pass_fds=[theirs.fileno()],
             start_new_session=True,
         )
-    with guard, subprocess.Popen(["cat"], stdin=subprocess.PIPE) as bystander:
+    with guard, subprocess.Popen(["cat"], stdin=subprocess.PIPE, cwd=workspace) as bystander:
         with ours:
             assert ours.recv(99) == b"exit 0\n"
             wait_until(lambda: is_running(mark))

@@ -22,6 +22,7 @@ import sys
 import time
 
 MARK = "SKILLTRIAL_GUARD"
+_FOLDER_MARK = ".skilltrial"  # As in folders.py, which this script cannot import.
 _PR_SET_CHILD_SUBREAPER = 36
 # Long enough for an agent to finish writing a refreshed login, short enough for Ctrl-C.
 _GRACE_SECONDS = 1.0
@@ -68,6 +69,8 @@ def guard(control: int, lifeline: int, argv: list[bytes], env: dict[bytes, bytes
     os.set_inheritable(lifeline, False)
     adopts_orphans = sys.platform == "linux" and become_subreaper()
     mark = os.urandom(8).hex()
+    # A folder of the user's, given as the workspace, has no mark above it.
+    own_folder = os.path.realpath("..") if not adopts_orphans and os.path.exists(f"../{_FOLDER_MARK}") else None
     env = {**env, MARK.encode(): mark.encode()}
     try:
         child = os.posix_spawnp(argv[0], argv, env, setpgroup=0, setsigdef=(signal.SIGPIPE, signal.SIGXFSZ))
@@ -83,7 +86,7 @@ def guard(control: int, lifeline: int, argv: list[bytes], env: dict[bytes, bytes
         os.read(control, 1)
     finally:
         if not (adopts_orphans and childless.acquire(timeout=0.01)):
-            _end_survivors(None if adopts_orphans else mark)
+            _end_survivors(None if adopts_orphans else mark, own_folder)
 
 
 def _refuse(control: int, error: Exception) -> None:
@@ -108,16 +111,20 @@ def _reap(child: int, control: int, childless: _thread.LockType) -> None:
             continue  # Nobody is listening any more.
 
 
-def _end_survivors(mark: str | None) -> None:
+def _end_survivors(mark: str | None, own_folder: str | None) -> None:
     """Without a subreaper, as on macOS, orphans are known by the mark in their environment, or by their session.
 
     macOS hides the environment of its own programs, such as /bin/sh and /bin/sleep. A session holds the command's
-    process group, and those that its shells have made.
+    process group, and those that its shells have made. A session whose leader has gone, as an agent's detached shell
+    leaves it, is known by working in the trial's `own_folder`.
     """
     import psutil
 
     this = psutil.Process()
     sessions = {os.getsid(0)}
+
+    def is_left_in_own_folder(process: psutil.Process, session: int) -> bool:
+        return bool(own_folder) and not psutil.pid_exists(session) and f"{process.cwd()}/".startswith(f"{own_folder}/")
 
     def survivors() -> set[psutil.Process]:
         found = set(this.children(recursive=True))
@@ -128,9 +135,10 @@ def _end_survivors(mark: str | None) -> None:
             with contextlib.suppress(psutil.Error, OSError):
                 # An older process is the user's own, even if it has started a marked one on the command's behalf.
                 if process.create_time() >= this.create_time() and process.status() != psutil.STATUS_ZOMBIE:
-                    session_of[process] = os.getsid(process.pid)
-                    if process in found or (process.info["environ"] or {}).get(MARK) == mark:
-                        sessions.add(session_of[process])
+                    session = session_of[process] = os.getsid(process.pid)
+                    is_marked = (process.info["environ"] or {}).get(MARK) == mark
+                    if process in found or is_marked or is_left_in_own_folder(process, session):
+                        sessions.add(session)
         found |= {process for process, session in session_of.items() if session in sessions}
         return {process for process in found if process.pid not in (os.getpid(), os.getppid())}
 
