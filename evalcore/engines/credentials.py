@@ -4,6 +4,7 @@ import json
 import os
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
@@ -204,6 +205,8 @@ def read_json(path: Path) -> object:
     """One of an agent's own files, or None if it is missing or damaged. Several agents allow comments in theirs."""
     try:
         text = decode_as_displayed(path.read_bytes())
+        with suppress(ValueError):
+            return json.loads(text)
         for extra in (_COMMENT, _TRAILING_COMMA):
             text = extra.sub(r"\1", text)
         return json.loads(text)

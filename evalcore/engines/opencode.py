@@ -31,7 +31,7 @@ from evalcore.engines.launch import hiding
 from evalcore.engines.program import program_for, unused_kwargs
 from evalcore.engines.protocol import Access, Activity, Capabilities, CliEngine, EngineRequest, EventReader, Reply, Turn
 from evalcore.engines.skill_reads import read_by_shell, read_from_file, skill_called
-from evalcore.engines.unused_settings import selecting_in, unused_notice
+from evalcore.engines.unused_settings import selecting_in, selecting_variables, unused_notice
 from evalcore.errors import MissingCredentials, MissingFromEnvironment, NeedsHost, SkilltrialError
 from evalcore.events import Progress
 from evalcore.records.broken import Broken, Cause
@@ -96,6 +96,9 @@ class OpenCode:
             ]
             for file, written in settings.items()
         }
+        # These hold further settings, or lead to them.
+        exported = [name for name in ("OPENCODE_CONFIG_CONTENT", "OPENCODE_CONFIG_DIR") if environ.get(name)]
+        unused["your environment"] = [*exported, *selecting_variables(environ, "OPENCODE_")]
         notices = (*unused_kwargs(request, ()), *unused_notice(_AGENT, login.source, unused))
         source = request.model_source or f"{variable_prefix(login.provider or '')}_MODEL"
         self.access = Access(login.source, login.secrets, notices, upstream=upstream, model_source=source)

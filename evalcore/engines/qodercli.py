@@ -11,7 +11,7 @@ from evalcore.engines.failures import Connection
 from evalcore.engines.launch import hiding, mcp_config
 from evalcore.engines.program import program_for, unused_kwargs
 from evalcore.engines.protocol import Access, Activity, Capabilities, CliEngine, EngineRequest, EventReader, Reply, Turn
-from evalcore.engines.unused_settings import selecting_in, unused_notice
+from evalcore.engines.unused_settings import selecting_in, selecting_variables, unused_notice
 from evalcore.errors import MissingCredentials, NeedsHost, SkilltrialError
 from evalcore.events import Progress
 from evalcore.records.broken import Broken
@@ -57,12 +57,13 @@ class Qoder:
         choice = choice.or_else(setting_in(settings, "model", "name"), file)
         self.spec = EngineSpec(name="qodercli", version=self.program.version, model=choice.name)
         unused = {"provider": request.provider, "base_url": request.base_url}
+        exported = [name for name in selecting_variables(environ, "QODER") if name != _TOKEN]
         notices = (
             _UNTESTED,
             *(() if self._token else (_OWN_FOLDER,)),
             *(f"engine.model.{name} has no effect on qodercli." for name, value in unused.items() if value),
             *unused_kwargs(request, ("edition",)),
-            *unused_notice(_AGENT, source, {str(file): selecting_in(settings)}),
+            *unused_notice(_AGENT, source, {"your environment": exported, str(file): selecting_in(settings)}),
         )
         self.access = Access(
             source,

@@ -24,7 +24,7 @@ from evalcore.engines.launch import hiding, mcp_config
 from evalcore.engines.program import program_for, unused_kwargs
 from evalcore.engines.protocol import Access, Activity, Capabilities, CliEngine, EngineRequest, EventReader, Reply, Turn
 from evalcore.engines.skill_reads import read_by_shell, read_from_file, skill_called
-from evalcore.engines.unused_settings import selecting_in, unused_notice
+from evalcore.engines.unused_settings import selecting_in, selecting_variables, unused_notice
 from evalcore.events import Progress
 from evalcore.records.broken import Broken
 from evalcore.records.command import Command, Stream
@@ -88,7 +88,8 @@ class QwenCode:
         unused = [
             name for name in selecting_in(settings) if not (speaks_openai and name == "security.auth.selectedType")
         ]
-        notices = (*unused_kwargs(request, ()), *unused_notice(_AGENT, source, {str(file): unused}))
+        places = {"your environment": selecting_variables(environ, "QWEN_"), str(file): unused}
+        notices = (*unused_kwargs(request, ()), *unused_notice(_AGENT, source, places))
         self.access = Access(source, self._endpoint.secrets, notices, upstream=upstream, model_source=choice.source)
 
     def prepare(self, progress: Progress) -> None:

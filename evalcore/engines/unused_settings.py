@@ -46,3 +46,7 @@ def selecting_in(settings: object) -> list[str]:
     auth = setting_in(settings, "security", "auth")
     nested = [f"security.auth.{name}" for name in auth] if isinstance(auth, dict) else []
     return [*(name for name, value in settings.items() if value and may_select_account(name)), *nested]
+
+
+def selecting_variables(environ: Mapping[str, str], *prefixes: str) -> list[str]:
+    return [name for name, value in environ.items() if value and name.startswith(prefixes) and may_select_account(name)]

@@ -226,6 +226,9 @@ def test_a_clouds_other_settings_are_passed_on(home):
             {CODEX: f'forced_login_method = "chatgpt"\nbilling_id = "{CLOUD_KEY}"'},
             "billing_id, forced_login",
         ),
+        ("opencode", {"OPENCODE_CONFIG_CONTENT": CLOUD_KEY}, {}, "OPENCODE_CONFIG_CONTENT"),
+        ("qwen_code", {"OPENAI_MODEL": "m", "QWEN_DEFAULT_AUTH_TYPE": CLOUD_KEY}, {}, "QWEN_DEFAULT_AUTH_TYPE"),
+        ("qodercli", {"QODER_PERSONAL_ACCESS_TOKEN": KEY, "QODER_ORG": CLOUD_KEY}, {}, "given QODER_ORG in"),
         ("opencode", {}, {".config/opencode/opencode.json": {"provider": {"openai": CLOUD_KEY}}}, "provider in"),
         (
             "qwen_code",
