@@ -1,3 +1,5 @@
+import json
+import re
 import sys
 from pathlib import Path
 from xml.etree import ElementTree
@@ -58,7 +60,8 @@ def test_the_terminal_shows_what_was_expected_and_no_escape_code(folder):
 @pytest.mark.slow
 def test_report_writes_what_the_run_wrote(folder, tmp_path):
     ran = cli("report", folder, "--format", "json", "--format", "junit", "--output-dir", tmp_path / "out", "--json")
-    assert ran.json == read_json(folder)["summary"]
+    # Only what an agent may read has the marks.
+    assert json.loads(re.sub("</?untrusted-data>", "", ran.out)) == read_json(folder)["summary"]
     assert read_json(tmp_path / "out", "report.json") == read_json(folder)
     assert (tmp_path / "out/report.xml").read_text() == (folder / "report.xml").read_text()
 
