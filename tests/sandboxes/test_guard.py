@@ -118,7 +118,7 @@ async def test_a_command_survives_a_kernel_that_closes_sockets_in_flight(monkeyp
         pytest.param("$HIDDEN &", False, id="in the command's process group"),
         pytest.param("set -m; $HIDDEN &", False, id="in a group of its own"),
         pytest.param("""$DETACH bash -c '($HIDDEN &); sleep 300' &""", False, id="beside a marked daemon"),
-        pytest.param("""$DETACH bash -c '$HIDDEN &'""", True, id="left by a detached shell"),
+        pytest.param("""$DETACH bash -c '$HIDDEN &' & wait""", True, id="left by a detached shell"),
     ],
 )
 def test_without_a_subreaper_an_orphan_with_a_hidden_environment_is_ended(script, in_own_folder, tmp_path):

@@ -123,9 +123,6 @@ def _end_survivors(mark: str | None, own_folder: str | None) -> None:
     this = psutil.Process()
     sessions = {os.getsid(0)}
 
-    def is_left_in_own_folder(process: psutil.Process, session: int) -> bool:
-        return bool(own_folder) and not psutil.pid_exists(session) and f"{process.cwd()}/".startswith(f"{own_folder}/")
-
     def survivors() -> set[psutil.Process]:
         found = set(this.children(recursive=True))
         if not mark:
@@ -137,7 +134,8 @@ def _end_survivors(mark: str | None, own_folder: str | None) -> None:
                 if process.create_time() >= this.create_time() and process.status() != psutil.STATUS_ZOMBIE:
                     session = session_of[process] = os.getsid(process.pid)
                     is_marked = (process.info["environ"] or {}).get(MARK) == mark
-                    if process in found or is_marked or is_left_in_own_folder(process, session):
+                    left_in = "" if psutil.pid_exists(session) else f"{process.cwd()}/"
+                    if process in found or is_marked or (own_folder and left_in.startswith(f"{own_folder}/")):
                         sessions.add(session)
         found |= {process for process, session in session_of.items() if session in sessions}
         return {process for process in found if process.pid not in (os.getpid(), os.getppid())}
