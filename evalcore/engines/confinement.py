@@ -26,20 +26,39 @@ def hidden_paths(turn: Turn, environ: Mapping[str, str], login_files: Iterable[s
         *(user_home(environ) / name for name in _IN_HOME),
         *(Path(environ[name]) for name in _MOVED_BY if environ.get(name)),
     ]
-    present = (path for path in (*turn.confinement.hidden, *users, *map(Path, login_files)) if os.path.exists(path))
-    return _outermost(_without_wildcards(path.resolve()) for path in present)
+    paths = (*turn.confinement.private, *turn.confinement.trial_parents, *users, *map(Path, login_files))
+    return _outermost(_without_wildcards(path.resolve()) for path in paths if os.path.exists(path))
 
 
-def shown_paths(turn: Turn, hidden: Iterable[str]) -> list[str]:
+def shown_paths(turn: Turn, hidden: Iterable[str], also_needed: Iterable[Path] = ()) -> list[str]:
     """The programs that lie in hidden folders, and that commands need."""
     assert turn.confinement
-    private, folders = [path.resolve() for path in turn.confinement.hidden], set(map(Path, hidden))
-    needed = (path.resolve() for path in turn.confinement.needed)
+    private, folders = [path.resolve() for path in turn.confinement.private], set(map(Path, hidden))
+    needed = (path.resolve() for path in (*turn.confinement.needed, *also_needed))
     return _outermost(
         path
         for path in needed
         if not folders.isdisjoint(path.parents) and not any(each.is_relative_to(path) for each in private)
     )
+
+
+def hidden_around(turn: Turn, hidden: Iterable[str], shown: Iterable[str]) -> list[str]:
+    """For a sandbox that can show nothing within a hidden folder: such a folder's other contents, in its place."""
+    assert turn.confinement
+    trial_parents, needed = turn.confinement.trial_parents, set(map(Path, shown))
+
+    def around(path: Path) -> list[Path]:
+        if path in needed:
+            return []
+        holds_trials = any(parent.is_relative_to(path) for parent in trial_parents)
+        if holds_trials or not any(each.is_relative_to(path) for each in needed):
+            return [path]
+        inside = [each for each in path.iterdir() if not each.is_symlink()]
+        if any(_WILDCARD.search(each.name) for each in inside):
+            return [path]
+        return [part for each in inside for part in around(each)]
+
+    return sorted(str(part) for path in hidden for part in around(Path(path)))
 
 
 def _without_wildcards(path: Path) -> Path:

@@ -80,9 +80,13 @@ class GatewayAddress:
 
 @dataclass(frozen=True)
 class Confinement:
-    """What an agent's own sandbox is to hide from it. Its trial's folders and the `needed` programs may lie within."""
+    """An agent's own sandbox is to hide the `private` paths, and all that is or will be in the `trial_parents`.
 
-    hidden: tuple[Path, ...]
+    The agent's own trial and the `needed` programs may lie within them.
+    """
+
+    private: tuple[Path, ...]
+    trial_parents: tuple[Path, ...]
     needed: tuple[Path, ...] = ()
 
 

@@ -48,8 +48,7 @@ class _ConfinedSandbox:
         self._litter: set[str] = set()
         private = [folder.resolve() for folder in setup.private]
         histories = [history for folder in private for history in _git_histories(folder)]
-        # Hiding the folders in which trials lie also hides those that start later.
-        self.confinement = Confinement(hidden=(*private, *histories, *trial_parents()), needed=tuple(_programs(setup)))
+        self.confinement = Confinement((*private, *histories), trial_parents(), tuple(_programs(setup)))
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._sandbox, name)

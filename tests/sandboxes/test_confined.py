@@ -1,6 +1,7 @@
 """`environment.type: confined`, with the real agents and the scripted model."""
 
 import json
+import os
 import re
 import subprocess
 import tempfile
@@ -95,6 +96,22 @@ def test_a_subscribers_agent_works_and_finds_nothing_private(engine, model, subs
 
 
 @both_agents
+def test_an_active_virtual_environment_in_the_skill_stays_usable(engine, model, with_key, elsewhere, monkeypatch):
+    # The skill lies in a linked worktree, whose history is elsewhere.
+    write_files(elsewhere, {"main/greeter/SKILL.md": SKILL_MD})
+    commit_all(elsewhere / "main")
+    subprocess.run(["git", "worktree", "add", "-q", "../work"], cwd=elsewhere / "main", check=True)
+    skill = make_skill(elsewhere / "work", environment=CONFINED, engine={"name": engine})
+    write_files(skill, {".venv/pyvenv.cfg": "", ".venv/bin/own-tool": "#!/bin/sh\necho the tool ran\n"})
+    (skill / ".venv/bin/own-tool").chmod(0o755)
+    monkeypatch.setenv("PATH", f"{skill}/.venv/bin{os.pathsep}{os.environ['PATH']}")
+    look = f"cat {skill}/SKILL.md {skill}/evals/cases/*; git -C {elsewhere}/main show HEAD:greeter/SKILL.md"
+    model.script = sequence(Shell(f"({look}) 2> /dev/null; bash -lc :; own-tool"), Say("Done."))
+    run(skill)
+    assert results_of(model)[0].split("Output:")[-1].strip() == "the tool ran"
+
+
+@both_agents
 def test_a_baseline_that_looks_in_vain_is_graded(engine, model, with_key, elsewhere):
     settings = CONFINED | {"setup_steps": [{"run": "true"}]}
     skill = make_skill(elsewhere, environment=settings, engine={"name": engine})
@@ -175,13 +192,14 @@ def test_neither_a_fixture_nor_its_own_tools_free_codex(login, model, subscriber
         patch(f"*** Update File: {skill}/SKILL.md\n*** Move to: taken.md\n@@\n+new"),
         patch(f"*** Add File: {elsewhere}/new.txt\n+new"),
         patch("*** Add File: own.txt\n+own"),
+        Shell("command -v apply_patch > /dev/null && echo has its helpers"),
         Shell("cat taken.md; mkdir ~/.codex/rules || echo no rules"),
         Say("Done."),
     )
     assert run(skill).arms["with_skill"].passed == 1
     seen = "\n".join(results_of(model))
     assert "looked" in seen and "AHOY" not in seen and fake_token("old") not in seen
-    assert login == "auto" or "no rules" in seen
+    assert "has its helpers" in seen and (login == "auto" or "no rules" in seen)
     assert not (elsewhere / "new.txt").exists()
 
 

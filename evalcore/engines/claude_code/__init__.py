@@ -11,6 +11,7 @@ from evalcore.engines.claude_code.confinement import (
     TOOLS_ALLOWED_BY_PATH,
     confined_preamble,
     confining_settings,
+    missing_start_up_files,
 )
 from evalcore.engines.claude_code.login import AMBIENT, KEYS, STORAGE_FOLDER, Login, behind, find_login, upstream_of
 from evalcore.engines.credentials import public_url
@@ -132,6 +133,8 @@ def _build_command(program: str, login: Login, turn: Turn, environ: Mapping[str,
         settings |= confining_settings(turn, environ, login.home_links.values())
         preamble += confined_preamble(turn)
     files = {_SETTINGS_FILE: json.dumps(settings), _SHELL_FILE: preamble}
+    if turn.confinement:
+        files |= missing_start_up_files(turn)
     if turn.mcp_servers:
         files[_MCP_FILE] = _mcp_config(turn)
     return Command(

@@ -3,6 +3,7 @@
 Its sandbox covers Bash alone. Permission rules and a hook (file_guard.py) cover its file tools.
 """
 
+import os
 import shlex
 import sys
 from collections.abc import Iterable, Mapping
@@ -16,11 +17,14 @@ from evalcore.engines.protocol import Turn
 TOOLS_ALLOWED_BY_PATH = ("Edit", "NotebookEdit", "Read", "Write")
 LITTER = (".claude/.cc-writes",)
 _GUARDED_TOOLS = "Edit|Glob|Grep|MultiEdit|NotebookEdit|Read|Workflow|Write"
-# Claude Code reads its settings from these, and at each turn runs the shell's start-up files outside the sandbox.
-_READ_ONLY_IN_HOME = (
-    *(".claude", ".claude.json", ".bash_login", ".bash_profile", ".bashrc", ".profile"),
-    *(".zlogin", ".zprofile", ".zshenv", ".zshrc"),
-)
+# With the text that has the same effect as no file. Bash reads only the first profile that it finds.
+_START_UP_FILES = {
+    ".bash_profile": ". ~/.bash_login\n",
+    ".bash_login": ". ~/.profile\n",
+    **dict.fromkeys((".profile", ".bashrc", ".zlogin", ".zprofile", ".zshenv", ".zshrc"), ""),
+}
+# At each turn, Claude Code reads its settings and runs the shell's start-up files outside the sandbox.
+_READ_ONLY_IN_HOME = (".claude", ".claude.json", *_START_UP_FILES)
 # Claude Code lets the commands of all its sessions write there, so trials could leave each other files.
 _SHARED_TMP = "/tmp/claude"
 # On Linux the sandbox puts devices at protected names such as .bashrc, and `git add -A` would fail on them.
@@ -64,6 +68,11 @@ def confining_settings(turn: Turn, environ: Mapping[str, str], login_files: Iter
         "disableAllHooks": False,
         "hooks": {"PreToolUse": [{"matcher": _GUARDED_TOOLS, "hooks": [hook]}]},
     }
+
+
+def missing_start_up_files(turn: Turn) -> dict[str, str]:
+    """In place of a missing one the sandbox would put a device, of which the shell complains at every command."""
+    return {name: text for name, text in _START_UP_FILES.items() if not os.path.lexists(turn.home / name)}
 
 
 def confined_preamble(turn: Turn) -> str:

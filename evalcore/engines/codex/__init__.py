@@ -21,7 +21,7 @@ from evalcore.engines.codex.login import (
     upstream_of,
     with_plain_url,
 )
-from evalcore.engines.confinement import hidden_paths, own_folders, shown_paths
+from evalcore.engines.confinement import hidden_around, hidden_paths, own_folders, shown_paths
 from evalcore.engines.credentials import public_url
 from evalcore.engines.failures import Connection
 from evalcore.engines.launch import past_proxy
@@ -243,13 +243,14 @@ def _confined_permissions(login: Login, turn: Turn, environ: Mapping[str, str]) 
     hidden = hidden_paths(
         turn, environ, filter(None, (login.auth_file, login.real_home, *login.cloud_folders.values()))
     )
-    # Codex's helper programs are in its folder. So are the rules by which a command could leave the sandbox.
-    codex_files = os.path.realpath(login.real_home / "tmp" if login.real_home else turn.home / ".codex")
+    # Codex's helper programs are in its folder.
+    shown = shown_paths(turn, hidden, [login.real_home / "tmp"] if login.real_home else ())
     filesystem = {
         ":root": "read",
-        **dict.fromkeys(hidden, "deny"),
-        **dict.fromkeys([*shown_paths(turn, hidden), codex_files], "read"),
+        **dict.fromkeys(hidden_around(turn, hidden, shown), "deny"),
         **dict.fromkeys(own_folders(turn), "write"),
+        # Rules in there could let a command leave the sandbox.
+        **({} if login.real_home else {os.path.realpath(turn.home / ".codex"): "read"}),
         ":workspace_roots": {".git": "write"},
     }
     return _profile({"filesystem": filesystem}, network=turn.network)
