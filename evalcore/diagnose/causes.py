@@ -95,7 +95,12 @@ def _failed(results: Results, case: CaseRecord, scripts: "Scripts") -> Iterator[
             groups["script_failed" if script else _cause(record, passed, baseline_passes)].append((record, script))
     for cause, members in groups.items():
         declined_too = any(_declined_cause(case, each) == cause for each in results.cell(case.id, control))
-        step = Message(_next_step(cause, members[0][0], of_edit, declined_too))
+        first = members[0][0]
+        step = Message(
+            _next_step_after_timeout(first, results.cell(case.id, control), of_edit)
+            if first.evidence.timed_out and cause not in ("false_trigger", "script_failed")
+            else _next_step(cause, first, of_edit, declined_too)
+        )
         yield Diagnosis(case, cause, [record for record, _ in members], len(graded), step, members[0][1])
 
 
@@ -121,6 +126,19 @@ def _cause(record: TrialRecord, passed: Sequence[TrialRecord], baseline_passes: 
     return "not_loaded" if unloaded else "wrong_result"
 
 
+def _next_step_after_timeout(record: TrialRecord, controls: Sequence[TrialRecord], of_edit: bool) -> str:
+    """What the agent had not yet done when it was stopped says little about the skill's wording."""
+    if any(each.evidence.timed_out for each in controls):
+        subject = "the edit" if of_edit else "the skill"
+        return f"Time ran out, as it did without {subject}. Raise timeout_seconds and run again before you edit."
+    if record.evidence.loaded is False:
+        return (
+            "Time ran out before the agent had loaded the skill. Raise timeout_seconds and run again. Look at the "
+            "name and description only if the transcript shows the agent doing the task without the skill."
+        )
+    return "Time ran out. See what the agent spent it on, then shorten the skill's steps or raise timeout_seconds."
+
+
 def _next_step(cause: FailureCause, record: TrialRecord, of_edit: bool, declined_too: bool) -> str:
     """`declined_too` means that the provider ended a control's trial for the same cause."""
     subject = "the edit" if of_edit else "the skill"
@@ -136,8 +154,6 @@ def _next_step(cause: FailureCause, record: TrialRecord, of_edit: bool, declined
             else "Compare the two transcripts, and remove or narrow the instruction that misled the agent."
         )
         return f"The case passes without {subject} and fails with it. {where} With few trials it may be chance."
-    if cause == "wrong_result" and record.evidence.timed_out:
-        return "Time ran out. See what the agent spent it on, then shorten the skill's steps or raise timeout_seconds."
     if cause == "not_loaded" and (others := record.evidence.other_skills_loaded):
         names = FromAgent(clip(listing(others, 3), 300))
         return Message("The agent loaded ", names, " instead. Make the name and description tell this skill from that.")

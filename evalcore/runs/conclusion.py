@@ -180,7 +180,12 @@ def _check_results(results: CaseResults, case_id: str, arm: Arm) -> list[tuple[C
 def _loading(results: CaseResults) -> Iterator[str]:
     expected = results.only(case.id for case in results.cases if case.should_trigger is not False)
     known = [record for record in expected.of_arm("with_skill") if record.grade and record.evidence.loaded is not None]
-    known = [record for record in known if record.evidence.loaded or not record.evidence.declined]
+    if late := [record for record in known if record.evidence.timed_out and not record.evidence.loaded]:
+        yield (
+            f"Time ran out before the skill was loaded in {count(len(late), 'trial')}. "
+            "Raise timeout_seconds before you judge its name and description."
+        )
+    known = [record for record in known if record.evidence.loaded or not record.evidence.cut_short]
     loaded_in = {record.trial.case_id for record in known if record.evidence.loaded}
     # A case that passes without the skill may be a near miss, where it should stay unloaded.
     failed = [record.trial.case_id for record in known if record.status == "FAIL"]

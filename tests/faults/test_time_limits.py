@@ -64,6 +64,17 @@ def test_a_lift_over_timeouts_is_marked_and_they_are_not_reused(run_shell, tmp_p
 
 
 @pytest.mark.slow
+def test_a_timeout_is_not_laid_to_the_description_or_an_instruction(run_shell, tmp_path):
+    prompts = {"both": "sleep 60", "one": f"[ -e {SKILL} ] && sleep 60; echo AHOY"}
+    skill = make_skill(tmp_path, {name: case(prompt) for name, prompt in prompts.items()}, settings=QUICK)
+    warnings = " ".join(run_shell(skill, baseline=True).warnings)
+    assert "Time ran out before the skill was loaded" in warnings and "never loaded" not in warnings
+    steps = {each.case_id: each.next_step for each in evalcore.read_failures(skill).failures}
+    assert steps["both"].startswith("Time ran out, as it did without the skill. Raise timeout_seconds")
+    assert steps["one"].startswith("Time ran out") and "timeout_seconds" in steps["one"]
+
+
+@pytest.mark.slow
 def test_a_comparison_with_timeouts_is_marked(run_shell, tmp_path):
     slow = tmp_path / "slow"
     cases = {name: case(f"[ -e {slow} ] && sleep 60; echo AHOY # {name}") for name in "abc"}
