@@ -83,7 +83,8 @@ def _account(name: str) -> DoctorItem:
     try:
         engines.connect(EngineRequest(name, isolated=True), os.environ)
     except NeedsHost as error:
-        notices += (str(error),)
+        # Where it runs instead is known only after the probe.
+        notices += (error.cause,)
     return DoctorItem(name=name, ready=True, detail=detail, version=engine.spec.version, notices=notices)
 
 
@@ -121,6 +122,8 @@ def _probed(item: DoctorItem, harness: Harness | None) -> DoctorItem:
         failure = f"{trial} failed. {problem}"
         return item.replace(ready=False, detail=failure, notices=(item.detail, *item.notices))
     item = _noting(item, f"{trial} worked.")
+    if harness.environment == "none" and engines.entry_of(item.name).has_sandbox:
+        item = _noting(item, "Its own sandbox does not work here, so it acts with your rights. See confined for why.")
     if traits and not traits.shows_descriptions:
         item = _noting(
             item, f"Its model sees a skill's name without the description. {harness.how_to_show_descriptions}"

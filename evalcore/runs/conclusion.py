@@ -155,7 +155,14 @@ def caveats(results: Results) -> Iterator[str]:
         yield f"{count(retried, 'attempt')} broke or timed out and had a retry. Only a trial's last attempt is graded."
     for arm in CONTROL_ARMS:
         if arm in results.run.arms and (leak := results.overall.leak(arm)):
-            yield f"The tested skill could reach {arm}: {leak}. Remove that copy to get a lift."
+            # Without a sandbox, the copy may be the author's only one.
+            remedy = (
+                "To get a lift, choose an environment.type that hides your files, such as sandbox or confined. If "
+                "the copy is among the case's files, remove it there."
+                if results.run.environment == "none"
+                else "Remove that copy to get a lift."
+            )
+            yield f"The tested skill could reach {arm}: {leak}. {remedy}"
 
 
 def always_passed(results: CaseResults) -> list[tuple[str, str]]:

@@ -62,7 +62,8 @@ def _simulated_user(setup: RunSetup) -> Iterator[ModelUse]:
 def _describe(use: ModelUse) -> str:
     at = f", at {use.base_url}" if use.base_url and use.base_url not in use.account else ""
     who = {"agent": "The agent", "judge": f"A judge on {use.engine}", "simulated_user": "The simulated user"}[use.role]
-    if use.model:
+    # To Claude Code, "default" is no model's name, but leaves the choice to it.
+    if use.model and (use.engine, use.model) != ("claude_code", "default"):
         origin = f"from {use.model_source}" if use.model_source else "the engine's default"
         return f"{who} runs the model {use.model} ({origin}), using {use.account}{at}."
     cost = " (which may be an expensive one)" if entry_of(use.engine or "").program else ""

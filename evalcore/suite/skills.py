@@ -54,7 +54,8 @@ def _is_skill(folder: Path) -> bool:
 
 
 def _own_skill_missing(root: Path, listed: list[SuiteSkill]) -> str:
-    own, others = folder_name(root), listing(each.skill.name for each in listed)
+    own = folder_name(root)
+    others = listing(f"the copy in {each.entry.path}" if each.skill.name == own else each.skill.name for each in listed)
     return (
         f"{own} itself is not installed, because skills does not list it. The cases test {others} instead, and the "
         f'results are stored with those of {own}. To test {own}, add "- path: ." to skills.'

@@ -57,3 +57,6 @@ def test_a_real_agent_that_never_names_the_file(tmp_path, model, monkeypatch, en
     model.script = sequence(Shell(f"cat {skill}/*.md"), Say("AHOY"))
     summary = evalcore.run(skill, evalcore.RunOptions(engine=engine, baseline=True))
     assert summary.lift is None and "found a copy of it" in summary.conclusion
+    # What it read is the author's own SKILL.md.
+    [advice] = [warning for warning in summary.warnings if "could reach" in warning]
+    assert "hides your files" in advice and "Remove that copy" not in advice

@@ -55,6 +55,15 @@ def test_a_login_decides_the_environment_and_is_not_used(home, model, tmp_path):
     assert str(home) not in variables.get("CLAUDE_CONFIG_DIR", "")
 
 
+def test_a_sandbox_that_does_not_work_is_not_advised(home, tmp_path):
+    write(home, {".claude/.credentials.json": json.dumps(SUBSCRIPTION)})
+    script = 'grep -qs failIfUnavailable ~/.claude/*.json && { echo "socat not installed" >&2; exit 1; }'
+    claude = engines_of(PATH=wrapped(tmp_path / "bin", "claude", script))["claude_code"]
+    notices = " ".join(claude["notices"])
+    assert (claude["ready"], claude["probe"]["environment"]) == (True, "none")
+    assert "acts with your rights" in notices and "--runtime confined" not in notices
+
+
 def test_an_agent_that_starts_only_outside_a_trial_is_not_ready(home, tmp_path, model):
     write(home, {".claude/.credentials.json": json.dumps(SUBSCRIPTION), ".which-claude": "2"})
     path = wrapped(tmp_path / "bin", "claude", '[ -f ~/.which-claude ] || { echo "No version is set." >&2; exit 1; }')

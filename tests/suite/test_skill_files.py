@@ -193,6 +193,8 @@ def test_a_suite_that_leaves_out_its_own_skill_says_so(tmp_path, run_shell):
     [message] = notes(skill, "greeter itself is not installed").values()
     assert "The cases test other instead" in message
     assert any(message in warning for warning in run_shell(skill).warnings)
+    write(tmp_path, {"v2/greeter/SKILL.md": SKILL_MD})
+    assert notes(make_skill(tmp_path, skills=[{"path": "../v2/greeter"}]), "test the copy in ../v2/greeter instead")
     for skills in ([{"path": "../other"}, {"path": "."}], []):
         assert notes(make_skill(tmp_path, skills=skills), "not installed") == {}
     Path(make_skill(tmp_path, skills=[{"path": "../other"}]), "SKILL.md").unlink()
