@@ -53,13 +53,15 @@ class Program:
 class Upstream:
     """Where the gateway sends an agent's model calls: the `paths` below `base_url`, with `headers`, which hold the key.
 
-    `certificates` is a file of further authorities to trust.
+    `certificates` is a file of further authorities to trust. `web_paths` have the provider search the web, so only a
+    trial with a network may call them.
     """
 
     base_url: str = field(repr=False)
     paths: tuple[str, ...]
     headers: Mapping[str, str] = field(repr=False)
     certificates: str | None = None
+    web_paths: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         if not all(text.isascii() and text.isprintable() for header in self.headers.items() for text in header):

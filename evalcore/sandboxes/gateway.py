@@ -79,11 +79,13 @@ class Gateway:
     def _admit(self, request: Request) -> str:
         """The address to which the request goes on."""
         path, _, query = request.target.partition("?")
-        if request.method != "POST" or path not in self._upstream.paths:
+        if request.method != "POST" or path not in (*self._upstream.paths, *self._upstream.web_paths):
             raise HttpError(404, "only model calls are passed on.")
         given = [value.removeprefix(b"Bearer ") for name, value in request.headers if name in _KEY_HEADERS]
         if not self._open or not any(hmac.compare_digest(value, self.token.encode()) for value in given):
             raise HttpError(401, "this is not the placeholder of a live trial.")
+        if path in self._upstream.web_paths and not self._network:
+            raise HttpError(400, "this trial has no network, and the request asks the provider to search the web.")
         base = urlsplit(self._upstream.base_url)
         queries = filter(None, (base.query, query if query == "beta=true" else ""))
         return base._replace(path=base.path.rstrip("/") + path, query="&".join(queries)).geturl()

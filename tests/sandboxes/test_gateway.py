@@ -20,7 +20,7 @@ ASK = {"model": "m", "messages": [{"role": "user", "content": "Hello"}]}
 
 @asynccontextmanager
 async def through(url, *, network=False, on_unreachable=pytest.fail):
-    upstream = Upstream(url, ("/v1/messages",), {"x-api-key": KEY})
+    upstream = Upstream(url, ("/v1/messages",), {"x-api-key": KEY}, web_paths=("/v1/search",))
     gateway = Gateway(upstream, Redactor([KEY]), network=network, on_unreachable=on_unreachable)
     async with open_sandbox("none") as sandbox, aclosing(gateway):
         address = f"http://127.0.0.1:{await sandbox.forward(gateway.serve)}"
@@ -45,6 +45,7 @@ async def test_the_key_is_added_and_the_answer_streams(model):
     [
         ("GET", "/v1/messages", {}, 404),
         ("POST", "/v1/files", {}, 404),
+        ("POST", "/v1/search", {}, 400),
         ("POST", "/v1/messages/%2e%2e/files", {}, 404),
         ("POST", "/v1/messages", {"headers": {"authorization": "Bearer of-another-trial"}}, 401),
         ("POST", "/v1/messages", {"json": ASK | {"tools": [{"type": "web_search_20250305"}]}}, 400),

@@ -53,6 +53,7 @@ _LOCAL_VARIABLES = ("CODEX_OSS_BASE_URL", "CODEX_OSS_PORT")
 _CLOUD_VARIABLES = ("AWS_", "GOOGLE_APPLICATION_CREDENTIALS")
 _CLOUD_FOLDERS = (".aws", ".config/gcloud")
 _GATEWAY_PATHS = ("/responses", "/responses/compact")
+_WEB_PATHS = ("/alpha/search",)
 
 
 @dataclass(frozen=True)
@@ -216,7 +217,7 @@ def upstream_of(login: Login) -> Upstream:
     url = login.base_url or "https://api.openai.com/v1"
     if query := urlencode(endpoint.get("query_params", {})):
         url += f"{'&' if '?' in url else '?'}{query}"
-    return Upstream(url, _GATEWAY_PATHS, headers, login.env.get("CODEX_CA_CERTIFICATE"))
+    return Upstream(url, _GATEWAY_PATHS, headers, login.env.get("CODEX_CA_CERTIFICATE"), _WEB_PATHS)
 
 
 def behind(gateway: GatewayAddress, login: Login) -> Login:
