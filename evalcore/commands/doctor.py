@@ -2,6 +2,7 @@
 
 import os
 import shutil
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
@@ -10,7 +11,7 @@ import anyio
 
 from evalcore import engines
 from evalcore.engines.credentials import PLACEHOLDER_KEY
-from evalcore.engines.protocol import EngineRequest
+from evalcore.engines.protocol import Engine, EngineRequest
 from evalcore.errors import NeedsHost, SkilltrialError
 from evalcore.events import Progress
 from evalcore.probe.traits import AgentTraits, Checkup, check_agent
@@ -79,13 +80,18 @@ def _account(name: str) -> DoctorItem:
     except SkilltrialError as error:
         return DoctorItem(name=name, ready=False, detail=str(error))
     detail = f"Uses {engine.access.source}" + (f", at {engine.spec.base_url}." if engine.spec.base_url else ".")
-    notices = engine.access.notices
+    notices = (*_model_of(engine), *engine.access.notices)
     try:
         engines.connect(EngineRequest(name, isolated=True), os.environ)
     except NeedsHost as error:
         # Where it runs instead is known only after the probe.
         notices += (error.cause,)
     return DoctorItem(name=name, ready=True, detail=detail, version=engine.spec.version, notices=notices)
+
+
+def _model_of(engine: Engine) -> Iterator[str]:
+    if engine.spec.model and engine.access.model_source:
+        yield f"Unless a suite names another, it runs the model {engine.spec.model}, from {engine.access.model_source}."
 
 
 def _prepared(item: DoctorItem, progress: Progress) -> tuple[DoctorItem, Harness | None]:

@@ -37,6 +37,12 @@ def test_both_agents_pass_without_the_users_key_or_endpoint(model, bubblewrap):
     assert model.requests == [] and found["local"]["probe"] is None
 
 
+def test_the_model_in_the_users_settings_is_named(home, model):
+    write(home, {".claude/settings.json": json.dumps({"model": "claude-haiku-4-5"})})
+    [notice, *_] = engines_of(**model.env())["claude_code"]["notices"]
+    assert "runs the model claude-haiku-4-5, from" in notice and "settings.json" in notice
+
+
 def test_an_agent_without_an_account_is_tried_too(model, bubblewrap):
     found = engines_of(PATH=f"{MORE_AGENT_BIN}{os.pathsep}{os.environ['PATH']}")
     for name in ("claude_code", "codex", "opencode", "qwen_code"):
