@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Self
 
-from pydantic import BaseModel, PlainSerializer, PlainValidator, WithJsonSchema
+from pydantic import BaseModel, Field, PlainSerializer, PlainValidator, WithJsonSchema
 
 from evalcore.advice import Message, ToolTerms
 from evalcore.records.untrusted import dump_message, read_message
@@ -16,6 +16,11 @@ class Record(BaseModel, frozen=True, defer_build=True, protected_namespaces=()):
         if unknown := changes.keys() - type(self).model_fields.keys():
             raise TypeError(f"{type(self).__name__} has no field {', '.join(sorted(unknown))}")
         return self.model_validate({**self.__dict__, **changes})
+
+
+def omitted_when(default: Any) -> Any:
+    """For a field that is added to a record with a digest: earlier records keep theirs, and stay reusable."""
+    return Field(default, exclude_if=lambda value: value == default)
 
 
 def _in_tool_terms(value: object) -> str:

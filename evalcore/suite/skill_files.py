@@ -12,13 +12,13 @@ from pathlib import Path
 from evalcore.errors import SkilltrialError
 from evalcore.records.finding import Finding
 from evalcore.skill.leftovers import is_evaluation_output, is_litter
+from evalcore.skill.plugin import MANIFESTS
 from evalcore.store.snapshot import MOST_PATHS
 from evalcore.suite.engine_file import SkillEntry
 from evalcore.suite.model import Suite, SuiteSkill
 from evalcore.suite.skills import is_excluded, is_installed
 from evalcore.wording import printable
 
-_PLUGIN_MANIFESTS = (".claude-plugin/plugin.json", ".codex-plugin/plugin.json")
 _OUTPUT = (
     "An earlier evaluation wrote this, and it may hold the cases' answers, so trials do not get it. "
     "Move it out of the skill's folder, so that it is not shipped with the skill either."
@@ -144,7 +144,7 @@ class _Walk:
         """The folder of the real SKILL.md, and the nearest plugin and repository around it."""
         own = _real(self._origin / "SKILL.md").parent
         above = (own, *own.parents)
-        plugin = next((each for each in above if any(os.path.isfile(each / name) for name in _PLUGIN_MANIFESTS)), None)
+        plugin = next((each for each in above if any(os.path.isfile(each / name) for name in MANIFESTS)), None)
         repository = next((each for each in above if os.path.exists(each / ".git")), None)
         # People keep their dotfiles in a repository at HOME, which also holds their keys.
         users_home = _real(Path(os.path.expanduser("~")))
