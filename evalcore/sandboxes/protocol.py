@@ -1,6 +1,7 @@
 """What a sandbox is: it starts commands and holds a workspace. It keeps no time."""
 
-from collections.abc import Awaitable, Callable, Mapping
+import os
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
@@ -64,6 +65,10 @@ class Sandbox(Protocol):
     @property
     def tmp(self) -> PurePosixPath: ...
 
+    @property
+    def first_on_path(self) -> list[PurePosixPath]:
+        """Folders that later commands get at the start of their PATH, even of one that the suite sets. Add to it."""
+
     async def pull(self) -> None:
         """Make `files` show what commands have left. What is then written there, the next command finds."""
 
@@ -84,6 +89,10 @@ class Sandbox(Protocol):
 
     async def stop_processes(self) -> None:
         """End all that commands have started here, daemons included. Works while cancelled."""
+
+
+def with_first_on_path(env: dict[str, str], folders: Sequence[PurePosixPath]) -> dict[str, str]:
+    return {**env, "PATH": ":".join([*map(str, folders), env.get("PATH") or os.defpath])} if folders else env
 
 
 @runtime_checkable

@@ -18,7 +18,7 @@ from evalcore.sandboxes.bubblewrap import view
 from evalcore.sandboxes.bubblewrap.launch import Bubblewrap, NotStarted, command_line, start_error
 from evalcore.sandboxes.folders import link_beneath, scratch_root, write_beneath
 from evalcore.sandboxes.pipes import LinePipe, background_tasks, file_of
-from evalcore.sandboxes.protocol import CannotStart, OnConnection, OnLine, SandboxSetup
+from evalcore.sandboxes.protocol import CannotStart, OnConnection, OnLine, SandboxSetup, with_first_on_path
 from evalcore.wording import quote
 
 # More wait their turn, so that a command cannot use up skilltrial's descriptors.
@@ -31,6 +31,7 @@ class BubblewrapSandbox:
 
     def __init__(self, root: Path, setup: SandboxSetup, readers: TaskGroup) -> None:
         self.name = root.name
+        self.first_on_path: list[PurePosixPath] = []
         self.files, self._home = root / self.workspace.name, root / self.home.name
         self.untraced: str | None = None
         self._root, self._setup, self._readers = root, setup, readers
@@ -107,7 +108,7 @@ class BubblewrapSandbox:
     def _describe(self, command: Command) -> bytes:
         usual = view.variables(self._setup)
         kept = {name: value for name, value in usual.items() if not name.startswith(command.unset_prefixes)}
-        env = {**kept, **self._setup.env, **command.env}
+        env = with_first_on_path({**kept, **self._setup.env, **command.env}, self.first_on_path)
         argv = [os.fsencode(word) for word in command.argv]
         return marshal.dumps((argv, {os.fsencode(name): os.fsencode(value) for name, value in env.items()}))
 

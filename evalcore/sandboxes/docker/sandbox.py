@@ -31,7 +31,7 @@ from evalcore.sandboxes.docker.images import image_of, why_untraceable
 from evalcore.sandboxes.docker.relay import Relay, start_relay
 from evalcore.sandboxes.folders import scratch_root
 from evalcore.sandboxes.pipes import LineSplitter, background_tasks
-from evalcore.sandboxes.protocol import CannotStart, OnConnection, OnLine, SandboxSetup
+from evalcore.sandboxes.protocol import CannotStart, OnConnection, OnLine, SandboxSetup, with_first_on_path
 from evalcore.sandboxes.strace import STRACE_OPTIONS
 from evalcore.text import encode
 
@@ -46,6 +46,7 @@ _Result = TypeVar("_Result")
 class DockerSandbox:
     def __init__(self, root: Path, container: Container, setup: SandboxSetup, tasks: TaskGroup) -> None:
         self.name = root.name
+        self.first_on_path: list[PurePosixPath] = []
         self.files = root / "workspace"
         self.files.mkdir()
         self.workspace, self.home, self.tmp = (
@@ -150,7 +151,7 @@ class DockerSandbox:
 
     def _env(self, command: Command) -> list[str]:
         kept = {name: value for name, value in self._base_env().items() if not name.startswith(command.unset_prefixes)}
-        env = {**kept, **self._setup.env, **command.env}
+        env = with_first_on_path({**kept, **self._setup.env, **command.env}, self.first_on_path)
         if "PATH" in env and agents.is_added(self._setup.agent):
             env["PATH"] += f":{agents.ADDED_PROGRAMS}"
         return [*(self._container.env.keys() - env.keys()), *(f"{name}={value}" for name, value in env.items())]

@@ -23,7 +23,7 @@ from anyio.abc import ByteStream, SocketAttribute, TaskGroup
 from evalcore.records.command import Command
 from evalcore.sandboxes.folders import link_beneath, scratch_root, short_tmp, write_beneath
 from evalcore.sandboxes.pipes import LinePipe, background_tasks, file_of
-from evalcore.sandboxes.protocol import CannotStart, OnConnection, OnLine, SandboxSetup
+from evalcore.sandboxes.protocol import CannotStart, OnConnection, OnLine, SandboxSetup, with_first_on_path
 from evalcore.sandboxes.strace import STRACE_OPTIONS, why_untraceable
 from evalcore.version_managers import copy_version_files, manager_variables
 
@@ -38,6 +38,7 @@ _TEARDOWN_SECONDS = 3.5
 class HostSandbox:
     def __init__(self, root: Path, tmp: Path, setup: SandboxSetup, readers: TaskGroup) -> None:
         self.name = root.name
+        self.first_on_path: list[PurePosixPath] = []
         self.files = Path(setup.workspace or root / "workspace")
         self.workspace, self.home, self.tmp = map(PurePosixPath, (self.files, root / "home", tmp))
         for folder in (self.workspace, self.home, self.tmp):
@@ -97,7 +98,7 @@ class HostSandbox:
         kept = {name: value for name, value in self._env.items() if not name.startswith(command.unset_prefixes)}
         process = GuardedProcess(on_line, self._tracer())
         self._processes.append(process)
-        env = {**kept, **self._suite_env, **command.env}
+        env = with_first_on_path({**kept, **self._suite_env, **command.env}, self.first_on_path)
         return await process.run(command.argv, command.stdin, self.files, env, self._readers)
 
     async def stop_processes(self) -> None:
