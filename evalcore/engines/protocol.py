@@ -43,7 +43,10 @@ class EngineRequest:
 
 @dataclass(frozen=True)
 class Capabilities:
-    """`skill_folders` are where the agent looks for skills in a workspace; skills are installed in the first."""
+    """`skill_folders` are where the agent looks for skills in a workspace; skills are installed in the first.
+
+    Only an engine that `takes_plugins` is given skills that have a `plugin`.
+    """
 
     skill_folders: tuple[str, ...]
     has_tools: bool = True
@@ -55,6 +58,7 @@ class Capabilities:
     resumes: bool = False
     takes_mcp_servers: bool = False
     has_provider: bool = True
+    takes_plugins: bool = False
 
 
 @dataclass(frozen=True)

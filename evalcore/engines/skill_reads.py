@@ -26,7 +26,7 @@ def read_from_file(turn: Turn, path: str, content: str) -> str | None:
     if posixpath.basename(path) != "SKILL.md":
         return None
     file = posixpath.join(turn.workspace, path)
-    return next((s.name for s in turn.skills if _is_file_of(s, file, turn) or _shows(s, content)), None)
+    return next((s.name for s in _by_path(turn, [file]) if _is_file_of(s, file, turn) or _shows(s, content)), None)
 
 
 def read_by_shell(turn: Turn, command: str, output: str, *, succeeded: bool) -> str | None:
@@ -39,7 +39,7 @@ def read_by_shell(turn: Turn, command: str, output: str, *, succeeded: bool) -> 
         return None
     commands = list(_simple_commands(command))
     files = list(_printed_files(commands, str(turn.workspace)))
-    for skill in turn.skills:
+    for skill in _by_path(turn, files):
         if _shows(skill, output) and not _only_searches(commands):
             return skill.name
         # A skill that is not installed may be missing, and a later command may hide that failure.
@@ -47,6 +47,12 @@ def read_by_shell(turn: Turn, command: str, output: str, *, succeeded: bool) -> 
         if certain and any(_is_file_of(skill, file, turn) for file in files):
             return skill.name
     return None
+
+
+def _by_path(turn: Turn, files: Sequence[str]) -> list[SkillSpec]:
+    """Those installed at one of these files come first, since another plugin's skill may have the same frontmatter."""
+    skills = (skill for skill in turn.skills if not skill.is_plugin)
+    return sorted(skills, key=lambda skill: not (skill.tree and any(_is_file_of(skill, f, turn) for f in files)))
 
 
 def shown_by_any_tool(skill: SkillSpec, transcript: Sequence[TranscriptEntry]) -> bool:
@@ -82,14 +88,15 @@ def calls_with_results(transcript: Sequence[TranscriptEntry]) -> list[tuple[int,
 
 def _has_frontmatter(skill: SkillSpec, output: str) -> bool:
     # A line may begin with its number, or with its file's name as grep prints it.
-    name = re.compile(rf"(?<![\w\"'])name:\s*['\"]?{re.escape(skill.name)}['\"]?\s*$", re.MULTILINE)
+    name = re.compile(rf"(?<![\w\"'])name:\s*['\"]?{re.escape(skill.bare_name)}['\"]?\s*$", re.MULTILINE)
     blocks = re.split(r"(?m)---[ \t\r]*$", output)[1:-1]
     return any("description:" in block and name.search(block) for block in blocks)
 
 
 def _shows(skill: SkillSpec, output: str) -> bool:
     # Line numbers may come first.
-    return bool(re.search(rf"^(\s*\d+\W\s*)?name:\s*['\"]?{re.escape(skill.name)}['\"]?\s*$", output, re.MULTILINE))
+    name = re.escape(skill.bare_name)
+    return bool(re.search(rf"^(\s*\d+\W\s*)?name:\s*['\"]?{name}['\"]?\s*$", output, re.MULTILINE))
 
 
 def _only_searches(commands: list[list[str]]) -> bool:
@@ -100,7 +107,7 @@ def _is_file_of(skill: SkillSpec, file: str, turn: Turn) -> bool:
     file = posixpath.normpath(file)
     if skill.tree is None:
         return PurePosixPath(file).parts[-2:] == (skill.name, "SKILL.md")
-    installed = str(turn.workspace / skill.target / "SKILL.md")
+    installed = str((turn.home if skill.plugin else turn.workspace) / skill.target / "SKILL.md")
     return installed == file or (file.endswith("/SKILL.md") and fnmatchcase(installed, file))
 
 

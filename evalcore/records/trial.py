@@ -1,14 +1,17 @@
 """A trial as a value: all that decides what an agent is given, with files by digest."""
 
+import re
 from typing import Any, Literal
 
-from evalcore.records.base import Record
+from evalcore.records.base import Record, omitted_when
 from evalcore.variables import IN_MCP_SERVER
 
 DEFAULT_MAX_TURNS = 10
 # An arm's name. with_skill has the skill as it is, and the gate's candidate has it edited. A control has no skill.
 Arm = str
 CONTROL_ARMS: tuple[Arm, ...] = ("without_skill", "one_sentence")
+# Under a trial's HOME.
+PLUGINS_FOLDER = ".plugins"
 
 
 class MockTool(Record, frozen=True):
@@ -134,11 +137,21 @@ class Task(Record, frozen=True):
     until_loaded: bool = False
 
 
+def plugin_folder(plugin: str) -> str:
+    """Where a plugin is installed, under a trial's HOME."""
+    return PLUGINS_FOLDER + "/" + re.sub(r"[^\w-]", "-", plugin)
+
+
 class SkillSpec(Record, frozen=True):
     """A skill and its place in the workspace.
 
     `tree` is None for the tested skill in a control arm, where it is watched for but not installed.
     `name` is the frontmatter's. `conditional` marks a skill whose frontmatter keeps it out of an agent's list.
+
+    With a `plugin`, the agent knows the skill as `plugin:skill`, and `target` starts at HOME, in that `plugin_folder`.
+    Unless the skill is tested, `name` then has that form too, since two plugins may have skills of one name.
+    The entry with `is_plugin` is no skill, but the rest of the plugin: its manifest, scripts, subagents and hooks.
+    Without such an entry, a plugin has nothing but the skills that name it.
     """
 
     name: str
@@ -146,6 +159,12 @@ class SkillSpec(Record, frozen=True):
     tree: str | None
     tested: bool
     conditional: bool = False
+    plugin: str | None = omitted_when(None)
+    is_plugin: bool = omitted_when(False)
+
+    @property
+    def bare_name(self) -> str:
+        return self.name.removeprefix(f"{self.plugin}:") if self.plugin else self.name
 
 
 class Isolation(Record, frozen=True):

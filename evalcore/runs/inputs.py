@@ -10,9 +10,9 @@ from evalcore.errors import SkilltrialError
 from evalcore.records.check import JudgeSkill
 from evalcore.records.run import CaseRecord
 from evalcore.records.tree import FOLDER, Node, Tree
-from evalcore.records.trial import GitSpec, SkillSpec, Task
+from evalcore.records.trial import GitSpec, SkillSpec, Task, plugin_folder
 from evalcore.redaction import Redactor
-from evalcore.skill.document import read_skill
+from evalcore.skill.document import folder_name, read_skill
 from evalcore.skill.leftovers import is_evaluation_output, is_store, without_litter
 from evalcore.store.blobs import Blobs, Digests
 from evalcore.store.snapshot import freeze_folder
@@ -77,14 +77,23 @@ class Inputs:
             ),
         )
 
-    def skill(self, installed: SuiteSkill, skills_folder: str) -> SkillSpec:
-        skill = installed.skill
-        return SkillSpec(
+    def skill(self, installed: SuiteSkill, skills_folder: str, *, takes_plugins: bool = False) -> SkillSpec:
+        skill, plugin = installed.skill, installed.plugin
+        alone = SkillSpec(
             name=skill.name,
             target=posixpath.normpath(installed.entry.target or f"{skills_folder}/{skill.install_name}"),
             tree=self._skill_tree(installed),
             tested=installed.tested,
             conditional=skill.conditional,
+        )
+        if not (plugin and takes_plugins):
+            return alone
+        path = plugin.path or f"skills/{folder_name(skill.folder)}"
+        return alone.replace(
+            name=skill.name if installed.tested or installed.is_plugin else f"{plugin.name}:{skill.name}",
+            target=posixpath.normpath(f"{plugin_folder(plugin.name)}/{path}"),
+            plugin=plugin.name,
+            is_plugin=installed.is_plugin,
         )
 
     def skill_digest(self) -> str | None:

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from evalcore.engines.protocol import DrivenEngine, Engine
+from evalcore.engines.protocol import Capabilities, DrivenEngine, Engine
 from evalcore.records.broken import Broken
 from evalcore.records.evidence import Evidence
 from evalcore.records.grade import TrialRecord
@@ -65,9 +65,7 @@ def plan_trials(suite: Suite, harness: Harness, arms: Sequence[Arm], repeats: in
     engine = harness.engine
     redactor = Redactor(engine.access.secrets)
     inputs = Inputs(suite, blobs, redactor)
-    skills = {
-        arm.name: _skills_in(arm, suite, inputs, engine.capabilities.skill_folders[0], blobs, redactor) for arm in arms
-    }
+    skills = {arm.name: _skills_in(arm, suite, inputs, engine.capabilities, blobs, redactor) for arm in arms}
     in_specs = Redactor([*engine.access.secrets, *secrets_in(suite.settings.environment.env).values()])
     specs: dict[str, TrialSpec] = {}
     digests: dict[tuple[str, str], str] = {}
@@ -114,20 +112,18 @@ def stored_spec(digest: str, suite: Suite, blobs: Blobs) -> TrialSpec:
 
 
 def _skills_in(
-    arm: Arm, suite: Suite, inputs: Inputs, folder: str, blobs: Blobs, redactor: Redactor
+    arm: Arm, suite: Suite, inputs: Inputs, capabilities: Capabilities, blobs: Blobs, redactor: Redactor
 ) -> tuple[SkillSpec, ...]:
     """The suite's other skills are the same in every arm. A control arm watches for the tested ones, and lacks them."""
-    own = tuple(inputs.skill(each, folder) for each in suite.skills)
+    folder, takes_plugins = capabilities.skill_folders[0], capabilities.takes_plugins
+    own = tuple(inputs.skill(each, folder, takes_plugins=takes_plugins) for each in suite.skills)
     if arm.version is None:
-        return tuple(
-            SkillSpec(name=skill.name, target=skill.target, tree=None, tested=True) if skill.tested else skill
-            for skill in own
-        )
+        return tuple(skill.replace(tree=None, conditional=False) if skill.tested else skill for skill in own)
     if arm.version is suite:
         return own
     other = Inputs(arm.version, blobs, redactor)
     return tuple(
-        other.skill(replace(version, tested=True), folder) if skill.tested else skill
+        other.skill(replace(version, tested=True), folder, takes_plugins=takes_plugins) if skill.tested else skill
         for skill, version in zip(own, arm.version.skills, strict=True)
     )
 

@@ -49,16 +49,28 @@ class Case:
 
 
 @dataclass(frozen=True)
+class InPlugin:
+    """The name of a skill's plugin, and the skill's `path` in it, which is `skills/FOLDER` unless it is given."""
+
+    name: str
+    path: str | None = None
+
+
+@dataclass(frozen=True)
 class SuiteSkill:
     """A tested skill is left out of the control arms. The others are installed in every arm.
 
     `origin` is the author's own folder, where the skill's is an edited copy of that.
+    A skill with a `plugin` is installed as `plugin:skill` on an engine that takes plugins, and alone on any other.
+    That brings nothing else of the plugin, which is an entry of its own, with `is_plugin`.
     """
 
     skill: Skill
     entry: SkillEntry
     tested: bool
     origin: Path | None = None
+    plugin: InPlugin | None = None
+    is_plugin: bool = False
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ With `--workspace` it is a folder of the user's own. A skill may then take only 
 
 import os
 import shlex
+import stat
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -73,7 +74,7 @@ class Workspace:
         install_skills(self._sandbox, self._installed, self._blobs)
 
     def _record(self) -> WorkspaceRecord:
-        targets = [skill.target for skill in self._installed]
+        targets = [skill.target for skill in _in_workspace(self._installed)]
         end = self._snapshots.take(skip=targets)
         # Folders that exist only to hold a skill would tell a judge the arm.
         for folder in sorted({above for target in targets for above in folders_above(target)}, reverse=True):
@@ -111,7 +112,13 @@ class Workspace:
 
 def install_skills(sandbox: Sandbox, skills: Iterable[SkillSpec], blobs: Blobs) -> None:
     for skill in skills:
-        if skill.tree:
+        if skill.tree and skill.plugin:
+            for path, node in blobs.get_tree(skill.tree).items():
+                from_thread.check_cancelled()
+                if node.content:
+                    content, executable = blobs.get(node.content), bool(node.mode & stat.S_IXUSR)
+                    sandbox.write_home(f"{skill.target}/{path}", content, executable=executable)
+        elif skill.tree:
             files = {f"{skill.target}/{path}": node for path, node in blobs.get_tree(skill.tree).items()}
             # A set-up step may have left a link on the way, which `restore` replaces and does not follow.
             restore({skill.target: FOLDER}, sandbox.files, blobs)
@@ -119,9 +126,15 @@ def install_skills(sandbox: Sandbox, skills: Iterable[SkillSpec], blobs: Blobs) 
             restore(files, sandbox.files, blobs, from_thread.check_cancelled)
 
 
+def _in_workspace(skills: Iterable[SkillSpec]) -> list[SkillSpec]:
+    """A plugin and its skills lie in HOME."""
+    return [skill for skill in skills if not skill.plugin]
+
+
 def configure_git(sandbox: Sandbox, skills: Iterable[SkillSpec]) -> None:
     """Git overlooks the installed skills, so that `git status` and `git add -A` do the same in every arm."""
-    excludes = sandbox.write_home(".gitignore", "".join(f"/{skill.target}/\n" for skill in skills).encode())
+    patterns = "".join(f"/{skill.target}/\n" for skill in _in_workspace(skills))
+    excludes = sandbox.write_home(".gitignore", patterns.encode())
     sandbox.write_home(".gitconfig", _GIT_CONFIG.format(excludes=excludes).encode())
 
 
@@ -143,7 +156,7 @@ def _is_within(path: str, folders: Sequence[str]) -> bool:
 
 def check_skills_replace_nothing(spec: TrialSpec) -> None:
     folder = Path(spec.workspace or "")
-    for skill in spec.skills:
+    for skill in _in_workspace(spec.skills):
         taken = _not_folders(folder, folders_above(skill.target))
         if taken or os.path.lexists(folder / skill.target):
             raise SkilltrialError(
@@ -172,7 +185,7 @@ def removing_skills_afterwards(spec: TrialSpec) -> Iterator[None]:
         yield
         return
     check_skills_replace_nothing(spec)
-    folder, targets = Path(spec.workspace), [skill.target for skill in spec.skills]
+    folder, targets = Path(spec.workspace), [skill.target for skill in _in_workspace(spec.skills)]
     made = {above for target in targets for above in folders_above(target) if not (folder / above).exists()}
     try:
         yield

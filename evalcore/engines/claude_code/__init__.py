@@ -21,7 +21,7 @@ from evalcore.engines.protocol import Access, Capabilities, CliEngine, EngineReq
 from evalcore.engines.skill_reads import folder_name
 from evalcore.events import Progress
 from evalcore.records.command import Command, McpLaunch, Program
-from evalcore.records.trial import EngineSpec
+from evalcore.records.trial import EngineSpec, plugin_folder
 
 _SKILL_FOLDER = ".claude/skills"
 _SETTINGS_FILE = ".claude/launch-settings.json"
@@ -79,6 +79,7 @@ class ClaudeCode:
             reports_cost=login.provider == "anthropic",
             resumes=True,
             takes_mcp_servers=True,
+            takes_plugins=True,
         )
         upstream = upstream_of(login, environ) if request.isolated else None
         self.access = Access(
@@ -108,7 +109,8 @@ class ClaudeCode:
 
 def _build_command(program: str, login: Login, turn: Turn, environ: Mapping[str, str]) -> Command:
     # A confined command cannot read the user's configuration folder, where its shell's start-up files would be.
-    if turn.stores_session or turn.confinement:
+    # Plugins keep their data there too, which no other trial may find.
+    if turn.stores_session or turn.confinement or _plugins(turn):
         login = _with_own_sessions(login, turn)
     argv = (
         program,
@@ -121,6 +123,7 @@ def _build_command(program: str, login: Login, turn: Turn, environ: Mapping[str,
         "--setting-sources=project",
         "--strict-mcp-config",
         *([f"--mcp-config={turn.home / _MCP_FILE}"] if turn.mcp_servers else []),
+        *(f"--plugin-dir={turn.home / plugin_folder(plugin)}" for plugin in _plugins(turn)),
         f"--settings={turn.home / _SETTINGS_FILE}",
         f"--permission-mode={'bypassPermissions' if turn.gateway else 'dontAsk'}",
         f"--allowedTools={','.join(_allowed_tools(turn))}",
@@ -132,7 +135,7 @@ def _build_command(program: str, login: Login, turn: Turn, environ: Mapping[str,
     if turn.confinement:
         settings |= confining_settings(turn, environ, login.home_links.values())
         preamble += confined_preamble(turn)
-    files = {_SETTINGS_FILE: json.dumps(settings), _SHELL_FILE: preamble}
+    files = {_SETTINGS_FILE: json.dumps(settings), _SHELL_FILE: preamble, **_missing_manifests(turn)}
     if turn.confinement:
         files |= missing_start_up_files(turn)
     if turn.mcp_servers:
@@ -146,6 +149,20 @@ def _build_command(program: str, login: Login, turn: Turn, environ: Mapping[str,
         home_links=login.home_links,
         litter=LITTER if turn.confinement else (),
     )
+
+
+def _plugins(turn: Turn) -> list[str]:
+    return list(dict.fromkeys(skill.plugin for skill in turn.skills if skill.plugin and skill.tree))
+
+
+def _missing_manifests(turn: Turn) -> dict[str, str]:
+    """For the plugins of which only skills are installed."""
+    installed = {skill.target for skill in turn.skills if skill.plugin and skill.tree}
+    return {
+        f"{plugin_folder(plugin)}/.claude-plugin/plugin.json": json.dumps({"name": plugin})
+        for plugin in _plugins(turn)
+        if plugin_folder(plugin) not in installed
+    }
 
 
 def _allowed_tools(turn: Turn) -> list[str]:
@@ -176,7 +193,7 @@ def _settings(login: Login, turn: Turn) -> dict[str, object]:
     above = [f"{_glob_escape(folder)}/{name}" for folder in turn.workspace.parents for name in _INSTRUCTION_FILES]
     settings: dict[str, object] = {"claudeMdExcludes": above}
     # The one bundled skill that outlives the variable. The override would also hide an installed skill of that name.
-    if not any(skill.tree and folder_name(skill) == "plugin-authoring" for skill in turn.skills):
+    if not any(skill.tree and not skill.plugin and folder_name(skill) == "plugin-authoring" for skill in turn.skills):
         settings["skillOverrides"] = {"plugin-authoring": "off"}
     return {**login.own_settings, **settings}
 

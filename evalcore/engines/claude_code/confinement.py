@@ -12,6 +12,7 @@ from typing import Any
 
 from evalcore.engines.confinement import hidden_paths, own_folders, shown_paths
 from evalcore.engines.protocol import Turn
+from evalcore.records.trial import PLUGINS_FOLDER
 
 # Naming one of these among the allowed tools would allow it for every path.
 TOOLS_ALLOWED_BY_PATH = ("Edit", "NotebookEdit", "Read", "Write")
@@ -23,8 +24,8 @@ _START_UP_FILES = {
     ".bash_login": ". ~/.profile\n",
     **dict.fromkeys((".profile", ".bashrc", ".zlogin", ".zprofile", ".zshenv", ".zshrc"), ""),
 }
-# At each turn, Claude Code reads its settings and runs the shell's start-up files outside the sandbox.
-_READ_ONLY_IN_HOME = (".claude", ".claude.json", *_START_UP_FILES)
+# At each turn, Claude Code reads its settings and runs start-up files and plugins' hooks outside the sandbox.
+_READ_ONLY_IN_HOME = (".claude", ".claude.json", PLUGINS_FOLDER, *_START_UP_FILES)
 # Claude Code lets the commands of all its sessions write there, so trials could leave each other files.
 _SHARED_TMP = "/tmp/claude"
 # On Linux the sandbox puts devices at protected names such as .bashrc, and `git add -A` would fail on them.

@@ -285,6 +285,8 @@ def _offered_skills(turn: Turn, skills: list[object], commands: list[object]) ->
     """From the lists in the `init` event. A skill without a description is only among the commands."""
     offered = {}
     for skill in turn.skills:
+        if skill.is_plugin:
+            continue
         if skill.tree is None:
             offered[skill.name] = any(name in skills for name in _names(skill) - {_BUILT_IN_SKILL})
         elif not skill.conditional and not _in_subproject(skill):
@@ -294,8 +296,13 @@ def _offered_skills(turn: Turn, skills: list[object], commands: list[object]) ->
 
 def _loaded_by_prompt(turn: Turn, commands: list[object]) -> str | None:
     """A prompt that starts with `/name` gets the skill's text with no event. Any other `/word` is plain text."""
-    skill = _called(turn, turn.prompt.split()[0]) if turn.prompt.startswith("/") else None
-    return skill.name if skill and skill.tree is not None and folder_name(skill) in commands else None
+    word = turn.prompt.split()[0].removeprefix("/") if turn.prompt.startswith("/") else ""
+    skill = _called(turn, word)
+    if skill is None or skill.tree is None:
+        return None
+    # A plugin's skill answers to its bare name only if no other command has that name.
+    is_taken = skill.plugin and word in commands and word not in _names(skill)
+    return skill.name if not is_taken and any(name in commands for name in _names(skill)) else None
 
 
 def _loaded_by_call(turn: Turn, call: ToolCall, result: ToolResult) -> str | None:
@@ -313,19 +320,26 @@ def _loaded_by_call(turn: Turn, call: ToolCall, result: ToolResult) -> str | Non
 
 
 def _called(turn: Turn, name: str) -> SkillSpec | None:
-    # A plugin's or a subproject's skill is called `owner:name`.
-    bare = name.strip().removeprefix("/").rpartition(":")[2]
-    return next((skill for skill in turn.skills if bare in _names(skill)), None)
+    """A plugin's or a subproject's skill is called `owner:name`, and the first of them also by its bare name."""
+    name = name.strip().removeprefix("/")
+    skills = sorted((skill for skill in turn.skills if not skill.is_plugin), key=lambda skill: skill.tree is None)
+    exact = [skill for skill in skills if name in _names(skill)]
+    owned = [skill for skill in skills if skill.plugin and f"{skill.plugin}:{name}" in _names(skill)]
+    below = [skill for skill in skills if _in_subproject(skill) and name.rpartition(":")[2] in _names(skill)]
+    installed = [skill for skill in owned if skill.tree]
+    found = [*(skill for skill in exact if skill.tree), *installed, *exact, *below]
+    return next(iter(found), None)
 
 
 def _names(skill: SkillSpec) -> set[str]:
-    return {skill.name, folder_name(skill)}
+    owner = f"{skill.plugin}:" if skill.plugin else ""
+    return {owner + skill.bare_name, owner + folder_name(skill)}
 
 
 def _in_subproject(skill: SkillSpec) -> bool:
     """Such a skill is offered later, once the agent works in that folder."""
     parts = PurePosixPath(skill.target).parts
-    return len(parts) > 3 and parts[-3:-1] == (".claude", "skills")
+    return not skill.plugin and len(parts) > 3 and parts[-3:-1] == (".claude", "skills")
 
 
 def _usage_of_result(result: Event, turn: Turn) -> Usage:
