@@ -34,6 +34,12 @@ def decode_as_displayed(data: bytes) -> str:
     return data.decode("utf-16" if data.startswith(UTF16_MARKS) else "utf-8-sig", "replace").replace("\r\n", "\n")
 
 
+def as_plain_text(data: bytes) -> bytes:
+    """A text file as a program would print it, which is UTF-8 with LF. Any other file stays as it is."""
+    is_text = data.startswith(UTF16_MARKS) or (b"\0" not in data and data.decode(errors="ignore").encode() == data)
+    return encode(decode_as_displayed(data)) if is_text else data
+
+
 def encode(text: str) -> bytes:
     """UTF-8. Half a surrogate pair, which JSON and file names allow and UTF-8 does not, becomes "?"."""
     return text.encode(errors="replace")

@@ -47,6 +47,28 @@ class McpServer(Record, frozen=True):
         return list(dict.fromkeys([*self.required_env, *named]))
 
 
+class MockResponse(Record, frozen=True):
+    """Without `args` and `args_regex`, it answers every call. `fixture` is the digest of what to print."""
+
+    args: tuple[str, ...] | None = None
+    args_regex: str | None = None
+    stdout: str = ""
+    fixture: str | None = None
+    stderr: str = ""
+    exit_code: int = 0
+
+
+class CommandMock(Record, frozen=True):
+    """A stand-in for the program `name`. A call gets the first response that matches it."""
+
+    name: str
+    responses: tuple[MockResponse, ...] = ()
+
+    @property
+    def fixtures(self) -> list[str]:
+        return [response.fixture for response in self.responses if response.fixture]
+
+
 class PostConditionSpec(Record, frozen=True):
     must_contain_all: tuple[str, ...] = ()
     must_contain_any: tuple[str, ...] = ()
@@ -135,6 +157,7 @@ class Task(Record, frozen=True):
     max_turns: int = DEFAULT_MAX_TURNS
     mcp_servers: tuple[McpServer, ...] = ()
     until_loaded: bool = False
+    command_mocks: tuple[CommandMock, ...] = omitted_when(())
 
 
 def plugin_folder(plugin: str) -> str:

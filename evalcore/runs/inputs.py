@@ -10,7 +10,7 @@ from evalcore.errors import SkilltrialError
 from evalcore.records.check import JudgeSkill
 from evalcore.records.run import CaseRecord
 from evalcore.records.tree import FOLDER, Node, Tree
-from evalcore.records.trial import GitSpec, SkillSpec, Task, plugin_folder
+from evalcore.records.trial import CommandMock, GitSpec, MockResponse, SkillSpec, Task, plugin_folder
 from evalcore.redaction import Redactor
 from evalcore.skill.document import folder_name, read_skill
 from evalcore.skill.leftovers import is_evaluation_output, is_store, without_litter
@@ -18,7 +18,9 @@ from evalcore.store.blobs import Blobs, Digests
 from evalcore.store.snapshot import freeze_folder
 from evalcore.suite.engine_file import SkillEntry
 from evalcore.suite.model import Case, Suite, SuiteSkill
+from evalcore.suite.optional_sections import CommandMockEntry
 from evalcore.suite.skill_files import skill_files
+from evalcore.text import as_plain_text
 
 
 class Inputs:
@@ -30,6 +32,7 @@ class Inputs:
         self._folders: dict[str, Tree] = {}
         self._fixtures: dict[tuple[str, bool], str] = {}
         self._skills: dict[str, str] = {}
+        self._printouts: dict[str, str] = {}
 
     @cached_property
     def _unmasked(self) -> "Inputs":
@@ -69,6 +72,7 @@ class Inputs:
             max_turns=case.max_turns,
             mcp_servers=case.mcp_servers,
             until_loaded=case.trigger_only,
+            command_mocks=tuple(map(self._command_mock, case.command_mocks)),
             git=GitSpec(
                 init=context.git.init,
                 remotes={remote.name: remote.url for remote in context.git.remotes if context.git.init},
@@ -116,6 +120,20 @@ class Inputs:
                 f"{installed.skill.folder} has no SKILL.md to install. Check its name, and move it out of evals."
             )
         return self._blobs.put_tree({path: self._freezer.node(file) for path, file in files.items()})
+
+    def _command_mock(self, mock: CommandMockEntry) -> CommandMock:
+        responses = [
+            MockResponse(**{**dict(each), "fixture": each.fixture and self._printed(each.fixture)})
+            for each in mock.responses
+        ]
+        return CommandMock(name=mock.name, responses=tuple(responses))
+
+    def _printed(self, path: str) -> str:
+        """The digest of a mock's fixture, as the command will print it."""
+        if path not in self._printouts:
+            content = as_plain_text((self._suite.root / path).read_bytes())
+            self._printouts[path] = self._blobs.put(b"".join(self._redactor.chunks([content])))
+        return self._printouts[path]
 
     def _fixture(self, path: str, *, litter: bool) -> str:
         if (path, litter) not in self._fixtures:

@@ -13,6 +13,7 @@ from evalcore.skill.document import Skill
 from evalcore.suite.case_file import Context
 from evalcore.suite.engine_file import SkillEntry
 from evalcore.suite.entry_file import EntryFile
+from evalcore.suite.optional_sections import CommandMockEntry
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,7 @@ class Case:
     max_turns: int = DEFAULT_MAX_TURNS
     dialogue: Dialogue | None = None
     mcp_servers: tuple[McpServer, ...] = ()
+    command_mocks: tuple[CommandMockEntry, ...] = ()
     document: Map = field(default_factory=lambda: Map(1), compare=False, repr=False)
 
     @property
@@ -43,7 +45,7 @@ class Case:
     def needs_tools(self) -> bool:
         context = self.context
         has_workspace = context.repo_fixture or context.files or context.git.init or context.git.apply_diff
-        return bool(has_workspace or context.inputs or self.mcp_servers) or any(
+        return bool(has_workspace or context.inputs or self.mcp_servers or self.command_mocks) or any(
             check.needs_tools for check in self.checks
         )
 

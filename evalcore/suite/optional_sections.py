@@ -6,6 +6,7 @@ from evalcore.parsing.section import imported_on_use
 
 if TYPE_CHECKING:
     from evalcore.engines.custom_settings import Custom as Custom
+    from evalcore.suite.command_mocks import CommandMockEntry as CommandMockEntry
     from evalcore.suite.dialogue import Scenario as Scenario
     from evalcore.suite.dialogue import Simulator as Simulator
     from evalcore.suite.dialogue import TurnEntry as TurnEntry
@@ -14,6 +15,7 @@ if TYPE_CHECKING:
     from evalcore.suite.review_settings import ReviewSettings as ReviewSettings
 else:
     Custom = imported_on_use("evalcore.engines.custom_settings", "Custom")
+    CommandMockEntry = imported_on_use("evalcore.suite.command_mocks", "CommandMockEntry")
     Scenario = imported_on_use("evalcore.suite.dialogue", "Scenario")
     Simulator = imported_on_use("evalcore.suite.dialogue", "Simulator")
     TurnEntry = imported_on_use("evalcore.suite.dialogue", "TurnEntry")

@@ -170,8 +170,8 @@ def _worker_error(error: Exception) -> WorkerError:
 def inputs_of(spec: TrialSpec) -> dict[str, bool]:
     """The digests that a specification names, and whether each is a tree's."""
     trees = (spec.task.fixture, spec.task.files, *(skill.tree for skill in spec.skills))
-    diff = spec.task.git.diff
-    return ({diff: False} if diff else {}) | dict.fromkeys(filter(None, trees), True)
+    files = (spec.task.git.diff, *(fixture for mock in spec.task.command_mocks for fixture in mock.fixtures))
+    return dict.fromkeys(filter(None, files), False) | dict.fromkeys(filter(None, trees), True)
 
 
 def pack_input(digest: str, blobs: Blobs, *, is_tree: bool) -> BlobBundle:
