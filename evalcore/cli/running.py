@@ -22,7 +22,7 @@ _format_option = click.option(
     "--format", "formats", multiple=True, metavar="NAME", help="Also write html, json, junit or markdown. Repeatable."
 )
 _RUN_SECTIONS = {
-    "What to compare": ("--baseline", "--one-sentence", "--repeats", "--iteration"),
+    "What to compare": ("--baseline", "--one-sentence", "--among", "--repeats", "--iteration"),
     "Which cases": ("--include-case-name", "--exclude-case-name"),
     "What it may spend": ("--dry-run", "--max-runs", "--max-tokens", "--max-cost", "--resume", "--fresh"),
     "Which agent and model": ("--engine", "--model", "--provider", "--base-url", "--api-key", "--engine-kwarg"),
@@ -38,6 +38,10 @@ _RUN_SECTIONS = {
 @click.argument("paths", nargs=-1)
 @click.option("--baseline/--no-baseline", default=None, help="Also run each case without the skill, for the lift.")
 @click.option("--one-sentence", metavar="TEXT", help="Also run each case with this rule in place of the skill.")
+@click.option(
+    "--among", multiple=True, metavar="SOURCE",
+    help="Install other skills in every arm: installed (your own), a skill, a folder, a plugin or a glob. Repeatable.",
+)  # fmt: skip
 @click.option("--repeats", type=click.IntRange(min=1), metavar="N", help="Trials for each case and arm.")
 @click.option("--include-case-name", "cases", multiple=True, metavar="PATTERN", help="Run only these. Repeatable.")
 @click.option("--exclude-case-name", "exclude_cases", multiple=True, metavar="PATTERN", help="Leave these out.")

@@ -54,6 +54,9 @@ class EngineEntry(NamedTuple):
     embeds_model: bool = False
     # It has a sandbox of its own, and its module honours `Turn.confinement`.
     has_sandbox: bool = False
+    # Where it finds the skills that the user has installed: from HOME, and from each folder of a project.
+    user_skills: tuple[str, ...] = (".agents/skills",)
+    project_skills: tuple[str, ...] = (".agents/skills",)
 
     @property
     def takes_endpoint(self) -> bool:
@@ -75,6 +78,8 @@ _BUILT_IN = (
         tools=_CLAUDE_TOOLS,
         vendor="anthropic",
         has_sandbox=True,
+        user_skills=(".claude/skills",),
+        project_skills=(".claude/skills",),
     ),
     EngineEntry(
         name="codex",
@@ -85,6 +90,8 @@ _BUILT_IN = (
         tools=("command_execution", "file_change", "web_search"),
         vendor="openai",
         has_sandbox=True,
+        user_skills=(".agents/skills", ".codex/skills"),
+        project_skills=(".agents/skills", ".codex/skills"),
     ),
     EngineEntry(
         name="opencode",
@@ -97,6 +104,8 @@ _BUILT_IN = (
         package="opencode-ai",
         tools=("apply_patch", "bash", "edit", "glob", "grep", "read", "skill", "task", "webfetch", "write"),
         needs_provider=True,
+        user_skills=(".config/opencode/skills", ".opencode/skills", ".claude/skills", ".agents/skills"),
+        project_skills=(".opencode/skills", ".claude/skills", ".agents/skills"),
     ),
     EngineEntry(
         name="qwen_code",
@@ -111,6 +120,8 @@ _BUILT_IN = (
             *("web_fetch", "web_search", "write_file"),
         ),
         vendor="openai",
+        user_skills=(".qwen/skills", ".agents/skills"),
+        project_skills=(".qwen/skills", ".agents/skills"),
     ),
     EngineEntry(
         name="qodercli",
@@ -121,6 +132,8 @@ _BUILT_IN = (
         package="@qoder-ai/qodercli",
         tools=_CLAUDE_TOOLS,
         has_own_models=True,
+        user_skills=(".qoder/skills", ".agents/skills"),
+        project_skills=(".qoder/skills", ".agents/skills"),
     ),
     EngineEntry(
         name="local",

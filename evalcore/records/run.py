@@ -87,6 +87,7 @@ class RunRecord(Record, frozen=True):
     `leak` says why the tested skill could reach the control arms, if it could. `stopped_agents` counts the
     agents that were ended in mid-trial, whose usage is unknown. `regrade_of` is the run that a regrade was made from,
     and `edit_id` the edit that a gate tried. `paused_seconds` is how long the run lay stopped or suspended.
+    `among` has the sources that the caller named, and `neighbours` counts the other skills that every arm got.
     """
 
     format_version: int
@@ -116,6 +117,8 @@ class RunRecord(Record, frozen=True):
     stopped_agents: int = 0
     resumed_at: datetime | None = None
     paused_seconds: float = 0.0
+    among: tuple[str, ...] = ()
+    neighbours: int | None = None
 
     @model_validator(mode="before")
     @classmethod

@@ -93,7 +93,8 @@ class Triggering(Record, frozen=True):
     """`recall` is over the cases that should load the skill, and `false_trigger_rate` over those that should not.
 
     `errors` are in neither. `other_skills` counts the trials in which each other skill was loaded, and
-    `instead` those of them in which the tested skill should have been and was not.
+    `instead` those of them in which the tested skill should have been and was not. `neighbours` is how many other
+    skills were installed, and is None for a run that did not record it.
     """
 
     recall: Rate | None
@@ -101,6 +102,7 @@ class Triggering(Record, frozen=True):
     errors: int
     other_skills: dict[AgentName, int]
     instead: dict[AgentName, int]
+    neighbours: int | None = None
 
 
 class ErrorGroup(Record, frozen=True):

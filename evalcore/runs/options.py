@@ -49,6 +49,8 @@ class RunOptions:
     verbosity: int = 0
     event_log: str | Path | None = None
     event_attributes: Mapping[str, str] = field(default_factory=dict)
+    # Sources of other skills for every arm, on top of the suite's.
+    among: Sequence[str] = ()
 
     @property
     def all_engines(self) -> list[str]:

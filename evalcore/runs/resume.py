@@ -150,6 +150,7 @@ def _options_of(run: RunFolder, options: RunOptions, suite: Suite, store: Store)
         baseline="without_skill" in record.arms if options.baseline is None else options.baseline,
         one_sentence=options.one_sentence or (sentence if "one_sentence" in record.arms else None),
         workspace=options.workspace or specs[0].workspace,
+        among=options.among or record.among,
     )
 
 
@@ -202,6 +203,7 @@ class Comparison:
             before, after = self.then.spec(old.spec), self.now.spec(new.spec)
             if refused := self._no_longer_installed(before):
                 yield f"Its trials were given {printable(listing(refused))}, which is no part of the skill."
+            yield from _other_neighbours(before, after)
             for helper, files in changed_skills(self.then, before, self.now, after):
                 if helper or today.skill_digest != self.run.record.skill_digest:
                     yield _skill_has_changed(helper, files)
@@ -217,6 +219,17 @@ class Comparison:
     def _changed_in_workspace(self, before: TrialSpec, after: TrialSpec) -> str:
         pairs = ((before.task.fixture, after.task.fixture), (before.task.files, after.task.files))
         return "".join(changed_files(self.then.tree(old), self.now.tree(new)) for old, new in pairs)
+
+
+def _other_neighbours(before: TrialSpec, after: TrialSpec) -> Iterator[str]:
+    then, now = ({printable(each.name) for each in spec.skills if not each.tested} for spec in (before, after))
+    for names, what in ((then - now, "would now lack"), (now - then, "would now also get")):
+        if names:
+            yield Message(
+                f"Its trials {what} {listing(sorted(names))}. Restore the other skills, and give the same ",
+                Argument("among"),
+                " from the same folder.",
+            )
 
 
 def _skill_has_changed(helper: str | None = None, files: str = "") -> str:

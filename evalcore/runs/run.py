@@ -287,6 +287,8 @@ def new_record(setup: RunSetup, plan: Plan, warnings: Sequence[str] = ()) -> Run
         repeats=setup.repeats,
         cases=tuple(plan.cases.values()),
         trials=tuple(plan.trials),
+        among=tuple(map(printable, setup.options.among)),
+        neighbours=max((sum(not each.tested for each in spec.skills) for spec in plan.specs.values()), default=0),
         notices=harness.notices,
         warnings=tuple(map(Redactor(engine.access.secrets).json, warnings)),
         leak=f"{listing(everywhere)} is also installed for the agent outside the trial" if everywhere else None,

@@ -124,6 +124,7 @@ def _triggering(results: CaseResults) -> Triggering | None:
         errors=sum(map(len, cells.values())) - len(told),
         other_skills=Counter(name for evidence in told for name in evidence.other_skills_loaded),
         instead=Counter(name for evidence in missed for name in evidence.other_skills_loaded),
+        neighbours=results.run.neighbours,
     )
 
 

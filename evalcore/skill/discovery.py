@@ -14,10 +14,13 @@ _MOST_LEVELS = 6
 _NOT_ENTERED = {".git", ".venv", "venv", "node_modules", "evals"}
 
 
-def find_skills(sources: Iterable[str | Path], start: Path | None = None) -> list[Path]:
+def find_skills(
+    sources: Iterable[str | Path], start: Path | None = None, problems: list[str] | None = None
+) -> list[Path]:
     """Each skill's folder once, however many ways lead to it. Relative sources begin at `start`, or here.
 
-    Raises SkilltrialError for a source that holds no skill.
+    Raises SkilltrialError for a source that holds no skill, and for a plugin whose manifest cannot be read.
+    With a list for `problems`, such a plugin is passed over and told of there.
     """
     found: dict[str, Path] = {}
     for source in sources:
@@ -26,10 +29,9 @@ def find_skills(sources: Iterable[str | Path], start: Path | None = None) -> lis
         named = (
             [given] if os.path.exists(Path(start or "", given)) else glob.glob(given, root_dir=start, recursive=True)
         )
-        skills = [
-            skill for name in sorted(named) for skill in _skills_in(Path(os.path.abspath(Path(start or "", name))))
-        ]
-        if not skills:
+        paths, known = [Path(os.path.abspath(Path(start or "", name))) for name in sorted(named)], len(problems or ())
+        skills = [skill for path in paths for skill in _skills_in(path, problems)]
+        if not skills and len(problems or ()) == known:
             problem = "holds no SKILL.md" if named else "does not exist"
             raise SkilltrialError(f"{source} {problem}. Give a skill's folder, a folder of skills or a plugin.")
         for skill in skills:
@@ -37,7 +39,7 @@ def find_skills(sources: Iterable[str | Path], start: Path | None = None) -> lis
     return list(found.values())
 
 
-def _skills_in(path: Path, levels: int = _MOST_LEVELS) -> Iterator[Path]:
+def _skills_in(path: Path, problems: list[str] | None, levels: int = _MOST_LEVELS) -> Iterator[Path]:
     """A skill's own subfolders are not searched, and a plugin's only as its manifest says."""
     if path.name == "SKILL.md" and os.path.isfile(path):
         yield path.parent
@@ -45,9 +47,20 @@ def _skills_in(path: Path, levels: int = _MOST_LEVELS) -> Iterator[Path]:
         yield path
     elif not os.path.isdir(path) or is_evaluation_output(path):
         return
-    elif plugin := read_plugin(path):
-        yield from plugin.skills
+    elif (skills := _of_plugin(path, problems)) is not None:
+        yield from skills
     elif levels and os.access(path, os.R_OK):
         for name in sorted(os.listdir(path)):
             if name not in _NOT_ENTERED and not is_litter(name):
-                yield from _skills_in(path / name, levels - 1)
+                yield from _skills_in(path / name, problems, levels - 1)
+
+
+def _of_plugin(folder: Path, problems: list[str] | None) -> tuple[Path, ...] | None:
+    try:
+        plugin = read_plugin(folder)
+    except SkilltrialError as error:
+        if problems is None:
+            raise
+        problems.append(str(error))
+        return ()
+    return plugin.skills if plugin else None

@@ -11,6 +11,8 @@ from evalcore.suite.optional_sections import Judge, Mcp, ReviewSettings, Simulat
 from evalcore.suite.rules import Expect, Rules, keys_in
 
 MOST_AT_ONCE = 256
+# One may be given without a list, as in "among: installed".
+Sources = Annotated[list[Text], BeforeValidator(lambda given: [given] if isinstance(given, str) else given)]
 _JUDGES = {"judge": "", "judges": ""}
 NO_ALLOW_LIST = "network_policy: allow_declared needs opensandbox. Use deny_all or allow_all, without allowed_egress."
 _FOR_OPENSANDBOX = (
@@ -120,6 +122,7 @@ class EntryFile(_Settings, frozen=True):
     environment: EnvironmentSettings
     engine: EngineSettings
     skills: list[SkillEntry] | None = None
+    among: Sources = []
     mcp: Mcp | None = None
     cases: Cases
     judge: Judge | None = None

@@ -31,6 +31,9 @@ Model = Annotated[str | None, Field(description="The model of the agent under te
 MaxRuns = Annotated[int | None, Field(ge=0, description="Start at most this many agent runs.")]
 DryRun = Annotated[bool, Field(description="Only estimate the agent runs. Spends and changes nothing.")]
 Resume = Annotated[bool, Field(description="Go on with the latest run, and start only the trials that it lacks.")]
+Among = Annotated[
+    list[str] | None, Field(description='Other skills to install too: "installed" (the user\'s), paths or globs.')
+]
 JobId = Annotated[str | None, Field(description="From a reply whose state is running. Default: the latest job.")]
 SkillOrUrl = Annotated[str, Field(min_length=1, description="The absolute path of the skill's folder, or a git URL.")]
 PathInRepository = Annotated[str | None, Field(description="With a git URL: the skill's folder in the repository.")]
@@ -60,6 +63,7 @@ async def run_case(
     engine: Engine = None,
     model: Model = None,
     resume: Resume = False,
+    among: Among = None,
 ) -> Summary:
     """Run one, several or all of a skill's cases on a real agent. Returns scores, and the lift with its interval.
 
@@ -76,6 +80,7 @@ async def run_case(
         engine=engine,
         model=model,
         resume=resume,
+        among=among or (),
     )
     return trimmed(await in_thread(lambda: calls.start_run(skill, options, Notifier(context))))
 
