@@ -2,14 +2,15 @@
 
 import hashlib
 import os
-import re
 import tempfile
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from evalcore.engines.json_lines import parse_event
 from evalcore.errors import SkilltrialError
+from evalcore.probe.skill_list import how_listed, skill_list_in
 from evalcore.probe.stub_model import ANSWER, LoadSkill, RunCommand, Step
 from evalcore.probe.trial import TIME_LIMIT_SECONDS, Probe, ProbeResult
 from evalcore.records.base import Record
@@ -20,6 +21,7 @@ from evalcore.store.atomic import write_atomically
 from evalcore.store.blobs import Blobs
 from evalcore.store.cache import cache_folder
 from evalcore.store.evidence import TRANSCRIPT
+from evalcore.text import decode
 from evalcore.version import VERSION
 from evalcore.wording import quote
 
@@ -27,15 +29,17 @@ _NAME = "sample-skill"
 _DESCRIPTION = "Shows whether a description reaches the model."
 _BODY = "These are the instructions of the sample skill."
 _WRITTEN = "written.txt"
-# Agents list a skill as "- name: description", or in tags.
-_LISTED_NAME = re.compile(r"^- ([a-z0-9][\w.-]*(?::[\w.-]+)?)(?::|$)|<name>\s*(\S+)\s*</name>", re.MULTILINE)
 
 
 class AgentTraits(Record, frozen=True):
-    """`own_skills` come with the agent, and this version cannot be told to leave them out."""
+    """`own_skills` come with the agent, and this version cannot be told to leave them out.
+
+    `commands` are its built-in slash commands, as far as it names them in a session without a terminal.
+    """
 
     shows_descriptions: bool
     own_skills: tuple[str, ...] = ()
+    commands: tuple[str, ...] = ()
 
 
 class Checkup(NamedTuple):
@@ -51,7 +55,7 @@ def check_agent(probe: Probe) -> Checkup:
     with tempfile.TemporaryDirectory() as folder:
         blobs = Blobs(Path(folder, "blobs"))
         result = _sample_trial(probe, blobs, [load, RunCommand(f"echo done > {_WRITTEN}")])
-        traits = _remembered(probe, _traits_in(result))
+        traits = _remembered(probe, _traits_in(result, blobs))
         return Checkup(_problem_in(result, blobs, listed=traits is not None), traits)
 
 
@@ -60,7 +64,8 @@ def traits_of(probe: Probe) -> AgentTraits | None:
     with suppress(OSError, ValueError):
         return AgentTraits.model_validate_json(_cache_file(probe).read_bytes())
     with suppress(SkilltrialError), tempfile.TemporaryDirectory() as folder:
-        return _remembered(probe, _traits_in(_sample_trial(probe, Blobs(Path(folder, "blobs")), ())))
+        blobs = Blobs(Path(folder, "blobs"))
+        return _remembered(probe, _traits_in(_sample_trial(probe, blobs, ()), blobs))
     return None
 
 
@@ -75,14 +80,22 @@ def _target(probe: Probe) -> str:
     return f"{probe.engine.capabilities.skill_folders[0]}/{_NAME}"
 
 
-def _traits_in(result: ProbeResult) -> AgentTraits | None:
-    paragraphs = result.requests[0].text.split("\n\n") if result.requests else []
-    for paragraph in paragraphs:
-        names = [bullet or tagged for bullet, tagged in _LISTED_NAME.findall(paragraph)]
-        if _NAME in names:
-            own = tuple(name for name in names if name != _NAME)
-            return AgentTraits(shows_descriptions=_DESCRIPTION in paragraph, own_skills=own)
-    return None
+def _traits_in(result: ProbeResult, blobs: Blobs) -> AgentTraits | None:
+    if not (found := skill_list_in(result, {_NAME: _DESCRIPTION})):
+        return None
+    return AgentTraits(
+        shows_descriptions=how_listed(_DESCRIPTION, found.shown[_NAME]) == "full",
+        own_skills=tuple(name for name in found.shown if name != _NAME),
+        commands=_commands_in(result.evidence, blobs),
+    )
+
+
+def _commands_in(evidence: Evidence, blobs: Blobs) -> tuple[str, ...]:
+    for line in decode(blobs.get(evidence.stdout)).splitlines() if evidence.stdout else ():
+        match parse_event(line):
+            case {"subtype": "init", "slash_commands": list(names)}:
+                return tuple(sorted(str(name) for name in names if name != _NAME))
+    return ()
 
 
 def _problem_in(result: ProbeResult, blobs: Blobs, *, listed: bool) -> str | None:

@@ -26,6 +26,17 @@ from evalcore.skill.reading import (
 from evalcore.skill.source import Cause, Rejected, Source
 
 NAME = "Claude Code"
+# The lint starts no agent, and the agent does not name the commands that need a terminal, so they are written here.
+BUILT_IN_COMMANDS = frozenset(
+    {
+        *("add-dir", "agents", "auto-mode-setup", "autocompact", "branch", "btw", "bug", "clear", "color", "compact"),
+        *("config", "context", "copy", "cost", "diff", "doctor", "effort", "exit", "export", "fast", "feedback"),
+        *("focus", "goal", "heapdump", "help", "hooks", "ide", "init", "insights", "list-agents", "login", "logout"),
+        *("mcp", "memory", "model", "output-style", "permissions", "plan", "plugin", "recap", "release-notes"),
+        *("reload-plugins", "reload-skills", "rename", "resume", "rewind", "sandbox", "security-review", "skills"),
+        *("stats", "status", "tasks", "team-onboarding", "terminal-setup", "theme", "usage"),
+    }
+)
 
 _LONGEST_ENTRY = 1536
 # It keeps the skill, but lists a line of the file in place of the description.

@@ -10,6 +10,7 @@ from evalcore.skill import claude_code, codex
 from evalcore.skill.document import folder_name
 from evalcore.skill.frontmatter import sound_entries
 from evalcore.skill.links import broken_links
+from evalcore.skill.plugin import MANIFESTS
 from evalcore.skill.reading import Fault, Reading
 from evalcore.skill.source import (
     LARGEST_FILE,
@@ -40,7 +41,7 @@ def lint_skill(folder: Path) -> list[Finding]:
             _finding(folder, "error", excess.cause, "That is too much to check, and Claude Code may skip the skill.")
         ]
     findings = [*_agent_findings(folder, readings), *_name_findings(folder, source), *_nesting_findings(folder)]
-    findings += broken_links(folder)
+    findings += [*_command_findings(folder, source), *broken_links(folder)]
     return sorted(findings, key=lambda found: (found.file != str(folder / "SKILL.md"), found.file, found.line))
 
 
@@ -132,6 +133,16 @@ def _name_findings(folder: Path, source: Source) -> list[Finding]:
         consequence = "Codex lists the skill by its name and Claude Code by its folder."
         return [_finding(folder, "warning", Cause(line, text, "Make the two the same."), consequence)]
     return []
+
+
+def _command_findings(folder: Path, source: Source) -> list[Finding]:
+    """A plugin's skill is called as /plugin:skill, which no command is."""
+    name, above = folder_name(folder), Path(os.path.realpath(folder)).parents
+    if name not in claude_code.BUILT_IN_COMMANDS or any(os.path.isfile(at / it) for at in above for it in MANIFESTS):
+        return []
+    line = sound_entries(source.block or "").line_of("name")
+    cause = Cause(line, f"Claude Code has a built-in command /{name}.", "Rename the skill and its folder.")
+    return [_finding(folder, "warning", cause, f"Where the skill is installed, /{name} can reach only one of the two.")]
 
 
 def _nesting_findings(folder: Path) -> list[Finding]:

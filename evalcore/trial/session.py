@@ -15,6 +15,7 @@ import anyio
 
 from evalcore.engines.failures import Connection, FailedRequest, TellsFailedRequests, failed_request_of
 from evalcore.engines.protocol import Activity, CliEngine, DrivenEngine, Engine, EventReader, Reply, Turn
+from evalcore.engines.skill_reads import folder_name
 from evalcore.records.broken import Broken
 from evalcore.records.command import TOO_MUCH, Command, Flood, GatewayAddress, Stream
 from evalcore.records.evidence import TranscriptEntry, TurnRecord, Usage
@@ -122,7 +123,7 @@ class Session:
         exit_code = None
         with self._scope, self._starting():
             exit_code = await _ObservedSandbox(self._sandbox, turn, self._observer).run(
-                engine.command(turn), monitor.add
+                engine.command(_without_missing_command(turn)), monitor.add
             )
 
         wasted, seconds = monitor.seconds_retrying, monitor.seconds
@@ -353,3 +354,10 @@ class _ObservedSandbox:
                 mcp_urls=[server.url for server in turn.mcp_servers if server.url],
             )
         return await self._sandbox.run(command, on_line)
+
+
+def _without_missing_command(turn: Turn) -> Turn:
+    """In an arm without the skill, its `/name` may be one of the agent's own commands. After a space, it is text."""
+    missing = {f"/{name}" for each in turn.skills if not each.tree for name in (each.name, folder_name(each))}
+    is_call = turn.prompt.startswith("/") and turn.prompt.split()[0] in missing
+    return replace(turn, prompt=f" {turn.prompt}") if is_call else turn

@@ -29,6 +29,8 @@ def wrapped(folder, name, script):
 def test_both_agents_pass_without_the_users_key_or_endpoint(model, bubblewrap):
     # The user's endpoint is also the proxy, and no exception is made for loopback.
     found = engines_of(**model.env(), no_proxy="", NO_PROXY="")
+    commands = [found[name]["probe"]["traits"].pop("commands") for name in ("claude_code", "codex")]
+    assert "compact" in commands[0] and commands[1] == []
     assert [(found[name]["ready"], found[name]["probe"]) for name in ("claude_code", "codex")] == [
         (True, {"environment": "sandbox", "passed": True, "traits": {"shows_descriptions": shows, "own_skills": []}})
         for shows in (True, False)
