@@ -4,12 +4,16 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from math import sqrt
 from statistics import fmean, variance
+from typing import TypeVar
 
 _Z_95 = 1.96
 
 Scores = Sequence[float]
 # None stands for a trial that ran out of time.
 TimedScores = Sequence[float | None]
+# For each case, each trial's score and whether something other than the skill may have lowered it.
+_Doubted = Sequence[Sequence[tuple[float, bool]]]
+Cause = TypeVar("Cause", bound=str)
 
 
 @dataclass(frozen=True)
@@ -50,17 +54,39 @@ def rests_on_timeouts(
     conclude: Callable[[Sequence[Scores], Sequence[Scores]], object] = direction,
 ) -> bool:
     """Whether an arm never finished, or the conclusion would be another had either arm's timeouts passed, or both's."""
+    before, after = ([[(score or 0.0, score is None) for score in case] for case in arm] for arm in (control, treated))
+    return _rests_on_doubtful(before, after, conclude)
+
+
+def rests_on_obstacles(
+    control: Sequence[Sequence[tuple[float, Cause | None]]],
+    treated: Sequence[Sequence[tuple[float, Cause | None]]],
+    conclude: Callable[[Sequence[Scores], Sequence[Scores]], object] = direction,
+) -> set[Cause]:
+    """The same for trials whose score comes with the cause of their failure. Returns those causes, or none."""
+    before, after = (
+        [[(score, bool(cause) and score < 1) for score, cause in case] for case in arm] for arm in (control, treated)
+    )
+    if not _rests_on_doubtful(before, after, conclude):
+        return set()
+    shared = [case for pair in zip(control, treated, strict=True) if all(pair) for case in pair]
+    return {cause for case in shared for score, cause in case if cause and score < 1}
+
+
+def _rests_on_doubtful(
+    control: _Doubted, treated: _Doubted, conclude: Callable[[Sequence[Scores], Sequence[Scores]], object]
+) -> bool:
     shared = [pair for pair in zip(control, treated, strict=True) if all(pair)]
     arms = [[pair[side] for pair in shared] for side in (0, 1)]
-    timeouts = [[score is None for case in arm for score in case] for arm in arms]
-    if not any(map(any, timeouts)):
+    doubts = [[doubtful for case in arm for _, doubtful in case] for arm in arms]
+    if not any(map(any, doubts)):
         return False
-    controls, treateds = ([_with_timeouts_as(score, arm) for score in (0.0, 1.0)] for arm in arms)
-    return any(map(all, timeouts)) or len({conclude(a, b) for a in controls for b in treateds}) > 1
+    controls, treateds = ([_with_doubtful_at_least(least, arm) for least in (0.0, 1.0)] for arm in arms)
+    return any(map(all, doubts)) or len({conclude(a, b) for a in controls for b in treateds}) > 1
 
 
-def _with_timeouts_as(value: float, cases: Sequence[TimedScores]) -> list[Scores]:
-    return [[value if score is None else score for score in case] for case in cases]
+def _with_doubtful_at_least(least: float, cases: _Doubted) -> list[Scores]:
+    return [[max(least, score) if doubtful else score for score, doubtful in case] for case in cases]
 
 
 def share(cases: Sequence[Scores]) -> tuple[float, float, float]:

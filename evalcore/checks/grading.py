@@ -177,11 +177,12 @@ def with_trigger(outcome: Grade | Broken, should_trigger: bool, evidence: Eviden
         )
         return Broken(cause="loading_unknown", message=message)
     found = "the skill was loaded" if evidence.loaded else "the skill was not loaded"
+    found = "the agent chose the skill, but loading it failed" if evidence.triggered and not evidence.loaded else found
     found += " before time ran out" if evidence.timed_out else ""
     found += " before the provider ended the conversation" if evidence.declined else ""
     found += f"; the agent loaded {listing(evidence.other_skills_loaded)}" if evidence.other_skills_loaded else ""
     # A load at any point counts, so a trial that did not finish has not shown that there would be none.
-    passed = evidence.loaded if should_trigger else not (evidence.loaded or evidence.cut_short)
+    passed = bool(evidence.triggered) if should_trigger else not (evidence.triggered or evidence.cut_short)
     expected = f"the skill {'to be loaded' if should_trigger else 'to be left alone'}"
     result = CheckResult(name=TRIGGER_CHECK, passed=passed, expected=expected, evidence=found, weight=0)
     return outcome.replace(

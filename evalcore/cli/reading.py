@@ -41,6 +41,7 @@ _offset = click.option("--offset", type=click.IntRange(min=0), default=0, help="
 def failures(skill: str | None, run_id: str | None, offset: int, output_dir: str | None, as_json: bool) -> None:
     """Say why a run's cases failed, and what to try next."""
     from evalcore.commands.read_failures import read_failures
+    from evalcore.records.obstacle import HEADINGS
 
     page = read_failures(skill, run_id, offset, output_dir=output_dir)
     if as_json:
@@ -49,10 +50,11 @@ def failures(skill: str | None, run_id: str | None, offset: int, output_dir: str
     say(f"{page.run_id}: {count(page.total, 'failure') if page.total else 'no failures to show'}.")
     for note in page.notes:
         say(Message(note))
+    headings = {str(cause): heading for cause, heading in HEADINGS.items()} | _HEADINGS
     for index, failure in enumerate(page.failures):
         before = page.failures[index - 1] if index else None
         if before is None or before.cause != failure.cause:
-            say(f"\n{_HEADINGS[failure.cause]} ({failure.cause}: {count(page.causes[failure.cause], 'case')})")
+            say(f"\n{headings[failure.cause]} ({failure.cause}: {count(page.causes[failure.cause], 'case')})")
         _say_failure(failure, with_step=before is None or before.next_step != failure.next_step)
     if page.failures:
         say("\nFor a whole transcript: skilltrial trial SKILL TRIAL")

@@ -139,6 +139,7 @@ def _agent_runs(edit: EditRecord, store: Store) -> int:
 def _edit_event(edit: EditRecord, store: Store) -> HistoryEvent:
     named = {"Files": [change.path for change in edit.files], "Fixed": edit.fixed, "Broken": edit.broken}
     named["Resting on timeouts"] = edit.time_limited
+    named["Resting on the surroundings"] = [f"{case} ({cause})" for case, cause in edit.obstructed.items()]
     named["Flips"] = [f"{flip.case_id}/{flip.arm} {flip.before} to {flip.after}" for flip in edit.flips]
     parts = [*edit.changes, *(f"{label}: {listing(names)}." for label, names in named.items() if names)]
     return HistoryEvent(

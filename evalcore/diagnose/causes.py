@@ -10,6 +10,7 @@ from typing import Literal, NamedTuple, get_args
 from evalcore.advice import Advice, FromAgent, Message
 from evalcore.records.broken import Cause
 from evalcore.records.grade import TrialRecord
+from evalcore.records.obstacle import AGAINST_LOADING, Obstacle, ObstacleCause
 from evalcore.records.run import CaseRecord
 from evalcore.records.trial import Arm, TrialSpec
 from evalcore.reports.paging import clip
@@ -19,6 +20,7 @@ from evalcore.store.results import Results
 from evalcore.wording import listing
 
 FailureCause = Literal[
+    ObstacleCause,
     "harm",
     "refusal",
     "context_overflow",
@@ -59,6 +61,7 @@ class Diagnosis:
     trials: int
     next_step: Message
     script: ScriptFailure | None = None
+    obstacle: Obstacle | None = None
 
 
 def diagnose(results: Results, blobs: Blobs) -> list[Diagnosis]:
@@ -89,29 +92,48 @@ def _failed(results: Results, case: CaseRecord, scripts: "Scripts") -> Iterator[
     groups: dict[FailureCause, list[tuple[TrialRecord, ScriptFailure | None]]] = defaultdict(list)
     for record in sorted((each for each in graded if each.status == "FAIL"), key=lambda each: each.score or 0):
         script = scripts.failed_in(record)
-        if cause := _declined_cause(case, record) or _trigger_cause(case, record):
+        if cause := _cause_before_the_work(case, record, results.obstacle(record)):
             groups[cause].append((record, None))
         else:
             groups["script_failed" if script else _cause(record, passed, baseline_passes)].append((record, script))
     for cause, members in groups.items():
         declined_too = any(_declined_cause(case, each) == cause for each in results.cell(case.id, control))
-        first = members[0][0]
+        first, failed = members[0][0], [record for record, _ in members]
+        if (obstacle := results.obstacle(first)) and obstacle.cause == cause:
+            step = _next_step_after_obstacle(obstacle, case, first)
+            yield Diagnosis(case, cause, failed, len(graded), step, obstacle=obstacle)
+            continue
         step = Message(
             _next_step_after_timeout(first, results.cell(case.id, control), of_edit)
             if first.evidence.timed_out and cause not in ("false_trigger", "script_failed")
             else _next_step(cause, first, of_edit, declined_too)
         )
-        yield Diagnosis(case, cause, [record for record, _ in members], len(graded), step, members[0][1])
+        yield Diagnosis(case, cause, failed, len(graded), step, members[0][1])
+
+
+def _cause_before_the_work(case: CaseRecord, record: TrialRecord, obstacle: Obstacle | None) -> FailureCause | None:
+    """The causes that make it pointless to ask how good the work was."""
+    triggering = _trigger_cause(case, record)
+    if triggering == "false_trigger":
+        return triggering
+    return _declined_cause(case, record) or (obstacle.cause if obstacle else triggering)
+
+
+def _next_step_after_obstacle(obstacle: Obstacle, case: CaseRecord, record: TrialRecord) -> Message:
+    if obstacle.cause in AGAINST_LOADING or record.evidence.loaded is not False or case.should_trigger is False:
+        return obstacle.advice
+    also = " The agent had not loaded the skill. If the skill would have prevented this, look at its description."
+    return Message(obstacle.advice, also)
 
 
 def _declined_cause(case: CaseRecord, record: TrialRecord) -> FailureCause | None:
     """A skill that was wrongly loaded comes first, since that may be what brought the rest about."""
     declined = record.evidence.declined
-    return declined.cause if declined and not (case.should_trigger is False and record.evidence.loaded) else None
+    return declined.cause if declined and not (case.should_trigger is False and record.evidence.triggered) else None
 
 
 def _trigger_cause(case: CaseRecord, record: TrialRecord) -> FailureCause | None:
-    if case.should_trigger is None or record.evidence.loaded == case.should_trigger:
+    if case.should_trigger is None or record.evidence.triggered == case.should_trigger:
         return None
     return "not_loaded" if case.should_trigger else "false_trigger"
 

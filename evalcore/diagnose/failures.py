@@ -59,6 +59,7 @@ def describe_failure(diagnosis: Diagnosis, run_id: str, blobs: Blobs) -> Failure
     )
     fault = record.broken or record.evidence.declined
     evidence = fault.message if fault else result.evidence if result else ""
+    evidence = diagnosis.obstacle.evidence if diagnosis.obstacle else evidence
     if script:
         excerpt = f"$ {clip(script.command, 200)}\n{clip(script.output.strip(), _EXCERPT)}"
     else:

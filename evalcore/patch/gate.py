@@ -1,10 +1,11 @@
 """Decides whether an edit is better, by betting on fresh pairs of runs. docs/gate.md has the rules."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 from typing import Literal, NamedTuple
 
+from evalcore.records.obstacle import ObstacleCause, in_order
 from evalcore.records.patch import Verdict
 
 _OPENS_AT = 0.3
@@ -16,6 +17,7 @@ class Outcome(NamedTuple):
     passed: bool
     score: float
     timed_out: bool = False
+    obstacle: ObstacleCause | None = None
 
 
 _PASS = Outcome(True, 1.0)
@@ -127,13 +129,24 @@ class Gate:
     @property
     def time_limited(self) -> list[str]:
         """The cases in which one side never finished, or that would have moved otherwise had timeouts passed."""
+        return self._resting_on(lambda run: run.timed_out)
+
+    @property
+    def obstructed(self) -> dict[str, ObstacleCause]:
+        """The same for causes in the surroundings, with each case's first."""
+        return {
+            case: in_order(run.obstacle for run in (*self._incumbent[case], *self._candidate[case]))[0]
+            for case in self._resting_on(lambda run: run.obstacle is not None)
+        }
+
+    def _resting_on(self, doubtful: Callable[[Outcome], bool]) -> list[str]:
         found = []
         for case in self._wins:
             sides = self._incumbent[case], self._candidate[case]
-            if all(sides) and any(run.timed_out for side in sides for run in side):
-                befores, afters = ((side, [_PASS if run.timed_out else run for run in side]) for side in sides)
+            if all(sides) and any(doubtful(run) for side in sides for run in side):
+                befores, afters = ([side, [_PASS if doubtful(run) else run for run in side]] for side in sides)
                 moves = {_direction(before, after) for before in befores for after in afters}
-                if len(moves) > 1 or any(all(run.timed_out for run in side) for side in sides):
+                if len(moves) > 1 or any(all(map(doubtful, side)) for side in sides):
                     found.append(case)
         return found
 

@@ -14,6 +14,7 @@ from evalcore.records.broken import Broken
 from evalcore.records.evidence import Evidence
 from evalcore.records.grade import Grade, TrialRecord
 from evalcore.records.patch import EditRecord
+from evalcore.records.run import CaseRecord
 from evalcore.records.summary import Estimate
 from evalcore.records.trial import TrialSpec
 from evalcore.runs.check_changes import differences, in_words, notice_changes
@@ -30,6 +31,7 @@ from evalcore.runs.run import Run, RunOutcome, new_record
 from evalcore.runs.setup import set_up_run
 from evalcore.store.blobs import Digests
 from evalcore.store.history import History
+from evalcore.store.results import obstacle_behind
 from evalcore.store.runs import RunFolder, Store
 from evalcore.suite.model import Suite
 from evalcore.suite.skill_files import notes_on_skills
@@ -140,7 +142,9 @@ class GateRun:
         )
         # A pair that broke is dropped, and the gate itself decides what to run again.
         policy = replace(setup.policy, retries=RetryPolicy(after_outages=False))
-        run = replace(Run.of(setup, self._plan, record), policy=policy, choose_round=_Rounds(gate).choose)
+        run = replace(
+            Run.of(setup, self._plan, record), policy=policy, choose_round=_Rounds(gate, self._plan.cases).choose
+        )
         outcome = run.execute_alone(progress, [on_record])
         return on_record.edit, outcome
 
@@ -187,14 +191,17 @@ class GateRun:
 class _Rounds:
     """Turns the gate's steps into rounds of trials, and their grades into its outcomes."""
 
-    def __init__(self, gate: Gate) -> None:
+    def __init__(self, gate: Gate, cases: Mapping[str, CaseRecord]) -> None:
         self._gate = gate
+        self._cases = cases
         self._steps = enumerate(gate.steps())
         self._step: Step | None = None
 
     def choose(self, last_round: Sequence[TrialRecord]) -> list[tuple[str, str]]:
         if self._step:
-            self._gate.record(self._step, _outcomes(last_round, _INCUMBENT), _outcomes(last_round, _CANDIDATE))
+            self._gate.record(
+                self._step, *(_outcomes(last_round, arm, self._cases) for arm in (_INCUMBENT, _CANDIDATE))
+            )
         number, self._step = next(self._steps, (0, None))
         return list(_trials_of(self._step, number)) if self._step else []
 
@@ -220,18 +227,19 @@ def _trials_of(step: Step, number: int) -> Iterator[tuple[str, str]]:
         yield from ((case, arm) for arm in (arms[::-1] if (index + number) % 2 else arms))
 
 
-def _outcomes(records: Sequence[TrialRecord], arm: str) -> dict[str, Outcome]:
+def _outcomes(records: Sequence[TrialRecord], arm: str, cases: Mapping[str, CaseRecord]) -> dict[str, Outcome]:
     return {
         each.trial.case_id: outcome
         for each in records
-        if each.trial.arm == arm and (outcome := _outcome(each.outcome, each.evidence))
+        if each.trial.arm == arm and (outcome := _outcome(each.outcome, each.evidence, cases[each.trial.case_id]))
     }
 
 
-def _outcome(graded: Grade | Broken | None, evidence: Evidence) -> Outcome | None:
+def _outcome(graded: Grade | Broken | None, evidence: Evidence, case: CaseRecord) -> Outcome | None:
     if isinstance(graded, Grade) and graded.score is not None:
         passed = graded.status == "PASS"
-        return Outcome(passed, graded.score, timed_out=evidence.timed_out and not passed)
+        obstacle = obstacle_behind(graded, evidence, case)
+        return Outcome(passed, graded.score, evidence.timed_out and not passed, obstacle.cause if obstacle else None)
     return None
 
 
@@ -253,7 +261,9 @@ async def _cached_outcomes(
         same_checks = any(then.id == case.id and then.graded_like(case) for then in run.record.cases)
         graded = record.grade if same_checks else None
         evidence = record.evidence
-        if outcome := _outcome(graded or await grader.outcome(evidence, case, unedited.specs[trial.spec]), evidence):
+        if outcome := _outcome(
+            graded or await grader.outcome(evidence, case, unedited.specs[trial.spec]), evidence, case
+        ):
             cached[case.id].append(outcome)
     # An old timeout could hide what the edit breaks, and the other runs without it would flatter the skill as it is.
     return {case_id: [] if any(run.timed_out for run in runs) else runs for case_id, runs in cached.items()}

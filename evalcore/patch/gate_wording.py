@@ -1,10 +1,11 @@
 """The gate's verdict in words, and what to do about it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Literal
 
 from evalcore.advice import Advice, Argument, FromAgent, Message
 from evalcore.patch.gate import Gate
+from evalcore.records.obstacle import ObstacleCause
 from evalcore.records.patch import Keep, Verdict
 from evalcore.wording import count, listing
 
@@ -44,7 +45,7 @@ def explain(gate: Gate, keep: Keep, agent_runs: int, errors: int, first_error: s
     for direction, moved, shown in (("better", gate.rising, fixed), ("worse", gate.falling, broken)):
         if moved and not shown:
             sentences.append(f"It looked {direction} in {listing(moved)}, which is not confirmed.")
-    sentences += about_timeouts(gate.time_limited)
+    sentences += about_timeouts(gate.time_limited) + about_obstacles(gate.obstructed)
     if errors:
         sentences.append(f"{count(errors, 'run')} broke, and counted for neither side.")
     if first_error:
@@ -56,6 +57,15 @@ def about_timeouts(cases: Sequence[str]) -> list[str]:
     sentences = [
         f"The time limit may have decided this, since runs timed out in {listing(cases)}.",
         "Raise timeout_seconds and try again, unless speed is what you test.",
+    ]
+    return sentences if cases else []
+
+
+def about_obstacles(cases: Mapping[str, ObstacleCause]) -> list[str]:
+    met = listing(f"{case} ({cause})" for case, cause in cases.items())
+    sentences = [
+        f"The surroundings may have decided this, in {met}.",
+        "Unless that is what the edit is about, mend the suite and try again.",
     ]
     return sentences if cases else []
 

@@ -33,10 +33,20 @@ def patch_skill(proposed: Proposed) -> PatchResult:
     if decided := _decided(proposed, trying.basis):
         assert decided.verdict
         result = result.replace(
-            fixed=decided.fixed, broken=decided.broken, time_limited=decided.time_limited, run_id=decided.run_id
+            fixed=decided.fixed,
+            broken=decided.broken,
+            time_limited=decided.time_limited,
+            obstructed=decided.obstructed,
+            run_id=decided.run_id,
         )
         stands = f"The same edit was tried as {decided.id}, on the same skill and cases, and that verdict stands."
-        explanation: str = " ".join([stands, *gate_wording.about_timeouts(decided.time_limited)])
+        explanation: str = " ".join(
+            [
+                stands,
+                *gate_wording.about_timeouts(decided.time_limited),
+                *gate_wording.about_obstacles(decided.obstructed),
+            ]
+        )
         return _without_runs(proposed, result, decided.verdict, explanation, gate_wording.keeps(keep, decided.verdict))
     gate = trying.gate()
     if gate.screen.runs > gate.budget:
@@ -95,7 +105,12 @@ def _without_runs(
         outcome = f"It would {'' if kept else 'not '}be applied, and takes no agent run."
         return _planned(result, Estimate(expected_runs=0, largest_runs=0), Message(explanation, " ", outcome))
     edit = proposed.record(
-        "skill", verdict=verdict, fixed=result.fixed, broken=result.broken, time_limited=result.time_limited
+        "skill",
+        verdict=verdict,
+        fixed=result.fixed,
+        broken=result.broken,
+        time_limited=result.time_limited,
+        obstructed=result.obstructed,
     )
     result = result.replace(verdict=verdict, edit_id=edit.id, explanation=explanation)
     if kept:
@@ -118,7 +133,13 @@ def _tried(proposed: Proposed, trying: GateRun, gate: Gate, result: PatchResult)
     lost = outage and not gate.bets and verdict in ("unfinished", "unverified")
     edit = proposed.history.save(
         edit.replace(
-            verdict=verdict, fixed=fixed, broken=broken, time_limited=time_limited, agent_runs=agent_runs, lost=lost
+            verdict=verdict,
+            fixed=fixed,
+            broken=broken,
+            time_limited=time_limited,
+            obstructed=gate.obstructed,
+            agent_runs=agent_runs,
+            lost=lost,
         )
     )
     # A fatal error is the reason for the stop, and is not said twice.
@@ -131,6 +152,7 @@ def _tried(proposed: Proposed, trying: GateRun, gate: Gate, result: PatchResult)
         fixed=fixed,
         broken=broken,
         time_limited=time_limited,
+        obstructed=gate.obstructed,
         edit_id=edit.id,
         run_id=edit.run_id,
         agent_runs=AgentRuns(executed=agent_runs, reused=trying.reused),

@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 from evalcore.records.base import Record
 from evalcore.records.broken import Broken
+from evalcore.records.obstacle import Obstacle
 
 
 class ToolCall(Record, frozen=True):
@@ -85,6 +86,7 @@ class Evidence(Record, frozen=True):
     `loaded` and `offered` concern the tested skill. `leak` says how it reached a control arm, if it did.
     `agent_runs` counts the attempts that started an agent, and `discarded` has the usage of all but the last.
     `turns` is empty for a plain prompt. `halted` says which post-condition failed the trial. `notes` are for the user.
+    `obstacles` are what the surroundings put in the agent's way, whether or not the trial then failed.
     """
 
     id: str
@@ -112,6 +114,12 @@ class Evidence(Record, frozen=True):
     agent_runs: int = 0
     discarded: tuple[Usage, ...] = ()
     declined: Declined | None = None
+    obstacles: tuple[Obstacle, ...] = ()
+
+    @property
+    def triggered(self) -> bool | None:
+        """Whether the agent chose the tested skill. A load that failed counts: the description did its work."""
+        return any(obstacle.cause == "load_failed" for obstacle in self.obstacles) or self.loaded
 
     @property
     def cut_short(self) -> bool:

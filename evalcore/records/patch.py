@@ -4,6 +4,7 @@ from datetime import datetime
 from typing import Literal
 
 from evalcore.records.base import Advising, Record
+from evalcore.records.obstacle import ObstacleCause
 from evalcore.records.run import State, StopCause
 from evalcore.records.summary import AgentRuns, Estimate
 from evalcore.records.untrusted import Quoting
@@ -49,7 +50,8 @@ class Flip(Record, frozen=True):
 class PatchResult(Record, frozen=True):
     """`verdict` is None while nothing is decided. `kind` says whether the patch edits the skill or its checks.
 
-    `time_limited` has the cases that the time limit may have decided.
+    `time_limited` has the cases that the time limit may have decided, and `obstructed` those that a cause in the
+    surroundings may have.
     """
 
     state: State
@@ -67,6 +69,7 @@ class PatchResult(Record, frozen=True):
     fixed: tuple[str, ...] = ()
     broken: tuple[str, ...] = ()
     time_limited: tuple[str, ...] = ()
+    obstructed: dict[str, ObstacleCause] = {}
     flips: tuple[Flip, ...] = ()
     explanation: Advising = ""
     next_step: Advising = ""
@@ -123,6 +126,7 @@ class EditRecord(Record, frozen=True):
     fixed: tuple[str, ...] = ()
     broken: tuple[str, ...] = ()
     time_limited: tuple[str, ...] = ()
+    obstructed: dict[str, ObstacleCause] = {}
     changes: tuple[str, ...] = ()
     case_changes: CaseChanges | None = None
     flips: tuple[Flip, ...] = ()

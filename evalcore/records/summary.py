@@ -3,6 +3,7 @@
 from typing import Literal
 
 from evalcore.records.base import Advising, Record
+from evalcore.records.obstacle import ObstacleCause
 from evalcore.records.run import State, StopCause
 from evalcore.records.untrusted import AgentName, AgentText, Quoting
 
@@ -43,7 +44,10 @@ class Estimate(Record, frozen=True):
 
 
 class ArmSummary(Record, frozen=True):
-    """`score` is the mean of the cases' mean scores. `timeouts` are among `failed`; `errors` are in no score."""
+    """`score` is the mean of the cases' mean scores. `timeouts` are among `failed`; `errors` are in no score.
+
+    `obstacles` counts the failed trials whose cause lies in the surroundings.
+    """
 
     passed: int
     failed: int
@@ -55,12 +59,14 @@ class ArmSummary(Record, frozen=True):
     mean_tokens: float | None = None
     mean_seconds: float | None = None
     loading_unknown: int = 0
+    obstacles: dict[str, int] = {}
 
 
 class Lift(Record, frozen=True):
     """A difference of scores with its 95% interval, over the `cases` that were graded in both arms.
 
     `rests_on_timeouts` means that an arm always ran out of time, or that timeouts may have changed the conclusion.
+    `rests_on_obstacles` names the causes in the surroundings of which the same is true.
     """
 
     value: float
@@ -68,6 +74,12 @@ class Lift(Record, frozen=True):
     high: float
     cases: int
     rests_on_timeouts: bool = False
+    rests_on_obstacles: tuple[ObstacleCause, ...] = ()
+
+    @property
+    def rests_on(self) -> str:
+        """Both in one phrase, such as "timeouts and tool_denied". It is empty if the lift can be taken as it is."""
+        return " and ".join([*(["timeouts"] if self.rests_on_timeouts else []), *self.rests_on_obstacles])
 
 
 class Holdout(Record, frozen=True):

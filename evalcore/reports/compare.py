@@ -14,9 +14,10 @@ from evalcore.advice import Message
 from evalcore.errors import SkilltrialError
 from evalcore.records.base import Record
 from evalcore.records.grade import TRIGGER_CHECK
+from evalcore.records.obstacle import ObstacleCause, in_order
 from evalcore.records.summary import Lift, Triggering
 from evalcore.records.untrusted import AgentName, Quoting, reported_name
-from evalcore.runs.conclusion import decided_by_time_limit, figures
+from evalcore.runs.conclusion import decided_by_obstacles, decided_by_time_limit, figures
 from evalcore.store.checksum import ChecksumMismatch, read_checked
 from evalcore.store.results import Results, too_many_lost
 from evalcore.store.runs import RunFolder
@@ -92,12 +93,17 @@ class _Grading(BaseModel, defer_build=True):
     assertion_results: list[_Assertion] | None = None
 
 
+class _Obstacle(BaseModel, defer_build=True):
+    cause: ObstacleCause
+
+
 class TrialResult(BaseModel, defer_build=True):
     case_id: str
     status: str
     configuration: str | None = None
     score: float | None = None
     timed_out: bool = False
+    obstacle: _Obstacle | None = None
     error_cause: str | None = None
     prompt: str | None = None
     input_tokens: int | None = None
@@ -161,6 +167,11 @@ class ResultFile(BaseModel, defer_build=True):
         trials = [trial for trial in self.graded(case_id) if trial.checks != [TRIGGER_CHECK]]
         scores = [float(trial.status == "PASS") if as_passes else trial.score or 0.0 for trial in trials]
         return [None if trial.timed_out and not score else score for trial, score in zip(trials, scores, strict=True)]
+
+    def obstructed_scores(self, case_id: str, *, as_passes: bool) -> list[tuple[float, ObstacleCause | None]]:
+        trials = [trial for trial in self.graded(case_id) if trial.checks != [TRIGGER_CHECK]]
+        causes = [trial.obstacle.cause if trial.obstacle else None for trial in trials]
+        return list(zip(self.scores(case_id, as_passes=as_passes), causes, strict=True))
 
     def mean_tokens(self, case_id: str) -> float | None:
         counts = [trial.tokens for trial in self.graded(case_id)]
@@ -258,9 +269,15 @@ def _contrast(before: ResultFile, after: ResultFile, label: str) -> Contrast:
     lost = _lost(before, after, "the baseline") or _lost(after, before, label)
     old, new = ([run.timed_scores(case_id, as_passes=as_passes) for case_id in shared] for run in (before, after))
     rests = stats.rests_on_timeouts(old, new)
-    difference = Lift(**vars(found), rests_on_timeouts=rests) if found and not lost else None
+    met = [[run.obstructed_scores(case_id, as_passes=as_passes) for case_id in shared] for run in (before, after)]
+    obstacles = in_order(stats.rests_on_obstacles(met[0], met[1]))
+    difference = (
+        Lift(**vars(found), rests_on_timeouts=rests, rests_on_obstacles=obstacles) if found and not lost else None
+    )
     measure, sentences = "pass rate" if as_passes else "score", []
-    if difference and rests:
+    if difference and obstacles:
+        sentences.append(decided_by_obstacles(measure, difference, {"the baseline": met[0], label: met[1]}))
+    elif difference and rests:
         sentences.append(decided_by_time_limit(measure, difference, {"the baseline": old, label: new}))
     elif difference:
         sentences.append(_conclude(difference, label, measure))

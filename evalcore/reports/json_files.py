@@ -9,7 +9,7 @@ from evalcore.records.run import CaseRecord
 from evalcore.records.summary import Summary
 from evalcore.runs.conclusion import always_passed
 from evalcore.store.outputs import assertion_summary, assertions, evaluation
-from evalcore.store.results import CaseResults, Results
+from evalcore.store.results import CaseResults, Results, obstacle_behind
 
 _DECIMALS = {"pass_rate": 2, "time_seconds": 1, "tokens": 1}
 
@@ -53,10 +53,12 @@ def _trial_result(record: TrialRecord, case: CaseRecord) -> dict[str, Any]:
             "assertion_results": assertions(record.grade),
             "summary": assertion_summary(record.grade),
         }
+    obstacle = obstacle_behind(record.grade, evidence, case)
     optional = {
         "error": record.broken and record.broken.message,
         "error_cause": record.broken and record.broken.cause,
         "declined": evidence.declined and evidence.declined.model_dump(),
+        "obstacle": obstacle and obstacle.model_dump(exclude={"name"}),
         "observed_model": evidence.model,
         "reused_from": record.reused_from,
         "turn_results": [turn.model_dump(exclude_none=True) for turn in evidence.turns],

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from statistics import fmean
 
 from evalcore.records.grade import TRIGGER_CHECK, TrialRecord
+from evalcore.records.obstacle import HEADINGS, in_order
 from evalcore.records.run import CaseRecord
 from evalcore.records.summary import ArmSummary, Summary
 from evalcore.records.trial import CONTROL_ARMS, Arm
@@ -49,7 +50,11 @@ def total_rows(results: Results, summary: Summary) -> list[list[str]]:
     }
     if not results.run.skill_digest:
         del rows["Skill loaded"]
-    return [[label, *map(show, summary.arms.values())] for label, show in rows.items()]
+    met = in_order(found.cause for found in map(results.obstacle, results.trials) if found)
+    causes = [
+        [f"Failed on {cause}", *(str(arm.obstacles.get(cause, 0)) for arm in summary.arms.values())] for cause in met
+    ]
+    return [[label, *map(show, summary.arms.values())] for label, show in rows.items()] + causes
 
 
 def failures(results: CaseResults) -> Iterator[FailedCase]:
@@ -57,7 +62,10 @@ def failures(results: CaseResults) -> Iterator[FailedCase]:
         records = results.cell(case.id, "with_skill")
         if failed := [record for record in records if record.status == "FAIL"]:
             times = f" ({len(failed)} of {len(records)} trials; the first is shown)" if len(records) > 1 else ""
-            yield FailedCase(failed[0], f"{case.id}{times}", failure_points(failed[0]))
+            points = failure_points(failed[0])
+            if obstacle := results.obstacle(failed[0]):
+                points.append(("cause", f"{HEADINGS[obstacle.cause]} ({obstacle.cause})"))
+            yield FailedCase(failed[0], f"{case.id}{times}", points)
 
 
 def failure_points(record: TrialRecord) -> list[tuple[str, str]]:

@@ -12,7 +12,6 @@ from evalcore.records.batch import Batch
 from evalcore.records.summary import Rate, Spent, Summary
 from evalcore.reports import tables
 from evalcore.runs.batch import labels
-from evalcore.runs.conclusion import ON_TIMEOUTS
 from evalcore.store.results import Results
 from evalcore.wording import count, listing, printable, shorten
 
@@ -172,7 +171,9 @@ def _passed(run: Summary) -> str:
 def _lift(run: Summary) -> str:
     if not (lift := run.lift):
         return _NOTHING
-    return f"{lift.value:+.2f} ({lift.low:+.2f} to {lift.high:+.2f})" + f", {ON_TIMEOUTS}" * lift.rests_on_timeouts
+    return f"{lift.value:+.2f} ({lift.low:+.2f} to {lift.high:+.2f})" + (
+        f", rests on {lift.rests_on}" if lift.rests_on else ""
+    )
 
 
 def _tokens(spent: Spent) -> str:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from math import floor
 
+from evalcore.records.obstacle import HEADINGS
 from evalcore.records.review import Criterion, Evaluation, Figures, Subject, Tier, TierRow
 from evalcore.records.safety import Permission, Scan
 from evalcore.review import formulas
@@ -79,6 +80,8 @@ def _worth(figures: Figures) -> Iterator[str]:
     yield f"The lift is {with_interval(figures.lift)}."
     if figures.lift.rests_on_timeouts:
         yield "Runs that ran out of time scored 0, so the time limit may have decided this lift and the verdict."
+    for cause in figures.lift.rests_on_obstacles:
+        yield f"{HEADINGS[cause]} in some runs, so the surroundings may have decided this lift and the verdict."
     yield NOISE_NOTE
     if (over := figures.lift_over_sentence) is None:
         yield "Too many runs of the one sentence broke to compare the skill with it."

@@ -146,7 +146,7 @@ def figures_of(results: Results, deductions: Sequence[Deduction], badge: Badge) 
     means = {arm: formulas.BEST * (stats.mean_score(results.scores(arm)) or 0.0) for arm in formulas.ARMS}
     lift = _lift(results, "without_skill")
     tokens, time = _ratio(results, lambda each: each.usage.tokens), _ratio(results, lambda each: each.seconds)
-    loads = [record.evidence.loaded for record in results.of_arm("with_skill") if record.grade]
+    loads = [record.evidence.triggered for record in results.of_arm("with_skill") if record.grade]
     dimensions = Dimensions(
         quality=means["with_skill"],
         lift=formulas.lift_points(lift.value),
@@ -207,7 +207,14 @@ def _lift(results: Results, control: Arm) -> Lift:
     value, low, high = (formulas.BEST * figure for figure in (found.value, found.low, found.high))
     conclude = _conclusions if control == "without_skill" else stats.direction
     rests = stats.rests_on_timeouts(results.timed_scores(control), results.timed_scores("with_skill"), conclude)
-    return Lift(value=value, low=low, high=high, cases=found.cases, rests_on_timeouts=rests)
+    return Lift(
+        value=value,
+        low=low,
+        high=high,
+        cases=found.cases,
+        rests_on_timeouts=rests,
+        rests_on_obstacles=results.deciding_obstacles(control, conclude),
+    )
 
 
 def _conclusions(control: Sequence[stats.Scores], treated: Sequence[stats.Scores]) -> tuple[int, str]:

@@ -8,13 +8,13 @@ from typing import NamedTuple
 from evalcore.advice import Argument, FromAgent, Message
 from evalcore.checks.grading import checks_of
 from evalcore.records.grade import CheckResult
+from evalcore.records.obstacle import AGAINST_LOADING, HEADINGS, Obstacle, ObstacleCause, in_order
 from evalcore.records.summary import Holdout, Lift, Summary, Triggering
 from evalcore.records.trial import CONTROL_ARMS, Arm
 from evalcore.stats import TimedScores
 from evalcore.store.results import CaseResults, Results
-from evalcore.wording import count, listing, shorten
+from evalcore.wording import count, listing, quote, shorten
 
-ON_TIMEOUTS = "rests on timeouts"
 # What to say if the skill is better, if it is worse, and if the interval includes 0.
 _AGAINST_NO_SKILL = ("The skill helps", "The skill does harm", "No clear difference from having no skill")
 _AGAINST_ONE_SENTENCE = (
@@ -83,7 +83,7 @@ def _held_out(holdout: Holdout) -> str:
 
 
 def figures(lift: Lift) -> str:
-    return _numbers(lift) + (f" ({ON_TIMEOUTS})" if lift.rests_on_timeouts else "")
+    return _numbers(lift) + (f" (rests on {lift.rests_on})" if lift.rests_on else "")
 
 
 def decided_by_time_limit(measure: str, lift: Lift, sides: Mapping[str, Sequence[TimedScores]]) -> str:
@@ -101,6 +101,26 @@ def decided_by_time_limit(measure: str, lift: Lift, sides: Mapping[str, Sequence
     )
 
 
+def decided_by_obstacles(
+    measure: str, lift: Lift, sides: Mapping[str, Sequence[Sequence[tuple[float, ObstacleCause | None]]]]
+) -> str:
+    """Like `decided_by_time_limit`, for causes that lie in the surroundings."""
+    shared = [all(pair) for pair in zip(*sides.values(), strict=True)]
+    met = {name: [cause for case in compress(cases, shared) for _, cause in case] for name, cases in sides.items()}
+    sentences = [
+        f"The surroundings may have decided this result: {measure} {_numbers(lift)}, over {count(lift.cases, 'case')}.",
+        *(_how_often(cause, met) for cause in lift.rests_on_obstacles),
+        *(["Timeouts may have decided it too."] if lift.rests_on_timeouts else []),
+        "Unless that is what you test, mend it and run again before you judge the skill.",
+    ]
+    return " ".join(sentences)
+
+
+def _how_often(cause: ObstacleCause, met: Mapping[str, Sequence[ObstacleCause | None]]) -> str:
+    counts = (f"{own.count(cause)} of {count(len(own), 'trial')} in {name}" for name, own in met.items() if own)
+    return f"{HEADINGS[cause]} ({cause}): {', '.join(counts)}."
+
+
 def _numbers(lift: Lift) -> str:
     return f"{lift.value:+.2f}, 95% interval {lift.low:+.2f} to {lift.high:+.2f}"
 
@@ -112,9 +132,11 @@ def _compare(results: Results, control: Arm, lift: Lift | None, verdicts: tuple[
         return f"The lift over {control} is withheld, because {lost}, which is over a fifth."
     if lift is None:
         return f"There is no lift over {control}, because no case was graded in both arms."
+    measure, arms = "lift" if control == "without_skill" else f"lift over {control}", ("with_skill", control)
+    if lift.rests_on_obstacles:
+        return decided_by_obstacles(measure, lift, {arm: results.obstructed_scores(arm) for arm in arms})
     if lift.rests_on_timeouts:
-        measure = "lift" if control == "without_skill" else f"lift over {control}"
-        return decided_by_time_limit(measure, lift, {arm: results.timed_scores(arm) for arm in ("with_skill", control)})
+        return decided_by_time_limit(measure, lift, {arm: results.timed_scores(arm) for arm in arms})
     better, worse, unclear = verdicts
     verdict = better if lift.low > 0 else worse if lift.high < 0 else unclear
     return f"{verdict}: lift {figures(lift)}, over {count(lift.cases, 'case')}."
@@ -144,6 +166,7 @@ def _triggering_in_words(found: Triggering) -> str:
 
 def caveats(results: Results) -> Iterator[str]:
     """What a reader should know before trusting the run's figures."""
+    yield from _obstacles(results.overall)
     yield from _loading(results.overall)
     yield from _losses(results)
     yield from _declined(results.overall)
@@ -189,9 +212,29 @@ def _check_results(results: CaseResults, case_id: str, arm: Arm) -> list[tuple[C
     return [record.grade.checks for record in results.cell(case_id, arm) if record.grade and record.grade.checks]
 
 
+def _obstacles(results: CaseResults) -> Iterator[str]:
+    """A failed load is told even where the trial passed, as a trigger-only one does."""
+    met: dict[str, list[ObstacleCause | None]] = {arm: [] for arm in results.run.arms}
+    examples: dict[ObstacleCause, Obstacle] = {}
+    # A held-out case has no example to give.
+    for record in sorted(results.trials, key=lambda each: each.trial.case_id in results.hidden_ids):
+        failed_load = next((each for each in record.evidence.obstacles if each.cause == "load_failed"), None)
+        found = failed_load or results.obstacle(record)
+        if record.grade:
+            met[record.trial.arm].append(found.cause if found else None)
+            if found:
+                examples.setdefault(found.cause, found)
+    for cause in in_order(examples):
+        example = examples[cause]
+        seen = Message(" For example: ", FromAgent(quote(example.evidence, 300))) if example.evidence else ""
+        yield Message(_how_often(cause, met), seen, " ", example.advice)
+
+
 def _loading(results: CaseResults) -> Iterator[str]:
     expected = results.only(case.id for case in results.cases if case.should_trigger is not False)
     known = [record for record in expected.of_arm("with_skill") if record.grade and record.evidence.loaded is not None]
+    # No description could have helped where an obstacle kept the skill out.
+    known = [record for record in known if not any(each.cause in AGAINST_LOADING for each in record.evidence.obstacles)]
     if late := [record for record in known if record.evidence.timed_out and not record.evidence.loaded]:
         yield (
             f"Time ran out before the skill was loaded in {count(len(late), 'trial')}. "

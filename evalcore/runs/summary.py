@@ -76,6 +76,7 @@ def _arm(results: CaseResults, arm: Arm) -> ArmSummary:
         ungraded=statuses["UNGRADED"],
         timeouts=sum(evidence.timed_out for evidence in sound),
         skill_loaded=sum(bool(evidence.loaded) for evidence in sound),
+        obstacles=Counter(found.cause for found in map(results.obstacle, records) if found),
         loading_unknown=sum(evidence.loaded is None for evidence in sound),
         mean_tokens=_mean_of_known([evidence.usage.tokens for evidence in whole]),
         mean_seconds=_mean_of_known([evidence.seconds for evidence in whole]),
@@ -93,7 +94,7 @@ def _lift(results: CaseResults, control: Arm) -> Lift | None:
     if not difference:
         return None
     rests = stats.rests_on_timeouts(results.timed_scores(control), results.timed_scores("with_skill"))
-    return Lift(**vars(difference), rests_on_timeouts=rests)
+    return Lift(**vars(difference), rests_on_timeouts=rests, rests_on_obstacles=results.deciding_obstacles(control))
 
 
 def _holdout(held_out: CaseResults) -> Holdout | None:
@@ -117,7 +118,7 @@ def _triggering(results: CaseResults) -> Triggering | None:
         for should in (True, False)
     )
     told = [record.evidence for cell in (*wanted, *unwanted) for record in cell]
-    missed = [record.evidence for cell in wanted for record in cell if not record.evidence.loaded]
+    missed = [record.evidence for cell in wanted for record in cell if not record.evidence.triggered]
     return Triggering(
         recall=_rate(wanted),
         false_trigger_rate=_rate(unwanted),
@@ -134,13 +135,13 @@ def _counts_for_triggering(record: TrialRecord, should: bool) -> bool:
     A provider that ended the conversation before any load left the agent no choice either way.
     """
     evidence = record.evidence
-    if evidence.declined and not evidence.loaded:
+    if evidence.declined and not evidence.triggered:
         return False
-    return record.grade is not None and bool(should or evidence.loaded or not evidence.timed_out)
+    return record.grade is not None and bool(should or evidence.triggered or not evidence.timed_out)
 
 
 def _rate(cells: list[list[TrialRecord]]) -> Rate | None:
-    loads = [[float(bool(record.evidence.loaded)) for record in cell] for cell in cells if cell]
+    loads = [[float(bool(record.evidence.triggered)) for record in cell] for cell in cells if cell]
     if not loads:
         return None
     value, low, high = stats.share(loads)

@@ -7,13 +7,15 @@ The only way to them is `Results.reveal_held_out`.
 
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from functools import cached_property
 from pathlib import Path
 
+from evalcore import stats
 from evalcore.records.broken import Broken, Cause
 from evalcore.records.evidence import Evidence
-from evalcore.records.grade import Grade, TrialRecord
+from evalcore.records.grade import TRIGGER_CHECK, Grade, TrialRecord
+from evalcore.records.obstacle import AGAINST_LOADING, Obstacle, ObstacleCause, in_order
 from evalcore.records.run import CaseRecord, RunRecord
 from evalcore.records.trial import Arm
 from evalcore.store.runs import RunFolder
@@ -23,6 +25,7 @@ from evalcore.wording import count
 _QUOTING: frozenset[Cause] = frozenset(
     {"engine", "rejected", "suspended", "setup", "judge", "conversation", "mcp", "evidence_cut"}
 )
+_SEE_HELD_OUT = "The case is held out. The user can see more: skilltrial report --show-holdout"
 
 
 class CaseResults:
@@ -45,10 +48,10 @@ class CaseResults:
         self.stored = stored
         self.cases = tuple(cases)
         self.hidden_ids = hidden_ids
-        wanted = {case.id for case in self.cases}
+        self._by_id = {case.id: case for case in self.cases}
         self._cells: dict[tuple[str, Arm], list[TrialRecord]] = defaultdict(list)
         for record in sorted(stored, key=lambda each: each.trial.repeat):
-            if record.outcome and record.trial.case_id in wanted:
+            if record.outcome and record.trial.case_id in self._by_id:
                 self._cells[record.trial.case_id, record.trial.arm].append(record)
         self.trials = [record for case in self.cases for arm in run.arms for record in self.cell(case.id, arm)]
 
@@ -73,6 +76,31 @@ class CaseResults:
         return [
             [None if each.evidence.timed_out and not each.score else each.score for each in cell] for cell in scored
         ]
+
+    def obstacle(self, record: TrialRecord) -> Obstacle | None:
+        """What in the surroundings may have made this trial fail."""
+        return obstacle_behind(record.grade, record.evidence, self._by_id[record.trial.case_id])
+
+    def obstructed_scores(self, arm: Arm) -> list[list[tuple[float, ObstacleCause | None]]]:
+        """Like `scores`, each with the cause of its trial's obstacle."""
+        cells = [() if case.trigger_only else self.cell(case.id, arm) for case in self.cases]
+        return [
+            [
+                (each.score, found.cause if (found := self.obstacle(each)) else None)
+                for each in cell
+                if each.score is not None
+            ]
+            for cell in cells
+        ]
+
+    def deciding_obstacles(
+        self,
+        control: Arm,
+        conclude: Callable[[Sequence[stats.Scores], Sequence[stats.Scores]], object] = stats.direction,
+    ) -> tuple[ObstacleCause, ...]:
+        """The causes in the surroundings that may have decided the lift over this arm."""
+        arms = self.obstructed_scores(control), self.obstructed_scores("with_skill")
+        return in_order(stats.rests_on_obstacles(*arms, conclude))
 
     def leak(self, arm: Arm) -> str | None:
         """How the tested skill could reach this control arm, if it could."""
@@ -153,6 +181,22 @@ class Results(CaseResults):
         return CaseResults(self.folder, run, self._whole_records, run.cases, frozenset())
 
 
+def obstacle_behind(grade: Grade | None, evidence: Evidence, case: CaseRecord) -> Obstacle | None:
+    """The obstacle that may explain a failure. One that has no bearing on what failed does not."""
+    if not (evidence.obstacles and grade and grade.status == "FAIL"):
+        return None
+    # A held-out case's grade has lost its checks, so the score must tell too.
+    only_loading_failed = case.trigger_only or (
+        grade.score == 1 and all(check.passed for check in grade.checks if check.name != TRIGGER_CHECK)
+    )
+    relevant = {
+        obstacle.cause: obstacle
+        for obstacle in reversed(evidence.obstacles)
+        if (case.should_trigger is not False if obstacle.cause in AGAINST_LOADING else not only_loading_failed)
+    }
+    return next((relevant[cause] for cause in in_order(relevant)), None)
+
+
 def too_many_lost(causes: Sequence[str | None], where: str) -> str | None:
     """`causes` has None for each trial that did not break. A case that the engine can never run is no loss."""
     possible = [cause for cause in causes if cause != "needs_tools"]
@@ -178,6 +222,7 @@ def _only_figures(record: TrialRecord) -> TrialRecord:
         simulator_usage=evidence.simulator_usage,
         agent_runs=evidence.agent_runs,
         discarded=evidence.discarded,
+        obstacles=tuple(Obstacle(cause=each.cause, evidence="", remedy=_SEE_HELD_OUT) for each in evidence.obstacles),
     )
     return TrialRecord(
         trial=record.trial,

@@ -15,7 +15,7 @@ from evalcore.advice import Advice, Argument
 from evalcore.errors import SkilltrialError
 from evalcore.records.grade import TrialRecord
 from evalcore.records.run import FORMAT_VERSION, RunKind, RunRecord
-from evalcore.records.trial import Trial
+from evalcore.records.trial import Trial, TrialSpec
 from evalcore.store.atomic import write_atomically
 from evalcore.store.blobs import Blobs
 from evalcore.store.checksum import read_checked, write_record
@@ -131,11 +131,22 @@ class RunFolder:
         """None if the run did not get that far."""
         file = self.trial_folder(trial) / _TRIAL_FILE
         try:
-            return TrialRecord.model_validate_json(read_checked(file))
+            record = TrialRecord.model_validate_json(read_checked(file))
         except FileNotFoundError:
             return None
         except ValueError as error:
             raise SkilltrialError(f"{file} is damaged. Restore it, or delete it to leave that trial out.") from error
+        return record if "obstacles" in record.evidence.model_fields_set else self._with_obstacles(record)
+
+    def _with_obstacles(self, record: TrialRecord) -> TrialRecord:
+        """For a trial that was stored before they were looked for. Its evidence may have been cleaned since."""
+        from evalcore.store.obstacles import with_obstacles
+
+        blobs = Blobs(self.path.parent / BLOBS)
+        with suppress(SkilltrialError, OSError, ValueError):
+            spec = TrialSpec.model_validate_json(blobs.get(record.trial.spec))
+            return record.replace(evidence=with_obstacles(record.evidence, spec, blobs))
+        return record
 
     def count_stored_trials(self) -> int:
         return sum((self.trial_folder(trial) / _TRIAL_FILE).is_file() for trial in self.record.trials)

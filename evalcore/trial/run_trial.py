@@ -24,6 +24,7 @@ from evalcore.sandboxes.folders import keep_workspace
 from evalcore.sandboxes.protocol import Sandbox, SandboxSetup
 from evalcore.store.blobs import Blobs
 from evalcore.store.evidence import TRANSCRIPT
+from evalcore.store.obstacles import with_obstacles
 from evalcore.trial.clock import SuspensionTimer
 from evalcore.trial.conversation import converse
 from evalcore.trial.mcp import serving
@@ -69,7 +70,7 @@ class Executor(Protocol):
 async def run_trial(context: TrialContext, spec: TrialSpec, attempt: Attempt) -> Evidence:
     """Set-up and agent share the time limit. What goes wrong with either is in the evidence, and is not raised."""
     suspension = SuspensionTimer()
-    evidence = await _run_in_sandbox(context, spec, attempt)
+    evidence = with_obstacles(await _run_in_sandbox(context, spec, attempt), spec, context.blobs)
     return _after_suspension(evidence) if suspension.seconds else evidence
 
 

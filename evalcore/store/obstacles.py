@@ -1,0 +1,34 @@
+"""Finds the obstacles that a trial's stored evidence shows. It needs no engine, so it also serves earlier runs."""
+
+from collections.abc import Iterator
+
+from evalcore.records.evidence import Evidence
+from evalcore.records.obstacle import Obstacle
+from evalcore.records.trial import TrialSpec
+from evalcore.store.blobs import Blobs
+from evalcore.store.evidence import StoredEvidence
+
+
+def with_obstacles(evidence: Evidence, spec: TrialSpec, blobs: Blobs) -> Evidence:
+    """Those that the evidence has already are kept."""
+    found = () if evidence.broken else tuple(_manual_only(StoredEvidence(evidence, blobs), spec))
+    return evidence.replace(obstacles=(*evidence.obstacles, *found))
+
+
+def _manual_only(evidence: StoredEvidence, spec: TrialSpec) -> Iterator[Obstacle]:
+    from evalcore.skill.frontmatter import is_on, sound_entries
+    from evalcore.skill.source import split_source
+
+    if evidence.record.loaded is not False or spec.engine.name != "claude_code":
+        return
+    for skill in spec.skills:
+        node = evidence.blobs.get_tree(skill.tree).get("SKILL.md") if skill.tested and skill.tree else None
+        if not (node and node.content and skill.conditional):
+            continue
+        if is_on(sound_entries(split_source(evidence.blobs.get(node.content)).block or ""), "disable-model-invocation"):
+            yield Obstacle(
+                cause="manual_only",
+                evidence="SKILL.md has disable-model-invocation: true.",
+                remedy=f"Start the case's prompt with /{skill.target.rpartition('/')[2]}, as a user would. If the "
+                "agent should choose the skill by itself, remove disable-model-invocation from SKILL.md.",
+            )
