@@ -31,12 +31,16 @@ _HOST = re.compile(r"\w+://(?:[^/?#]*@)?([^/?#]+)")
 
 
 class Observer:
-    """Only the agent's program and its descendants are observed: not set-up steps, nor the sandbox's plumbing."""
+    """Only the agent's program and its descendants are observed: not set-up steps, nor the sandbox's plumbing.
+
+    Set `mock_port` before `begin`, if the stand-ins of mocked commands connect to one.
+    """
 
     def __init__(self) -> None:
         self._processes = Processes(self._take)
         self._trace: Trace | None = None
         self._turns = 0
+        self.mock_port: int | None = None
 
     def feed(self, line: str) -> None:
         self._processes.feed(line)
@@ -59,7 +63,7 @@ class Observer:
         """The next process to execute `program`, which starts the agent's command, is the agent."""
         # A mock's port differs in every trial, and would read as a new connection each time.
         local = frozenset(address for url in mcp_urls if (address := urlsplit(url).netloc).startswith("127.0.0.1:"))
-        agent = Agent(program, TrialPaths(str(workspace), str(home), str(tmp)), gateway_port, local)
+        agent = Agent(program, TrialPaths(str(workspace), str(home), str(tmp)), gateway_port, local, self.mock_port)
         self._trace = self._trace or Trace(agent)
         self._trace.agent = agent
         self._turns += 1

@@ -51,6 +51,7 @@ class Agent:
     places: TrialPaths
     gateway_port: int | None
     mcp_addresses: frozenset[str] = frozenset()
+    mock_port: int | None = None
 
 
 class Trace:
@@ -155,6 +156,8 @@ class Trace:
                 self._add(tally, "connections", "gateway", "", process, call)
             elif f"{host}:{port}" in self.agent.mcp_addresses:
                 self._add(tally, "connections", "MCP server", "", process, call)
+            elif (host, port) == ("127.0.0.1", self.agent.mock_port):
+                tally.routine += 1  # The mocked command is among the programs, and this is only how it answers.
             elif port == 0:
                 tally.routine += 1  # The C library does this to sort addresses, and sends nothing.
             else:

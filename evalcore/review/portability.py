@@ -11,12 +11,10 @@ from evalcore.records.review import Deduction
 from evalcore.review.source import files_in, leads_outside
 from evalcore.skill.links import find_broken_links
 from evalcore.skill.lint import AGENTS, agents_that_cannot_load, read_as_agents
-from evalcore.skill.source import Rejected, TooLarge, read_start
-from evalcore.text import decode
+from evalcore.skill.programs import fenced_lines, is_used, programs_run, text_of
+from evalcore.skill.source import Rejected, TooLarge
 from evalcore.wording import printable, quote
 
-_READ = {".md", ".sh", ".bash", ".py", ".js", ".mjs", ".cjs", ".ts", ".rb", ".ps1", ".txt", ".toml", ".json", ""}
-_NOT_RUN = {"evals", "tests", "test", "examples", "fixtures", "node_modules", "__pycache__"}
 _MACHINE_PATH = re.compile(
     r"""(?:(?<![\w/.~}\])>*$%-])|(?<=file://))
     (?:/(?:Users|home|Volumes|mnt/c/Users)/|[A-Z]:[\\/]{1,2}Users[\\/]{1,2})(?P<owner>\w[\w.-]*)[\\/][^\s"'`)<>,;]*""",
@@ -60,12 +58,6 @@ _PROGRAMS = dict.fromkeys(_ALONE.split(), "") | {
     "mmdc": "mermaid",
     "dotnet": r"\.net",
 }
-_IN_SHELL = re.compile(r"(?:^|[|;&]|\$\()\s*(?:\$ |(?:sudo|exec|then|do|if|xargs) )?([a-z][\w-]*)(?= +[^\s=(]|$)")
-_IN_CODE = re.compile(
-    r"""\b(?:subprocess\.\w+|os\.system|Popen|(?:exec|execFile|spawn)(?:Sync)?)\(\s*\[?\s*f?["'`]([\w-]+)["'` ]"""
-)
-_SHELL_FENCES = {"bash", "sh", "shell", "zsh", "console"}
-_FENCE = re.compile(r"\s*(?:```+|~~~+)\s*(\w*)")
 _DECLARES = re.compile(
     r"\b(requir|prereq|pre-req|depend|instal|set ?up|compatib|needs?\b|needed|must have|available|optional"
     r"|command -v|which[ (]|not found)",
@@ -102,21 +94,15 @@ def _broken_links(folder: Path, machine_paths: list[Deduction]) -> Iterator[Dedu
         if (printable(page), mention.line) not in taken or not _MACHINE_PATH.search(quote(mention.path)):
             yield Deduction(kind="broken_link", message=message, file=printable(page), line=mention.line)
     for path in files_in(folder):
-        if _is_used(path) and leads_outside(folder, path):
+        if is_used(path) and leads_outside(folder, path):
             message = "This link leads outside the skill, so it breaks once the skill is installed. Bundle the file."
             yield Deduction(kind="broken_link", message=message, file=printable(path), line=1)
 
 
-def _is_used(path: str) -> bool:
-    return not any(folder in _NOT_RUN or folder.startswith(".") for folder in path.split("/")[:-1])
-
-
 def _texts(folder: Path) -> Iterator[tuple[str, str]]:
     for path in sorted(files_in(folder), key=lambda path: path != "SKILL.md"):
-        if _is_used(path) and Path(path).suffix.lower() in _READ and not (folder / path).is_symlink():
-            content = read_start(folder / path)
-            if b"\0" not in content:
-                yield printable(path), decode(content).replace("\r\n", "\n")
+        if is_used(path) and not (folder / path).is_symlink() and (text := text_of(folder / path)) is not None:
+            yield printable(path), text
 
 
 def _machine_paths(texts: dict[str, str]) -> Iterator[Deduction]:
@@ -141,7 +127,7 @@ def _undeclared_programs(texts: Mapping[str, str]) -> Iterator[Deduction]:
     declared = "\n".join(line for file, text in texts.items() for line in _declarations(file, text))
     seen = set()
     for file, text in texts.items():
-        for line, program in _uses(file, text):
+        for line, program in programs_run(file, text):
             if program not in _PROGRAMS or (package := _PROGRAMS[program] or program) in seen:
                 continue
             seen.add(package)
@@ -156,7 +142,7 @@ def _declarations(file: str, text: str) -> Iterator[str]:
     if file == "SKILL.md" and (frontmatter := re.match(r"---\n.*?\n---", text, re.DOTALL)):
         yield frontmatter[0]
     section, in_list = 0, False
-    for _, line, fence in _lines(text):
+    for _, line, fence in fenced_lines(text):
         if file.endswith(".md") and fence is None and (heading := re.match("#+(?= )", line)):
             level = len(heading[0])
             if not section or level <= section:
@@ -166,26 +152,3 @@ def _declarations(file: str, text: str) -> Iterator[str]:
         if section or declares or (in_list and is_item):
             yield line
         in_list = (declares and line.rstrip("* ").endswith(":")) or (in_list and is_item)
-
-
-def _lines(text: str) -> Iterator[tuple[int, str, str | None]]:
-    """Each with its number, and the language of the code block that it lies in."""
-    fence = None
-    for number, line in enumerate(text.split("\n"), 1):
-        if mark := _FENCE.match(line):
-            fence = mark[1].lower() if fence is None else None
-        else:
-            yield number, line, fence
-
-
-def _uses(file: str, text: str) -> Iterator[tuple[int, str]]:
-    is_shell = file.endswith((".sh", ".bash")) or bool(re.match(r"#!.*\b(ba|z)?sh\b", text))
-    if file == "SKILL.md" or is_shell:
-        for number, line, fence in _lines(text):
-            if is_shell or fence in _SHELL_FENCES:
-                bare = re.sub(r"""'[^']*'|"(?![^"]*\$\()[^"]*"|(^|\s)#.*""", " '' ", line).rstrip()
-                yield from ((number, program) for program in _IN_SHELL.findall(bare))
-            elif fence is None:
-                yield from ((number, name) for name in re.findall(r"\b(?:[Rr]un|[Ee]xecute) `([\w-]+) ", line))
-    elif file.endswith((".py", ".js", ".mjs", ".cjs", ".ts")):
-        yield from ((text.count("\n", 0, found.start()) + 1, found[1]) for found in _IN_CODE.finditer(text))

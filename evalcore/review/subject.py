@@ -19,6 +19,7 @@ from evalcore.store.snapshot import remove
 from evalcore.suite.locate import locate
 from evalcore.suite.model import Case, Suite
 from evalcore.suite.reader import read_suite
+from evalcore.suite.services import unreachable_services
 from evalcore.suite.skill_files import skill_files
 from evalcore.wording import printable, quote, shorten
 
@@ -50,6 +51,9 @@ def gather(fetched: Fetched, request: ReviewRequest) -> tuple[Subject, Suite, li
         for each in suite.skills
         if each.tested
         for path in skill_files(suite, each).refused
+    ]
+    warnings += [
+        f"{Path(each.file).name}:{each.line}: {each.message}" for each in unreachable_services(suite, in_review=True)
     ]
     if blank := [finding for finding, reason in request.waivers.items() if not reason.strip()]:
         raise SkilltrialError(f"The waiver of {blank[0]} has no reason. Give one: it goes on record.")

@@ -9,7 +9,7 @@ from pydantic import AfterValidator, ValidationInfo, field_validator, model_vali
 
 from evalcore.parsing.fields import ExistingFile, ExistingFolder, GitName, Glob, InnerPath, Text, missing_path
 from evalcore.parsing.section import Deferred, Section, source_of
-from evalcore.suite.optional_sections import Judge, Mcp, Scenario, TurnEntry
+from evalcore.suite.optional_sections import CommandMockEntry, Judge, Mcp, Scenario, TurnEntry
 from evalcore.suite.rules import Expect, Rules, keys_in
 
 
@@ -95,6 +95,7 @@ class CaseFile(Section, frozen=True):
     judges: list[Judge] = []
     collect_artifacts: list[Glob] = []
     mcp: Mcp | None = None
+    command_mocks: list[CommandMockEntry] = []
     user_simulator: Scenario | None = None
     holdout: bool = False
     should_trigger: bool | None = None

@@ -10,7 +10,7 @@ from evalcore.records.trial import DEFAULT_MAX_TURNS, Dialogue, McpServer
 from evalcore.suite.case_file import CaseFile
 from evalcore.suite.entry_file import EntryFile
 from evalcore.suite.model import Case
-from evalcore.suite.optional_sections import Judge, TurnEntry
+from evalcore.suite.optional_sections import CommandMockEntry, Judge, TurnEntry
 from evalcore.suite.rules import expect_checks
 
 if TYPE_CHECKING:
@@ -44,6 +44,7 @@ def resolve_case(source: Source, case_id: str, written: CaseFile, settings: Entr
         max_turns=_max_turns(written, settings),
         dialogue=dialogue,
         mcp_servers=_mcp_servers(source, written, settings),
+        command_mocks=_command_mocks(source, written, settings),
         document=source.document,
     )
     _report_case(source, written, case)
@@ -77,6 +78,15 @@ def _mcp_servers(source: Source, written: CaseFile, settings: EntryFile) -> tupl
     from evalcore.suite.mcp import servers_of
 
     return servers_of(source, written.mcp, settings.mcp)
+
+
+def _command_mocks(source: Source, written: CaseFile, settings: EntryFile) -> tuple[CommandMockEntry, ...]:
+    if not (written.command_mocks or settings.command_mocks):
+        return ()
+    from evalcore.suite.command_mocks import joined_mocks, report_mocks
+
+    report_mocks(source, written.command_mocks)
+    return joined_mocks(written.command_mocks, settings.command_mocks)
 
 
 def _report_case(source: Source, written: CaseFile, case: Case) -> None:

@@ -7,7 +7,7 @@ from pydantic import BeforeValidator, Field, field_validator, model_validator
 from evalcore.parsing.fields import Glob, Text
 from evalcore.parsing.section import Deferred, Section, Source
 from evalcore.suite.engine_file import EngineSettings, SkillEntry
-from evalcore.suite.optional_sections import Judge, Mcp, ReviewSettings, Simulator
+from evalcore.suite.optional_sections import CommandMockEntry, Judge, Mcp, ReviewSettings, Simulator
 from evalcore.suite.rules import Expect, Rules, keys_in
 
 MOST_AT_ONCE = 256
@@ -124,6 +124,7 @@ class EntryFile(_Settings, frozen=True):
     skills: list[SkillEntry] | None = None
     among: Sources = []
     mcp: Mcp | None = None
+    command_mocks: list[CommandMockEntry] = []
     cases: Cases
     judge: Judge | None = None
     judges: list[Judge] = []

@@ -62,6 +62,10 @@ def read_suite(
     if settings is None:
         return Loaded(None, files.findings())
     report_idle_settings(entry, settings)
+    if settings.command_mocks:
+        from evalcore.suite.command_mocks import report_mocks
+
+        report_mocks(entry, settings.command_mocks)
     _report_passed_over(entry, location.root, {case_id for _, case_id in identified}, case_sources)
     skills = resolve_skills(entry, settings, location.root, reviewed) if check_files else ()
     notes, refusals = files.notes_on([source for source, _ in chosen])
@@ -173,6 +177,7 @@ def _answer_files(sources: list[Source], root: Path) -> Iterator[Path]:
         yield source.path
         yield from (root / path for path in _named_answers(source.document, keys))
         yield from (root / path for path in _named_tests(source.document))
+        yield from (root / path for path in _named_answers(source.document.get("command_mocks"), ["fixture"]))
 
 
 def _named_tests(document: Map) -> Iterator[str]:
