@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from evalcore.commands.review import review_skill as review_skill
     from evalcore.commands.review import review_skills as review_skills
     from evalcore.commands.run import run as run
+    from evalcore.commands.scan import ScannedSkill as ScannedSkill
     from evalcore.commands.scan import ScanPage as ScanPage
     from evalcore.commands.scan import scan_skill as scan_skill
     from evalcore.commands.site import build_site as build_site
@@ -36,6 +37,7 @@ if TYPE_CHECKING:
     from evalcore.commands.undo_patch import undo_patch as undo_patch
     from evalcore.commands.validate import CaseList as CaseList
     from evalcore.commands.validate import ListedCase as ListedCase
+    from evalcore.commands.validate import ValidatedSkill as ValidatedSkill
     from evalcore.commands.validate import Validation as Validation
     from evalcore.commands.validate import list_cases as list_cases
     from evalcore.commands.validate import validate as validate
@@ -103,10 +105,10 @@ _NAMES_BY_MODULE = {
     "commands.report": ("report",),
     "commands.review": ("publish", "review_skill", "review_skills"),
     "commands.run": ("run",),
-    "commands.scan": ("ScanPage", "scan_skill"),
+    "commands.scan": ("ScannedSkill", "ScanPage", "scan_skill"),
     "commands.site": ("build_site",),
     "commands.undo_patch": ("UndoResult", "undo_patch"),
-    "commands.validate": ("CaseList", "ListedCase", "Validation", "list_cases", "validate"),
+    "commands.validate": ("CaseList", "ListedCase", "ValidatedSkill", "Validation", "list_cases", "validate"),
     "diagnose.failures": ("Failure", "FailurePage"),
     "diagnose.proposal": ("Proposal",),
     "diagnose.trial_page": ("FailedCheck", "TrialPage"),

@@ -61,11 +61,14 @@ def doctor(as_json: bool) -> None:
 
 
 @click.command()
-@click.argument("path", required=False)
+@click.argument("path", nargs=-1)
 @_show_holdout
 @json_option
-def validate(path: str | None, show_holdout: bool, as_json: bool) -> int:
-    """Find the problems in a skill and its cases, at no cost."""
+def validate(path: tuple[str, ...], show_holdout: bool, as_json: bool) -> int:
+    """Find the problems in a skill and its cases, at no cost.
+
+    PATH may also be a plugin or a folder of skills.
+    """
     from evalcore.commands.validate import validate
 
     result = validate(path, show_holdout=show_holdout)
@@ -73,10 +76,13 @@ def validate(path: str | None, show_holdout: bool, as_json: bool) -> int:
         print_json(result)
     else:
         _say_findings((*result.errors, *result.warnings))
+        for each in result.skills:
+            its_cases = "no suite" if each.suite is None else count(each.cases, "case") if each.cases else "its suite"
+            say(f"  {short_path(each.path)}: {'valid' if each.valid else 'NOT VALID'}, with {its_cases}")
         counts = f"{count(len(result.errors), 'error')}, {count(len(result.warnings), 'warning')}"
         cases = f"{count(result.cases, 'case')}, " if result.cases is not None else ""
         say(f"{'Valid' if result.valid else 'Not valid'}: {cases}{counts}.")
-        if result.suite is None and result.valid:
+        if result.suite is None and result.valid and not result.skills:
             say("There is no evals/eval.yaml or evals.json, so only the skill was checked. See skilltrial init.")
     return 0 if result.valid else 1
 

@@ -103,15 +103,16 @@ def _lacks_verdict(result: "ReviewResult") -> bool:
 
 
 @click.command()
-@click.argument("skill")
+@click.argument("skill", nargs=-1, required=True)
 @click.option("--path", metavar="DIR", help="The skill's folder in a git repository.")
 @click.option("--revision", metavar="REV", help="A branch, tag or commit of that repository.")
 @click.option("--waive", "waivers", multiple=True, metavar="ID=REASON", callback=key_values, help="Waive a finding.")
 @json_option
-def scan(skill: str, path: str | None, revision: str | None, waivers: dict[str, str], as_json: bool) -> int:
+def scan(skill: tuple[str, ...], path: str | None, revision: str | None, waivers: dict[str, str], as_json: bool) -> int:
     """Read a skill for what it may do, and call it Safe, Caution or Unsafe.
 
-    SKILL is a folder or a git URL. Nothing is executed. Exits with 1 for Unsafe. Safe is no guarantee.
+    SKILL is a skill's folder, a plugin, a folder of skills or a git URL. Nothing is executed. Exits with 1 if
+    any is Unsafe. Safe is no guarantee.
     """
     from evalcore.commands.scan import scan_skill
 
@@ -125,6 +126,8 @@ def _print_scan(result: "ScanPage") -> None:
     waived = sum(bool(finding.waived) for finding in result.findings)
     tally = count(result.total, "finding") + (f", {waived} waived" if waived else "")
     _line(0, f"{result.skill}{commit}: {result.badge.capitalize()} ({tally})")
+    for skill in result.skills:
+        _line(2, f"{skill.path}: {skill.badge.capitalize()}")
     if result.permissions:
         _line(0, f"Permissions: {', '.join(name.replace('_', ' ') for name in result.permissions)}")
     for finding in result.findings[:_MOST_LISTED]:

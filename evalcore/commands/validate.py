@@ -10,18 +10,32 @@ from evalcore.records.base import Record
 from evalcore.records.finding import Finding, Severity, findings_error
 from evalcore.reports.paging import clip, clip_finding, page_of
 from evalcore.sandboxes import ENVIRONMENTS
+from evalcore.skill.discovery import find_skills, has_skills_below
 from evalcore.skill.lint import lint_skill
+from evalcore.skill.plugin import is_plugin
+from evalcore.store.runs import without_stores
 from evalcore.suite.entry_file import NO_ALLOW_LIST
 from evalcore.suite.held_out import conceal, held_out_files
+from evalcore.suite.locate import Location
 from evalcore.suite.model import Case, Suite
 from evalcore.suite.reader import read_suite
 from evalcore.suite.skill_files import notes_on_folder, notes_on_skills
+
+
+class ValidatedSkill(Record, frozen=True):
+    """One skill among several, or a plugin with a suite of its own."""
+
+    path: str
+    valid: bool
+    suite: str | None
+    cases: int | None
 
 
 class Validation(Record, frozen=True):
     """`suite` is the entry file, or None where only the skill was linted. `cases` is None if they could not be read.
 
     `valid` and `total`, the number of findings, hold for all pages. Errors come first.
+    For several skills, `skills` has each one's result, `suite` is None, and `cases` counts those of all.
     """
 
     valid: bool
@@ -31,6 +45,7 @@ class Validation(Record, frozen=True):
     cases: int | None
     total: int = 0
     next_offset: int | None = None
+    skills: tuple[ValidatedSkill, ...] = ()
 
 
 class ListedCase(Record, frozen=True):
@@ -48,9 +63,35 @@ class CaseList(Record, frozen=True):
     cases: tuple[ListedCase, ...]
 
 
-def validate(skill: str | Path | None = None, *, show_holdout: bool = False) -> Validation:
-    """Every problem in the skill and, if it has one, its suite. Weak cases are looked for once the suite reads."""
-    location = locate_after_patches(skill)
+def validate(skill: str | Path | Sequence[str | Path] | None = None, *, show_holdout: bool = False) -> Validation:
+    """Every problem in the skill and, if it has one, its suite. Weak cases are looked for once the suite reads.
+
+    `skill` may also be a plugin, a folder of skills, or a list of paths.
+    """
+    paths = [skill] if isinstance(skill, str | Path) else without_stores(skill or ())
+    named = [locate_after_patches(path) for path in paths] or [locate_after_patches(None)]
+    locations = list(dict.fromkeys(each for location in named for each in _with_skills_below(location)))
+    results = [_validate_one(location, show_holdout=show_holdout) for location in locations]
+    if locations == named[:1]:
+        return results[0]
+    # Suites that install the same skill find the same in it.
+    findings = list(dict.fromkeys(finding for each in results for finding in (*each.errors, *each.warnings)))
+    counted = [each.cases for each in results if each.cases is not None]
+    skills = tuple(
+        ValidatedSkill(path=str(location.root), valid=each.valid, suite=each.suite, cases=each.cases)
+        for location, each in zip(locations, results, strict=True)
+    )
+    return _validation(findings, None, sum(counted) if counted else None).replace(skills=skills)
+
+
+def _with_skills_below(location: Location) -> list[Location]:
+    has_suite = bool(location.entry or location.trigger_sets)
+    if (has_suite and not is_plugin(location.root)) or not has_skills_below(location.root):
+        return [location]
+    return [*([location] if has_suite else []), *map(locate_after_patches, find_skills([location.root]))]
+
+
+def _validate_one(location: Location, *, show_holdout: bool) -> Validation:
     loaded = read_suite(location) if location.entry or location.trigger_sets else None
     suite = loaded.suite if loaded else None
     folders = [location.root] if loaded is None or (location.root / "SKILL.md").is_file() else []
@@ -62,26 +103,27 @@ def validate(skill: str | Path | None = None, *, show_holdout: bool = False) -> 
     findings += _notes_on_files(loaded.partial if loaded else None, folders)
     if loaded and suite:
         findings += [*_not_runnable(suite), *weak_cases(suite, loaded.unsupported)]
-    return Validation(
-        valid=not _of_severity("error", findings),
-        errors=_of_severity("error", findings),
-        warnings=_of_severity("warning", findings),
-        suite=str(location.entry) if location.entry else None,
-        cases=len(suite.cases) if suite else None,
-        total=len(findings),
-    )
+    return _validation(findings, str(location.entry) if location.entry else None, len(suite.cases) if suite else None)
+
+
+def _validation(findings: Sequence[Finding], suite: str | None, cases: int | None) -> Validation:
+    errors, warnings = _of_severity("error", findings), _of_severity("warning", findings)
+    return Validation(valid=not errors, errors=errors, warnings=warnings, suite=suite, cases=cases, total=len(findings))
 
 
 def validate_page(skill: str | Path | None = None, offset: int = 0) -> Validation:
     """As much of `validate` as fits in one reply."""
     whole = validate(skill)
 
-    def build(findings: Sequence[Finding], next_offset: int | None) -> Validation:
+    def build(items: Sequence[Finding | ValidatedSkill], next_offset: int | None) -> Validation:
+        findings = [item for item in items if isinstance(item, Finding)]
+        skills = [item for item in items if isinstance(item, ValidatedSkill)]
         shown = {"errors": _of_severity("error", findings), "warnings": _of_severity("warning", findings)}
         suite = whole.suite and clip(whole.suite, 1500)
-        return whole.replace(**shown, suite=suite, next_offset=next_offset)
+        return whole.replace(**shown, suite=suite, skills=skills, next_offset=next_offset)
 
-    return page_of([clip_finding(each) for each in (*whole.errors, *whole.warnings)], offset, build)
+    items: list[Finding | ValidatedSkill] = [*map(clip_finding, (*whole.errors, *whole.warnings)), *whole.skills]
+    return page_of(items, offset, build)
 
 
 def list_cases(skill: str | Path | None = None, *, show_holdout: bool = False) -> CaseList:

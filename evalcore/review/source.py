@@ -50,11 +50,16 @@ class Fetched:
 
 
 @contextmanager
-def fetch(skill: str, path: str | None = None, revision: str | None = None) -> Iterator[Fetched]:
-    """`skill` is a folder, its SKILL.md or a git URL. Nothing of the skill's or its repository's is executed."""
+def fetch(
+    skill: str, path: str | None = None, revision: str | None = None, *, several: bool = False
+) -> Iterator[Fetched]:
+    """`skill` is a folder, its SKILL.md or a git URL. Nothing of the skill's or its repository's is executed.
+
+    With `several`, a repository's folder may also be one that has skills below it.
+    """
     with _scratch() as scratch:
         if is_git_url(skill):
-            yield _from_remote(_remote(skill, scratch), path, revision, scratch / "copy")
+            yield _from_remote(_remote(skill, scratch), path, revision, scratch / "copy", several=several)
         elif path or revision:
             raise SkilltrialError(
                 "A path and a revision go with a git URL. Give the skill's own folder, or its repository as file://..."
@@ -136,13 +141,15 @@ def _remote(url: str, scratch: Path) -> Remote:
     return Remote(Address.parse(url), scratch / "repository")
 
 
-def _from_remote(remote: Remote, path: str | None, revision: str | None, parent: Path) -> Fetched:
+def _from_remote(
+    remote: Remote, path: str | None, revision: str | None, parent: Path, *, several: bool = False
+) -> Fetched:
     address = remote.address
     own_revision, own_path = remote.split(address.page) if address.page else (address.revision, None)
     revision = revision or own_revision
     commit = remote.fetch(revision)
     everything = git.entries(remote.folder, commit)
-    path = _skill_path(everything, path or own_path or None, address.url)
+    path = _skill_path(everything, path or own_path or None, address.url, several=several)
     prefix = f"{path}/" if path else ""
     tree = {name.removeprefix(prefix): entry for name, entry in everything.items() if name.startswith(prefix)}
     copy = parent / (posixpath.basename(path) or address.name)
@@ -157,7 +164,7 @@ def _from_remote(remote: Remote, path: str | None, revision: str | None, parent:
     )
 
 
-def _skill_path(tree: Mapping[str, TreeEntry], path: str | None, url: str) -> str:
+def _skill_path(tree: Mapping[str, TreeEntry], path: str | None, url: str, *, several: bool) -> str:
     """Empty for the repository's root. A repository's only skill needs no path."""
     skills = [folder for folder, name in map(posixpath.split, tree) if name.lower() == "skill.md"]
     wanted = posixpath.normpath(path or ".").strip("/")
@@ -165,7 +172,8 @@ def _skill_path(tree: Mapping[str, TreeEntry], path: str | None, url: str) -> st
         wanted = posixpath.dirname(wanted)
     if path is None and len(skills) == 1:
         wanted = skills[0]
-    if wanted in skills and ".." not in wanted.split("/"):
+    is_above_skills = any(wanted in ("", *folders_above(skill)) for skill in skills)
+    if (wanted in skills or (several and is_above_skills)) and ".." not in wanted.split("/"):
         return wanted
     if not skills:
         raise _NoSkill(f"{url} has no SKILL.md at that revision. Check the URL and the revision.")

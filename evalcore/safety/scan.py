@@ -1,7 +1,8 @@
-"""The static scan of a skill's folder."""
+"""The static scan of a skill's or a plugin's folder."""
 
 import base64
 import hashlib
+import os
 import re
 import time
 from collections import Counter
@@ -18,12 +19,14 @@ from evalcore.safety.files import OutwardLink, Text, walk
 from evalcore.safety.hits import Hit
 from evalcore.safety.places import CREDENTIAL_FILE
 from evalcore.safety.prose import read_prose
+from evalcore.skill.plugin import is_plugin
 from evalcore.text import encode, encode_with_escapes
 from evalcore.wording import count, printable, quote, shorten
 
 MOST_SECONDS = 30
 MOST_OF_A_KIND = 20
 _TEST = re.compile(r"(^|/)((tests?|__tests__|fixtures|testdata|evals)/|test[_-][^/]*$)|[._](test|spec)\.\w+$")
+_IN_PLUGIN = re.compile(r"""\$\{?CLAUDE_PLUGIN_ROOT\b\}?["']?((?:/\.\.|/[\w.@+-]*[\w@+-])*)""")
 
 _BLOB = re2.compile(rb"(?:\\x[0-9a-fA-F]{2}){12,}|(?:[A-Za-z0-9+/]{60,76}\n)*[A-Za-z0-9+/]{24,}={0,2}")
 _MOST_ENCODED_BYTES = 20_000
@@ -51,6 +54,7 @@ def scan_folder(folder: Path) -> Scan:
     hits: list[tuple[str, Hit]] = []
     unread: list[Uninspected] = []
     own_texts: list[str] = []
+    whole_plugin = is_plugin(folder)
     for entry in walk(folder):
         if time.thread_time() > deadline:
             reason = f"the scan stopped here after {MOST_SECONDS} seconds, and read no later file"
@@ -61,17 +65,31 @@ def scan_folder(folder: Path) -> Scan:
         elif isinstance(entry, OutwardLink):
             hits.append((entry.file, _link(entry)))
         else:
-            hits += ((entry.file, hit) for hit in _read(entry))
+            hits += ((entry.file, hit) for hit in _read(entry, in_plugin=whole_plugin))
             if not _TEST.search(entry.file):
                 own_texts.append(entry.text)
+    if not whole_plugin:
+        unread += _files_of_plugin(folder, own_texts)
     tests = _idle_tests({file for file, _ in hits}, own_texts)
     findings = [_finding(file, _in_a_test(hit) if file in tests else hit) for file, hit in hits]
     return Scan.of(_bounded(findings), unread)
 
 
-def _read(source: Text) -> Iterator[Hit]:
+def _files_of_plugin(skill: Path, texts: list[str]) -> Iterator[Uninspected]:
+    """What a skill names in the plugin around it, apart from its own files."""
+    own = f"/skills/{skill.name}/"
+    paths = dict.fromkeys(os.path.normpath(path or "/") for text in texts for path in _IN_PLUGIN.findall(text))
+    reason = "a file of the skill's plugin. Scan the plugin's folder to have it read"
+    for path in paths:
+        if not f"{path}/".startswith(own):
+            yield Uninspected(file=f"${{CLAUDE_PLUGIN_ROOT}}{path}", reason=reason, is_code=True)
+
+
+def _read(source: Text, *, in_plugin: bool) -> Iterator[Hit]:
     if source.language == "prose":
-        yield from read_prose(source.file, source.text)
+        # A manifest can make a command or a subagent of any Markdown file.
+        is_prompt = in_plugin and source.file.endswith(".md") and not source.file.startswith("skills/")
+        yield from read_prose(source.file, source.text, is_prompt=is_prompt)
     else:
         yield from read_code(source.language, source.text)
     yield from find_secrets(source.text)

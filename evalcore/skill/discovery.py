@@ -8,6 +8,7 @@ from pathlib import Path
 from evalcore.errors import SkilltrialError
 from evalcore.skill.leftovers import is_evaluation_output, is_litter
 from evalcore.skill.plugin import read_plugin
+from evalcore.skill.source import spelling_on_disk
 
 _MOST_LEVELS = 6
 # What these hold is someone else's, or a test's.
@@ -37,6 +38,11 @@ def find_skills(
         for skill in skills:
             found.setdefault(os.path.realpath(skill), skill)
     return list(found.values())
+
+
+def has_skills_below(folder: Path) -> bool:
+    """Whether it holds skills without being one. A misspelt SKILL.md still makes it one, for the lint to explain."""
+    return os.path.isdir(folder) and not spelling_on_disk(folder, "SKILL.md") and any(_skills_in(folder, []))
 
 
 def _skills_in(path: Path, problems: list[str] | None, levels: int = _MOST_LEVELS) -> Iterator[Path]:

@@ -22,6 +22,10 @@ class Plugin:
     skills: tuple[Path, ...]
 
 
+def is_plugin(folder: Path) -> bool:
+    return any(os.path.isfile(folder / name) for name in MANIFESTS)
+
+
 def read_plugin(folder: Path) -> Plugin | None:
     """None if the folder has no manifest. Raises SkilltrialError if it has one that cannot be read."""
     file = next((folder / name for name in MANIFESTS if os.path.isfile(folder / name)), None)
