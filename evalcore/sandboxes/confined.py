@@ -48,7 +48,8 @@ class _ConfinedSandbox:
         self._litter: set[str] = set()
         private = [folder.resolve() for folder in setup.private]
         histories = [history for folder in private for history in _git_histories(folder)]
-        self.confinement = Confinement((*private, *histories), trial_parents(), tuple(_programs(setup)))
+        needed = (*_programs(setup), *setup.shared.values())
+        self.confinement = Confinement((*private, *histories), trial_parents(), needed)
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._sandbox, name)

@@ -14,6 +14,8 @@ from evalcore.records.trial import Isolation
 if TYPE_CHECKING:
     from anyio.abc import ByteStream
 
+# Where an isolated sandbox shows the `shared` folders, each under its name.
+SHARED = PurePosixPath("/run/shared")
 OnLine = Callable[[Stream, str], None]
 OnConnection = Callable[["ByteStream"], Awaitable[None]]
 
@@ -25,6 +27,7 @@ class SandboxSetup:
     `agent` is made available inside, so that a command can start with its path. `on_trace` is given each line
     that strace writes about the sandbox's commands, the last of them before `stop_processes` returns.
     The `private` folders stay out of an isolated agent's sight, even if they lie among the system's.
+    The `shared` folders can be read: where they are on the host, and otherwise under SHARED.
     """
 
     env: Mapping[str, str] = field(default_factory=dict)
@@ -34,6 +37,7 @@ class SandboxSetup:
     on_trace: Callable[[str], None] | None = None
     private: tuple[Path, ...] = ()
     workspace: str | None = None  # On the host: a folder of the user's, to work in and leave in place.
+    shared: Mapping[str, Path] = field(default_factory=dict)
 
 
 class CannotStart(Exception):

@@ -17,7 +17,7 @@ from functools import cache, lru_cache
 from pathlib import Path, PurePosixPath
 
 from evalcore.records.command import Program
-from evalcore.sandboxes.protocol import SandboxSetup
+from evalcore.sandboxes.protocol import SHARED, SandboxSetup
 from evalcore.version_managers import behind_shim
 
 # Not /workspace or /home/agent: the agent's program keeps its own path inside, and may be installed under those.
@@ -78,6 +78,7 @@ def mounts(root: Path, setup: SandboxSetup) -> list[str]:
         *_system(private, setup.agent, os.environ.get("PATH", "")),
         *_settings(root / "etc", setup.isolation.network),
         *(word for place in (WORKSPACE, HOME) for word in ("--bind", str(root / place.name), str(place))),
+        *(word for name, folder in setup.shared.items() for word in ("--ro-bind", str(folder), str(SHARED / name))),
     ]
 
 

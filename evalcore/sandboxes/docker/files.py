@@ -52,6 +52,18 @@ class Archive:
     def add_link(self, path: PurePosixPath, target: str) -> None:
         self._add(path, tarfile.SYMTYPE, 0o777, AGENT_USER).linkname = target
 
+    def add_read_only(self, path: PurePosixPath, folder: Path) -> None:
+        """A copy of the folder that belongs to root, so that no command can change it. It follows no link."""
+        self.add_folder(path, user=0)
+        for entry in folder.iterdir():
+            mode = entry.lstat().st_mode
+            if stat.S_ISDIR(mode):
+                self.add_read_only(path / entry.name, entry)
+            elif stat.S_ISLNK(mode):
+                self.add_link(path / entry.name, os.readlink(entry))
+            elif stat.S_ISREG(mode):
+                self.add_file(path / entry.name, entry, 0o555 if mode & stat.S_IXUSR else 0o444, user=0)
+
     def add_file(self, path: PurePosixPath, content: bytes | Path, mode: int, user: int = AGENT_USER) -> None:
         entry = self._add(path, tarfile.REGTYPE, mode, user, content)
         if isinstance(content, Path):

@@ -31,7 +31,7 @@ from evalcore.sandboxes.docker.images import image_of, why_untraceable
 from evalcore.sandboxes.docker.relay import Relay, start_relay
 from evalcore.sandboxes.folders import scratch_root
 from evalcore.sandboxes.pipes import LineSplitter, background_tasks
-from evalcore.sandboxes.protocol import CannotStart, OnConnection, OnLine, SandboxSetup, with_first_on_path
+from evalcore.sandboxes.protocol import SHARED, CannotStart, OnConnection, OnLine, SandboxSetup, with_first_on_path
 from evalcore.sandboxes.strace import STRACE_OPTIONS
 from evalcore.text import encode
 
@@ -71,6 +71,8 @@ class DockerSandbox:
         self._unsent.add_file(PurePosixPath("/etc/passwd"), users.encode(), 0o644, user=0)
 
     async def start(self) -> None:
+        for name, folder in self._setup.shared.items():
+            await to_thread.run_sync(self._unsent.add_read_only, SHARED / name, folder)
         if self._setup.on_trace:
             self.untraced = await _in_thread(why_untraceable, self._container, self._setup.isolation)
         if entrypoint := self._setup.isolation.entrypoint:
