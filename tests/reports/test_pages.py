@@ -1,10 +1,10 @@
 """What every page has from the shared base."""
 
 import asyncio
-from types import SimpleNamespace
 
 import pytest
 
+from evalcore.records.summary import Lift
 from evalcore.reports.html import pages
 from tests.support.shell_engine import GREET
 from tests.support.suites import case, make_skill
@@ -42,7 +42,7 @@ def test_the_policy_allows_only_what_lies_beside_the_page(tmp_path, page, serve,
 
 
 def test_a_lift_is_drawn_to_scale(tmp_path, page):
-    found = SimpleNamespace(value=2.5, low=-2.5, high=9)
+    found = Lift(value=2.5, low=-2.5, high=9, cases=3)
     page.goto(write_page(tmp_path, "{{ ui.lift(found, -5, 5) }}", found=found).as_uri())
     scale, bar, point = (page.locator(f".lift-{part}").bounding_box() for part in ("scale", "interval", "point"))
     places = [bar["x"], point["x"] + point["width"] / 2, bar["x"] + bar["width"]]
