@@ -141,8 +141,9 @@ class _Hider:
     def __init__(self, skill: SkillSpec, blobs: Blobs) -> None:
         self._skill = skill
         self._names = {skill.name, skill.target.rpartition("/")[2]}
+        self._names |= {f"{skill.plugin}:{name}" for name in self._names if skill.plugin}
         self._place = re.compile(rf"{re.escape(skill.target)}(?![\w-])")
-        digest = blobs.get_tree(skill.tree)["SKILL.md"].content if skill.tree else None
+        digest = blobs.get_tree(skill.tree)["SKILL.md"].content if skill.tree and not skill.is_plugin else None
         self._lines = set(decode(blobs.get(digest)).splitlines()) if digest else set()
 
     def hide(self, entries: Sequence[TranscriptEntry]) -> Iterator[TranscriptEntry]:

@@ -1,5 +1,6 @@
-"""`init`: give a skill its first suite."""
+"""`init`: give a skill, or a whole plugin, its first suite."""
 
+import re
 from pathlib import Path
 
 from evalcore.engines import ENGINES, choose_engine
@@ -63,12 +64,15 @@ def init(skill: str | Path | None = None, engine: str | None = None) -> InitResu
     location = locate(skill)
     if location.entry:
         raise SkilltrialError(f"{location.entry} exists already. Add cases to it, or move it away to start again.")
-    read_skill(location.root)
+    if not location.is_plugin:
+        read_skill(location.root)
     name = choose_engine(engine)
     evals = location.root / "evals"
     files = {evals / "eval.yaml": entry_text(name)}
     if not any(evals.glob("cases/*.yaml")):
         files[evals / "cases/first-case.yaml"] = _CASE
+    if location.is_plugin:
+        files = {path: re.sub(r"\b(the|this) skill\b", r"\1 plugin", text) for path, text in files.items()}
     (evals / "cases").mkdir(parents=True, exist_ok=True)
     for path, text in files.items():
         path.write_text(text, encoding="utf-8")

@@ -100,7 +100,8 @@ def _is_translated(file: Path) -> bool:
 def _entry_bytes(location: Location, new_suite: Callable[[], str], translated: Sequence[Path]) -> bytes:
     if location.entry:
         return location.entry.read_bytes()
-    read_skill(location.root)
+    if not location.is_plugin:
+        read_skill(location.root)
     entry = new_suite().encode()
     # A new eval.yaml is found first, and would hide the cases that there are.
     for file in translated:

@@ -28,10 +28,9 @@ def is_plugin(folder: Path) -> bool:
 
 def read_plugin(folder: Path) -> Plugin | None:
     """None if the folder has no manifest. Raises SkilltrialError if it has one that cannot be read."""
-    file = next((folder / name for name in MANIFESTS if os.path.isfile(folder / name)), None)
-    if file is None:
+    if not is_plugin(folder):
         return None
-    manifest = _read_manifest(file)
+    manifest = manifest_of(folder)
     name, named = manifest.get("name"), manifest.get("skills")
     # The manifest's paths add to the usual folder. Each is a skill, or a folder of skills.
     paths = ["skills", *(named if isinstance(named, list) else [named])]
@@ -47,7 +46,8 @@ def plugin_of(skill: Path) -> Plugin | None:
     return plugin if plugin and real in map(Path.resolve, plugin.skills) else None
 
 
-def _read_manifest(file: Path) -> dict[str, Any]:
+def manifest_of(plugin: Path) -> dict[str, Any]:
+    file = next(plugin / name for name in MANIFESTS if os.path.isfile(plugin / name))
     try:
         manifest = json.loads(decode(file.read_bytes()))
     except (OSError, ValueError) as error:

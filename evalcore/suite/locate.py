@@ -10,6 +10,7 @@ from pathlib import Path
 from evalcore.advice import Argument, Either
 from evalcore.errors import SkilltrialError
 from evalcore.parsing.yaml_source import SourceError
+from evalcore.skill.plugin import is_plugin
 from evalcore.suite.documents import is_native, read_document
 from evalcore.wording import listing
 
@@ -29,7 +30,12 @@ class Location:
 
     @property
     def _has_neither_skill_nor_suite(self) -> bool:
-        return self.entry is None and not (self.root / "SKILL.md").is_file()
+        return self.entry is None and not (self.root / "SKILL.md").is_file() and not self.is_plugin
+
+    @property
+    def is_plugin(self) -> bool:
+        """Whether it is a plugin's root, and not also a skill."""
+        return is_plugin(self.root) and not (self.root / "SKILL.md").is_file()
 
     def require_skill(self) -> None:
         if self._has_neither_skill_nor_suite:
@@ -39,6 +45,17 @@ class Location:
         if self.trigger_sets:
             names = ", ".join(os.path.relpath(file, self.root) for file in self.trigger_sets)
             raise SkilltrialError(f"{self.root} has several trigger sets: {names}. Give the path of one.")
+        if self.entry is None and self.is_plugin:
+            skills = listing(sorted(os.path.relpath(folder, self.root) for folder in _skills_in(self.root, "*")))
+            raise SkilltrialError(
+                f"The plugin {self.root} has no suite of its own. ",
+                f"To test one of its skills, give that folder, such as: {skills}. " if skills else "",
+                "To test the whole plugin, ",
+                Either(
+                    with_commands=f'create a suite: skilltrial init "{self.root}"',
+                    with_tools="call propose_case with write: true, which creates the suite.",
+                ),
+            )
         if self._has_neither_skill_nor_suite:
             below = listing(sorted(folder.name for folder in _skills_in(self.root, "*")))
             such_as = f", such as: {below}" if below else ""
