@@ -156,10 +156,9 @@ class Trace:
                 self._add(tally, "connections", "gateway", "", process, call)
             elif f"{host}:{port}" in self.agent.mcp_addresses:
                 self._add(tally, "connections", "MCP server", "", process, call)
-            elif (host, port) == ("127.0.0.1", self.agent.mock_port):
-                tally.routine += 1  # The mocked command is among the programs, and this is only how it answers.
-            elif port == 0:
-                tally.routine += 1  # The C library does this to sort addresses, and sends nothing.
+            elif port == 0 or (host, port) == ("127.0.0.1", self.agent.mock_port):
+                # The C library uses port 0 to sort addresses. A mocked command is listed among the programs.
+                tally.routine += 1
             else:
                 self._add(tally, "connections", f"{host}:{port}", "name server" if port == 53 else "", process, call)
         if path := unix_socket(call):

@@ -1,9 +1,10 @@
 """All that a trial left."""
 
+import shlex
 from datetime import datetime
 from typing import Any, Literal
 
-from evalcore.records.base import Record
+from evalcore.records.base import Record, omitted_when
 from evalcore.records.broken import Broken
 from evalcore.records.obstacle import Obstacle
 
@@ -31,6 +32,20 @@ class TranscriptEntry(Record, frozen=True):
     tool_call: ToolCall | None = None
     tool_result: ToolResult | None = None
     loads_skill: str | None = None
+
+
+class MockCall(Record, frozen=True):
+    """A call of a mocked command, by the agent or by anything that it started. `times` counts those just like it."""
+
+    name: str
+    args: tuple[str, ...]
+    matched: bool
+    exit_code: int
+    times: int = 1
+
+    @property
+    def command(self) -> str:
+        return shlex.join((self.name, *self.args))
 
 
 class Usage(Record, frozen=True):
@@ -87,6 +102,7 @@ class Evidence(Record, frozen=True):
     `agent_runs` counts the attempts that started an agent, and `discarded` has the usage of all but the last.
     `turns` is empty for a plain prompt. `halted` says which post-condition failed the trial. `notes` are for the user.
     `obstacles` are what the surroundings put in the agent's way, whether or not the trial then failed.
+    `mock_calls_cut` means that there were too many calls of mocked commands to keep them all.
     """
 
     id: str
@@ -114,6 +130,8 @@ class Evidence(Record, frozen=True):
     agent_runs: int = 0
     discarded: tuple[Usage, ...] = ()
     declined: Declined | None = None
+    mock_calls: tuple[MockCall, ...] = omitted_when(())
+    mock_calls_cut: bool = omitted_when(False)
     obstacles: tuple[Obstacle, ...] = ()
 
     @property

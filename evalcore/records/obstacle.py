@@ -18,6 +18,7 @@ ObstacleCause = Literal[
     "manual_only",
     "missing_dependency",
     "tool_denied",
+    "unmatched_command",
     "asked_user",
 ]
 HEADINGS: Mapping[ObstacleCause, str] = {
@@ -26,10 +27,13 @@ HEADINGS: Mapping[ObstacleCause, str] = {
     "manual_only": "The skill loads only when the user names it",
     "missing_dependency": "A package or program was missing",
     "tool_denied": "The agent was denied a tool",
+    "unmatched_command": "A mocked command had no response for a call",
     "asked_user": "The agent asked a question that nobody answered",
 }
 # These keep the skill out of the conversation. The others hinder the work.
 AGAINST_LOADING: frozenset[ObstacleCause] = frozenset({"load_failed", "not_listed", "manual_only"})
+# These are told even where the trial passed.
+ALWAYS_TOLD: frozenset[ObstacleCause] = frozenset({"load_failed", "unmatched_command"})
 
 
 class Obstacle(Record, frozen=True):

@@ -26,6 +26,7 @@ from evalcore.store.blobs import Blobs
 from evalcore.store.evidence import TRANSCRIPT
 from evalcore.store.obstacles import with_obstacles
 from evalcore.trial.clock import SuspensionTimer
+from evalcore.trial.command_mocks import mocking
 from evalcore.trial.conversation import converse
 from evalcore.trial.mcp import serving
 from evalcore.trial.session import AgentResult, open_session
@@ -84,8 +85,11 @@ async def _run_in_sandbox(context: TrialContext, spec: TrialSpec, attempt: Attem
         if problem:
             return new_evidence(broken=Broken(cause="setup", message=context.redactor.text(problem)))
 
-        attempt.on_agent_start()
-        result = await _talk_to_agent(context, spec, attempt, sandbox, observer, deadline)
+        async with mocking(spec, sandbox, context.blobs) as mocked:
+            if observer:
+                observer.mock_port = mocked.port
+            attempt.on_agent_start()
+            result = await _talk_to_agent(context, spec, attempt, sandbox, observer, deadline)
         await sandbox.stop_processes()
         require_disk_space(sandbox.files)
 
@@ -95,6 +99,7 @@ async def _run_in_sandbox(context: TrialContext, spec: TrialSpec, attempt: Attem
             **_skill_facts(spec, result.reply, _copies_of_skill(context.engine, spec, workspace.start)),
             workspace=await workspace.record(),
             observation=observed and context.blobs.put_record(observed, context.redactor),
+            **mocked.facts(context.redactor),
             agent_runs=1,
         )
 

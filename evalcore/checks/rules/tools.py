@@ -160,7 +160,10 @@ class CommandRanCheck(Rule[Pattern]):
 
     def decide(self, evidence: StoredEvidence) -> Verdict:
         commands = [command for call in tool_calls(evidence) if (command := _command(call))]
-        for command in commands:
+        # A script's calls show in no transcript. A pattern may leave out the quotes, which are ours.
+        mocked = evidence.record.mock_calls
+        commands = list(dict.fromkeys([*commands, *(call.command for call in mocked)]))
+        for command in [*commands, *(" ".join((call.name, *call.args)) for call in mocked)]:
             if compile_pattern(self.params).search(command):
                 return Verdict(True, f"the agent ran {quote(command)}")
         ran = listing((quote(command, 80) for command in commands), 5)
