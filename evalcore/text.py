@@ -29,9 +29,16 @@ def decode_start(data: bytes, size: int) -> str:
     return data[:size].decode(errors="ignore")
 
 
+def decode_by_mark(data: bytes) -> str:
+    """UTF-8, unless a byte order mark names UTF-16 or UTF-32, as in a file from Windows. Line endings are kept."""
+    if data.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
+        return data.decode("utf-32", "replace")
+    return data.decode("utf-16" if data.startswith(UTF16_MARKS) else "utf-8-sig", "replace")
+
+
 def decode_as_displayed(data: bytes) -> str:
     """What an editor would show of a file, which Windows may have saved as UTF-16. Line endings become LF."""
-    return data.decode("utf-16" if data.startswith(UTF16_MARKS) else "utf-8-sig", "replace").replace("\r\n", "\n")
+    return decode_by_mark(data).replace("\r\n", "\n")
 
 
 def as_plain_text(data: bytes) -> bytes:

@@ -16,7 +16,7 @@ from types import UnionType
 from typing import Annotated, Any, ClassVar, Generic, Literal, Self, TypeVar, Union, cast, get_args, get_origin
 
 from evalcore.checks.context import Freezer, JudgeContext, Judgement, TrialEnvironment
-from evalcore.checks.verdict import Verdict
+from evalcore.checks.verdict import DamagedFile, Verdict
 from evalcore.parsing.fields import ExistingFile
 from evalcore.parsing.section import Section
 from evalcore.records.check import CheckRecord, ModelJudge, Stage
@@ -206,7 +206,7 @@ class Rule(CheckWith[P]):
 
     @abstractmethod
     def decide(self, evidence: StoredEvidence) -> Verdict:
-        """Whether its condition holds, also if it is a failure rule. Raises CannotJudge."""
+        """Whether its condition holds, also if it is a failure rule. Raises CannotJudge or DamagedFile."""
 
     # `validate` tries each rule on an agent that does nothing. These say what it needs to know for that.
 
@@ -263,7 +263,10 @@ class Rule(CheckWith[P]):
         return str(self.params) if self.names_file() else None
 
     def check(self, evidence: StoredEvidence) -> CheckResult:
-        return self.result(self.decide(evidence))
+        try:
+            return self.result(self.decide(evidence))
+        except DamagedFile as error:
+            return self.result(Verdict(self.stage == "failure", str(error)))
 
     @classmethod
     def joined(cls, checks: Sequence[Self], weight: float) -> list[Self]:

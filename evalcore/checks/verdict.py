@@ -24,6 +24,10 @@ class CannotJudge(Exception):
         self.broken, self.files = broken, dict(files or {})
 
 
+class DamagedFile(Exception):
+    """The agent left a document that does not open. That fails a rule on it, and a failure rule too."""
+
+
 def judge_fault(message: str) -> CannotJudge:
     """For a judge that could not do its work, through no fault of the agent."""
     return CannotJudge(Broken(cause="judge", message=message))

@@ -14,6 +14,7 @@ from pathlib import Path
 
 from evalcore.checks.check import Check, Rule
 from evalcore.checks.rules.files import not_at_start, paths_matching
+from evalcore.checks.verdict import CannotJudge
 from evalcore.parsing import globs
 from evalcore.parsing.yaml_source import Map, line_of
 from evalcore.records.evidence import Evidence, TurnRecord, WorkspaceRecord
@@ -239,8 +240,8 @@ class IdleAgent:
         if check.file:
             check = check.replace(content=files.add(self._root / check.file))
         try:
-            return check.decide(evidence).holds != (check.stage == "failure")
-        except OSError:
+            return check.check(evidence).passed
+        except (OSError, CannotJudge):
             return None
 
     def never_there(self, check: Check) -> list[str]:

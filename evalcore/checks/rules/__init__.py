@@ -7,7 +7,7 @@ modules, and of the classes in them, must not change.
 from typing import Any
 
 from evalcore.checks.check import KINDS, Rule
-from evalcore.checks.rules import answer, files, shape, tools, turns  # noqa: F401
+from evalcore.checks.rules import answer, files, shape, spreadsheet, tools, turns  # noqa: F401
 from evalcore.records.check import Stage
 
 

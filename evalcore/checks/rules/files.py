@@ -2,14 +2,26 @@
 
 import posixpath
 from collections.abc import Iterable, Sequence
+from functools import cache
 from itertools import zip_longest
 from pathlib import Path
 
 from pydantic import Field
 
 from evalcore.checks.check import ANYWHERE, IN_EXPECT, Rule
+from evalcore.checks.file_text import (
+    MOST_DOCUMENTS,
+    across_lines,
+    as_pattern,
+    could_be_calculated,
+    document_of,
+    not_calculated,
+    with_caveat,
+)
 from evalcore.checks.rules.answer import Lists, Matcher, show_pattern
-from evalcore.checks.verdict import Verdict, evidence_cut, judge_fault
+from evalcore.checks.verdict import CannotJudge, DamagedFile, Verdict, evidence_cut, judge_fault
+from evalcore.documents.model import Document
+from evalcore.documents.reading import format_of
 from evalcore.parsing import globs
 from evalcore.parsing.fields import ExistingFile, Glob, InnerPath, SelectivePattern, Text, compile_pattern
 from evalcore.parsing.section import Section
@@ -119,7 +131,15 @@ class FileContainsCheck(Rule[list[FileContains]]):
         return listing(f"{quote(entry.content)} in {entry.path}" for entry in self.params)
 
     def decide(self, evidence: StoredEvidence) -> Verdict:
-        problems = [problem for entry in self.params if (problem := _lack(entry.path, entry.content, evidence))]
+        problems: list[str] = []
+        unknown = []
+        for entry in self.params:
+            try:
+                problems += filter(None, [_lack(entry.path, entry.content, evidence)])
+            except CannotJudge as error:
+                unknown.append(error)
+        if unknown and not problems:
+            raise unknown[0]
         return Verdict(not problems, "; ".join(problems) or f"found in {listing(self.paths)}")
 
 
@@ -226,24 +246,44 @@ class FileMatchesCheck(Rule[FileMatches]):
 
     def decide(self, evidence: StoredEvidence) -> Verdict:
         pattern, matcher = self.params.path, self.matcher
-        files = _select(pattern, evidence.files, evidence)
-        unseen = [path for path, node in files.items() if node.content is None]
+        files = files_with_text(pattern, evidence)
+        unknown = [evidence_cut(path) for path, node in files.items() if node.content is None]
         if not evidence.all_listed and pattern not in files:
-            unseen.append(_FULL_LIST)
-        fitting, lacking = [], []
+            unknown.append(evidence_cut(_FULL_LIST))
+        fitting, lacking, damaged = [], [], []
         for path, node in files.items():
             if node.content is None:
                 continue
-            text = decode(evidence.blobs.get(node.content))
-            if not (clean := _search(matcher._replace(all=(), any=()), path, text)).holds:
-                return clean
-            if (verdict := _search(matcher, path, text)).holds:
-                fitting.append(verdict.found)
-            else:
-                lacking.append(f"{verdict.found}, and holds {quote(text)}")
-        if unseen and (matcher.none or not fitting):
-            raise evidence_cut(unseen[0])
+            try:
+                document = document_of(path, evidence.blobs.get(node.content))
+                if not (clean := _search(matcher._replace(all=(), any=()), path, document)).holds:
+                    return clean
+                if (verdict := _search(matcher, path, document)).holds:
+                    fitting.append(with_caveat(verdict.found, document))
+                else:
+                    lacking.append(with_caveat(f"{verdict.found}, and holds {quote(document.text)}", document))
+            except DamagedFile as error:
+                damaged.append(error)
+            except CannotJudge as error:
+                unknown.append(error)
+        # A file that could not be searched matters unless another has settled the question.
+        if (damaged or unknown) and (matcher.none or not fitting):
+            certain = damaged and (matcher.none or self.stage == "failure" or not unknown)
+            raise damaged[0] if certain else unknown[0]
         return Verdict(bool(fitting), listing(fitting or lacking, 3) or why_no_file(pattern, evidence))
+
+
+def files_with_text(pattern: str, evidence: StoredEvidence) -> Tree:
+    """The files whose text a path or glob asks for. Raises CannotJudge if too many are documents."""
+    files = _select(pattern, evidence.files, evidence)
+    # Running a script or its tests leaves these beside the sources.
+    files = {path: node for path, node in files.items() if "/__pycache__/" not in f"/{path}" or path == pattern}
+    if (documents := sum(format_of(path) is not None for path in files)) > MOST_DOCUMENTS:
+        raise judge_fault(
+            f"{pattern} matches {documents:,} documents, and one check reads at most {MOST_DOCUMENTS}. "
+            "Narrow the glob, and then regrade."
+        )
+    return files
 
 
 def not_at_start(path: str) -> str:
@@ -288,23 +328,40 @@ def _select(pattern: str, tree: Tree, evidence: StoredEvidence, *, whole_folders
     return {path: node for path, node in nodes.items() if node and node.kind == "file"}
 
 
-def _search(matcher: Matcher, path: str, text: str) -> Verdict:
+def _search(matcher: Matcher, path: str, document: Document) -> Verdict:
+    """Raises CannotJudge if calculating a workbook's formulas could change the verdict."""
+    text = document.text
     plain = text.replace("\r\n", "\n")
 
+    @cache
     def occurs(pattern: str) -> bool:
+        wanted = across_lines(pattern) if document.format == "PDF" else pattern
         # Only a pattern that asks about carriage returns sees them.
-        return compile_pattern(pattern).search(text if r"\r" in pattern else plain) is not None
+        return compile_pattern(wanted).search(text if r"\r" in pattern else plain) is not None
 
-    return matcher.match(occurs, path)
+    def holds_with_results(patterns: Sequence[str]) -> bool:
+        return matcher.match(lambda each: occurs(each) or (each in patterns and could_be_calculated(each)), path).holds
+
+    verdict = matcher.match(occurs, path)
+    against = matcher.none if verdict.holds else (*matcher.all, *matcher.any)
+    if document.uncalculated and holds_with_results(against) != verdict.holds:
+        raise not_calculated(f"the values of the formulas in {path}")
+    return verdict
 
 
 def _lack(path: str, wanted: str, evidence: StoredEvidence) -> str | None:
     content = read_file(path, evidence)
     if content is None:
         return why_no_file(path, evidence)
-    text = decode(content)
-    found = wanted in text or wanted in text.replace("\r\n", "\n")
-    return None if found else f"{path} lacks {quote(wanted)}, and holds {quote(text)}"
+    document = document_of(path, content)
+    text = document.text
+    if wanted in text or wanted in text.replace("\r\n", "\n"):
+        return None
+    if document.format == "PDF" and " ".join(wanted.split()) in text.replace("\n", " "):
+        return None
+    if document.uncalculated and could_be_calculated(as_pattern(wanted)):
+        raise not_calculated(f"the values of the formulas in {path}")
+    return with_caveat(f"{path} lacks {quote(wanted)}, and holds {quote(text)}", document)
 
 
 def _find(path: str, evidence: StoredEvidence) -> Node | None:

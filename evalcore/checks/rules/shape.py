@@ -10,13 +10,13 @@ from typing import Annotated, Any, ClassVar, Self, TypeVar
 from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
 
 from evalcore.checks.check import ANYWHERE, Reads, Rule
+from evalcore.checks.file_text import document_of, with_caveat
 from evalcore.checks.rules.files import read_file, why_no_file
 from evalcore.checks.verdict import Verdict
 from evalcore.parsing.fields import InnerPath, JsonPath, compile_pattern, steps_of
 from evalcore.parsing.section import Section
 from evalcore.parsing.yaml_source import Map, Scalar, as_json
 from evalcore.store.evidence import StoredEvidence
-from evalcore.text import decode
 from evalcore.wording import count, listing, shorten
 
 # Chinese and Japanese have no spaces, and their length is given in characters.
@@ -25,12 +25,8 @@ _WIDE_BREAKS = "[\u2014\u3001\u3002\uff01\uff0c\uff1a\uff1b\uff1f]"
 _FENCED = r"(?si)```(?:json)? *\n(.*)\n```"
 
 
-class JsonValue(Section, frozen=True):
-    path: InnerPath
-    at: JsonPath
-    # null is a value to compare with, so "not given" is a tuple, which JSON lacks.
-    equals: Any = ()
-    exists: bool | None = None
+class WithEquals(Section, frozen=True):
+    """For parameters whose `equals` is any JSON value."""
 
     @model_validator(mode="before")
     @classmethod
@@ -42,10 +38,18 @@ class JsonValue(Section, frozen=True):
             data["equals"] = (value,)
         return data
 
-    @field_validator("equals", mode="before")
+    @field_validator("equals", mode="before", check_fields=False)
     @classmethod
     def _as_json(cls, value: Any) -> Any:
         return as_json(value[0] if isinstance(value, tuple) else value)
+
+
+class JsonValue(WithEquals, frozen=True):
+    path: InnerPath
+    at: JsonPath
+    # null is a value to compare with, so "not given" is a tuple, which JSON lacks.
+    equals: Any = ()
+    exists: bool | None = None
 
     @model_validator(mode="after")
     def _one_question(self) -> Self:
@@ -79,6 +83,8 @@ class JsonValueCheck(Rule[JsonValue]):
         try:
             value = json.loads(content, parse_constant=_refuse_constant)
         except (ValueError, RecursionError) as error:
+            # As in every check on text, a binary file raises.
+            document_of(path, content)
             return Verdict(False, f"{path} is not valid JSON ({error})")
         for step in steps_of(at):
             if not _has(value, step):
@@ -120,10 +126,18 @@ class AnswerOrFileRule(Rule[A]):
 
     def decide(self, evidence: StoredEvidence) -> Verdict:
         path = self.params.path
-        content = read_file(path, evidence) if path else evidence.record.final_message.encode()
+        if not path:
+            return self.decide_on(_trimmed(evidence.record.final_message.removeprefix("\ufeff")))
+        content = read_file(path, evidence)
         if content is None:
-            return Verdict(False, why_no_file(self.subject, evidence))
-        return self.decide_on(decode(content).replace("\r\n", "\n").strip())
+            return Verdict(False, why_no_file(path, evidence))
+        document = document_of(path, content)
+        verdict = self.decide_on(_trimmed(document.text))
+        return verdict._replace(found=with_caveat(verdict.found, document))
+
+
+def _trimmed(text: str) -> str:
+    return text.replace("\r\n", "\n").strip()
 
 
 def _usable(schema: dict[str, Any]) -> dict[str, Any]:

@@ -1,0 +1,143 @@
+import pytest
+
+import evalcore
+from tests.support import documents
+from tests.support.suites import case, entries, make_skill
+
+pytestmark = pytest.mark.slow
+
+FILES = {
+    "memo.docx": lambda: documents.word("Ticket QZ-7 is a DRAFT"),
+    "fake.docx": lambda: b"Ticket QZ-7",
+    "sales.xlsx": documents.workbook,
+    "zero.xlsx": documents.xlsxwriter_workbook,
+    "done.xlsx": lambda: documents.xlsxwriter_workbook(42.5),
+    "deck.pptx": documents.presentation,
+    "wrapped.pdf": lambda: documents.pdf(["Ticket QZ-7 is", "a DRAFT"]),
+    "scan.pdf": lambda: documents.pdf(None),
+    "logo.png": lambda: documents.PNG,
+    "windows.txt": lambda: "Ticket QZ-7\r\nis a DRAFT".encode("utf-16"),
+    "src/a.py": lambda: b"pass",
+    "src/__pycache__/a.pyc": lambda: documents.PNG,
+}
+
+
+@pytest.fixture(scope="module")
+def copy_files(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("documents")
+    for name, make in FILES.items():
+        (folder / name).parent.mkdir(exist_ok=True, parents=True)
+        (folder / name).write_bytes(make())
+    return f"cp -R {folder}/. ."
+
+
+def contains(path, *texts):
+    return {"expect": {"file_contains": [{"path": path, "content": text} for text in texts]}}
+
+
+def matches(path, **patterns):
+    return {"expect": {"file_matches": {"path": path, **patterns}}}
+
+
+def without(path, pattern):
+    return matches(path, **{"not": [pattern]})
+
+
+def words(path, **limits):
+    return {"expect": {"word_count": {"path": path, **limits}}}
+
+
+def cell(path, address, **asked):
+    return {"expect": {"cell_value": {"path": path, "cell": address, **asked}}}
+
+
+def as_failure(checks):
+    return {"judge": {"type": "rule_based", "failure": [checks["expect"]]}}
+
+
+TEXT = [
+    (contains("memo.docx", "QZ-7"), "PASS", "found in"),
+    (contains("memo.docx", "word/document.xml"), "FAIL", "Ticket QZ-7 is a DRAFT"),
+    (without("memo.docx", "DRAFT"), "FAIL", "has /DRAFT/"),
+    (words("memo.docx", min=100), "FAIL", "has 5 words"),
+    (matches("deck.pptx", all=["Speak slowly", r"Lamp\t12"]), "PASS", "has"),
+    (contains("wrapped.pdf", "is a DRAFT"), "PASS", "found in"),
+    (without("wrapped.pdf", "is a [A-Z ]+"), "FAIL", "has"),
+    (matches("wrapped.pdf", all=["Ticket.*DRAFT"]), "FAIL", "lacks"),
+    (without("windows.txt", "(?m)^is a DRAFT"), "FAIL", "has"),
+    (words("windows.txt", min=5, max=5), "PASS", "has 5 words"),
+    (without("src/**", "DRAFT"), "PASS", "src/a.py lacks"),
+]
+UNREAD = [
+    (contains("fake.docx", "QZ-7"), "FAIL", "fake.docx is not a valid Word file"),
+    (without("fake.docx", "DRAFT"), "FAIL", "not a valid Word file"),
+    (without("*.docx", "SECRET"), "FAIL", "not a valid Word file"),
+    (matches("*.docx", all=["QZ-7"]), "PASS", "memo.docx has"),
+    (as_failure(matches("fake.docx", any=["DRAFT"])), "FAIL", "not a valid Word file"),
+    (as_failure(words("fake.docx", min=100)), "FAIL", "not a valid Word file"),
+    (without("scan.pdf", "DRAFT"), "ERROR", "as a scan"),
+    (without("logo.png", "DRAFT"), "ERROR", "logo.png, which is a binary file"),
+    (contains("logo.png", "PNG"), "ERROR", "binary file"),
+    (words("logo.png", max=99), "ERROR", "binary file"),
+    (as_failure(matches("*.png", any=["DRAFT"])), "ERROR", "binary file"),
+    (without("*.{png,txt}", "DRAFT"), "FAIL", "windows.txt has"),
+]
+FORMULAS = [
+    (contains("done.xlsx", "42.5"), "PASS", "found in"),
+    (contains("sales.xlsx", "42.5"), "ERROR", "no program has calculated"),
+    (contains("sales.xlsx", "42.5", "Chair (2)"), "FAIL", "No program has calculated 1 formula"),
+    (without("sales.xlsx", "#(REF|DIV/0)!"), "ERROR", "no program has calculated"),
+    (without("sales.xlsx", "TODO"), "PASS", "lacks"),
+    (matches("sales.xlsx", any=["Total", r"42\.5"]), "PASS", "has /Total/"),
+    (cell("sales.xlsx", "$b$1", equals=12.0), "PASS", "Sales!B1 of sales.xlsx has 12 and no formula"),
+    (cell("sales.xlsx", "B1", equals=12, formula_matches="^="), "FAIL", "no formula"),
+    (cell("sales.xlsx", "B3", formula="sum( b1:b2 )"), "PASS", "no program has calculated"),
+    (cell("sales.xlsx", "B3", formula="=SUM(B1:B1)", equals=42.5), "FAIL", "=SUM(B1:B2)"),
+    (cell("sales.xlsx", "B3", equals=42.5), "ERROR", "no program has calculated"),
+    (cell("zero.xlsx", "B3", equals=0), "ERROR", "no program has calculated"),
+    (cell("done.xlsx", "B3", equals=42.49, tolerance=0.01, formula_matches="SUM"), "PASS", "gives 42.5"),
+    (cell("done.xlsx", "B3", equals=42.49), "FAIL", "gives 42.5"),
+    (cell("sales.xlsx", "A1", sheet="notes", equals="2026-03-01"), "PASS", "Notes!A1"),
+    (cell("sales.xlsx", "B1", sheet="Notes", equals=None), "PASS", "is empty"),
+    (cell("sales.xlsx", "C1", sheet="Notes", equals=1), "FAIL", "has true"),
+    (cell("sales.xlsx", "D1", sheet="Notes", equals=7), "FAIL", "007"),
+    (cell("sales.xlsx", "A1", sheet="Costs", equals=None), "FAIL", "has no sheet"),
+    (cell("none.xlsx", "A1", equals=None), "FAIL", "there is no file"),
+]
+
+
+@pytest.mark.parametrize("rows", [TEXT, UNREAD, FORMULAS], ids=["text", "unread", "formulas"])
+def test_checks_see_the_text_and_never_pass_on_what_they_cannot_read(tmp_path, run_shell, copy_files, rows):
+    cases = {f"c{number}": case(copy_files, **{"expect": {}, **row[0]}) for number, row in enumerate(rows)}
+    results = entries(run_shell(make_skill(tmp_path, cases)))
+    for number, (checks, status, said) in enumerate(rows):
+        entry = results[f"c{number}/with_skill/1"]
+        found = entry["error"] if entry["status"] == "ERROR" else entry["grading"]["assertion_results"][-1]["evidence"]
+        assert (entry["status"], said in found) == (status, True), (checks, found)
+
+
+@pytest.mark.parametrize(
+    ("checks", "message"),
+    [
+        (cell("a.csv", "A1", equals=1), "not an Excel workbook"),
+        (cell("a.xlsx", "Sales!A1", equals=1), 'name the sheet in "sheet"'),
+        (cell("a.xlsx", "A1"), 'give "equals"'),
+        (cell("a.xlsx", "A1", equals="=A2"), 'Put a formula in "formula"'),
+        (cell("a.xlsx", "A1", equals="a", tolerance=1), "is for a number"),
+    ],
+)
+def test_a_cell_check_that_cannot_work_is_refused(tmp_path, checks, message):
+    assert message in evalcore.validate(make_skill(tmp_path, {"a": case(**checks)})).errors[0].message
+
+
+def test_validate_reads_the_documents_of_a_fixture(tmp_path):
+    context = {"repo_fixture": "evals/repo"}
+    cases = {
+        name[:4]: case(name, context=context, **contains(name, "QZ-7"))
+        for name in ("memo.docx", "fake.docx", "logo.png")
+    }
+    skill = make_skill(tmp_path, cases, files={"evals/repo/readme": ""})
+    for name in ("memo.docx", "fake.docx", "logo.png"):
+        (skill / "evals/repo" / name).write_bytes(FILES[name]())
+    (weak,) = [found for found in evalcore.validate(skill).warnings if "does nothing" in found.message]
+    assert "memo" in str(weak)
