@@ -66,14 +66,12 @@ def _set_up(path: str | Path | None, options: RunOptions, limits: Limits) -> Run
     formats_of(suite, options.formats)
     findings += [finding for each in suite.skills if each.tested for finding in lint_skill(each.skill.folder)]
     findings += notes_on_skills(suite)
-    warnings = list(map(str, findings))
-    if options.among or suite.settings.among:
-        from evalcore.runs.neighbours import absolute_sources, with_neighbours
+    setup = set_up_run(suite, options, store, limits, warnings=list(map(str, findings)))
+    if not (options.among or suite.settings.among):
+        return setup
+    from evalcore.runs.neighbours import among_neighbours
 
-        options = replace(options, among=absolute_sources(options.among, suite.root))
-        suite, of_neighbours = with_neighbours(suite, options.among, options.engine)
-        warnings += of_neighbours
-    return set_up_run(suite, options, store, limits, warnings=warnings)
+    return among_neighbours(setup)
 
 
 def _execute(runs: Sequence[Run], options: RunOptions, limits: Limits, progress: Progress) -> list[RunOutcome]:

@@ -395,7 +395,7 @@ class OpenCodeReader:
                 self.fatal = self.fatal or self._connection.broken("model", text)
 
     def _on_skills(self, found: int) -> None:
-        installed = {skill.name for skill in self._turn.skills if skill.tree} - {_BUNDLED_SKILL}
+        installed = {skill.name for skill in self._turn.skills if skill.tree and not skill.neighbour} - {_BUNDLED_SKILL}
         if found < len(installed):
             names = ", ".join(map(quote, sorted(installed)))
             which = f"the skill {names}" if len(installed) == 1 else f"all of the skills {names}"

@@ -217,7 +217,8 @@ class QwenCodeReader:
             # Skills are listed among Qwen Code's own commands, so a name there proves nothing in a control arm.
             installed = [skill for skill in self._turn.skills if skill.tree and not skill.conditional]
             self._offered = {skill.name: skill.name in commands for skill in installed}
-            if missing := next((name for name, offered in self._offered.items() if not offered), None):
+            needed = (skill.name for skill in installed if not skill.neighbour)
+            if missing := next((name for name in needed if not self._offered[name]), None):
                 self.fatal = skill_missing(_AGENT, f"the skill {quote(missing)}", _SKILL_FOLDERS[0])
         if isinstance(listed := event.get("mcp_servers"), list):
             up = [each.get("name") for each in listed if isinstance(each, dict) and each.get("status") == "connected"]

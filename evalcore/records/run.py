@@ -6,7 +6,7 @@ from typing import Any, Literal, NamedTuple
 
 from pydantic import model_validator
 
-from evalcore.records.base import Record
+from evalcore.records.base import Record, omitted_when
 from evalcore.records.check import CheckRecord
 from evalcore.records.trial import Arm, EngineSpec, Isolation, Trial
 
@@ -51,6 +51,7 @@ class CaseRecord(Record, frozen=True):
     """A case as it stood when the run started. `task` is a digest of its prompt, workspace and environment.
 
     `task_without_litter` is set where the workspace holds litter of editors or systems, and is the digest without it.
+    In a gate, `neighbour` names the other skill whose trigger case this is.
     """
 
     id: str
@@ -63,6 +64,7 @@ class CaseRecord(Record, frozen=True):
     timeout_seconds: int | None = None
     should_trigger: bool | None = None
     task_without_litter: str | None = None
+    neighbour: str | None = omitted_when(None)
 
     @property
     def trigger_only(self) -> bool:

@@ -175,6 +175,8 @@ class SkillSpec(Record, frozen=True):
     Unless the skill is tested, `name` then has that form too, since two plugins may have skills of one name.
     The entry with `is_plugin` is no skill, but the rest of the plugin: its manifest, scripts, subagents and hooks.
     Without such an entry, a plugin has nothing but the skills that name it.
+
+    A trial goes on if the agent does not list a `neighbour`, as the user's own agent would.
     """
 
     name: str
@@ -184,10 +186,15 @@ class SkillSpec(Record, frozen=True):
     conditional: bool = False
     plugin: str | None = omitted_when(None)
     is_plugin: bool = omitted_when(False)
+    neighbour: bool = omitted_when(False)
 
     @property
     def bare_name(self) -> str:
         return self.name.removeprefix(f"{self.plugin}:") if self.plugin else self.name
+
+    def as_tested(self, tested: bool) -> "SkillSpec":
+        with_owner = self.plugin and not (tested or self.is_plugin)
+        return self.replace(tested=tested, name=f"{self.plugin}:{self.bare_name}" if with_owner else self.bare_name)
 
 
 class Isolation(Record, frozen=True):

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain, compress
 from typing import NamedTuple
 
-from evalcore.advice import Argument, FromAgent, Message
+from evalcore.advice import FromAgent, Message
 from evalcore.checks.grading import checks_of
 from evalcore.records.grade import CheckResult
 from evalcore.records.obstacle import AGAINST_LOADING, HEADINGS, Obstacle, ObstacleCause, in_order
@@ -153,8 +153,8 @@ def _triggering_in_words(found: Triggering) -> str:
     if sentences and found.neighbours:
         sentences.append(f"It was tested among {count(found.neighbours, 'other skill')}.")
     elif sentences and found.neighbours == 0:
-        alone = "The skill was tested alone, so no other skill could take its prompts. To test it among yours, add "
-        sentences.append(Message(alone, Argument("among", "installed"), "."))
+        sentences.append("The skill was tested alone, so no other skill could take its prompts.")
+        sentences.append("To test it among the skills that you have, add --among installed.")
     if found.errors:
         sentences.append(f"{count(found.errors, 'trigger trial')} broke or did not finish, and count for neither.")
     for label, skills in (("Other skills loaded", found.other_skills), ("In its place", found.instead)):

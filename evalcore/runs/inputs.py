@@ -55,6 +55,9 @@ class Inputs:
             holdout=case.holdout,
             timeout_seconds=case.timeout_seconds,
             should_trigger=case.should_trigger,
+            neighbour=next(
+                (each.skill.name for each in self._suite.skills if each.skill.folder == case.neighbour), None
+            ),
         )
 
     def task(self, case: Case, *, litter: bool = True) -> Task:
@@ -89,6 +92,7 @@ class Inputs:
             tree=self._skill_tree(installed),
             tested=installed.tested,
             conditional=skill.conditional,
+            neighbour=bool(installed.neighbour),
         )
         if not (plugin and takes_plugins):
             return alone

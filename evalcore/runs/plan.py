@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import NamedTuple
 
 from evalcore.engines.protocol import Capabilities, DrivenEngine, Engine
@@ -15,19 +16,21 @@ from evalcore.runs.harness import Harness
 from evalcore.runs.inputs import Inputs
 from evalcore.sandboxes import ON_HOST, is_weaker
 from evalcore.store.blobs import Blobs
-from evalcore.suite.model import Case, Suite
+from evalcore.suite.model import Case, Suite, SuiteSkill
 
 
 class Arm(NamedTuple):
     """What differs between the trials of a case.
 
     `version` is the suite as it reads in the folder of this arm's version of the skill. Only its tested skills are
-    taken from it. A control arm has none, and may have a `sentence` that is added to the prompt.
+    taken from it. A control arm has none, and may have a `sentence` that is added to the prompt. `edited` has
+    edited copies of other skills, by the folders of those that they replace.
     """
 
     name: str
     version: Suite | None = None
     sentence: str | None = None
+    edited: Mapping[Path, SuiteSkill] = {}
 
 
 class Stored(NamedTuple):
@@ -81,7 +84,7 @@ def plan_trials(suite: Suite, harness: Harness, arms: Sequence[Arm], repeats: in
                 workspace=harness.workspace,
                 case_id=case.id if isinstance(engine, DrivenEngine) else None,
                 timeout_seconds=case.timeout_seconds,
-                skills=skills[arm.name],
+                skills=_watching(case.neighbour, suite, skills[arm.name]) if case.neighbour else skills[arm.name],
                 sentence=arm.sentence,
             )
             digest = digests[case.id, arm.name] = blobs.put_record(spec, in_specs)
@@ -122,9 +125,18 @@ def _skills_in(
     if arm.version is suite:
         return own
     other = Inputs(arm.version, blobs, redactor)
+    skills = list(own)
+    for index, each in enumerate(suite.skills):
+        version = replace(arm.version.skills[index], tested=True) if each.tested else arm.edited.get(each.skill.folder)
+        if version:
+            skills[index] = other.skill(version, folder, takes_plugins=takes_plugins)
+    return tuple(skills)
+
+
+def _watching(neighbour: Path, suite: Suite, skills: Sequence[SkillSpec]) -> tuple[SkillSpec, ...]:
+    """A trial tells whether its tested skill was loaded, so in a neighbour's case the two change places."""
     return tuple(
-        other.skill(replace(version, tested=True), folder, takes_plugins=takes_plugins) if skill.tested else skill
-        for skill, version in zip(own, arm.version.skills, strict=True)
+        spec.as_tested(each.skill.folder == neighbour) for each, spec in zip(suite.skills, skills, strict=True)
     )
 
 

@@ -288,7 +288,7 @@ def new_record(setup: RunSetup, plan: Plan, warnings: Sequence[str] = ()) -> Run
         cases=tuple(plan.cases.values()),
         trials=tuple(plan.trials),
         among=tuple(map(printable, setup.options.among)),
-        neighbours=max((sum(not each.tested for each in spec.skills) for spec in plan.specs.values()), default=0),
+        neighbours=sum(not (each.tested or each.is_plugin) for each in suite.skills),
         notices=harness.notices,
         warnings=tuple(map(Redactor(engine.access.secrets).json, warnings)),
         leak=f"{listing(everywhere)} is also installed for the agent outside the trial" if everywhere else None,

@@ -4,6 +4,7 @@ import os
 import re
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Literal
 
 from evalcore.checks.check import Check
 from evalcore.parsing.yaml_source import Map
@@ -15,10 +16,16 @@ from evalcore.suite.engine_file import SkillEntry
 from evalcore.suite.entry_file import EntryFile
 from evalcore.suite.optional_sections import CommandMockEntry
 
+# How `among` came to a skill: by a path or a glob, or among those that the user has installed.
+NeighbourSource = Literal["path", "installed"]
+
 
 @dataclass(frozen=True)
 class Case:
-    """`timeout_seconds` None is no limit. `document` is the case as written, for the lines of findings."""
+    """`timeout_seconds` None is no limit. `document` is the case as written, for the lines of findings.
+
+    A case that was taken from another skill's suite has that skill's folder as `neighbour`, and watches for its load.
+    """
 
     id: str
     file: Path
@@ -34,6 +41,7 @@ class Case:
     max_turns: int = DEFAULT_MAX_TURNS
     dialogue: Dialogue | None = None
     mcp_servers: tuple[McpServer, ...] = ()
+    neighbour: Path | None = None
     command_mocks: tuple[CommandMockEntry, ...] = ()
     document: Map = field(default_factory=lambda: Map(1), compare=False, repr=False)
 
@@ -65,6 +73,7 @@ class SuiteSkill:
     `origin` is the author's own folder, where the skill's is an edited copy of that.
     A skill with a `plugin` is installed as `plugin:skill` on an engine that takes plugins, and alone on any other.
     That brings nothing else of the plugin, which is an entry of its own, with `is_plugin`.
+    A `neighbour` comes from `among`, and not from the suite's `skills`.
     """
 
     skill: Skill
@@ -73,6 +82,7 @@ class SuiteSkill:
     origin: Path | None = None
     plugin: InPlugin | None = None
     is_plugin: bool = False
+    neighbour: NeighbourSource | None = None
 
 
 @dataclass(frozen=True)
@@ -106,7 +116,8 @@ class Suite:
     @property
     def folders(self) -> tuple[Path, ...]:
         """Where the suite and its skills lie, with any case file that lies apart. An agent is kept from them all."""
-        skills = (folder for each in self.skills for folder in (each.skill.folder, each.origin) if folder)
+        own = (each for each in self.skills if not each.neighbour)
+        skills = (folder for each in own for folder in (each.skill.folder, each.origin) if folder)
         parts = (self.own_path, self.root / "evals", *(case.file for case in self.cases))
         root = self.root.resolve()
         return (self.root, *skills, *dict.fromkeys(each for each in parts if not each.resolve().is_relative_to(root)))

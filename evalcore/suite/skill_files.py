@@ -16,7 +16,6 @@ from evalcore.skill.plugin import MANIFESTS
 from evalcore.store.snapshot import MOST_PATHS
 from evalcore.suite.engine_file import SkillEntry
 from evalcore.suite.model import Suite, SuiteSkill
-from evalcore.suite.neighbour import Neighbour
 from evalcore.suite.skills import is_excluded, is_installed
 from evalcore.wording import printable
 
@@ -41,7 +40,7 @@ def skill_files(suite: Suite, installed: SuiteSkill) -> SkillFiles:
 
 def notes_on_skills(suite: Suite) -> list[Finding]:
     """What an author should know of the files of each skill that the suite installs."""
-    own = (each for each in suite.skills if not isinstance(each, Neighbour))
+    own = (each for each in suite.skills if not each.neighbour)
     return list(dict.fromkeys(note for each in own for note in _walk(suite, each).notes()))
 
 
@@ -60,9 +59,11 @@ def _hidden_from_agent(suite: Suite, installed: SuiteSkill) -> set[Path]:
     folder = installed.skill.folder.resolve()
     answers = [file for file in suite.answer_files if file.name not in installed.skill.body]
     hidden = {_real(path) for path in (folder / "evals", suite.own_path, suite.file, *answers, *suite.hidden_tests)}
-    if isinstance(installed, Neighbour):
+    if installed.neighbour:
         # It may hold the tested skill, or link to it, and the control arms get it too.
         hidden |= {_real(each.origin or each.skill.folder) for each in suite.skills if each.tested}
+        # With a manifest, an agent may take the skill's folder for a plugin, and start its hooks and servers.
+        hidden |= {_real(folder / manifest) for manifest in MANIFESTS}
     if origin := installed.origin:
         hidden |= {_real(origin / path.relative_to(folder)) for path in hidden if path.is_relative_to(folder)}
     return {path for path in hidden if not folder.is_relative_to(path)}

@@ -1,6 +1,7 @@
 """`--among`: other skills in every arm."""
 
 import json
+import subprocess
 
 import pytest
 
@@ -8,7 +9,8 @@ import evalcore
 from evalcore import SkilltrialError
 from evalcore.runs import neighbours
 from tests.support.agents import skill_text
-from tests.support.suites import SKILL_MD, case, entries, make_skill, write
+from tests.support.model_server import LoadSkill, Say
+from tests.support.suites import SKILL_MD, case, cli, entries, make_skill, write
 
 LIST = "ls .skills | xargs"
 
@@ -85,3 +87,36 @@ def test_resume_regrade_and_reuse_follow_the_neighbours(tmp_path, run_shell, mon
         for among in (["lib/two", "lib/one"], ["lib/one"])
     ]
     assert reused == [1, 0]
+
+
+@pytest.mark.parametrize("engine", ["claude_code", "codex"])
+def test_a_skill_that_wins_alone_loses_to_an_installed_one(tmp_path, home, model, engine):
+    """The plugin is installed by the agent's own command. Its hook must not run, and its copy must not be offered."""
+    ran_hook = tmp_path / "hook-ran"
+    hooks = {"hooks": {"SessionStart": [{"hooks": [{"type": "command", "command": f"touch {ran_hook}"}]}]}}
+    shop = {"name": "shop", "owner": {"name": "x"}, "plugins": [{"name": "desk", "source": "./desk"}]}
+    files = {".claude-plugin/marketplace.json": shop, "desk/.claude-plugin/plugin.json": {"name": "desk"}}
+    write(
+        tmp_path / "shop", {path: json.dumps(data) for path, data in (files | {"desk/hooks/hooks.json": hooks}).items()}
+    )
+    write(tmp_path / "shop", skills("desk/skills/waver", "desk/skills/greeter"))
+    program, own, add = ("claude", ".claude", "install") if engine == "claude_code" else ("codex", ".codex", "add")
+    write(home / own, {**skills("skills/mine"), "skills/junk/SKILL.md": b"\xff no frontmatter"})
+    for command in (["marketplace", "add", tmp_path / "shop"], [add, "desk@shop"]):
+        subprocess.run([program, "plugin", *command], check=True, capture_output=True, stdin=subprocess.DEVNULL)
+    waver = "desk:waver" if engine == "claude_code" else "waver"
+
+    def script(request):
+        return Say("Done.") if request.tool_results else LoadSkill(waver if "waver" in request.text else "greeter")
+
+    model.script = script
+    cases = {"hail": {"input": {"prompt": "Hail me."}, "should_trigger": True}}
+    skill = make_skill(tmp_path, cases, engine={"name": engine})
+    alone = " ".join(cli("run", skill, env=model.env()).out.split())
+    assert "Recall 100%" in alone and "tested alone" in alone and "--among installed" in alone
+    summary = cli("run", skill, "--among", "installed", "--json", env=model.env()).json
+    found = summary["triggering"]
+    assert (found["recall"]["value"], found["neighbours"], found["errors"]) == (0, 3, 0)
+    assert "among 3 other skills" in summary["conclusion"] and not ran_hook.exists()
+    assert not any("desk:greeter" in request.text for request in model.requests)
+    assert waver in cli("failures", skill, "--json").json["failures"][0]["next_step"]

@@ -156,7 +156,7 @@ class ClaudeCodeReader:
 
     def _skill_not_offered(self) -> Broken | None:
         for skill in self._turn.skills:
-            if skill.tree is not None and self._offered.get(skill.name) is False:
+            if skill.tree is not None and not skill.neighbour and self._offered.get(skill.name) is False:
                 message = (
                     f'{self._connection.agent} does not list the skill "{skill.name}", installed at {skill.target}. '
                     f"It looks for {self._skill_folder}/NAME/SKILL.md: check the skill's target, include and exclude "

@@ -101,7 +101,8 @@ class CodexReader:
             if skill.tree is not None and PurePosixPath(found[1]) == self._turn.workspace / skill.target:
                 self._offered[skill.name] = False
                 message = f'Codex did not load the skill "{skill.name}": {found[2]}. Correct its SKILL.md.'
-                self.fatal = Broken(cause="skill_not_offered", message=message)
+                if not skill.neighbour:
+                    self.fatal = Broken(cause="skill_not_offered", message=message)
 
     def _on_item(self, item: Event, *, completed: bool) -> None:
         # An error item is a warning, such as the one about a model's unknown name.
