@@ -47,7 +47,7 @@ def task_of(case: Case) -> tuple[str, str]:
     context = case.context
     files = (sorted(context.files.items()), sorted(context.inputs.items()))
     start = (context.repo_fixture and Path(context.repo_fixture), files, context.git)
-    return " ".join(case.prompt.casefold().split()), repr((start, case.mcp_servers, case.dialogue))
+    return " ".join(case.prompt.casefold().split()), repr((start, case.mcp_servers, case.command_mocks, case.dialogue))
 
 
 class Weaknesses:

@@ -11,6 +11,8 @@ from evalcore.records.command import Command, McpLaunch
 
 # An observation leaves out what is under .cache.
 _SHELL_FILE = ".cache/launch-env.sh"
+# A trial with mocked commands has this script. An agent on the user's own login has read their shell's start-up files.
+MOCKS_FIRST = ".cache/mocks-first.sh"
 _LOOPBACK = ("127.0.0.1", "localhost", "::1")
 _NO_PROXY = ("no_proxy", "NO_PROXY")
 
@@ -24,7 +26,8 @@ def hiding(command: Command, turn: Turn, *variables: str) -> Command:
 
 def shell_preamble(turn: Turn, *hidden: str) -> str:
     """A script to run before each of the agent's commands."""
-    return f"unset {' '.join(hidden)}\nexport HOME={shlex.quote(str(turn.home))}\n"
+    home, mocks = shlex.quote(str(turn.home)), f'"$HOME/{MOCKS_FIRST}"'
+    return f"unset {' '.join(hidden)}\nexport HOME={home}\n[ ! -f {mocks} ] || . {mocks}\n"
 
 
 def mcp_config(turn: Turn, url_key: str, *hidden: str) -> str:

@@ -47,6 +47,11 @@ def engine_warnings(suite: Suite, engine: Engine, options: RunOptions) -> list[s
             f"{engine.spec.name} answers with text alone, so the rules on tools in {listing(on_tools)} could not be "
             "decided. Use response_format: session_result, or leave those cases out."
         )
+    if engine.capabilities.is_remote and (mocked := [case.id for case in suite.cases if case.command_mocks]):
+        raise SkilltrialError(
+            f"{engine.spec.name} runs its commands elsewhere, so the real programs would run in place of the mocks in "
+            f"{listing(mocked)}. Use transport: local, or remove command_mocks."
+        )
     configured = suite.settings.engine
     same = engine.spec.name == configured.name
     # A custom engine's version is the user's own label, with nothing to compare it to.

@@ -15,6 +15,10 @@ from evalcore.parsing.yaml_source import Scalar
 _NEEDED = ("bash", "sh", "zsh", "env", "node", "bwrap", "socat", "claude", "codex", "opencode", "qodercli", "qwen")
 # The shell answers these itself, and never looks at PATH.
 _BUILT_IN = ("cd", "echo", "false", "kill", "printf", "pwd", "read", "test", "time", "true", "type", "wait")
+_ABOUT_GIT = (
+    "Agents also call git by themselves, and some of those calls may be counted as the model's. "
+    "Prefer context.git, with a bare repository from a set-up step as the remote."
+)
 
 
 def _program_name(name: str) -> str:
@@ -84,6 +88,8 @@ def report_mocks(source: Source, mocks: Sequence[CommandMockEntry]) -> None:
         where = ("command_mocks", index)
         if any(mock.name == earlier.name for earlier in mocks[:index]):
             source.report("error", where, f'"{mock.name}" is mocked twice. Put all its responses into one list.')
+        if mock.name == "git":
+            source.report("warning", where, _ABOUT_GIT)
         for number, response in enumerate(mock.responses):
             for doubt in _doubts(mock.name, response, mock.responses[:number]):
                 source.report("warning", (*where, "responses", number), doubt)

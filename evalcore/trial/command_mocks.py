@@ -18,7 +18,9 @@ from typing import Any
 import anyio
 from anyio.abc import ByteStream, TaskGroup
 
+from evalcore.engines.launch import MOCKS_FIRST
 from evalcore.parsing.fields import compile_pattern
+from evalcore.records.command import Command
 from evalcore.records.evidence import MockCall
 from evalcore.records.obstacle import Obstacle
 from evalcore.records.trial import CommandMock, MockResponse, TrialSpec
@@ -37,6 +39,14 @@ _FOLDER = ".cache/commands"
 _LONGEST_REQUEST = 4 * 2**20
 _MOST_CALLS, _MOST_KEPT_BYTES = 2000, 4 * 2**20
 _MOST_PROPOSED, _LONGEST_PROPOSED = 3, 100
+# A login shell sets PATH anew, and then reads one of these. A set-up step may have written them, or linked the user's.
+_ADD_TO_PROFILES = """\
+cd "$1" && for file in .profile .zprofile .bash_profile .bash_login; do
+    case $file in .bash_*) [ -f "$file" ] || continue ;; esac
+    [ -L "$file" ] || printf '\\n%s\\n' "$2" >> "$file"
+done"""
+# Claude Code and Codex look at the repository by themselves, with these settings. That is no work of the model's.
+_OF_AGENTS_OWN_GIT = frozenset({"core.hooksPath=/dev/null", "safe.bareRepository=explicit", "protocol.ext.allow=never"})
 _NO_LINK = os.O_NOFOLLOW | os.O_NONBLOCK
 
 
@@ -64,6 +74,8 @@ class MockedCommands:
         words = tuple(map(decode, request.split(b"\0")[1:-1]))
         if not _is_whole(request) or not words or words[0] not in self._responses:
             return b""
+        if words[:2] == ("git", "-c") and not _OF_AGENTS_OWN_GIT.isdisjoint(words):
+            return b"128\nfatal: not a git repository\\n\n"
         call = MockCall(name=words[0], args=words[1:], matched=False, exit_code=NO_RESPONSE)
         if response := next((each for each in self._responses[call.name] if _matches(each, call)), None):
             call = call.replace(matched=True, exit_code=response.exit_code)
@@ -107,20 +119,24 @@ async def mocking(spec: TrialSpec, sandbox: Sandbox, blobs: Blobs) -> AsyncItera
             pipes = _PipeExchange(exchange, mocked, descriptors)
             async with background_tasks() as tasks:
                 tasks.start_soon(pipes.serve, tasks)
-                _install(spec.task.command_mocks, sandbox, f"port= exchange={shlex.quote(str(exchange))}")
+                await _install(spec.task.command_mocks, sandbox, f"port= exchange={shlex.quote(str(exchange))}")
                 yield mocked
     else:
         mocked.port = await sandbox.forward(mocked.serve)
-        _install(spec.task.command_mocks, sandbox, f"port={mocked.port}")
+        await _install(spec.task.command_mocks, sandbox, f"port={mocked.port}")
         yield mocked
 
 
-def _install(mocks: Sequence[CommandMock], sandbox: Sandbox, address: str) -> None:
+async def _install(mocks: Sequence[CommandMock], sandbox: Sandbox, address: str) -> None:
     script = read_text(Path(__file__).with_name("stand_in.sh"))
     for mock in mocks:
         text = f"#!/usr/bin/env bash\nname={shlex.quote(mock.name)} {address}\n{script}"
         sandbox.write_home(f"{_FOLDER}/{mock.name}", encode(text), executable=True)
     sandbox.first_on_path.insert(0, sandbox.home / _FOLDER)
+    folders, names = shlex.quote(":".join(map(str, sandbox.first_on_path))), shlex.join(mock.name for mock in mocks)
+    first = f'export PATH={folders}:"$PATH"\n{{ unalias {names} || :; unset -f {names} || :; }} 2> /dev/null\n'
+    line = f". {shlex.quote(str(sandbox.write_home(MOCKS_FIRST, encode(first))))}"
+    await sandbox.run(Command(("/bin/sh", "-c", _ADD_TO_PROFILES, "sh", str(sandbox.home), line)), lambda *_: None)
 
 
 def _is_whole(request: bytes) -> bool:

@@ -11,10 +11,11 @@ from pydantic import BeforeValidator, Field, model_validator
 from evalcore.checks.check import ANYWHERE, Rule
 from evalcore.checks.rules.answer import show_pattern
 from evalcore.checks.rules.shape import same, show
-from evalcore.checks.verdict import Verdict
+from evalcore.checks.verdict import CannotJudge, Verdict
 from evalcore.parsing.fields import Pattern, Text, compile_pattern
 from evalcore.parsing.section import Section
 from evalcore.parsing.yaml_source import as_json
+from evalcore.records.broken import Broken
 from evalcore.records.evidence import ToolCall
 from evalcore.store.evidence import StoredEvidence
 from evalcore.wording import count, listing, quote
@@ -166,6 +167,9 @@ class CommandRanCheck(Rule[Pattern]):
         for command in [*commands, *(" ".join((call.name, *call.args)) for call in mocked)]:
             if compile_pattern(self.params).search(command):
                 return Verdict(True, f"the agent ran {quote(command)}")
+        if evidence.record.mock_calls_cut:
+            message = "Mocked commands were called too often to keep every call, so command_ran cannot be decided."
+            raise CannotJudge(Broken(cause="evidence_cut", message=f"{message} Give the case less to do."))
         ran = listing((quote(command, 80) for command in commands), 5)
         return Verdict(False, f"the agent ran only {ran}" if ran else "the agent ran no command")
 

@@ -14,6 +14,7 @@ from evalcore.records.run import CaseRecord
 from evalcore.records.trial import CONTROL_ARMS, Arm
 from evalcore.reports.html.excerpts import Transcript, transcript_of
 from evalcore.reports.html.exhibits import Exhibits, InlineMedia, Limits, exhibits_of
+from evalcore.reports.mock_calls import describe_calls
 from evalcore.store.blobs import Blobs, DamagedBlob
 from evalcore.store.evidence import StoredEvidence
 from evalcore.store.results import CaseResults
@@ -110,6 +111,7 @@ class TrialView:
     made: Exhibits
     conversation: Transcript
     observed: list[str]
+    mock_calls: list[str]
     folder: str
 
 
@@ -131,6 +133,7 @@ def views_of(records: Sequence[TrialRecord], run: RunFolder, blobs: Blobs, *, ru
             made=exhibits_of(record, blobs, media, limits),
             conversation=_transcript(record, blobs, run.record.skill_name, room // 2),
             observed=_observed(record, blobs) if run.record.isolation.observe else [],
+            mock_calls=describe_calls(record.evidence, _between(5, room // 1000, 100)),
             folder=run.trial_folder(record.trial).relative_to(run.path.parent).as_posix(),
         )
 
