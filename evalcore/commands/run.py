@@ -64,7 +64,8 @@ def _set_up(path: str | Path | None, options: RunOptions, limits: Limits) -> Run
     else:
         suite, findings = load_runnable(path, options.cases, options.exclude_cases)
     formats_of(suite, options.formats)
-    findings += [finding for each in suite.skills if each.tested for finding in lint_skill(each.skill.folder)]
+    tested = [each.skill.folder for each in suite.skills if each.tested and not each.is_plugin]
+    findings += [finding for folder in tested for finding in lint_skill(folder)]
     findings += notes_on_skills(suite)
     setup = set_up_run(suite, options, store, limits, warnings=list(map(str, findings)))
     if not (options.among or suite.settings.among):

@@ -30,7 +30,7 @@ _ROUTINE_READ = re.compile(
     | /etc/(ld\.so\.[\w.]+|ld-musl[\w.-]+|locale\.\w+|localtime|timezone|nsswitch\.conf|passwd|group|hosts|host\.conf
         |resolv\.conf|gai\.conf|services|protocols|os-release|mime\.types|inputrc|terminfo|fonts|alternatives
         |gitconfig|gitattributes|python[\d.]*|perl|ssl/(certs|cert\.pem|openssl\.cnf)|pki/tls/certs|gnutls|gcrypt)
-    | ~/(\.gitconfig|\.config/git|\.curlrc|\.config/curlrc|\.terminfo|\.claude/(shell-snapshots|rm-guard))
+    | ~/(\.gitconfig|\.config/git|\.curlrc|\.config/curlrc|\.terminfo|\.plugins|\.claude/(shell-snapshots|rm-guard))
     | [/~].*/(lib/python[\d.]+t?|lib/python\d+\.zip|node_modules|pyvenv\.cfg|pybuilddir\.txt|[^/]+\._pth)
     | [/~].*/lib[^/]*\.so[\d.]*$
     )(/|$)""",

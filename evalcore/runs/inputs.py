@@ -119,7 +119,7 @@ class Inputs:
 
     def _freeze_skill(self, installed: SuiteSkill) -> str:
         files = skill_files(self._suite, installed).files
-        if "SKILL.md" not in files:
+        if "SKILL.md" not in files and not installed.is_plugin:
             raise SkilltrialError(
                 f"{installed.skill.folder} has no SKILL.md to install. Check its name, and move it out of evals."
             )

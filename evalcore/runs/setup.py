@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from evalcore.advice import Argument, Either
+from evalcore.advice import Argument, Either, Message
 from evalcore.errors import SkilltrialError
 from evalcore.runs.harness import Harness, set_up
 from evalcore.runs.judges import grader_for
@@ -16,7 +16,7 @@ from evalcore.store.runs import Store
 from evalcore.suite.entry_file import MOST_AT_ONCE
 from evalcore.suite.model import Suite
 from evalcore.trial.grade import Grader
-from evalcore.wording import suggest
+from evalcore.wording import listing, suggest
 
 EXECUTORS = ("local", "ray")
 
@@ -64,7 +64,7 @@ def set_up_run(
         harness=harness,
         grader=grader_for(suite, store.blobs, harness, options),
         policy=policy,
-        warnings=[*warnings, *harness.warnings],
+        warnings=[*warnings, *_about_plugins(suite, harness), *harness.warnings],
     )
 
 
@@ -80,6 +80,25 @@ def _usual_arms(suite: Suite, options: RunOptions) -> list[Arm]:
     if sentence := options.one_sentence or (benchmark.one_sentence if options.baseline is not False else None):
         arms.append(Arm("one_sentence", sentence=sentence))
     return arms
+
+
+def _about_plugins(suite: Suite, harness: Harness) -> list[str]:
+    """Raises SkilltrialError if the engine could be given nothing of what is tested."""
+    engine, tested = harness.engine, [each for each in suite.skills if each.tested and each.plugin]
+    if engine.capabilities.takes_plugins or not tested:
+        return []
+    use_claude_code = Message("Run it with ", Argument("engine", "claude_code"), ".")
+    plugin = tested[0].plugin
+    assert plugin
+    without = f"skilltrial cannot install the plugin {plugin.name} on {engine.spec.name}"
+    if all(each.is_plugin for each in tested):
+        raise SkilltrialError(f"{without}, and it has no skills that could be tested alone. ", use_claude_code)
+    if not plugin.needs:
+        return []
+    return [
+        f"{without}, so only its skills are installed, and trials lack {listing(plugin.needs)}. "
+        "A failure may be due to that. The engine claude_code installs the whole plugin."
+    ]
 
 
 def _harness(suite: Suite, options: RunOptions) -> Harness:

@@ -2,9 +2,10 @@
 
 import os
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from evalcore.checks.check import Check
 from evalcore.parsing.yaml_source import Map
@@ -60,10 +61,15 @@ class Case:
 
 @dataclass(frozen=True)
 class InPlugin:
-    """The name of a skill's plugin, and the skill's `path` in it, which is `skills/FOLDER` unless it is given."""
+    """The name of a skill's plugin, and the skill's `path` in it, which is `skills/FOLDER` unless it is given.
+
+    `needs` is what it takes from the plugin, in words. `mcp_servers` is set for the entry at the plugin's root.
+    """
 
     name: str
     path: str | None = None
+    needs: tuple[str, ...] = ()
+    mcp_servers: Mapping[str, dict[str, Any]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -73,7 +79,8 @@ class SuiteSkill:
     `origin` is the author's own folder, where the skill's is an edited copy of that.
     A skill with a `plugin` is installed as `plugin:skill` on an engine that takes plugins, and alone on any other.
     That brings nothing else of the plugin, which is an entry of its own, with `is_plugin`.
-    A `neighbour` comes from `among`, and not from the suite's `skills`.
+    A `neighbour` comes from `among`, and not from the suite's `skills`, or it is another skill of the tested
+    one's plugin. That plugin and its unlisted skills are `of_plugin`. `hidden` are real paths that no trial gets.
     """
 
     skill: Skill
@@ -82,6 +89,8 @@ class SuiteSkill:
     origin: Path | None = None
     plugin: InPlugin | None = None
     is_plugin: bool = False
+    of_plugin: bool = False
+    hidden: frozenset[Path] = frozenset()
     neighbour: NeighbourSource | None = None
 
 

@@ -59,6 +59,7 @@ def _hidden_from_agent(suite: Suite, installed: SuiteSkill) -> set[Path]:
     folder = installed.skill.folder.resolve()
     answers = [file for file in suite.answer_files if file.name not in installed.skill.body]
     hidden = {_real(path) for path in (folder / "evals", suite.own_path, suite.file, *answers, *suite.hidden_tests)}
+    hidden |= installed.hidden
     if installed.neighbour:
         # It may hold the tested skill, or link to it, and the control arms get it too.
         hidden |= {_real(each.origin or each.skill.folder) for each in suite.skills if each.tested}
