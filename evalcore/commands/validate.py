@@ -19,6 +19,7 @@ from evalcore.suite.held_out import conceal, held_out_files
 from evalcore.suite.locate import Location
 from evalcore.suite.model import Case, Suite
 from evalcore.suite.reader import read_suite
+from evalcore.suite.services import unreachable_services
 from evalcore.suite.skill_files import notes_on_folder, notes_on_skills
 
 
@@ -102,7 +103,7 @@ def _validate_one(location: Location, *, show_holdout: bool) -> Validation:
         findings += lint_skill(folder)
     findings += _notes_on_files(loaded.partial if loaded else None, folders)
     if loaded and suite:
-        findings += [*_not_runnable(suite), *weak_cases(suite, loaded.unsupported)]
+        findings += [*_not_runnable(suite), *unreachable_services(suite), *weak_cases(suite, loaded.unsupported)]
     return _validation(findings, str(location.entry) if location.entry else None, len(suite.cases) if suite else None)
 
 

@@ -17,4 +17,5 @@ def describe_calls(evidence: Evidence, most: int, width: int = 200) -> list[str]
 def _line(call: MockCall, width: int) -> str:
     outcome = f"exit code {call.exit_code}" if call.matched else "NO RESPONSE"
     times = f", {call.times:,} times" if call.times > 1 else ""
-    return f"{printable(shorten(call.command, width))}  # {outcome}{times}"
+    command = printable(shorten(call.command, width)).replace("\n", "\\n")
+    return f"{command}  # {outcome}{times}"

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from evalcore.advice import FromAgent, Message
 from evalcore.checks.grading import checks_of
 from evalcore.records.grade import CheckResult
-from evalcore.records.obstacle import AGAINST_LOADING, HEADINGS, Obstacle, ObstacleCause, in_order
+from evalcore.records.obstacle import AGAINST_LOADING, ALWAYS_TOLD, HEADINGS, Obstacle, ObstacleCause, in_order
 from evalcore.records.summary import Holdout, Lift, Summary, Triggering
 from evalcore.records.trial import CONTROL_ARMS, Arm
 from evalcore.stats import TimedScores
@@ -213,13 +213,14 @@ def _check_results(results: CaseResults, case_id: str, arm: Arm) -> list[tuple[C
 
 
 def _obstacles(results: CaseResults) -> Iterator[str]:
-    """A failed load is told even where the trial passed, as a trigger-only one does."""
+    """A failed load is told even where the trial passed, as a trigger-only one does. So is an unmatched call."""
     met: dict[str, list[ObstacleCause | None]] = {arm: [] for arm in results.run.arms}
     examples: dict[ObstacleCause, Obstacle] = {}
     # A held-out case has no example to give.
     for record in sorted(results.trials, key=lambda each: each.trial.case_id in results.hidden_ids):
-        failed_load = next((each for each in record.evidence.obstacles if each.cause == "load_failed"), None)
-        found = failed_load or results.obstacle(record)
+        told = [each for each in record.evidence.obstacles if each.cause in ALWAYS_TOLD]
+        failed_load = next((each for each in told if each.cause == "load_failed"), None)
+        found = failed_load or results.obstacle(record) or next(iter(told), None)
         if record.grade:
             met[record.trial.arm].append(found.cause if found else None)
             if found:
