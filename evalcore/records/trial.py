@@ -4,6 +4,7 @@ import re
 from typing import Any, Literal
 
 from evalcore.records.base import Record, omitted_when
+from evalcore.records.packages import Packages
 from evalcore.variables import IN_MCP_SERVER
 
 DEFAULT_MAX_TURNS = 10
@@ -200,11 +201,13 @@ class SkillSpec(Record, frozen=True):
 class Isolation(Record, frozen=True):
     """How a sandbox is set up. `network` is whether commands reach anything but the gateway.
 
-    `image_id` pins what `image` named when the run started. The fields after `observe` concern containers.
+    `image_id` pins what `image` named when the run started, as `packages` pins their versions. The fields from
+    `image` on concern containers.
     """
 
     network: bool = False
     observe: bool = False
+    packages: Packages | None = omitted_when(None)
     image: str | None = None
     image_id: str | None = None
     workspace_mount: str = "/workspace"

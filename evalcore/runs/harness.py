@@ -15,6 +15,7 @@ from evalcore.engines.protocol import Engine, EngineRequest
 from evalcore.errors import NeedsHost, SkilltrialError
 from evalcore.events import Progress
 from evalcore.records.command import Program
+from evalcore.records.packages import Packages
 from evalcore.records.trial import Isolation
 from evalcore.redaction import Redactor
 from evalcore.runs.engine_choice import engine_request, engine_warnings
@@ -65,7 +66,7 @@ class Harness:
             return None
         from evalcore.probe.trial import Probe
 
-        return Probe(self.engine, self.request, self.environment, self.isolation)
+        return Probe(self.engine, self.request, self.environment, self.isolation.replace(packages=None))
 
     @cached_property
     def traits(self) -> "AgentTraits | None":
@@ -95,6 +96,13 @@ class Harness:
         """Does once what every trial needs, such as building an image or downloading a model."""
         get_environment(self.environment).prepare(self.isolation, self.engine.program, progress)
         self.engine.prepare(progress)
+
+    def with_packages(self, suite: Suite, packages: Packages, progress: Progress, *, dry_run: bool) -> "Harness":
+        """Installs them, unless it is a dry run, and pins their versions."""
+        from evalcore.runs.packages import with_versions
+
+        isolation = self.isolation.replace(packages=packages)
+        return replace(self, isolation=with_versions(suite, self.environment, isolation, progress, dry_run=dry_run))
 
     def why_unobservable(self) -> str | None:
         from evalcore.runs import probes

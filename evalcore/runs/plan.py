@@ -106,11 +106,16 @@ def stored_spec(digest: str, suite: Suite, blobs: Blobs) -> TrialSpec:
     spec = TrialSpec.model_validate_json(blobs.get(digest))
     env = {name: suite.settings.environment.env.get(name, value) for name, value in spec.task.env.items()}
     asked = suite.settings.environment
+    # Judges get the run's own versions, unless the suite now names other packages, as a new judge may need.
+    named, packages = asked.packages.named if asked.packages else None, spec.isolation.packages
+    packages = packages if packages and packages.as_named == named else named
+    spec = spec.replace(isolation=spec.isolation.replace(packages=packages))
     if spec.environment in ON_HOST and asked.type in ("sandbox", "docker"):
         # A judge may execute what the agent wrote, and the suite no longer allows that on the host.
-        return spec.replace(environment=asked.type, isolation=Isolation(image=asked.image))
+        return spec.replace(environment=asked.type, isolation=Isolation(image=asked.image, packages=packages))
     if is_weaker(spec.environment, asked.type):
-        spec = spec.replace(environment=asked.type, isolation=Isolation(network=asked.network_policy == "allow_all"))
+        isolation = Isolation(network=asked.network_policy == "allow_all", packages=packages)
+        spec = spec.replace(environment=asked.type, isolation=isolation)
     return spec.replace(task=spec.task.replace(env=env))
 
 

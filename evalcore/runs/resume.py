@@ -308,6 +308,8 @@ def _differences(then: RunRecord, now: RunRecord) -> Iterator[str]:
         yield "The engine's settings differ. Give the same --engine-kwarg flags, and restore the suite's engine."
     if then.arms != now.arms:
         yield f"Its arms are {listing(then.arms)}, not {listing(now.arms)}. Leave out the flags that choose arms."
+    if then.isolation.packages != now.isolation.packages:
+        yield "environment.packages has changed since. Restore it."
     if then.isolation != now.isolation:
         yield "The environment's image or settings, or --observe, differ. Restore them."
     yield from _differences_in_cases(then, now)

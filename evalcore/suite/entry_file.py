@@ -7,7 +7,7 @@ from pydantic import BeforeValidator, Field, field_validator, model_validator
 from evalcore.parsing.fields import Glob, Text
 from evalcore.parsing.section import Deferred, Section, Source
 from evalcore.suite.engine_file import EngineSettings, SkillEntry
-from evalcore.suite.optional_sections import CommandMockEntry, Judge, Mcp, ReviewSettings, Simulator
+from evalcore.suite.optional_sections import CommandMockEntry, Judge, Mcp, PackageSettings, ReviewSettings, Simulator
 from evalcore.suite.rules import Expect, Rules, keys_in
 
 MOST_AT_ONCE = 256
@@ -34,8 +34,11 @@ class SetupStep(_Settings, frozen=True):
 
 
 class EnvironmentSettings(_Settings, frozen=True):
+    misplaced = dict.fromkeys(("pip", "npm"), "environment.packages")
+
     type: Literal["none", "sandbox", "docker", "confined", "auto", "opensandbox"]
     env: dict[str, str] = {}
+    packages: PackageSettings | None = None
     setup_steps: list[Deferred[SetupStep]] = []
     network_policy: Literal["deny_all", "allow_declared", "allow_all"] | None = None
     allowed_egress: list[Text] = []
@@ -116,6 +119,7 @@ class EntryFile(_Settings, frozen=True):
         **dict.fromkeys(keys_in("expect"), "cases.defaults.expect"),
         **dict.fromkeys(("success", "failure", "script_path", "criteria"), "judge"),
         "expect": "cases.defaults",
+        "packages": "environment",
     }
 
     schema_version: Literal["v1alpha1"]

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from evalcore.suite.dialogue import TurnEntry as TurnEntry
     from evalcore.suite.judges import Judge as Judge
     from evalcore.suite.mcp import Mcp as Mcp
+    from evalcore.suite.packages import PackageSettings as PackageSettings
     from evalcore.suite.review_settings import ReviewSettings as ReviewSettings
 else:
     Custom = imported_on_use("evalcore.engines.custom_settings", "Custom")
@@ -21,4 +22,5 @@ else:
     TurnEntry = imported_on_use("evalcore.suite.dialogue", "TurnEntry")
     Judge = imported_on_use("evalcore.suite.judges", "Judge")
     Mcp = imported_on_use("evalcore.suite.mcp", "Mcp")
+    PackageSettings = imported_on_use("evalcore.suite.packages", "PackageSettings")
     ReviewSettings = imported_on_use("evalcore.suite.review_settings", "ReviewSettings")

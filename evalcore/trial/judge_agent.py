@@ -23,6 +23,7 @@ from evalcore.store.snapshot import Snapshots, restore
 from evalcore.store.verdicts import ModelVerdict
 from evalcore.text import read_text
 from evalcore.trial.grade import JudgeAgent
+from evalcore.trial.sandbox import open_equipped
 from evalcore.trial.session import AgentResult, Session, open_session
 from evalcore.trial.workspace import configure_git, install_skills
 from evalcore.wording import quote, shorten
@@ -59,7 +60,9 @@ class JudgeCall:
         )
         workspace = quarantine(self.evidence.files, engine.spec.name, engine.capabilities.skill_folders)
         # A model without tools can only talk, and needs this machine's weights.
-        async with open_sandbox(spec.environment, setup) if has_tools else open_sandbox("none") as sandbox:
+        async with (
+            open_equipped(spec.environment, setup, for_judge=True) if has_tools else open_sandbox("none") as sandbox
+        ):
             prompt = await to_thread.run_sync(self._set_up, sandbox, workspace if has_tools else None)
             snapshots = Snapshots(sandbox.files, blobs, self.agent.redactor, from_thread.check_cancelled)
             before = await to_thread.run_sync(snapshots.take)

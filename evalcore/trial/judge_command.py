@@ -10,11 +10,11 @@ from evalcore.checks.verdict import judge_fault
 from evalcore.records.command import Command
 from evalcore.records.trial import TrialSpec
 from evalcore.redaction import Redactor
-from evalcore.sandboxes import open_sandbox
 from evalcore.sandboxes.pipes import Output
 from evalcore.sandboxes.protocol import CannotStart, SandboxSetup
 from evalcore.store.evidence import StoredEvidence
 from evalcore.store.snapshot import Snapshots, restore
+from evalcore.trial.sandbox import open_equipped
 from evalcore.trial.workspace import configure_git, require_disk_space
 
 
@@ -32,7 +32,7 @@ async def run_in_rebuilt_workspace(
     env = {**spec.task.env, "SKILL_UP_VARIANT": spec.variant}
     name = evidence.record.workspace.sandbox if evidence.record.workspace else None
     output, exit_code = Output(redactor), None
-    async with open_sandbox(spec.environment, SandboxSetup(env, name, spec.isolation)) as sandbox:
+    async with open_equipped(spec.environment, SandboxSetup(env, name, spec.isolation), for_judge=True) as sandbox:
         await to_thread.run_sync(restore, evidence.files, sandbox.files, blobs, from_thread.check_cancelled)
         configure_git(sandbox, spec.skills)
         try:

@@ -29,6 +29,7 @@ from evalcore.trial.clock import SuspensionTimer
 from evalcore.trial.command_mocks import mocking
 from evalcore.trial.conversation import converse
 from evalcore.trial.mcp import serving
+from evalcore.trial.sandbox import open_equipped
 from evalcore.trial.session import AgentResult, open_session
 from evalcore.trial.workspace import (
     SetupFailed,
@@ -76,9 +77,10 @@ async def run_trial(context: TrialContext, spec: TrialSpec, attempt: Attempt) ->
 
 
 async def _run_in_sandbox(context: TrialContext, spec: TrialSpec, attempt: Attempt) -> Evidence:
-    deadline = anyio.current_time() + (spec.timeout_seconds or math.inf)
     observer = _new_observer() if spec.isolation.observe else None
     async with _sandbox_for(context, spec, attempt, observer) as sandbox:
+        # Only from here, since a cluster's worker may first have had to install the packages.
+        deadline = anyio.current_time() + (spec.timeout_seconds or math.inf)
         workspace = Workspace(sandbox, spec, context.blobs, context.redactor)
         problem = await _build(workspace, deadline)
         require_disk_space(sandbox.files, context.blobs.folder)
@@ -137,7 +139,7 @@ async def _sandbox_for(
         workspace=spec.workspace,
     )
     with removing_skills_afterwards(spec):
-        async with open_sandbox(spec.environment, setup) as sandbox:
+        async with open_equipped(spec.environment, setup, for_judge=False) as sandbox:
             if attempt.keep_workspace_as:
                 keep_workspace(sandbox.files, attempt.keep_workspace_as)
             if observer:

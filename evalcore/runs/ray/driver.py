@@ -10,7 +10,7 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar, cast
 from urllib.parse import urlsplit
 
 import anyio
@@ -43,6 +43,8 @@ _CLEAN_UP_SECONDS = 30
 # Ray must not repeat an attempt by itself: no budget would know of it.
 _attempt: Any = ray.remote(num_cpus=1, max_retries=0, scheduling_strategy="SPREAD")(worker.attempt)
 _describe: Any = ray.remote(num_cpus=1)(worker.describe)
+_call: Any = ray.remote(num_cpus=1)(worker.call)
+_Result = TypeVar("_Result")
 
 
 class _WithoutWorkers:
@@ -111,16 +113,25 @@ class Cluster:
         if not (size := slots()):
             raise SkilltrialError(NO_WORKERS)
         self.pickled = pickle.dumps(set_up_worker)
-        try:
-            asked = _describe.remote(VERSION, self.pickled)
-            while not ray.wait([asked], timeout=_POLL_SECONDS)[0]:
-                expect_a_worker()
-            answer = ray.get(asked)
-        except RayError as error:
-            raise _fault(error) from error
-        if not isinstance(answer, Description):
-            raise SkilltrialError(answer[1])
-        self.description, self.slots = answer, size
+        self.description, self.slots = cast("Description", _answer(_describe, VERSION, self.pickled)), size
+
+    def call(self, function: Callable[[], _Result]) -> _Result:
+        """On any one worker."""
+        return cast("_Result", _answer(_call, pickle.dumps(function)))
+
+
+def _answer(task: Any, *arguments: object) -> object:
+    try:
+        asked = task.remote(*arguments)
+        while not ray.wait([asked], timeout=_POLL_SECONDS)[0]:
+            expect_a_worker()
+        answer = ray.get(asked)
+    except RayError as error:
+        raise _fault(error) from error
+    match answer:
+        case ("refused", str(message)):
+            raise SkilltrialError(message)
+    return answer
 
 
 class _Shipped:

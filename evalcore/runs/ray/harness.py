@@ -12,6 +12,7 @@ from evalcore.engines.custom_settings import is_secret_name
 from evalcore.errors import SkilltrialError
 from evalcore.events import Progress
 from evalcore.parsing.yaml_source import Map
+from evalcore.records.packages import Packages
 from evalcore.redaction import Redactor, looks_like_key, secrets_in, url_secrets
 from evalcore.runs.harness import Harness, set_up
 from evalcore.runs.options import RunOptions
@@ -45,6 +46,19 @@ class RayHarness(Harness):
         if self.grades_in_sandbox:
             super().prepare(progress)
 
+    def with_packages(self, suite: Suite, packages: Packages, progress: Progress, *, dry_run: bool) -> Harness:
+        """One worker chooses the versions. The others install the same before their first trial."""
+        from evalcore.runs.packages import with_versions
+
+        if not dry_run:
+            progress.note("Ray's workers install the suite's packages, unless they have them already.")
+        isolation = self.isolation.replace(packages=packages)
+        resolve = partial(with_versions, _to_send(suite), self.environment, isolation, Progress(), dry_run=dry_run)
+        isolation = self.cluster.call(resolve)
+        if self.grades_in_sandbox and not dry_run:
+            with_versions(suite, self.environment, isolation, progress, dry_run=False, exactly=False)
+        return replace(self, isolation=isolation)
+
     def why_unobservable(self) -> str | None:
         return self.cluster.description.untraced
 
@@ -53,9 +67,7 @@ def set_up_on_cluster(suite: Suite, options: RunOptions) -> Harness:
     _check(suite, options)
     from evalcore.runs.ray.driver import Cluster
 
-    cases = tuple(replace(case, document=Map(1)) for case in suite.cases)
-    sent = replace(suite, cases=cases, document=Map(1))
-    cluster = Cluster(partial(_set_up_worker, sent, options, check_files(suite)))
+    cluster = Cluster(partial(_set_up_worker, _to_send(suite), options, check_files(suite)))
     told = cluster.description
     grades_in_sandbox = any(check.needs_sandbox for case in suite.cases for check in case.checks)
     if grades_in_sandbox:
@@ -81,6 +93,10 @@ def cluster_size() -> int:
     from evalcore.runs.ray.driver import slots
 
     return min(max(slots(), 1), MOST_AT_ONCE)
+
+
+def _to_send(suite: Suite) -> Suite:
+    return replace(suite, cases=tuple(replace(case, document=Map(1)) for case in suite.cases), document=Map(1))
 
 
 def _set_up_worker(suite: Suite, options: RunOptions, files: Sequence[str]) -> WorkerSetup:

@@ -1,4 +1,4 @@
-"""The two tasks that a Ray worker is given: to describe itself, and to make one attempt at a trial."""
+"""The tasks that a Ray worker is given: to describe itself, to install packages, and to make one attempt at a trial."""
 
 import pickle
 import queue
@@ -108,6 +108,14 @@ def describe(version: str, pickled_setup: bytes) -> Description | WorkerError:
     """`pickled_setup` is a function that makes the WorkerSetup. It stays unopened until the versions agree."""
     try:
         return _set_up_worker(version, pickled_setup).description
+    except (SkilltrialError, OSError) as error:
+        return _worker_error(error)
+
+
+def call(pickled_function: bytes) -> object:
+    """Its result, or a WorkerError."""
+    try:
+        return pickle.loads(pickled_function)()
     except (SkilltrialError, OSError) as error:
         return _worker_error(error)
 
