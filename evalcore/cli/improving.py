@@ -25,6 +25,10 @@ if TYPE_CHECKING:
     "--keep", type=click.Choice(["if_better", "unless_worse", "always"]), default="if_better", show_default=True,
     help="When to apply an edit of the skill.",
 )  # fmt: skip
+@click.option(
+    "--among", multiple=True, metavar="SOURCE",
+    help="Try it among other skills: installed (your own), a skill, a folder, a plugin or a glob. Repeatable.",
+)  # fmt: skip
 @click.option("--max-runs", type=click.IntRange(min=0), metavar="N", help="Start at most this many agent runs.")
 @click.option("--dry-run", is_flag=True, help="Say what trying it would take, and change nothing.")
 @click.option("--engine", metavar="NAME", help="Overrides the suite's engine.")

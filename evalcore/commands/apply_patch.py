@@ -1,22 +1,25 @@
 """`apply_patch`: reads a patch, and passes it on as an edit of the skill or as one of its checks."""
 
+from collections.abc import Sequence
 from contextlib import nullcontext
 from pathlib import Path
 
 from evalcore.advice import Advice
 from evalcore.errors import SkilltrialError
 from evalcore.events import Progress
-from evalcore.patch.candidate import WITH_KEEP_ALWAYS, Proposed, patched_copy
+from evalcore.patch.candidate import WITH_KEEP_ALWAYS, Proposed, patched_copy, patched_neighbours
 from evalcore.patch.checks import patch_checks
 from evalcore.patch.diff import parse_diff
 from evalcore.patch.edits import Patch, patch_from_diff, patch_from_edits, resolve_inside
 from evalcore.patch.files import finish_interrupted, moved_on
+from evalcore.patch.neighbours import editable_neighbours
 from evalcore.patch.scope import Scope
 from evalcore.patch.skill import patch_skill
-from evalcore.records.patch import PatchRequest, PatchResult
+from evalcore.records.patch import EditRecord, PatchRequest, PatchResult
+from evalcore.runs.neighbours import absolute_sources
 from evalcore.store.history import History
 from evalcore.store.runs import Store
-from evalcore.suite.locate import locate
+from evalcore.suite.locate import Location, locate
 from evalcore.wording import listing
 
 
@@ -32,7 +35,10 @@ def apply_patch(skill: str | Path | None, request: PatchRequest, progress: Progr
     with nullcontext() if request.dry_run else history.patching():
         finish_interrupted(location.root, history)
         scope = Scope(location)
-        patch = _read_patch(location.root, request, scope, history)
+        earlier = _candidate(request.candidate, history) if request.candidate is not None else None
+        among = request.among or (earlier.among if earlier else ())
+        request = request.replace(among=absolute_sources(among, location.root))
+        patch, neighbours = _read_patch(location, request, earlier, scope, history)
         of_checks = [path for path in patch.paths if scope.is_of_checks(path)]
         if of_checks and len(of_checks) < len(patch.paths):
             raise SkilltrialError(
@@ -47,27 +53,38 @@ def apply_patch(skill: str | Path | None, request: PatchRequest, progress: Progr
                 WITH_KEEP_ALWAYS,
                 ".",
             )
-        with patched_copy(location.root, patch) as copy:
-            proposed = Proposed(location, copy, patch, request, history, progress or Progress())
+        with patched_neighbours(location.root, patch, neighbours) as copies, patched_copy(location.root, patch) as copy:
+            proposed = Proposed(location, copy, patch, request, history, progress or Progress(), copies)
             return patch_checks(proposed) if of_checks else patch_skill(proposed)
 
 
-def _read_patch(root: Path, request: PatchRequest, scope: Scope, history: History) -> Patch:
-    if request.edits is not None:
-        scope.refuse_held_out([resolve_inside(root, edit.path) for edit in request.edits])
-        return patch_from_edits(root, request.edits)
-    if request.diff is not None:
-        files = parse_diff(request.diff)
-        names = [path for file in files for path in (file.old_path, file.new_path) if path]
-        scope.refuse_held_out([resolve_inside(root, name) for name in names])
-        return patch_from_diff(root, files)
-    edit = next((edit for edit in history.edits() if edit.id == request.candidate and edit.files), None)
+def _candidate(edit_id: str, history: History) -> EditRecord:
+    edit = next((edit for edit in history.edits() if edit.id == edit_id and edit.files), None)
     if edit is None:
         raise SkilltrialError(
-            f'There is no candidate "{request.candidate}". ',
-            Advice("history", verb="Call"),
-            " for the ids of earlier edits.",
+            f'There is no candidate "{edit_id}". ', Advice("history", verb="Call"), " for the ids of earlier edits."
         )
+    return edit
+
+
+def _read_patch(
+    location: Location, request: PatchRequest, edit: EditRecord | None, scope: Scope, history: History
+) -> tuple[Patch, dict[Path, Path]]:
+    """Also the folders of the neighbours that it edits, by their real SKILL.md."""
+    root = location.root
+
+    def neighbours_among(names: Sequence[str]) -> dict[Path, Path]:
+        neighbours = editable_neighbours(location, request.among, names)
+        scope.refuse_held_out([resolve_inside(root, name, neighbours) for name in names])
+        return neighbours
+
+    if request.edits is not None:
+        neighbours = neighbours_among([each.path for each in request.edits])
+        return patch_from_edits(root, request.edits, neighbours), neighbours
+    if edit is None:
+        files = parse_diff(request.diff or "")
+        neighbours = neighbours_among([path for file in files for path in (file.old_path, file.new_path) if path])
+        return patch_from_diff(root, files, neighbours), neighbours
     if stale := moved_on(root, edit.files):
         raise SkilltrialError(
             f"{listing(stale)} changed after {edit.id} was made, so nothing is overwritten. Read the skill again, and ",
@@ -75,4 +92,5 @@ def _read_patch(root: Path, request: PatchRequest, scope: Scope, history: Histor
             " with new edits.",
         )
     scope.refuse_held_out([change.path for change in edit.files])
-    return Patch.stored(edit.files, history.store.blobs)
+    neighbours = neighbours_among([change.path for change in edit.files if change.of_neighbour])
+    return Patch.stored(edit.files, history.store.blobs), neighbours

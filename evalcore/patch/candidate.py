@@ -4,15 +4,16 @@ import os
 import re
 import shutil
 import tempfile
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from itertools import pairwise
 from pathlib import Path
 from typing import Any, Literal
 
 from evalcore.advice import Advice, Argument, Message
+from evalcore.errors import SkilltrialError
 from evalcore.events import Progress
 from evalcore.patch.edits import Patch
 from evalcore.patch.files import apply_edit, moved_on, write_patch
@@ -38,7 +39,7 @@ _DESCRIPTION = re.compile(r"^description *:.*(\n([ \t].*)?$)*\n?", re.MULTILINE)
 
 @dataclass(frozen=True)
 class Proposed:
-    """`copy` is the skill's folder with the patch applied."""
+    """`copy` is the skill's folder with the patch applied. `neighbour_copies` has one for each edited neighbour."""
 
     location: Location
     copy: Path
@@ -46,6 +47,7 @@ class Proposed:
     request: PatchRequest
     history: History
     progress: Progress
+    neighbour_copies: Mapping[Path, Path] = field(default_factory=dict)
 
     @property
     def root(self) -> Path:
@@ -60,6 +62,7 @@ class Proposed:
             reason=printable(self.request.reason.strip()),
             files=self.patch.changes,
             keep=self.request.keep,
+            among=tuple(map(printable, self.request.among)),
             **facts,
         )
         return self.history.add(edit)
@@ -107,8 +110,37 @@ def patched_copy(root: Path, patch: Patch) -> Iterator[Path]:
             folder = folder / name
             folder.mkdir()
         _copy(real, folder, real, folder)
-        write_patch(folder, patch)
+        # A neighbour's path would lead through those links to the user's own file.
+        write_patch(folder, replace(patch, changes=tuple(each for each in patch.changes if not each.of_neighbour)))
         yield folder
+
+
+@contextmanager
+def patched_neighbours(root: Path, patch: Patch, folders: Mapping[Path, Path]) -> Iterator[dict[Path, Path]]:
+    """A patched copy of each edited neighbour, by its folder. `folders` are by their real SKILL.md."""
+    with ExitStack() as stack:
+        copies = {}
+        for change in [change for change in patch.changes if change.of_neighbour]:
+            if not (change.before and change.after and _only_description(patch, change)):
+                raise SkilltrialError(
+                    f"{change.path} is another skill's, so only its description can be tried on these cases. "
+                    "For any other edit, patch that skill itself."
+                )
+            folder = folders[(root / change.path).resolve()]
+            # It is written as a new file, so that it takes the place of a link too.
+            own = FileChange(path="SKILL.md", before=None, after=change.after)
+            copies[folder] = stack.enter_context(patched_copy(folder, replace(patch, changes=(own,))))
+        yield copies
+
+
+def edited_neighbours(suite: Suite, proposed: Proposed) -> dict[Path, SuiteSkill]:
+    """The patched versions of the suite's other skills, by their folders."""
+    copies = {folder.resolve(): copy for folder, copy in proposed.neighbour_copies.items()}
+    return {
+        each.skill.folder: replace(each, skill=read_skill(copy), origin=each.skill.folder)
+        for each in suite.skills
+        if not each.tested and (copy := copies.get(each.skill.folder.resolve()))
+    }
 
 
 def in_copy(suite: Suite, root: Path, copy: Path) -> Suite:
@@ -156,23 +188,17 @@ def changes_frontmatter(patch: Patch, suite: Suite) -> bool:
     )
 
 
-def why_unseen(patch: Patch, harness: Harness, suite: Suite, copy: Path) -> str | None:
+def why_unseen(proposed: Proposed, harness: Harness, suite: Suite) -> str | None:
     """Why this engine would do the same with the patch as without, if it would."""
+    patch = proposed.patch
     engine, root, skill_files = harness.engine, suite.root, _of_skill_files(patch, suite)
     if not engine.capabilities.has_tools and not skill_files:
         return f"The engine {engine.spec.name} has no tools, and reads nothing but SKILL.md."
-    only_own = [root.resolve() / path for path in patch.paths] == [(root / "SKILL.md").resolve()]
-    if not (only_own and skill_files):
+    if len(skill_files) < len(patch.changes) or not all(_only_description(patch, each) for each in skill_files):
         return None
-    before, after = (
-        split_source(patch.text(state).encode()) for state in (skill_files[0].before, skill_files[0].after)
-    )
-    rest = {(_DESCRIPTION.sub("", source.block or "").strip(), source.body) for source in (before, after)}
-    if (
-        len(rest) == 1
-        and agents_that_cannot_load(root) == agents_that_cannot_load(copy)
-        and not harness.shows_descriptions
-    ):
+    copies = [(root, proposed.copy), *proposed.neighbour_copies.items()]
+    same_loading = all(agents_that_cannot_load(folder) == agents_that_cannot_load(copy) for folder, copy in copies)
+    if same_loading and not harness.shows_descriptions:
         return (
             f"Only the description changes, and {engine.spec.name} does not show descriptions to its model. "
             f"{harness.how_to_show_descriptions}"
@@ -180,10 +206,17 @@ def why_unseen(patch: Patch, harness: Harness, suite: Suite, copy: Path) -> str 
     return None
 
 
+def _only_description(patch: Patch, change: FileChange) -> bool:
+    sources = (split_source(patch.text(state).encode()) for state in (change.before, change.after))
+    return (
+        len({(_DESCRIPTION.sub("", source.block or "").strip(), source.body.lstrip("\n")) for source in sources}) == 1
+    )
+
+
 def _of_skill_files(patch: Patch, suite: Suite) -> list[FileChange]:
     """A SKILL.md may be a link, and a patch has the name of what it leads to."""
     files = {(each.skill.folder / "SKILL.md").resolve() for each in suite.skills}
-    return [change for change in patch.changes if suite.root.resolve() / change.path in files]
+    return [change for change in patch.changes if (suite.root / change.path).resolve() in files]
 
 
 def _copy(source: Path, target: Path, root: Path, copy: Path) -> None:

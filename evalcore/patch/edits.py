@@ -3,7 +3,7 @@
 import os
 import re
 import stat
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -39,14 +39,16 @@ class Patch:
         return decode(self.contents[state.digest]) if state else ""
 
 
-def resolve_inside(root: Path, path: str) -> str:
-    """The path from the skill's folder, with links resolved."""
+def resolve_inside(root: Path, path: str, neighbours: Collection[Path] = ()) -> str:
+    """The path from the skill's folder, with links resolved. It may lead out only to the real files in `neighbours`."""
     real_root = root.resolve()
     if "\\" in path or path.partition("/")[0] == "~" or _starts_above(root, path):
         raise SkilltrialError(
             f'{quote(path)} must start at the skill\'s folder, with / between folders, as in "SKILL.md".'
         )
     real = Path(os.path.realpath(real_root / path)) if path.isprintable() else real_root
+    if real in neighbours:
+        return os.path.relpath(real, real_root)
     if not real.is_relative_to(real_root) or real == real_root:
         raise SkilltrialError(
             f"{quote(path)} is not a file inside the skill's folder, once links are resolved. "
@@ -66,18 +68,18 @@ def state_of(file: Path) -> FileState | None:
     return FileState(digest=Digests().put(file.read_bytes()), mode=stat.S_IMODE(file.stat().st_mode))
 
 
-def patch_from_edits(root: Path, edits: Sequence[Edit]) -> Patch:
+def patch_from_edits(root: Path, edits: Sequence[Edit], neighbours: Collection[Path] = ()) -> Patch:
     draft = _Draft(root)
     for edit in edits:
-        path = resolve_inside(root, edit.path)
+        path = resolve_inside(root, edit.path, neighbours)
         draft.write(path, _edited(path, draft.read(path), edit))
     return draft.patch()
 
 
-def patch_from_diff(root: Path, files: Sequence[FileDiff]) -> Patch:
+def patch_from_diff(root: Path, files: Sequence[FileDiff], neighbours: Collection[Path] = ()) -> Patch:
     draft = _Draft(root)
     for file in files:
-        source, target = (path and resolve_inside(root, path) for path in (file.old_path, file.new_path))
+        source, target = (path and resolve_inside(root, path, neighbours) for path in (file.old_path, file.new_path))
         if file.old_path and source != target and (root / file.old_path).is_symlink():
             raise SkilltrialError(f"{file.old_path} is a link, which a patch cannot delete or rename. Ask the user to.")
         text = draft.read(source) if source else ""

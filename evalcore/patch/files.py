@@ -27,7 +27,7 @@ def moved_on(root: Path, changes: Sequence[FileChange]) -> list[str]:
     return [
         change.path
         for change in changes
-        if Path(os.path.realpath(real / change.path)) != real / change.path
+        if Path(os.path.realpath(real / change.path)) != Path(os.path.normpath(real / change.path))
         or _digest(real / change.path) != (change.before and change.before.digest)
     ]
 

@@ -8,8 +8,16 @@ from functools import cached_property
 from evalcore.advice import Advice, Message
 from evalcore.checks.grading import judge_runs
 from evalcore.errors import SkilltrialError
-from evalcore.patch.candidate import WITH_KEEP_ALWAYS, Proposed, changes_frontmatter, in_copy, why_unseen
+from evalcore.patch.candidate import (
+    WITH_KEEP_ALWAYS,
+    Proposed,
+    changes_frontmatter,
+    edited_neighbours,
+    in_copy,
+    why_unseen,
+)
 from evalcore.patch.gate import Gate, Outcome, Step, usual_budget
+from evalcore.patch.neighbours import about_vetoes, with_veto_cases
 from evalcore.records.broken import Broken
 from evalcore.records.evidence import Evidence
 from evalcore.records.grade import Grade, TrialRecord
@@ -24,11 +32,12 @@ from evalcore.runs.limits import Budget, Limits, RetryPolicy
 from evalcore.runs.listeners import Listener
 from evalcore.runs.load import load_runnable
 from evalcore.runs.model_use import describe_models, models_used, notices_of_judges
+from evalcore.runs.neighbours import among_neighbours
 from evalcore.runs.options import RunOptions
 from evalcore.runs.plan import Arm, Plan
 from evalcore.runs.reuse import sound_trials
 from evalcore.runs.run import Run, RunOutcome, new_record
-from evalcore.runs.setup import set_up_run
+from evalcore.runs.setup import RunSetup, set_up_run
 from evalcore.store.blobs import Digests
 from evalcore.store.history import History
 from evalcore.store.results import obstacle_behind
@@ -55,14 +64,20 @@ class GateRun:
         self._proposed, self._store = proposed, proposed.history.store
         suite, findings = load_runnable(entry)
         edited = in_copy(load_runnable(proposed.copy / suite.relative_file)[0], proposed.root, proposed.copy)
-        self._setup = setup = set_up_run(
+        setup = set_up_run(
             suite,
-            RunOptions(engine=request.engine, model=request.model, runtime=request.runtime, repeats=1),
+            RunOptions(
+                engine=request.engine, model=request.model, runtime=request.runtime, repeats=1, among=request.among
+            ),
             self._store,
             Limits(Budget(request.max_runs)),
             arms=[Arm(_INCUMBENT, suite), Arm(_CANDIDATE, edited)],
             warnings=[*(str(each) for each in findings if each.file == str(entry)), *map(str, notes_on_skills(suite))],
         )
+        setup = self._among_others(setup)
+        suite = setup.suite
+        arms = [Arm(_INCUMBENT, suite), Arm(_CANDIDATE, edited, edited=edited_neighbours(suite, proposed))]
+        self._setup = setup = replace(setup, arms=arms)
         self._suite, self._engine, self.warnings = suite, setup.harness.engine, list(setup.warnings)
         self._plan = setup.plan(self._store.blobs if self._store.root.is_dir() else Digests())
         self._outline = Outline()
@@ -75,18 +90,28 @@ class GateRun:
         ]
         if left_out := [case.id for case in relevant if case.id not in self._cases]:
             self.warnings.append(f"Left out, for want of checks or of tools: {listing(left_out)}.")
+        own = {key: case for key, case in self._plan.cases.items() if not case.neighbour}
+        self._own_cases = [key for key in self._cases if key in own]
         if not request.dry_run:
-            self.warnings += notice_changes(suite, self._plan.cases, proposed.history)
+            self.warnings += notice_changes(suite, own, proposed.history)
+
+    def _among_others(self, setup: RunSetup) -> RunSetup:
+        """With the other skills and, if the edit may change which skill is picked, with their trigger cases."""
+        setup = among_neighbours(setup)
+        if not changes_frontmatter(self._proposed.patch, setup.suite):
+            return setup
+        suite, warnings = with_veto_cases(setup.suite)
+        return replace(setup, suite=suite, warnings=[*setup.warnings, *warnings, *about_vetoes(suite)])
 
     @cached_property
     def unseen(self) -> str | None:
-        if not self._cases:
+        if not self._own_cases:
             return Message("The suite has no case on which this edit could show. ", _PROPOSE, ".")
-        if self._proposed.request.keep == "if_better" and self.all_held_out(self._cases):
+        if self._proposed.request.keep == "if_better" and self.all_held_out(self._own_cases):
             return Message("Every case is held out, and those can only veto. ", _PROPOSE, ".")
         if self._plan.trials == self._unedited.trials:
             return "The suite does not install these files for the agent."
-        return why_unseen(self._proposed.patch, self._setup.harness, self._suite, self._proposed.copy)
+        return why_unseen(self._proposed, self._setup.harness, self._suite)
 
     @cached_property
     def basis(self) -> str:
@@ -100,12 +125,16 @@ class GateRun:
 
     @property
     def can_improve(self) -> bool:
-        visible = [runs for case_id, runs in self._cached.items() if not self._plan.cases[case_id].holdout]
+        visible = [self._cached[key] for key in self._own_cases if not self._plan.cases[key].holdout]
         return not all(runs and all(run.passed for run in runs) for runs in visible)
 
     def gate(self) -> Gate:
         request, usual = self._proposed.request, usual_budget(len(self._cases))
-        veto_only = {key for key, case in self._plan.cases.items() if case.holdout or request.keep == "unless_worse"}
+        veto_only = {
+            key
+            for key, case in self._plan.cases.items()
+            if case.holdout or case.neighbour or request.keep == "unless_worse"
+        }
         return Gate(
             self._cached, self._attempt, usual if request.max_runs is None else min(usual, request.max_runs), veto_only
         )
@@ -119,6 +148,8 @@ class GateRun:
             doubt = f" That limit is too low to confirm a fix: allow {needed}." if needed > gate.budget else ""
         elif self._proposed.request.keep == "if_better":
             doubt = " Every case that could show a gain passes already, so consider unless_worse."
+        if vetoes := len(self._cases) - len(self._own_cases):
+            doubt += f" That includes {count(vetoes, 'trigger case')} of other skills, which can veto the edit."
         estimate = estimate_cost(expected, gate.budget, self._setup.policy.parallelism, self._engine.spec, self._store)
         if judges := sum(judge_runs(self._plan.cases[key]) for key in self._cases):
             estimate = estimate.replace(judge_runs=math.ceil(expected * judges / len(self._cases)))
@@ -155,7 +186,7 @@ class GateRun:
         """A sentence on each thing that the verdict rests on, and that is no longer as it was tried."""
         outline = Outline()
         try:
-            suite = load_runnable(self._suite.file)[0]
+            suite = self._among_others(replace(self._setup, suite=load_runnable(self._suite.file)[0])).suite
             today = self._plan_unedited(suite, outline)
         except (SkilltrialError, OSError):
             return [Message("The skill or its suite can no longer be read. ", Advice("validate", verb="Call"), ".")]

@@ -62,7 +62,8 @@ def patch_skill(proposed: Proposed) -> PatchResult:
 
 
 def _warnings(proposed: Proposed) -> tuple[str, ...]:
-    findings = new_findings(proposed.root, proposed.copy)
+    copies = [(proposed.root, proposed.copy), *proposed.neighbour_copies.items()]
+    findings = [finding for folder, copy in copies for finding in new_findings(folder, copy)]
     if errors := [finding for finding in findings if finding.severity == "error"]:
         raise findings_error(
             "The patch was not tried, because no agent would load the skill. Mend it and patch again", errors

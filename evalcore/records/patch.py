@@ -35,6 +35,7 @@ class PatchRequest(Record, frozen=True):
     model: str | None = None
     runtime: str | None = None
     output_dir: str | None = None
+    among: tuple[str, ...] = ()
 
 
 class Flip(Record, frozen=True):
@@ -83,11 +84,18 @@ class FileState(Record, frozen=True):
 
 
 class FileChange(Record, frozen=True):
-    """`path` starts at the skill's folder, with links resolved. A state of None is a file that does not exist."""
+    """`path` starts at the skill's folder, with links resolved. A state of None is a file that does not exist.
+
+    The path of a neighbour's SKILL.md leads out of that folder, as in ../other/SKILL.md.
+    """
 
     path: str
     before: FileState | None
     after: FileState | None
+
+    @property
+    def of_neighbour(self) -> bool:
+        return self.path.startswith("../")
 
     def reversed(self) -> "FileChange":
         return FileChange(path=self.path, before=self.after, after=self.before)
@@ -106,7 +114,7 @@ class EditRecord(Record, frozen=True):
 
     `run_id` is the gate's run, and `basis` a digest of all that the gate's verdict rests on.
     `case_changes` is how the checks differ, and `changes` says it in words. The first release stored only the words.
-    `new_folders` were made for the patch's files.
+    `new_folders` were made for the patch's files. `among` has the sources of other skills that the caller named.
     `lost` is set where an outage or a refused key left the gate without a bet or a verdict.
     """
 
@@ -117,6 +125,7 @@ class EditRecord(Record, frozen=True):
     reason: str
     files: tuple[FileChange, ...] = ()
     new_folders: tuple[str, ...] = ()
+    among: tuple[str, ...] = ()
     keep: Keep | None = None
     verdict: Verdict | None = None
     run_id: str | None = None
