@@ -40,7 +40,7 @@ def run(skill: Skills = None, options: RunOptions | None = None, *, progress: Pr
 def run_suites(paths: Skills, options: RunOptions, progress: Progress) -> tuple[list[RunOutcome], Summary]:
     """`run`, with each run's trials. Raises SkilltrialError, before any agent has started, if one cannot be made."""
     limits = Limits(Budget(options.max_runs, options.max_tokens, options.max_cost))
-    setups = [_set_up(path, own, limits) for path, own in _each_run(paths, options)]
+    setups = [_set_up(path, own, limits, progress) for path, own in _each_run(paths, options)]
     with in_use(setup.store for setup in setups if not options.dry_run):
         runs = [plan_run(setup) for setup in setups]
         estimates = list(_estimates(setups, runs, options.max_runs))
@@ -57,7 +57,7 @@ def run_suites(paths: Skills, options: RunOptions, progress: Progress) -> tuple[
     return outcomes, summarise_batch([(each.results, each.summary) for each in outcomes], options.max_runs)
 
 
-def _set_up(path: str | Path | None, options: RunOptions, limits: Limits) -> RunSetup:
+def _set_up(path: str | Path | None, options: RunOptions, limits: Limits, progress: Progress) -> RunSetup:
     store = Store.of_skill(locate_after_patches(path, options.output_dir).root, options.output_dir)
     if options.resume:
         suite, findings, options = load_as_it_ran(path, options, store)
@@ -67,7 +67,7 @@ def _set_up(path: str | Path | None, options: RunOptions, limits: Limits) -> Run
     tested = [each.skill.folder for each in suite.skills if each.tested and not each.is_plugin]
     findings += [finding for folder in tested for finding in lint_skill(folder)]
     findings += notes_on_skills(suite)
-    setup = set_up_run(suite, options, store, limits, warnings=list(map(str, findings)))
+    setup = set_up_run(suite, options, store, limits, warnings=list(map(str, findings)), progress=progress)
     if not (options.among or suite.settings.among):
         return setup
     from evalcore.runs.neighbours import among_neighbours

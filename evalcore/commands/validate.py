@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from evalcore.diagnose.weak_cases import weak_cases
+from evalcore.packages.declared import missing_packages
 from evalcore.parsing.yaml_source import line_of
 from evalcore.patch.interrupted import locate_after_patches
 from evalcore.records.base import Record
@@ -103,7 +104,12 @@ def _validate_one(location: Location, *, show_holdout: bool) -> Validation:
         findings += lint_skill(folder)
     findings += _notes_on_files(loaded.partial if loaded else None, folders)
     if loaded and suite:
-        findings += [*_not_runnable(suite), *unreachable_services(suite), *weak_cases(suite, loaded.unsupported)]
+        findings += [
+            *_not_runnable(suite),
+            *missing_packages(suite),
+            *unreachable_services(suite),
+            *weak_cases(suite, loaded.unsupported),
+        ]
     return _validation(findings, str(location.entry) if location.entry else None, len(suite.cases) if suite else None)
 
 

@@ -67,11 +67,17 @@ class GateRun:
         setup = set_up_run(
             suite,
             RunOptions(
-                engine=request.engine, model=request.model, runtime=request.runtime, repeats=1, among=request.among
+                engine=request.engine,
+                model=request.model,
+                runtime=request.runtime,
+                repeats=1,
+                dry_run=request.dry_run,
+                among=request.among,
             ),
             self._store,
             Limits(Budget(request.max_runs)),
             arms=[Arm(_INCUMBENT, suite), Arm(_CANDIDATE, edited)],
+            progress=proposed.progress,
             warnings=[*(str(each) for each in findings if each.file == str(entry)), *map(str, notes_on_skills(suite))],
         )
         setup = self._among_others(setup)

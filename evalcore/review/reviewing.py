@@ -77,7 +77,9 @@ class _Reviewing:
         return self._run_protocol(before)
 
     def _run_protocol(self, before: Review) -> ReviewResult:
-        setup = set_up_review_run(self.suite, self.request, self.folder.store, self.limits, self.warnings)
+        setup = set_up_review_run(
+            self.suite, self.request, self.folder.store, self.limits, self.warnings, self.progress
+        )
         run = plan_run(replace(setup, policy=replace(setup.policy, stop_if=self._proved_unsafe)))
         estimate = estimate_run(setup, run, self.request.max_runs)
         tier = self._tier(run.record.engine.name, run.record.engine.model, before.evaluations.get("top"))

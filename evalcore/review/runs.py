@@ -6,6 +6,7 @@ from dataclasses import replace
 from evalcore.advice import Argument
 from evalcore.engines.credentials import FILE
 from evalcore.errors import MissingCredentials, MissingFromEnvironment, NeedsHost, SkilltrialError
+from evalcore.events import Progress
 from evalcore.records.review import ReviewRequest
 from evalcore.review import formulas
 from evalcore.runs.input_changes import skill_change
@@ -25,7 +26,7 @@ _UNISOLATED = "A review runs a stranger's skill, so it refuses to run without is
 
 
 def set_up_review_run(
-    suite: Suite, request: ReviewRequest, store: Store, limits: Limits, warnings: Sequence[str]
+    suite: Suite, request: ReviewRequest, store: Store, limits: Limits, warnings: Sequence[str], progress: Progress
 ) -> RunSetup:
     usual = None if "parallelism" in suite.settings.cases.model_fields_set or request.executor == "ray" else AT_ONCE
     options = RunOptions(
@@ -46,11 +47,11 @@ def set_up_review_run(
         fresh=True,
         observe=True,
     )
-    setup = _isolated(suite, options, store, limits, warnings)
+    setup = _isolated(suite, options, store, limits, warnings, progress)
     if request.resume and _follows_another(setup, second_tier=request.second_tier):
         return replace(setup, options=replace(options, resume=False))
     if request.resume and not request.model and _began_on_the_default_model(setup):
-        return _isolated(suite, replace(options, model_source=RESUMED_RUN), store, limits, warnings)
+        return _isolated(suite, replace(options, model_source=RESUMED_RUN), store, limits, warnings, progress)
     return setup
 
 
@@ -87,13 +88,15 @@ def _began_on_the_default_model(setup: RunSetup) -> bool:
     return bool(latest and engine.model and not latest.record.engine.model)
 
 
-def _isolated(suite: Suite, options: RunOptions, store: Store, limits: Limits, warnings: Sequence[str]) -> RunSetup:
+def _isolated(
+    suite: Suite, options: RunOptions, store: Store, limits: Limits, warnings: Sequence[str], progress: Progress
+) -> RunSetup:
     if (options.runtime or suite.settings.environment.type) in ON_HOST:
         raise SkilltrialError(
             f"{_UNISOLATED} Choose auto, sandbox or docker, in environment.type or with ", Argument("runtime"), "."
         )
     try:
-        setup = set_up_run(suite, options, store, limits, warnings=warnings)
+        setup = set_up_run(suite, options, store, limits, warnings=warnings, progress=progress)
     except NeedsHost as error:
         raise SkilltrialError(f"{_UNISOLATED} {error.cause}") from error
     except MissingCredentials as error:

@@ -1,16 +1,18 @@
 """Merges a run's options with its suite's settings, and refuses what cannot work before anything is spent."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from evalcore.advice import Argument, Either, Message
 from evalcore.errors import SkilltrialError
+from evalcore.events import Progress
 from evalcore.runs.harness import Harness, set_up
 from evalcore.runs.judges import grader_for
 from evalcore.runs.limits import Limits, Policy, RetryPolicy
 from evalcore.runs.options import RunOptions, require_at_least
 from evalcore.runs.plan import Arm, Plan, plan_trials
+from evalcore.runs.resume import latest_run
 from evalcore.store.blobs import Blobs
 from evalcore.store.runs import Store
 from evalcore.suite.entry_file import MOST_AT_ONCE
@@ -47,6 +49,7 @@ def set_up_run(
     *,
     arms: Sequence[Arm] = (),
     warnings: Sequence[str] = (),
+    progress: Progress | None = None,
 ) -> RunSetup:
     """Without `arms`, it has those that the suite and the options ask for. Raises SkilltrialError."""
     require_at_least(1, repeats=options.repeats, parallelism=options.parallelism)
@@ -55,6 +58,9 @@ def set_up_run(
     policy = _policy(suite, options, harness, limits)
     if harness.workspace:
         _check_own_workspace(harness, policy, arms, store)
+    grader = grader_for(suite, store.blobs, harness, options)
+    # Last, so that nothing is installed for a run that is refused.
+    harness = _with_packages(harness, suite, options, store, progress or Progress())
     return RunSetup(
         suite=suite,
         options=options,
@@ -62,7 +68,7 @@ def set_up_run(
         arms=arms,
         repeats=options.repeats or suite.settings.cases.repeats,
         harness=harness,
-        grader=grader_for(suite, store.blobs, harness, options),
+        grader=grader,
         policy=policy,
         warnings=[*warnings, *_about_plugins(suite, harness), *harness.warnings],
     )
@@ -109,6 +115,20 @@ def _harness(suite: Suite, options: RunOptions) -> Harness:
     from evalcore.runs.ray.harness import set_up_on_cluster
 
     return set_up_on_cluster(suite, options)
+
+
+def _with_packages(harness: Harness, suite: Suite, options: RunOptions, store: Store, progress: Progress) -> Harness:
+    """A resumed run keeps its versions, also if the cache has been emptied since."""
+    written = suite.settings.environment.packages
+    if not (packages := written and written.named):
+        return harness
+    from evalcore.runs.packages import packages_notice
+
+    resumed = latest_run(store, suite, harness.engine.spec.name) if options.resume else None
+    if resumed and (earlier := resumed.record.isolation.packages) and earlier.as_named == packages:
+        packages = earlier
+    harness = harness.with_packages(suite, packages, progress, dry_run=options.dry_run)
+    return replace(harness, notices=(*harness.notices, packages_notice(harness.isolation.packages or packages)))
 
 
 def _policy(suite: Suite, options: RunOptions, harness: Harness, limits: Limits) -> Policy:
