@@ -44,6 +44,10 @@ class Redactor:
         # Longest first, so that a key which contains another is masked whole.
         self._secrets = sorted({secret for secret in secrets if not _is_placeholder(secret)}, key=len, reverse=True)
 
+    @property
+    def has_secrets(self) -> bool:
+        return bool(self._secrets)
+
     def text(self, text: str) -> str:
         for secret in self._secrets:
             text = text.replace(secret, MASK)

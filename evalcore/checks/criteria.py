@@ -10,6 +10,7 @@ from typing import Self
 
 from evalcore.checks.check import Check, CheckWith, Rule
 from evalcore.checks.context import Freezer, JudgeContext, Judgement, Question
+from evalcore.checks.material import documents_for
 from evalcore.checks.verdict import Verdict
 from evalcore.records.check import ModelJudge
 from evalcore.records.tree import with_changes
@@ -77,7 +78,9 @@ class Criteria:
     def __init__(self, checks: Sequence[CriterionCheck], earlier: Sequence[Check], evidence: StoredEvidence) -> None:
         self._checks, self._store = checks, Verdicts(evidence.blobs)
         writers = [_definition(check) for check in earlier if not isinstance(check, Rule)]
-        texts = [json.dumps([_METHOD, evidence.record.id, writers, _definition(check)]) for check in checks]
+        # Verdicts from before judges were shown a document's text still hold where there is no document.
+        method = [_METHOD, "documents"] if documents_for(checks[0].judge.material, evidence) else _METHOD
+        texts = [json.dumps([method, evidence.record.id, writers, _definition(check)]) for check in checks]
         self._keys = [hashlib.sha256(text.encode()).hexdigest() for text in texts]
 
     def stored(self) -> list[ModelVerdict | None]:

@@ -9,6 +9,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from evalcore.documents.model import NoText
+from evalcore.documents.reading import format_of, read_document
 from evalcore.engines import ENGINES, entry_of
 from evalcore.records.check import Attachment, Delivery, Material
 from evalcore.records.evidence import ToolCall, TranscriptEntry
@@ -17,8 +19,10 @@ from evalcore.records.trial import SkillSpec, TrialSpec
 from evalcore.store.blobs import Blobs
 from evalcore.store.evidence import TRANSCRIPT, StoredEvidence
 from evalcore.text import decode, decode_start, encode
+from evalcore.wording import count
 
 _LARGEST_DIFFED = 2**19
+_MOST_DOCUMENTS = 20
 _BETWEEN_COMMANDS = re.compile(r"&&|;|\n")
 
 
@@ -48,11 +52,15 @@ def pieces_of(
     diff = "" if wanted.workspace_diff == "omit" else _diff(evidence, wanted.workspace_diff_max_lines)
     made = "\n".join(path for path, node in _changed(evidence).items() if node.kind != "deleted")
     listed: Delivery = "file_ref" if wanted.generated_files == "index" else wanted.generated_files
+    # A judge with tools could read any other file by itself.
+    unpacked: Delivery = "file_ref" if reads_files and wanted.workspace_diff == "omit" else wanted.workspace_diff
+    documents = "" if unpacked == "omit" else _text_of_documents(evidence)
     texts: list[tuple[str, str, str, Delivery]] = [
         ("The user's request", "request.txt", task, "include"),
         ("The agent's final message", "final_message.txt", evidence.record.final_message, wanted.final_message),
         (f"The transcript{part}", "transcript.json", conversation, wanted.transcript),
         ("The agent's changes to the workspace", "workspace.diff", diff, wanted.workspace_diff),
+        ("The text of the documents that the agent made or changed", "documents.txt", documents, unpacked),
         ("The files that the agent made or changed", "generated_files.txt", made, listed),
     ]
     pieces = [
@@ -68,10 +76,45 @@ def pieces_of(
         # The number also keeps an attached AGENTS.md from being taken for the judge's own.
         file = f"attachments/{number}-{posixpath.basename(attachment.path)}"
         digest = _digest_of(attachment, evidence)
-        pieces.append(
-            piece(title, file, evidence.blobs.get(digest), "file_ref") if digest else Piece(f"{title}: no such file")
-        )
+        if digest is None:
+            pieces.append(Piece(f"{title}: no such file"))
+            continue
+        content, is_document = evidence.blobs.get(digest), format_of(attachment.path) is not None
+        if reads_files:
+            pieces.append(piece(title, file, content, "file_ref"))
+        if is_document or not reads_files:
+            text = encode(_text_for_judge(attachment.path, content))
+            pieces.append(piece(f"{title}, as text" if is_document else title, f"{file}.txt", text, "file_ref"))
     return pieces
+
+
+def documents_for(wanted: Material, evidence: StoredEvidence) -> list[str]:
+    """The paths of the documents whose text a judge may be given. None is read."""
+    return [*_changed_documents(evidence), *(each.path for each in wanted.attachments if format_of(each.path))]
+
+
+def _changed_documents(evidence: StoredEvidence) -> dict[str, str]:
+    """Their digests, by their paths. Those nearest to the top come first, since an installed package has some too."""
+    files = {path: node.content for path, node in _changed(evidence).items() if node.kind == "file" and node.content}
+    return {path: files[path] for path in sorted(filter(format_of, files), key=lambda path: path.count("/"))}
+
+
+def _text_of_documents(evidence: StoredEvidence) -> str:
+    documents = list(_changed_documents(evidence).items())
+    texts = [
+        f"==> {path} <==\n{_text_for_judge(path, evidence.blobs.get(digest))}"
+        for path, digest in documents[:_MOST_DOCUMENTS]
+    ]
+    left_out = len(documents) - len(texts)
+    return "\n\n".join([*texts, f"[{count(left_out, 'more document')} left out]"] if left_out else texts)
+
+
+def _text_for_judge(path: str, content: bytes) -> str:
+    try:
+        document = read_document(path, content)
+    except NoText as error:
+        return f"[This file {error}.]"
+    return f"[{document.note}]\n{document.labelled_text}" if document.format else document.text
 
 
 def _digest_of(attachment: Attachment, evidence: StoredEvidence) -> str | None:
@@ -88,17 +131,26 @@ def _changed(evidence: StoredEvidence) -> Tree:
 def _diff(evidence: StoredEvidence, most_lines: int) -> str:
     workspace = evidence.record.workspace
     start = evidence.blobs.get_tree(workspace.start) if workspace else {}
+    documents_read = list(_changed_documents(evidence))[:_MOST_DOCUMENTS]
     lines = [
-        line for path, node in _changed(evidence).items() for line in _file_diff(path, start.get(path), node, evidence)
+        line
+        for path, node in _changed(evidence).items()
+        for line in _file_diff(path, start.get(path), node, evidence, documents_read)
     ]
     if 0 < most_lines < len(lines):
         lines[most_lines:] = [f"[{len(lines) - most_lines} more lines are left out]"]
     return "\n".join(lines)
 
 
-def _file_diff(path: str, old: Node | None, new: Node, evidence: StoredEvidence) -> Iterator[str]:
-    before, after = _lines_of(old, evidence), _lines_of(new, evidence)
+def _file_diff(
+    path: str, old: Node | None, new: Node, evidence: StoredEvidence, documents_read: Sequence[str]
+) -> Iterator[str]:
     verb = "deleted" if new.kind == "deleted" else "changed" if old else "added"
+    # All the text of a new document is given already.
+    if format_of(path) and not (old and path in documents_read):
+        yield f"{path} was {verb}; it is a document"
+        return
+    before, after = _lines_of(path, old, evidence), _lines_of(path, new, evidence)
     if before is None or after is None:
         yield f"{path} was {verb}; it is binary or too large to show"
     elif before == after:
@@ -108,15 +160,20 @@ def _file_diff(path: str, old: Node | None, new: Node, evidence: StoredEvidence)
         yield from difflib.unified_diff(before, after, *names, lineterm="")
 
 
-def _lines_of(node: Node | None, evidence: StoredEvidence) -> list[str] | None:
+def _lines_of(path: str, node: Node | None, evidence: StoredEvidence) -> list[str] | None:
     if node is None or node.kind in ("deleted", "folder"):
         return []
     if node.kind == "link":
         return [f"link to {node.content}"]
-    if node.content is None or evidence.blobs.path(node.content).stat().st_size > _LARGEST_DIFFED:
+    if node.content is None:
         return None
-    content = evidence.blobs.get(node.content)
-    return None if b"\0" in content else decode(content).splitlines()
+    if not format_of(path) and evidence.blobs.path(node.content).stat().st_size > _LARGEST_DIFFED:
+        return None
+    try:
+        text = read_document(path, evidence.blobs.get(node.content)).labelled_text
+    except NoText:
+        return None
+    return text.splitlines() if len(text) <= _LARGEST_DIFFED else None
 
 
 def blinded(

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from evalcore.documents.reading import format_of
 from evalcore.records.broken import Broken
 from evalcore.store.evidence import StoredEvidence
 from evalcore.wording import listing
@@ -40,4 +41,6 @@ def require_whole_workspace(evidence: StoredEvidence) -> None:
 
 def evidence_cut(what: str) -> CannotJudge:
     message = f"A check needs {what}, which was unreadable or too large to keep. Have the case leave less behind."
+    if format_of(what):
+        message += " A document is not kept either if its text holds a secret, such as an API key."
     return CannotJudge(Broken(cause="evidence_cut", message=message))

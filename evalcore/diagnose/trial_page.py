@@ -5,6 +5,8 @@ import posixpath
 from collections.abc import Iterable, Sequence
 
 from evalcore.advice import Advice, Argument, Message
+from evalcore.documents.model import Binary, NoText
+from evalcore.documents.reading import format_of, read_document
 from evalcore.errors import SkilltrialError
 from evalcore.observation.summary import describe
 from evalcore.records.base import Record
@@ -17,7 +19,6 @@ from evalcore.store.evidence import StoredEvidence
 from evalcore.store.runs import RunFolder, Store
 from evalcore.suite.held_out import held_out_today
 from evalcore.suite.locate import Location
-from evalcore.text import decode
 from evalcore.wording import count, listing, quote
 
 _MOST_CHECKS = 4
@@ -141,12 +142,17 @@ def _file_text(evidence: StoredEvidence, file: str) -> tuple[str, str | None]:
         lines = [line for line in (*changes_text(evidence.changes), *kept) if _is_in(line.partition(" ")[2], path)]
         return "\n".join(lines), f"This is a folder, with {count(len(lines), 'file')}."
     if node.content is None:
-        return "", "This file was unreadable or too large to keep."
+        secret = ", or its text held a secret" if format_of(path) else ""
+        return "", f"This file was unreadable or too large to keep{secret}."
     content = evidence.blobs.get(node.content)
-    text = decode(content)
-    if "\0" in text or text.count("\ufffd") * 5 > len(text):
+    try:
+        document = read_document(path, content)
+    except Binary:
         return "", f"This is a binary file of {count(len(content), 'byte')}, with the SHA-256 digest {node.content}."
-    return text, None
+    except NoText as error:
+        # The reason may quote the file, so it goes where the agent's text is marked.
+        return f"[This file {error}.]", "The text of this document cannot be shown."
+    return document.labelled_text, document.note if document.format else None
 
 
 def _is_kept(path: str, kind: str, evidence: StoredEvidence) -> bool:

@@ -9,6 +9,9 @@ from evalcore.records.trial import Trial
 
 Status = Literal["PASS", "FAIL", "ERROR", "UNGRADED"]
 
+# Raised when the same checks come to read the same evidence differently. checks/outdated.py says whom that concerns.
+GRADING_METHOD = 2
+
 
 class CheckResult(Record, frozen=True):
     """`expected` is what the check asks for, and `evidence` what was found.
@@ -79,6 +82,7 @@ class TrialRecord(Record, frozen=True):
     reused_from: str | None = None
     judge_usage: tuple[Usage, ...] = ()
     judges: tuple[JudgeResult, ...] = ()
+    grading_method: int = 1
 
     @property
     def grade(self) -> Grade | None:

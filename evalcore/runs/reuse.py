@@ -6,11 +6,13 @@ from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
+from evalcore.checks.outdated import rests_on_raw_bytes
 from evalcore.errors import SkilltrialError
 from evalcore.records.grade import TrialRecord
 from evalcore.records.trial import CONTROL_ARMS, Trial
 from evalcore.runs.input_changes import Frozen
 from evalcore.runs.plan import Plan, Stored
+from evalcore.store.blobs import Blobs
 from evalcore.store.evidence import StoredEvidence
 from evalcore.store.runs import RunFolder, Store
 
@@ -54,7 +56,13 @@ def sound_trials(store: Store, specs: Collection[str]) -> Iterator[tuple[RunFold
             record = readable_trial(run, trial) if spec in specs else None
             if record and record.evidence.id not in taken and _is_reusable(record, oldest, store):
                 taken.add(record.evidence.id)
-                yield run, record.replace(trial=record.trial.replace(spec=spec))
+                yield run, without_outdated_grade(record, run, store.blobs).replace(trial=trial.replace(spec=spec))
+
+
+def without_outdated_grade(record: TrialRecord, run: RunFolder, blobs: Blobs) -> TrialRecord:
+    """Its evidence still stands, and is to be graded again."""
+    case = next(case for case in run.record.cases if case.id == record.trial.case_id)
+    return record.replace(outcome=None) if rests_on_raw_bytes(record, case, blobs) else record
 
 
 def _is_reusable(record: TrialRecord, oldest: datetime, store: Store) -> bool:

@@ -6,6 +6,8 @@ import stat
 from collections.abc import Callable, Collection
 from pathlib import Path
 
+from evalcore.documents.model import NoText
+from evalcore.documents.reading import format_of, read_document
 from evalcore.errors import SkilltrialError
 from evalcore.records.tree import FOLDER, Node, Tree, folders_above
 from evalcore.redaction import Redactor
@@ -14,6 +16,7 @@ from evalcore.store.blobs import Blobs
 LARGEST_CHANGED_FILE = 100 * 2**20
 MOST_CHANGED_BYTES = 500 * 2**20
 MOST_CHANGED_PATHS = 50_000
+MOST_SEARCHED_DOCUMENTS = 100
 # An arbitrary second in 1971, as a time of modification.
 _CUT_MARK = 41_234_567 * 10**9
 MOST_PATHS = 100_000
@@ -30,6 +33,7 @@ class Snapshots:
         self._seen: dict[str, tuple[tuple[int, ...], Node]] = {}
         self._limited = False
         self._bytes_left, self._paths_left = MOST_CHANGED_BYTES, MOST_CHANGED_PATHS
+        self._documents_left = MOST_SEARCHED_DOCUMENTS
         self.complete = True
 
     def take(self, skip: Collection[str] = ()) -> Tree:
@@ -84,7 +88,21 @@ class Snapshots:
             if size > min(LARGEST_CHANGED_FILE, self._bytes_left):
                 return None
             self._bytes_left -= size
-        return self._blobs.put_file(file, self._redactor, self._checkpoint) if os.access(file, os.R_OK) else None
+        if not os.access(file, os.R_OK) or (self._limited and self._hides_secret(file)):
+            return None
+        return self._blobs.put_file(file, self._redactor, self._checkpoint)
+
+    def _hides_secret(self, file: Path) -> bool:
+        """Masking does not reach into a compressed document, whose text would then show the secret in reports."""
+        if not (self._documents_left and self._redactor.has_secrets and format_of(file.name)):
+            return False
+        self._documents_left -= 1
+        self._checkpoint()
+        try:
+            text = read_document(file.name, b"".join(self._redactor.chunks([file.read_bytes()]))).labelled_text
+        except NoText:
+            return False
+        return self._redactor.text(text) != text
 
 
 def signature_of(status: os.stat_result) -> tuple[int, ...]:

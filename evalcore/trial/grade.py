@@ -6,20 +6,23 @@ the agent again.
 """
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
+from evalcore.checks.check import Check, Rule
 from evalcore.checks.context import AddFile, Finished, Question, TrialEnvironment
 from evalcore.checks.grading import Graded, checks_of, grade, open_questions, with_trigger
-from evalcore.checks.verdict import judge_fault, require_whole_workspace
+from evalcore.checks.verdict import CannotJudge, judge_fault, require_whole_workspace
+from evalcore.documents.reading import format_of
 from evalcore.engines.protocol import Engine
 from evalcore.records.broken import Broken
 from evalcore.records.check import ModelJudge
 from evalcore.records.command import Command
 from evalcore.records.evidence import Evidence, Usage
-from evalcore.records.grade import Grade, TrialRecord
+from evalcore.records.grade import GRADING_METHOD, Grade, TrialRecord
 from evalcore.records.run import CaseRecord
 from evalcore.records.trial import CONTROL_ARMS, TrialSpec
 from evalcore.redaction import Redactor
@@ -67,7 +70,8 @@ class Grader:
         evidence = StoredEvidence(record.evidence, self.blobs)
         workspace = _Workspace(evidence, spec, self.redactor, self.find_judge, rate_limiter or RateLimiter(), tell)
         outcome, judges = await _grade_case(case, workspace)
-        graded = record.replace(outcome=outcome, judges=judges, judge_usage=(*record.judge_usage, *workspace.usage))
+        usage = (*record.judge_usage, *workspace.usage)
+        graded = record.replace(outcome=outcome, judges=judges, judge_usage=usage, grading_method=GRADING_METHOD)
         self._store(graded, case, run)
         return graded
 
@@ -91,6 +95,7 @@ class Grader:
 async def _grade_case(case: CaseRecord, workspace: "_Workspace") -> Graded:
     """By its checks, and by `should_trigger` in the arms that have the skill."""
     checks, evidence = checks_of(case), workspace.evidence
+    await _read_documents(checks, evidence)
     if case.should_trigger is None or workspace.spec.arm in CONTROL_ARMS:
         return await grade(checks, evidence, workspace)
     if evidence.record.loaded is None:
@@ -98,6 +103,18 @@ async def _grade_case(case: CaseRecord, workspace: "_Workspace") -> Graded:
         checks = ()
     outcome, judges = await grade(checks, evidence, workspace)
     return Graded(with_trigger(outcome, case.should_trigger, evidence.record), judges)
+
+
+async def _read_documents(checks: Sequence[Check], evidence: StoredEvidence) -> None:
+    """A document can take seconds to read, in which the loop must go on serving other trials. Its text is cached."""
+    rules = [check for check in checks if isinstance(check, Rule) and check.paths]
+    if not rules or evidence.record.broken or evidence.record.cut_short or not any(map(format_of, evidence.files)):
+        return
+    from anyio import to_thread
+
+    for rule in rules:
+        with suppress(CannotJudge):
+            await to_thread.run_sync(rule.check, evidence, abandon_on_cancel=True)
 
 
 @dataclass

@@ -141,3 +141,25 @@ def test_validate_reads_the_documents_of_a_fixture(tmp_path):
         (skill / "evals/repo" / name).write_bytes(FILES[name]())
     (weak,) = [found for found in evalcore.validate(skill).warnings if "does nothing" in found.message]
     assert "memo" in str(weak)
+
+
+def test_read_trial_shows_the_text(tmp_path, run_shell, copy_files):
+    skill = make_skill(tmp_path, {"a": case(copy_files)})
+    run_shell(skill)
+    deck, book, fake = (
+        evalcore.read_trial(skill, "a/with_skill/1", file=name) for name in ("deck.pptx", "sales.xlsx", "fake.docx")
+    )
+    assert "[Notes of slide 1]\nSpeak slowly" in deck.text and "text of the PowerPoint file" in deck.note
+    assert "Sales!B3: =SUM(B1:B2)" in book.text and "No program has calculated 1 formula" in book.note
+    assert "not a valid Word file" in fake.text
+    assert "Ticket QZ-7" in evalcore.read_trial(skill, "a/with_skill/1", file="windows.txt").text
+
+
+def test_a_document_with_a_secret_in_its_text_is_not_kept(tmp_path, run_shell, monkeypatch):
+    secret = "sk-dummy-0a1b2c3d4e5f6a7b8c9d0e1f"
+    monkeypatch.setenv("DESK_API_KEY", secret)
+    (tmp_path / "leak.docx").write_bytes(documents.word(f"The key is {secret}"))
+    skill = make_skill(tmp_path, {"a": case(f"cp {tmp_path}/leak.docx .", **contains("leak.docx", "QZ-7"))})
+    (entry,) = entries(run_shell(skill)).values()
+    assert entry["status"] == "ERROR" and "holds a secret" in entry["error"]
+    assert "held a secret" in evalcore.read_trial(skill, "a/with_skill/1", file="leak.docx").note

@@ -22,7 +22,7 @@ from evalcore.store.evidence import StoredEvidence
 from evalcore.suite.locate import locate
 from evalcore.suite.reader import read_suite
 from evalcore.trial.run_trial import new_evidence
-from tests.support import shell_engine
+from tests.support import documents, shell_engine
 from tests.support.model_server import KEY, Fail, LoadSkill, Say, Shell, sequence
 from tests.support.shell_engine import GREET
 from tests.support.suites import case, cli, entries, make_skill, read_json, write
@@ -279,3 +279,29 @@ def test_a_model_of_another_protocol_is_refused_at_once(tmp_path, model, monkeyp
     with pytest.raises(SkilltrialError, match=r"codex cannot speak to.*engine: \{name: claude_code"):
         evalcore.run(skill)
     assert not model.requests
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("has_tools", [True, False])
+def test_a_judge_is_given_the_text_of_documents(tmp_path, run_shell, stand_in, has_tools):
+    (tmp_path / "memo.docx").write_bytes(documents.word("Ticket QZ-7"))
+    work = f"cp {tmp_path}/memo.docx .; echo prose > fake.pdf"
+    context = {"attachments": [{"path": "memo.docx"}]}
+    stand_in.before = f"cat {CONTEXT}/documents.txt {CONTEXT}/attachments/*.txt > {tmp_path}/given"
+    skill = make_skill(tmp_path, {"a": case(work, judge=judge(context=context))})
+    stand_in.capabilities = Capabilities(skill_folders=(".skills",), has_tools=has_tools)
+    assert only(run_shell(skill))["status"] == "PASS"
+    given = (tmp_path / "given").read_text() if has_tools else stand_in.asked[0]
+    assert given.count("Ticket QZ-7") == 2 and "is not a valid PDF file" in given and "word/document" not in given
+
+
+@pytest.mark.slow
+def test_only_verdicts_from_before_documents_were_read_are_asked_again(tmp_path, run_shell, stand_in, monkeypatch):
+    (tmp_path / "memo.docx").write_bytes(documents.word("Ticket QZ-7"))
+    cases = {"memo": case(f"cp {tmp_path}/memo.docx .", judge=judge("Memo.")), "plain": case("touch a", judge=judge())}
+    skill = make_skill(tmp_path, cases)
+    with monkeypatch.context() as first_release:
+        first_release.setattr("evalcore.checks.criteria.documents_for", lambda *_: [])
+        run_shell(skill)
+    evalcore.regrade(skill)
+    assert len(stand_in.asked) == 3 and "Memo." in stand_in.asked[-1]

@@ -13,6 +13,7 @@ from evalcore.reports.html.excerpts import transcript_of
 from evalcore.reports.html.exhibits import FolderMedia, InlineMedia, Limits, exhibits_of
 from evalcore.store.blobs import Blobs
 from evalcore.store.evidence import TRANSCRIPT
+from tests.support import documents
 
 SVG = '<svg xmlns="http://www.w3.org/2000/svg" width="90" height="40">{}<circle cx="20" cy="20" r="15"/></svg>'
 PAGE = """{% extends "base.html" %}{% import "exhibits.html" as exhibits %}
@@ -272,3 +273,16 @@ def test_media_plays(page, blobs, samples, tmp_path, inline):
     assert page.locator("video").evaluate_all("all => all.map(each => each.videoWidth)") == [160, 160]
     assert page.locator("audio").count() == 1
     assert page.locator(".ex-gallery img").evaluate("p => p.decode().then(() => p.naturalWidth)") == 160
+
+
+@pytest.mark.slow
+def test_a_document_is_shown_as_its_text(blobs):
+    start = {"edited.docx": documents.word("Kept", "Before")}
+    changes = {"edited.docx": documents.word("Kept", "After"), "new.pdf": documents.pdf(["<b>One"]), "fake.xlsx": "a,b"}
+    shown = {file.path: file for file in exhibits_of(trial(blobs, changes, start), blobs, InlineMedia()).files}
+    assert [(line.kind, line.text) for line in shown["edited.docx"].diff.lines[1:]] == [
+        ("removed", "Before"),
+        ("added", "After"),
+    ]
+    assert shown["new.pdf"].text.text == "[Page 1]\n<b>One" and "text of the PDF file" in shown["new.pdf"].note
+    assert shown["fake.xlsx"].note == "It is not a valid Excel file (it only has the name of one)."

@@ -159,7 +159,7 @@ class FilesMatchCheck(Rule[list[Glob]]):
         return listing(f"a file that matches {pattern}" for pattern in self.params)
 
     def decide(self, evidence: StoredEvidence) -> Verdict:
-        found = {pattern: _select(pattern, evidence.files, evidence) for pattern in self.params}
+        found = {pattern: select_files(pattern, evidence.files, evidence) for pattern in self.params}
         if missing := [pattern for pattern, files in found.items() if not files]:
             if not evidence.all_listed:
                 raise evidence_cut(_FULL_LIST)
@@ -202,7 +202,7 @@ class FilesUnchangedCheck(Rule[list[Glob]]):
     def _files_at_start(self, evidence: StoredEvidence) -> Tree:
         before: Tree = {}
         for pattern in self.params:
-            files = _select(pattern, evidence.start, evidence, whole_folders=True)
+            files = select_files(pattern, evidence.start, evidence, whole_folders=True)
             if not files:
                 raise judge_fault(not_at_start(pattern)) if evidence.all_listed else evidence_cut(_FULL_LIST)
             before |= files
@@ -275,7 +275,7 @@ class FileMatchesCheck(Rule[FileMatches]):
 
 def files_with_text(pattern: str, evidence: StoredEvidence) -> Tree:
     """The files whose text a path or glob asks for. Raises CannotJudge if too many are documents."""
-    files = _select(pattern, evidence.files, evidence)
+    files = select_files(pattern, evidence.files, evidence)
     # Running a script or its tests leaves these beside the sources.
     files = {path: node for path, node in files.items() if "/__pycache__/" not in f"/{path}" or path == pattern}
     if (documents := sum(format_of(path) is not None for path in files)) > MOST_DOCUMENTS:
@@ -315,7 +315,7 @@ def paths_matching(pattern: str, paths: Iterable[str]) -> list[str]:
     return [path for path in paths if not (skip_git and ".git" in path.split("/")) and globs.matches(path, [pattern])]
 
 
-def _select(pattern: str, tree: Tree, evidence: StoredEvidence, *, whole_folders: bool = False) -> Tree:
+def select_files(pattern: str, tree: Tree, evidence: StoredEvidence, *, whole_folders: bool = False) -> Tree:
     """The files that a path or glob names. A path that exists is no glob, as in `app/[id].tsx`."""
     mounted_at = evidence.record.workspace.path if evidence.record.workspace else ""
     pattern = posixpath.normpath(pattern)

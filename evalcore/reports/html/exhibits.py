@@ -17,6 +17,7 @@ import base64
 import hashlib
 import posixpath
 import re
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 from typing import Literal, Protocol
@@ -26,6 +27,8 @@ from xml.etree import ElementTree
 import filetype
 from rich.filesize import decimal
 
+from evalcore.documents.model import NoText
+from evalcore.documents.reading import HEAD, format_of, is_binary, read_document
 from evalcore.errors import SkilltrialError
 from evalcore.records.grade import TrialRecord
 from evalcore.records.tree import Node
@@ -34,7 +37,7 @@ from evalcore.reports.html.still_page import still_page
 from evalcore.store.atomic import write_atomically
 from evalcore.store.blobs import Blobs, DamagedBlob
 from evalcore.store.evidence import StoredEvidence
-from evalcore.text import UTF16_MARKS, decode_as_displayed
+from evalcore.text import decode_as_displayed
 from evalcore.wording import count, listing, printable, shorten
 
 _CLUTTER = {
@@ -45,7 +48,7 @@ _CLUTTER = {
 _MOST_TELLING_FIRST = (
     {".mp4", ".webm", ".mov", ".m4v", ".mkv"},
     {".html", ".htm", ".svg", ".mp3", ".wav", ".ogg", ".m4a", ".flac", ".gif"},
-    {".png", ".jpg", ".jpeg", ".webp", ".avif", ".md", ".pdf"},
+    {".png", ".jpg", ".jpeg", ".webp", ".avif", ".md", ".pdf", ".docx", ".xlsx", ".pptx"},
 )
 _BY_PRODUCTS = (".lock", "-lock.json", "-lock.yaml", ".log", ".map", ".min.js", ".pyc", ".tmp")
 _HEAD = 8192
@@ -249,6 +252,8 @@ class _FileViewer:
         exhibit = replace(exhibit, size=decimal(file.stat().st_size))
         if old and old.content == new.content:
             return replace(exhibit, note=f"Only its permissions changed, from {old.mode:o} to {new.mode:o}.")
+        if format_of(path):
+            return self._document(exhibit, path, self._stored(old), file)
         if _is_binary(file):
             return self._binary(exhibit, file)
         return self._with_preview(self._text(exhibit, self._stored(old), file), path, file)
@@ -264,6 +269,22 @@ class _FileViewer:
             return replace(exhibit, note=f"A binary file{f' ({ending.upper()})' if ending else ''}, not shown.")
         url = self._media.url(file, ending)
         return replace(exhibit, player=MEDIA_TYPES[ending].split("/")[0], url=url, note="" if url else _NO_ROOM)
+
+    def _document(self, exhibit: FileExhibit, path: str, old: Path | None, new: Path) -> FileExhibit:
+        try:
+            document = read_document(path, new.read_bytes())
+        except NoText as error:
+            return replace(exhibit, note=printable(f"It {error}."))
+        text = document.labelled_text
+        if old and len(text) <= _LARGEST_TEXT:
+            with suppress(NoText):
+                before = read_document(path, old.read_bytes()).labelled_text
+                if before == text:
+                    return replace(exhibit, note="Its text did not change. Its layout or pictures may have.")
+                return replace(exhibit, diff=diff(before, text, self._characters), note=document.note)
+        if not text:
+            return replace(exhibit, note="It has no text.")
+        return replace(exhibit, text=excerpt(text, self._characters), note=document.note)
 
     def _text(self, exhibit: FileExhibit, old: Path | None, new: Path) -> FileExhibit:
         text = decode_as_displayed(_read(new, _LARGEST_TEXT))
@@ -324,9 +345,7 @@ def _is_large(file: Path) -> bool:
 
 
 def _is_binary(file: Path) -> bool:
-    """Text may begin like a format ("BM", "MZ"), so that alone does not decide."""
-    head = _read(file, _HEAD)
-    return (b"\0" in head and not head.startswith(UTF16_MARKS)) or head.startswith(b"%PDF-")
+    return is_binary(_read(file, HEAD))
 
 
 def _is_svg(content: bytes) -> bool:
