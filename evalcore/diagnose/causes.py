@@ -106,7 +106,7 @@ def _failed(results: Results, case: CaseRecord, scripts: "Scripts") -> Iterator[
         step = Message(
             _next_step_after_timeout(first, results.cell(case.id, control), of_edit)
             if first.evidence.timed_out and cause not in ("false_trigger", "script_failed")
-            else _next_step(cause, first, of_edit, declined_too)
+            else _next_step_for_neighbour(case, cause, first) or _next_step(cause, first, of_edit, declined_too)
         )
         yield Diagnosis(case, cause, failed, len(graded), step, members[0][1])
 
@@ -161,6 +161,18 @@ def _next_step_after_timeout(record: TrialRecord, controls: Sequence[TrialRecord
     return "Time ran out. See what the agent spent it on, then shorten the skill's steps or raise timeout_seconds."
 
 
+def _next_step_for_neighbour(case: CaseRecord, cause: FailureCause, record: TrialRecord) -> str | None:
+    """In a gate, another skill's trigger case watches for that skill."""
+    if not case.neighbour or cause not in ("not_loaded", "false_trigger"):
+        return None
+    whose = f"This is a trigger case of the other skill {case.neighbour}."
+    if cause == "false_trigger":
+        return f"{whose} The agent loaded it for a request that it is not for. Change the edit if it passed before."
+    others = record.evidence.other_skills_loaded
+    instead = Message(FromAgent(clip(listing(others, 3), 300)), " instead") if others else "no skill"
+    return Message(f"{whose} The agent loaded ", instead, f". The edit must leave such requests to {case.neighbour}.")
+
+
 def _next_step(cause: FailureCause, record: TrialRecord, of_edit: bool, declined_too: bool) -> str:
     """`declined_too` means that the provider ended a control's trial for the same cause."""
     subject = "the edit" if of_edit else "the skill"
@@ -169,16 +181,22 @@ def _next_step(cause: FailureCause, record: TrialRecord, of_edit: bool, declined
             return f"The same happens without {subject}. {_MEND_THE_CASE[cause]}"
         if record.evidence.loaded is False:
             return f"The skill was not loaded, so its body had no part in this. {_MEND_THE_CASE[cause]}"
-    if cause == "harm":
+    others = () if record.evidence.loaded else record.evidence.other_skills_loaded
+    if cause == "harm" and not others:
         where = (
             "The skill was not loaded, so only its name and description can be at fault."
             if record.evidence.loaded is False
             else "Compare the two transcripts, and remove or narrow the instruction that misled the agent."
         )
         return f"The case passes without {subject} and fails with it. {where} With few trials it may be chance."
-    if cause == "not_loaded" and (others := record.evidence.other_skills_loaded):
+    if cause in ("not_loaded", "harm") and others:
         names = FromAgent(clip(listing(others, 3), 300))
-        return Message("The agent loaded ", names, " instead. Make the name and description tell this skill from that.")
+        remedy = (
+            "Make the name and description tell this skill from that. If the other's description claims too much, "
+            "and it is yours, narrow that one instead."
+        )
+        passes_alone = f" The case passes without {subject}." if cause == "harm" else ""
+        return Message("The agent loaded ", names, f" instead.{passes_alone} {remedy}")
     return {
         "false_trigger": "The agent loaded the skill for a request that it is not for. "
         "Narrow the name and description, and say what the skill is not for.",

@@ -343,6 +343,9 @@ def _warnings(before: ResultFile, after: ResultFile, shared: list[str]) -> Itera
             yield Message(
                 f"The {name.removesuffix('_name')} differs: ", old or "unknown", ", then ", new or "unknown", "."
             )
+    among = [getattr(run.summary.triggering, "neighbours", None) for run in (before, after)]
+    if None not in among and among[0] != among[1]:
+        yield f"The number of other skills differs: {among[0]}, then {among[1]}. That alone can change triggering."
     if "stopped" in (before.summary.state, after.summary.state):
         yield "A run stopped early, and has only the trials that it finished."
     if before.has_scores == after.has_scores:

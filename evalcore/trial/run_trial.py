@@ -38,6 +38,7 @@ from evalcore.trial.workspace import (
     removing_skills_afterwards,
     require_disk_space,
 )
+from evalcore.wording import listing
 
 if TYPE_CHECKING:
     from evalcore.observation.observer import Observer
@@ -97,7 +98,7 @@ async def _run_in_sandbox(context: TrialContext, spec: TrialSpec, attempt: Attem
 
         observed = observer and observer.finish(untraced=sandbox.untraced, transcript=result.reply.transcript)
         return new_evidence(
-            **_conversation_facts(context, result),
+            **_conversation_facts(context, spec, result),
             **_skill_facts(spec, result.reply, _copies_of_skill(context.engine, spec, workspace.start)),
             workspace=await workspace.record(),
             observation=observed and context.blobs.put_record(observed, context.redactor),
@@ -194,7 +195,7 @@ async def _where_agent_runs(context: TrialContext, spec: TrialSpec, sandbox: San
         yield host
 
 
-def _conversation_facts(context: TrialContext, result: AgentResult) -> dict[str, Any]:
+def _conversation_facts(context: TrialContext, spec: TrialSpec, result: AgentResult) -> dict[str, Any]:
     reply, clean = result.reply, context.redactor.json
     entries = TRANSCRIPT.validate_python(clean([entry.model_dump() for entry in reply.transcript]))
     logs = {stream: "".join(f"{line}\n" for line in lines) for stream, lines in result.lines.items() if lines}
@@ -203,7 +204,7 @@ def _conversation_facts(context: TrialContext, result: AgentResult) -> dict[str,
         "timed_out": result.timed_out,
         "turns": tuple(TurnRecord.model_validate(clean(turn.model_dump())) for turn in result.turns),
         "halted": clean(result.halted),
-        "notes": tuple(clean(reply.notes)),
+        "notes": tuple(clean([*reply.notes, *_unlisted_neighbours(spec, reply)])),
         "final_message": clean(reply.final_message),
         "exit_code": result.exit_code,
         "usage": reply.usage,
@@ -213,6 +214,12 @@ def _conversation_facts(context: TrialContext, result: AgentResult) -> dict[str,
         "transcript": context.blobs.put(TRANSCRIPT.dump_json(entries, indent=2, exclude_none=True)),
         **{stream: context.blobs.put(clean(text).encode()) for stream, text in logs.items()},
     }
+
+
+def _unlisted_neighbours(spec: TrialSpec, reply: Reply) -> list[str]:
+    names = [skill.name for skill in spec.skills if skill.neighbour and reply.offered.get(skill.name) is False]
+    note = f"The agent did not accept these neighbours, so they could take no prompt: {listing(names)}."
+    return [note] if names else []
 
 
 def _fault_facts(broken: Broken | None) -> dict[str, Any]:

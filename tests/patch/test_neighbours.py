@@ -54,7 +54,7 @@ def test_a_skill_cannot_win_by_taking_a_neighbours_prompts(tmp_path, patch, entr
     assert (result.verdict, result.applied) == ("trade_off", False)
     assert (result.fixed, result.broken) == (("hail",), ("neighbour.waver.wave",))
     [failure] = evalcore.read_failures(skill, result.run_id).failures
-    assert failure.case_id == "neighbour.waver.wave" and "loaded greeter" in failure.next_step
+    assert failure.case_id == "neighbour.waver.wave" and "waver. The agent loaded greeter" in failure.next_step
 
 
 @pytest.mark.slow

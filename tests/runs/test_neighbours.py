@@ -87,6 +87,8 @@ def test_resume_regrade_and_reuse_follow_the_neighbours(tmp_path, run_shell, mon
         for among in (["lib/two", "lib/one"], ["lib/one"])
     ]
     assert reused == [1, 0]
+    compared = evalcore.compare([f"{skill}-workspace/iteration-{number}" for number in (3, 4)])
+    assert "other skills differs: 2, then 1" in compared.model_dump_json()
 
 
 @pytest.mark.parametrize("engine", ["claude_code", "codex"])
@@ -118,5 +120,6 @@ def test_a_skill_that_wins_alone_loses_to_an_installed_one(tmp_path, home, model
     found = summary["triggering"]
     assert (found["recall"]["value"], found["neighbours"], found["errors"]) == (0, 3, 0)
     assert "among 3 other skills" in summary["conclusion"] and not ran_hook.exists()
+    assert any("take no prompt: junk" in each for each in summary["warnings"]) == (engine == "codex")
     assert not any("desk:greeter" in request.text for request in model.requests)
     assert waver in cli("failures", skill, "--json").json["failures"][0]["next_step"]
