@@ -4,6 +4,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from evalcore.diagnose.weak_cases import weak_cases
+from evalcore.engines.installed import INSTALLED
+from evalcore.errors import SkilltrialError
 from evalcore.packages.declared import missing_packages
 from evalcore.parsing.yaml_source import line_of
 from evalcore.patch.interrupted import locate_after_patches
@@ -108,6 +110,7 @@ def _validate_one(location: Location, *, show_holdout: bool) -> Validation:
             *_not_runnable(suite),
             *missing_packages(suite),
             *unreachable_services(suite),
+            *_empty_sources(suite),
             *weak_cases(suite, loaded.unsupported),
         ]
     return _validation(findings, str(location.entry) if location.entry else None, len(suite.cases) if suite else None)
@@ -155,6 +158,16 @@ def _of_severity(severity: Severity, findings: Sequence[Finding]) -> tuple[Findi
 def _notes_on_files(suite: Suite | None, folders: Sequence[Path]) -> list[Finding]:
     skills = [folder for folder in folders if (folder / "SKILL.md").is_file()]
     return notes_on_skills(suite) if suite else [note for folder in skills for note in notes_on_folder(folder)]
+
+
+def _empty_sources(suite: Suite) -> Iterator[Finding]:
+    """What the user has installed is read only for a run."""
+    for source in [source for source in suite.settings.among if source != INSTALLED]:
+        try:
+            find_skills([source], suite.root, problems=[])
+        except SkilltrialError as error:
+            line = line_of(suite.document, ("among",))
+            yield Finding(severity="error", file=str(suite.file), line=line, message=f"among: {error}")
 
 
 def _not_runnable(suite: Suite) -> Iterator[Finding]:

@@ -123,3 +123,8 @@ def test_a_skill_that_wins_alone_loses_to_an_installed_one(tmp_path, home, model
     assert any("take no prompt: junk" in each for each in summary["warnings"]) == (engine == "codex")
     assert not any("desk:greeter" in request.text for request in model.requests)
     assert waver in cli("failures", skill, "--json").json["failures"][0]["next_step"]
+
+
+def test_validate_finds_a_source_that_a_run_would_refuse(tmp_path):
+    [error] = evalcore.validate(make_skill(tmp_path, among=["installed", "../gone"])).errors
+    assert "among: ../gone does not exist" in error.message
