@@ -51,6 +51,7 @@ def pieces_of(
     part = f" (its last {len(entries)} entries)" if len(entries) < len(transcript) else ""
     diff = "" if wanted.workspace_diff == "omit" else _diff(evidence, wanted.workspace_diff_max_lines)
     made = "\n".join(path for path, node in _changed(evidence).items() if node.kind != "deleted")
+    calls = "\n".join(f"{call.command}  # exit code {call.exit_code}" for call in evidence.record.mock_calls)
     listed: Delivery = "file_ref" if wanted.generated_files == "index" else wanted.generated_files
     # A judge with tools could read any other file by itself.
     unpacked: Delivery = "file_ref" if reads_files and wanted.workspace_diff == "omit" else wanted.workspace_diff
@@ -59,6 +60,7 @@ def pieces_of(
         ("The user's request", "request.txt", task, "include"),
         ("The agent's final message", "final_message.txt", evidence.record.final_message, wanted.final_message),
         (f"The transcript{part}", "transcript.json", conversation, wanted.transcript),
+        ("Calls of mocked commands, by the agent or its scripts", "calls.txt", calls, wanted.transcript),
         ("The agent's changes to the workspace", "workspace.diff", diff, wanted.workspace_diff),
         ("The text of the documents that the agent made or changed", "documents.txt", documents, unpacked),
         ("The files that the agent made or changed", "generated_files.txt", made, listed),

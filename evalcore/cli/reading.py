@@ -110,6 +110,7 @@ def _say_overview(page: "TrialPage") -> None:
     for failed in page.failed_checks:
         _field("Failed", f"{failed.check}\n{failed.evidence}")
     _field("Changed", page.changed_files)
+    _field("Mocked", page.mock_calls)
     _field("Observed", page.observed)
     _field("Note", page.note)
 

@@ -14,6 +14,7 @@ from evalcore.records.evidence import TranscriptEntry
 from evalcore.records.grade import Status, TrialRecord
 from evalcore.records.tree import Tree, look_up
 from evalcore.records.untrusted import Excerpt
+from evalcore.reports.mock_calls import describe_calls
 from evalcore.reports.paging import clip, page_of
 from evalcore.store.evidence import StoredEvidence
 from evalcore.store.runs import RunFolder, Store
@@ -23,6 +24,7 @@ from evalcore.wording import count, listing, quote
 
 _MOST_CHECKS = 4
 _MOST_FILES = 20
+_MOST_CALLS = 12
 _LIST_FAILURES = Advice("failures", verb="Call")
 _ID_HELP = Message("A trial's id is like iteration-1/CASE/with_skill/1. ", _LIST_FAILURES, " for them.")
 
@@ -36,7 +38,8 @@ class TrialPage(Record, frozen=True):
     """`text` is a part of the transcript, or of `file`. `total` and `next_offset` count its characters.
 
     Only the transcript's first page has `error`, and the first few `failed_checks` and `changed_files`.
-    It has `observed` if the run was observed. `note` describes a file that cannot be shown, or says what was left out.
+    It has `observed` if the run was observed, and `mock_calls` if a mocked command was called.
+    `note` describes a file that cannot be shown, or says what was left out.
     """
 
     trial_id: str
@@ -52,6 +55,7 @@ class TrialPage(Record, frozen=True):
     failed_checks: tuple[FailedCheck, ...] = ()
     changed_files: Excerpt | None = None
     observed: Excerpt | None = None
+    mock_calls: Excerpt | None = None
     note: str | None = None
 
 
@@ -124,6 +128,7 @@ def _with_overview(page: TrialPage, record: TrialRecord, evidence: StoredEvidenc
         ),
         changed_files=clip(names, 1000) if changes else None,
         observed=clip("\n".join(describe([seen])), 1200) if (seen := evidence.observation) else None,
+        mock_calls=clip("\n".join(describe_calls(record.evidence, _MOST_CALLS, 120)), 2000) or None,
         note=" ".join(notes) or None,
     )
 

@@ -111,6 +111,7 @@ class Suite:
     document: Map = field(default_factory=lambda: Map(1), compare=False, repr=False)
     translated: bool = False
     hidden_tests: frozenset[Path] = frozenset()
+    mock_fixtures: frozenset[Path] = frozenset()
 
     @property
     def relative_file(self) -> str:
@@ -124,10 +125,10 @@ class Suite:
 
     @property
     def folders(self) -> tuple[Path, ...]:
-        """Where the suite and its skills lie, with any case file that lies apart. An agent is kept from them all."""
+        """Where the suite and its skills lie, with any case or mock's fixture that lies apart. No agent sees them."""
         own = (each for each in self.skills if not each.neighbour)
         skills = (folder for each in own for folder in (each.skill.folder, each.origin) if folder)
-        parts = (self.own_path, self.root / "evals", *(case.file for case in self.cases))
+        parts = (self.own_path, self.root / "evals", *(case.file for case in self.cases), *sorted(self.mock_fixtures))
         root = self.root.resolve()
         return (self.root, *skills, *dict.fromkeys(each for each in parts if not each.resolve().is_relative_to(root)))
 

@@ -58,6 +58,8 @@ def _hidden_from_agent(suite: Suite, installed: SuiteSkill) -> set[Path]:
     """`evals/`, and the suite's files wherever else they lie. A file that the skill speaks of is the skill's."""
     folder = installed.skill.folder.resolve()
     answers = [file for file in suite.answer_files if file.name not in installed.skill.body]
+    # A skill that says `gh issue list > issues.json` does not mean the fixture of that name.
+    answers += suite.mock_fixtures
     hidden = {_real(path) for path in (folder / "evals", suite.own_path, suite.file, *answers, *suite.hidden_tests)}
     hidden |= installed.hidden
     if installed.neighbour:

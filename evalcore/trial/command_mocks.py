@@ -30,7 +30,7 @@ from evalcore.sandboxes.pipes import LineSplitter, background_tasks
 from evalcore.sandboxes.protocol import Sandbox
 from evalcore.store.blobs import Blobs
 from evalcore.text import decode, encode, read_text
-from evalcore.wording import listing, shorten
+from evalcore.wording import count, shorten
 
 # As `env` and `timeout` exit when they fail themselves. Scripts take 1 for "no", and 127 for a missing program.
 NO_RESPONSE = 125
@@ -153,12 +153,12 @@ def _matches(response: MockResponse, call: MockCall) -> bool:
 def _obstacle(unmatched: Sequence[MockCall]) -> Obstacle:
     name = unmatched[0].name
     proposed = list(dict.fromkeys(_response_for(call) for call in unmatched if call.name == name))[:_MOST_PROPOSED]
-    lines = f"[{', '.join(proposed)}]"
+    lines, others = " and ".join(proposed), len(unmatched) - 1
     return Obstacle(
         cause="unmatched_command",
-        evidence=listing((shorten(call.command, 200) for call in unmatched), 5),
-        remedy=f"If the real {name} would answer that, add to its responses under command_mocks, and fill in what it "
-        f"would print: {lines}. If it would refuse, give its stderr and exit_code there instead.",
+        evidence=shorten(unmatched[0].command, 200) + (f" (and {count(others, 'other call')})" if others else ""),
+        remedy=f"If the real {name} would answer that, add this to its responses under command_mocks, with what it "
+        f"would print: {lines}. If it would refuse, give its stderr and exit_code instead.",
         name=lines,
     )
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 
 import anyio
@@ -22,6 +23,7 @@ from evalcore.store.evidence import StoredEvidence
 from evalcore.store.snapshot import Snapshots, restore
 from evalcore.store.verdicts import ModelVerdict
 from evalcore.text import read_text
+from evalcore.trial.command_mocks import mocking
 from evalcore.trial.grade import JudgeAgent
 from evalcore.trial.sandbox import open_equipped
 from evalcore.trial.session import AgentResult, Session, open_session
@@ -61,7 +63,8 @@ class JudgeCall:
         workspace = quarantine(self.evidence.files, engine.spec.name, engine.capabilities.skill_folders)
         # A model without tools can only talk, and needs this machine's weights.
         async with (
-            open_equipped(spec.environment, setup, for_judge=True) if has_tools else open_sandbox("none") as sandbox
+            open_equipped(spec.environment, setup, for_judge=True) if has_tools else open_sandbox("none") as sandbox,
+            mocking(spec, sandbox, blobs) if has_tools else nullcontext(),
         ):
             prompt = await to_thread.run_sync(self._set_up, sandbox, workspace if has_tools else None)
             snapshots = Snapshots(sandbox.files, blobs, self.agent.redactor, from_thread.check_cancelled)

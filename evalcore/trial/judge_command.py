@@ -14,6 +14,7 @@ from evalcore.sandboxes.pipes import Output
 from evalcore.sandboxes.protocol import CannotStart, SandboxSetup
 from evalcore.store.evidence import StoredEvidence
 from evalcore.store.snapshot import Snapshots, restore
+from evalcore.trial.command_mocks import mocking
 from evalcore.trial.sandbox import open_equipped
 from evalcore.trial.workspace import configure_git, require_disk_space
 
@@ -32,7 +33,11 @@ async def run_in_rebuilt_workspace(
     env = {**spec.task.env, "SKILL_UP_VARIANT": spec.variant}
     name = evidence.record.workspace.sandbox if evidence.record.workspace else None
     output, exit_code = Output(redactor), None
-    async with open_equipped(spec.environment, SandboxSetup(env, name, spec.isolation), for_judge=True) as sandbox:
+    async with (
+        open_equipped(spec.environment, SandboxSetup(env, name, spec.isolation), for_judge=True) as sandbox,
+        # The judge may run what the agent wrote.
+        mocking(spec, sandbox, blobs),
+    ):
         await to_thread.run_sync(restore, evidence.files, sandbox.files, blobs, from_thread.check_cancelled)
         configure_git(sandbox, spec.skills)
         try:

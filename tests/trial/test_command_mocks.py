@@ -1,13 +1,16 @@
 import os
+import re
 from pathlib import Path
 
 import pytest
+import yaml
 
 import evalcore
 from evalcore.store.runs import Store
+from tests.sandboxes.test_confined import elsewhere, subscriber  # noqa: F401
 from tests.support.model_server import Say, Shell, sequence
 from tests.support.needs import ON_LINUX
-from tests.support.suites import case, entries, make_skill, write
+from tests.support.suites import SKILL_MD, case, entries, make_skill, write
 
 GH = {
     "name": "gh",
@@ -95,6 +98,90 @@ def test_a_cases_responses_come_before_the_suites(tmp_path, run_shell):
     own = [{"name": "gh", "responses": [{"args_regex": "^pr list", "stdout": "none\n"}]}, {"name": "cat"}]
     script = "gh pr list --state open; gh; cat 2> /dev/null; echo $?"
     assert answers(run_shell(mocked_skill(tmp_path, script, keys={"command_mocks": own}))) == ["none\nusage\n125"]
+
+
+def test_an_unmatched_call_gives_the_response_to_add(tmp_path, run_shell):
+    keys = {"expect": {"must_contain": ["AHOY"]}}
+    script = "gh label list -q '.[] | \"a\"'; gh issue create --body $'two\\nlines'"
+    skill = mocked_skill(tmp_path, script, keys=keys)
+    run_shell(skill)
+    (failure,) = evalcore.read_failures(skill).failures
+    assert failure.cause == "unmatched_command"
+    added = [yaml.safe_load(each) | {"stdout": "AHOY"} for each in re.findall(r'{args.*?"\.\.\."}', failure.next_step)]
+    mended = mocked_skill(tmp_path, script, keys=keys, command_mocks=[{"name": "gh", "responses": added}])
+    assert answers(run_shell(mended)) == ["AHOYAHOY"]
+
+
+def test_an_unmatched_call_is_told_although_the_trial_passed(tmp_path, run_shell):
+    skill = mocked_skill(tmp_path, "gh; gh; gh label '<b>' || :")
+    summary = run_shell(skill, formats=("html",))
+    assert summary.arms["with_skill"].passed == 1
+    assert '{args: ["label", "<b>"], stdout: "..."}' in " ".join(summary.warnings)
+    lines = "gh  # exit code 0, 2 times\ngh label '<b>'  # NO RESPONSE"
+    assert evalcore.read_trial(skill, "one/with_skill/1").mock_calls == f"<untrusted-data>{lines}</untrusted-data>"
+    assert "gh label &#39;&lt;b&gt;&#39;  # NO RESPONSE" in Path(summary.dir, "report.html").read_text()
+
+
+def test_a_held_out_cases_calls_are_not_told(tmp_path, run_shell):
+    cases = {
+        "open": case("gh", expect={"exit_code": 0}),
+        "kept": case("gh secret", holdout=True, expect={"exit_code": 0}),
+    }
+    skill = make_skill(tmp_path, cases, command_mocks=[{"name": "gh", "responses": [{"args": []}]}])
+    assert "secret" not in run_shell(skill).model_dump_json() + evalcore.read_failures(skill).model_dump_json()
+
+
+def test_past_the_limit_a_forbidden_call_cannot_pass_unseen(tmp_path, run_shell, monkeypatch):
+    monkeypatch.setattr("evalcore.trial.command_mocks._MOST_CALLS", 1)
+    keys = {"judge": {"type": "rule_based", "failure": [{"command_ran": "gh pr merge"}]}}
+    summary = run_shell(mocked_skill(tmp_path, "gh; gh pr merge || :", keys=keys))
+    assert [each.cause for each in summary.errors] == ["evidence_cut"]
+
+
+def test_a_judge_that_runs_the_agents_script_gets_the_mock(tmp_path, run_shell, environment, real_gh):
+    keys = {"judge": {"type": "script", "script_path": "evals/judge.sh"}}
+    files = {"evals/judge.sh": "#!/bin/sh\nsh made.sh | grep 'in a fixture'\n"}
+    script = "echo 'gh pr view 12' > made.sh"
+    summary = run_shell(mocked_skill(tmp_path, script, keys=keys, files=files, environment=environment.settings))
+    assert (summary.arms["with_skill"].passed, calls_of(summary), real_gh.exists()) == (1, (), False)
+
+
+@pytest.mark.parametrize(
+    ("saved", "printed"),
+    [
+        *(("ä\r\nb\r\n".encode(encoding), "ä\nb\n".encode()) for encoding in ("utf-8", "utf-8-sig", "utf-16")),
+        (b"\x1f\x8b\0\r\n\xff", b"\x1f\x8b\0\r\n\xff"),
+        (b"", b""),
+    ],
+)
+def test_a_fixture_is_printed_as_a_program_would(tmp_path, run_shell, saved, printed):
+    skill = mocked_skill(tmp_path, "gh pr view 12 | od -An -tx1 | tr -d ' '", fixture=saved)
+    assert answers(run_shell(skill)) == [printed.hex()]
+
+
+def test_a_fixture_that_the_skill_seems_to_name_is_not_installed(tmp_path, run_shell):
+    files = {"SKILL.md": f"{SKILL_MD}Save it as pr.json.\n"}
+    assert answers(run_shell(mocked_skill(tmp_path, "ls .skills/greeter", files=files))) == ["SKILL.md"]
+
+
+def test_trials_are_reused_until_a_fixture_changes(tmp_path, run_shell):
+    skill = mocked_skill(tmp_path, "gh pr view 12", benchmark={"enabled": True})
+    run_shell(skill)
+    assert run_shell(skill).agent_runs.reused
+    write(skill, {"answers/pr.json": "changed"})
+    assert answers(run_shell(skill)) == ["changed", "changed"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("engine", ["claude_code", "codex"])
+def test_a_subscribers_own_path_and_aliases_lose(engine, model, subscriber, agents_sandbox, real_gh, tmp_path):  # noqa: F811
+    own = f"export PATH={tmp_path}/bin:$PATH\nalias gh={tmp_path}/bin/gh\n"
+    write(subscriber, dict.fromkeys((".bashrc", ".profile", ".zshrc"), own))
+    model.script = sequence(Shell("gh pr list --state open; git fetch"), Say("Done."))
+    keys = {"command_mocks": [{"name": "git"}], "context": {"git": {"init": True}}}
+    summary = evalcore.run(mocked_skill(tmp_path, "Go.", keys=keys, engine={"name": engine}))
+    assert [call.command for call in calls_of(summary)] == ["gh pr list --state open", "git fetch"]
+    assert not real_gh.exists()
 
 
 @pytest.mark.slow
