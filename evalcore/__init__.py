@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from evalcore.commands.import_suite import import_suite as import_suite
     from evalcore.commands.init import InitResult as InitResult
     from evalcore.commands.init import init as init
+    from evalcore.commands.library import check_library as check_library
     from evalcore.commands.propose_case import propose_case as propose_case
     from evalcore.commands.read_failures import read_failures as read_failures
     from evalcore.commands.read_trial import read_trial as read_trial
@@ -52,6 +53,13 @@ if TYPE_CHECKING:
     from evalcore.records.batch import Batch as Batch
     from evalcore.records.batch import Flaky as Flaky
     from evalcore.records.finding import Finding as Finding
+    from evalcore.records.library import AgentList as AgentList
+    from evalcore.records.library import Clash as Clash
+    from evalcore.records.library import ConfusionRow as ConfusionRow
+    from evalcore.records.library import Duplicate as Duplicate
+    from evalcore.records.library import LibraryResult as LibraryResult
+    from evalcore.records.library import LibrarySkill as LibrarySkill
+    from evalcore.records.library import Overlap as Overlap
     from evalcore.records.patch import Edit as Edit
     from evalcore.records.patch import Flip as Flip
     from evalcore.records.patch import PatchRequest as PatchRequest
@@ -98,6 +106,7 @@ _NAMES_BY_MODULE = {
     "commands.history": ("HistoryEvent", "HistoryPage", "history"),
     "commands.import_suite": ("ImportResult", "import_suite"),
     "commands.init": ("InitResult", "init"),
+    "commands.library": ("check_library",),
     "commands.propose_case": ("propose_case",),
     "commands.read_failures": ("read_failures",),
     "commands.read_trial": ("read_trial",),
@@ -117,6 +126,7 @@ _NAMES_BY_MODULE = {
     "probe.traits": ("AgentTraits",),
     "records.batch": ("Batch", "Flaky"),
     "records.finding": ("Finding",),
+    "records.library": ("AgentList", "Clash", "ConfusionRow", "Duplicate", "LibraryResult", "LibrarySkill", "Overlap"),
     "records.patch": ("Edit", "Flip", "PatchRequest", "PatchResult"),
     "records.review": ("Deduction", "Dimensions", "ReviewBatch", "ReviewRequest", "ReviewResult", "TierRow"),
     "records.safety": ("SafetyFinding", "Uninspected"),

@@ -14,6 +14,7 @@ from typing import Any, Literal, NamedTuple, Self, get_args
 Action = Literal[
     "validate",
     "run",
+    "library",
     "failures",
     "trial",
     "propose-case",
@@ -27,6 +28,7 @@ Action = Literal[
 ]
 TOOL_NAMES: Mapping[Action, str] = {action: action.replace("-", "_") for action in get_args(Action)} | {
     "run": "run_case",
+    "library": "check_library",
     "failures": "read_failures",
     "trial": "read_trial",
     "scan": "scan_skill",

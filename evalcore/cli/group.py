@@ -16,6 +16,7 @@ from evalcore.version import VERSION
 _COMMANDS_BY_MODULE = {
     "authoring": ("init", "doctor", "validate", "list-cases", "import", "propose-case"),
     "running": ("run", "regrade", "report"),
+    "library": ("library",),
     "reading": ("failures", "trial", "compare"),
     "improving": ("apply-patch", "undo-patch", "history"),
     "jobs": ("wait", "cancel", "clean"),

@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 _SECTIONS = {
-    "Test your skill": ("doctor", "init", "validate", "run", "regrade", "list-cases", "import"),
+    "Test your skill": ("doctor", "init", "validate", "run", "regrade", "library", "list-cases", "import"),
     "Read the results": ("report", "failures", "trial", "compare", "history"),
     "Improve the skill": ("propose-case", "apply-patch", "undo-patch"),
     "Review someone else's skill": ("scan", "review", "publish", "site"),

@@ -48,7 +48,7 @@ def _remember(context: click.Context, _option: click.Parameter, file: str | None
 
 def _load(context: click.Context, _option: click.Parameter, file: str | None) -> None:
     file = file or context.meta.get("config")
-    if file or context.command.name in _NEED_KEYS:
+    if file or context.command.name in _NEED_KEYS or context.params.get("run"):
         from evalcore.cli.user_config import read_user_config
 
         config = read_user_config(file, Path.cwd(), os.environ)

@@ -5,7 +5,6 @@ import shutil
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from pathlib import Path
 
 import anyio
 
@@ -20,11 +19,10 @@ from evalcore.records.base import Record
 from evalcore.records.command import Command
 from evalcore.records.trial import Isolation
 from evalcore.runs.harness import Harness, set_up
+from evalcore.runs.listing import empty_suite
 from evalcore.runs.options import RunOptions
 from evalcore.sandboxes import ENVIRONMENTS, get_environment, open_sandbox
 from evalcore.sandboxes.protocol import CannotStart, SandboxSetup
-from evalcore.suite.entry_file import EntryFile
-from evalcore.suite.model import Suite
 from evalcore.version import VERSION
 from evalcore.wording import listing
 
@@ -102,17 +100,11 @@ def _prepared(item: DoctorItem, progress: Progress) -> tuple[DoctorItem, Harness
     if not entry.takes_endpoint:
         return _noting(item, "It was not tried, since it works only with its maker's own service."), None
     try:
-        harness = set_up(_empty_suite(item.name), RunOptions() if item.ready else _WITHOUT_ACCOUNT)
+        harness = set_up(empty_suite(item.name), RunOptions() if item.ready else _WITHOUT_ACCOUNT)
         get_environment(harness.environment).prepare(harness.isolation, harness.engine.program, progress)
     except SkilltrialError as error:
         return (item.replace(ready=False, detail=str(error)) if item.ready else item), None
     return item.replace(version=harness.engine.spec.version), harness
-
-
-def _empty_suite(engine: str) -> Suite:
-    written = {"environment": {"type": "auto"}, "engine": {"name": engine}, "cases": {"files": []}}
-    settings = EntryFile.model_validate({"schema_version": "v1alpha1", **written})
-    return Suite(Path.cwd(), Path(os.devnull), settings, skills=(), cases=(), answer_files=frozenset())
 
 
 def _probed(item: DoctorItem, harness: Harness | None) -> DoctorItem:
@@ -151,7 +143,7 @@ def _confined() -> DoctorItem:
     problems = []
     for name in installed:
         try:
-            set_up(_empty_suite(name), replace(_WITHOUT_ACCOUNT, runtime="confined"))
+            set_up(empty_suite(name), replace(_WITHOUT_ACCOUNT, runtime="confined"))
         except SkilltrialError as error:
             problems.append(error.cause if isinstance(error, engines.CannotConfine) else str(error))
     if len(problems) < len(installed):

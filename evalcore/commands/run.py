@@ -39,8 +39,15 @@ def run(skill: Skills = None, options: RunOptions | None = None, *, progress: Pr
 
 def run_suites(paths: Skills, options: RunOptions, progress: Progress) -> tuple[list[RunOutcome], Summary]:
     """`run`, with each run's trials. Raises SkilltrialError, before any agent has started, if one cannot be made."""
+    return run_each(_each_run(paths, options), options, progress)
+
+
+def run_each(
+    wanted: Sequence[tuple[str | Path | None, RunOptions]], options: RunOptions, progress: Progress
+) -> tuple[list[RunOutcome], Summary]:
+    """One run for each skill with its own options, and an outcome for each. They share the limits in `options`."""
     limits = Limits(Budget(options.max_runs, options.max_tokens, options.max_cost))
-    setups = [_set_up(path, own, limits, progress) for path, own in _each_run(paths, options)]
+    setups = [_set_up(path, own, limits, progress) for path, own in wanted]
     with in_use(setup.store for setup in setups if not options.dry_run):
         runs = [plan_run(setup) for setup in setups]
         estimates = list(_estimates(setups, runs, options.max_runs))

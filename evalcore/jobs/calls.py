@@ -4,6 +4,9 @@ import math
 import os
 import pickle
 import time
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar, cast
 
@@ -12,6 +15,7 @@ from evalcore.errors import MissingFromEnvironment, SkilltrialError
 from evalcore.events import Progress
 from evalcore.jobs.events import EventReader
 from evalcore.jobs.kinds import KINDS, Result, SkillPath
+from evalcore.records.library import LibraryResult
 from evalcore.records.patch import PatchRequest, PatchResult
 from evalcore.records.review import ReviewRequest, ReviewResult
 from evalcore.records.run import Stop
@@ -20,7 +24,7 @@ from evalcore.review.git import is_git_url
 from evalcore.review.source import store_for
 from evalcore.runs.load import load_runnable
 from evalcore.runs.options import RunOptions
-from evalcore.store.jobs import Job, JobRecord, jobs_in, new_job
+from evalcore.store.jobs import Job, JobRecord, jobs_in, new_job, store_of_source
 from evalcore.store.runs import Store
 from evalcore.suite.locate import locate
 from evalcore.text import read_text
@@ -69,6 +73,15 @@ def start_review(skill: SkillPath, request: ReviewRequest, progress: Progress = 
     return _start("review", skill, request, ReviewResult(state="running"), progress, _deadline())
 
 
+def start_library(sources: Sequence[str], options: RunOptions, progress: Progress = _SILENT) -> LibraryResult:
+    """The job is found again by the first source."""
+    from evalcore.commands.library import named_sources
+
+    named = named_sources(sources)
+    blank = LibraryResult(state="running")
+    return _start("library", named[0], replace(options, among=named), blank, progress, _deadline())
+
+
 def wait(
     skill: SkillPath, job_id: str | None = None, progress: Progress = _SILENT, *, output_dir: str | Path | None = None
 ) -> Result:
@@ -96,7 +109,9 @@ def _start(
 ) -> Answer:
     if request.dry_run:
         return cast(Answer, KINDS[kind].work(skill, request, progress))
-    job = new_job(_store(skill, request.output_dir))
+    job = new_job(
+        store_of_source(str(skill), request.output_dir) if kind == "library" else _store(skill, request.output_dir)
+    )
     try:
         job.start(JobRecord(kind=kind, blank=blank.model_dump(mode="json")), pickle.dumps((skill, request)))
         return cast(Answer, follow(job, progress, deadline, from_start=True))
@@ -107,7 +122,7 @@ def _start(
 
 
 def _find(skill: SkillPath, job_id: str | None, output_dir: str | Path | None) -> Job:
-    store = _store(skill, output_dir)
+    store = _store_with_jobs(skill, output_dir)
     jobs = {job.id: job for job in jobs_in(store)}
     if not jobs:
         raise SkilltrialError(f"There is no job in {store.root}. Give the skill with which the job was started.")
@@ -119,6 +134,17 @@ def _find(skill: SkillPath, job_id: str | None, output_dir: str | Path | None) -
     if job is None:
         raise SkilltrialError(f"There is no job {quote(job_id)}. The latest are: {listing(jobs, 5)}.")
     return job
+
+
+def _store_with_jobs(skill: SkillPath, output_dir: str | Path | None) -> Store:
+    """A folder may have been run both as a skill and as a library. Then it is the one with the livelier job."""
+    of_library = store_of_source(str(skill or "."), output_dir)
+    if not any(jobs_in(of_library)):
+        return _store(skill, output_dir)
+    stores = [of_library]
+    with suppress(SkilltrialError):
+        stores.append(_store(skill, output_dir))
+    return max(stores, key=lambda store: max(((job.running, job.last_active) for job in jobs_in(store)), default=()))
 
 
 def _store(skill: SkillPath, output_dir: str | Path | None) -> Store:

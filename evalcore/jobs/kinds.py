@@ -8,12 +8,13 @@ from typing import Any
 from evalcore.advice import Advice, Message
 from evalcore.events import Progress
 from evalcore.records.batch import Batch
+from evalcore.records.library import LibraryResult
 from evalcore.records.patch import PatchRequest, PatchResult
 from evalcore.records.review import ReviewRequest, ReviewResult
 from evalcore.records.summary import Summary
 from evalcore.runs.options import RunOptions
 
-Result = Summary | PatchResult | ReviewResult
+Result = Summary | PatchResult | ReviewResult | LibraryResult
 SkillPath = str | Path | None
 _RESUME = "To start only the rest, repeat the call with --resume."
 
@@ -52,7 +53,14 @@ def _review(skill: SkillPath, request: ReviewRequest, progress: Progress) -> Rev
     return review_skill(skill or ".", request, progress)
 
 
+def _library(_: SkillPath, options: RunOptions, progress: Progress) -> LibraryResult:
+    from evalcore.commands.library import check_library
+
+    return check_library(options.among, options, run=True, progress=progress)
+
+
 KINDS = {
+    "library": JobKind(LibraryResult, _library, "conclusion", way_on=_RESUME),
     "review": JobKind(ReviewResult, _review, "assessment", way_on=_RESUME),
     "run": JobKind(Summary, _run, "conclusion", way_on=_RESUME, free_after_trials=True),
     "batch": JobKind(Batch, _run, "conclusion", way_on=_RESUME),

@@ -5,6 +5,8 @@ from typing import Literal
 from evalcore.records.base import Record
 
 Listed = Literal["full", "cut", "name_only", "absent"]
+# Every agent shows a description of this length whole, if it is the only one.
+LONGEST_SAFE_DESCRIPTION = 1024
 
 
 class SkillListing(Record, frozen=True):
@@ -15,3 +17,7 @@ class SkillListing(Record, frozen=True):
     listed: Listed
     evidence: str = ""
     remedy: str = ""
+
+    @property
+    def warning(self) -> str | None:
+        return None if self.listed == "full" else f"{self.evidence} {self.remedy}"

@@ -8,6 +8,7 @@ from pydantic import model_validator
 
 from evalcore.records.base import Record, omitted_when
 from evalcore.records.check import CheckRecord
+from evalcore.records.listing import SkillListing
 from evalcore.records.trial import Arm, EngineSpec, Isolation, Trial
 
 FORMAT_VERSION = 1
@@ -90,6 +91,7 @@ class RunRecord(Record, frozen=True):
     agents that were ended in mid-trial, whose usage is unknown. `regrade_of` is the run that a regrade was made from,
     and `edit_id` the edit that a gate tried. `paused_seconds` is how long the run lay stopped or suspended.
     `among` has the sources that the caller named, and `neighbours` counts the other skills that every arm got.
+    `listings` say whether the tested description reached the model, where that was in doubt.
     """
 
     format_version: int
@@ -121,6 +123,7 @@ class RunRecord(Record, frozen=True):
     paused_seconds: float = 0.0
     among: tuple[str, ...] = ()
     neighbours: int | None = None
+    listings: tuple[SkillListing, ...] = ()
 
     @model_validator(mode="before")
     @classmethod

@@ -165,7 +165,12 @@ class Run:
     def _executor(self) -> "Executor | None":
         if self.harness is None:
             return None
-        return self.harness.executor(self.store.blobs, self.grader.redactor, self.suite.folders)
+        executor = self.harness.executor(self.store.blobs, self.grader.redactor, self.suite.folders)
+        if not any(each.warning for each in self.record.listings):
+            return executor
+        from evalcore.runs.listing import noting_unlisted
+
+        return noting_unlisted(executor, self.record.listings)
 
     async def _execute_rounds(self, folder: RunFolder, schedule: "Schedule") -> None:
         from evalcore.trial.clock import SuspensionTimer
@@ -245,7 +250,7 @@ def plan_run(setup: RunSetup) -> Run:
     plan = setup.plan(Digests() if options.dry_run else store.blobs)
     if engine.access.reusable and not options.fresh:
         plan = with_reused_controls(plan, store)
-    warnings = [*setup.warnings, *check_plan_in_own_workspace(setup, plan)]
+    warnings = [*setup.warnings, *setup.listing_warnings, *check_plan_in_own_workspace(setup, plan)]
     if not options.dry_run:
         from evalcore.runs.check_changes import notice_changes
         from evalcore.store.history import History
@@ -289,6 +294,7 @@ def new_record(setup: RunSetup, plan: Plan, warnings: Sequence[str] = ()) -> Run
         trials=tuple(plan.trials),
         among=tuple(map(printable, setup.options.among)),
         neighbours=sum(not (each.tested or each.is_plugin) for each in suite.skills),
+        listings=tuple(setup.listings),
         notices=harness.notices,
         warnings=tuple(map(Redactor(engine.access.secrets).json, warnings)),
         leak=f"{listing(everywhere)} is also installed for the agent outside the trial" if everywhere else None,

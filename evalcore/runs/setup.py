@@ -2,11 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 
 from evalcore.advice import Argument, Either, Message
 from evalcore.errors import SkilltrialError
 from evalcore.events import Progress
+from evalcore.records.listing import LONGEST_SAFE_DESCRIPTION, SkillListing
 from evalcore.runs.harness import Harness, set_up
 from evalcore.runs.judges import grader_for
 from evalcore.runs.limits import Limits, Policy, RetryPolicy
@@ -36,6 +38,20 @@ class RunSetup:
     grader: Grader
     policy: Policy
     warnings: Sequence[str]
+
+    @cached_property
+    def listings(self) -> Sequence[SkillListing]:
+        """The probe takes about a second, so it is spared where one short description is all there is to list."""
+        skills = [each.skill for arm in self.arms if arm.version for each in arm.version.skills]
+        if len(self.suite.skills) < 2 and all(len(each.description) <= LONGEST_SAFE_DESCRIPTION for each in skills):
+            return ()
+        from evalcore.runs.listing import tested_listings
+
+        return list(tested_listings(self.suite, self.harness, self.arms))
+
+    @property
+    def listing_warnings(self) -> list[str]:
+        return list(dict.fromkeys(each.warning for each in self.listings if each.warning))
 
     def plan(self, blobs: Blobs) -> Plan:
         return plan_trials(self.suite, self.harness, self.arms, self.repeats, blobs)

@@ -111,7 +111,7 @@ def _triggering(results: CaseResults) -> Triggering | None:
     cells = {case.id: results.cell(case.id, "with_skill") for case in cases}
     wanted, unwanted = (
         [
-            [record for record in cells[case.id] if _counts_for_triggering(record, should)]
+            [record for record in cells[case.id] if counts_for_triggering(record, should)]
             for case in cases
             if case.should_trigger is should
         ]
@@ -129,7 +129,7 @@ def _triggering(results: CaseResults) -> Triggering | None:
     )
 
 
-def _counts_for_triggering(record: TrialRecord, should: bool) -> bool:
+def counts_for_triggering(record: TrialRecord, should: bool) -> bool:
     """Running out of time is a miss where a load was due, and no proof of silence where none was.
 
     A provider that ended the conversation before any load left the agent no choice either way.

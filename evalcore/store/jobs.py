@@ -1,7 +1,9 @@
 """A job's folder, `<store>/jobs/job-N`: all that its worker and its callers share."""
 
 import fcntl
+import hashlib
 import json
+import os
 import re
 import signal
 import subprocess
@@ -17,6 +19,7 @@ import psutil
 from evalcore.errors import SkilltrialError
 from evalcore.records.base import Record
 from evalcore.store.atomic import write_atomically
+from evalcore.store.cache import cache_folder
 from evalcore.store.checksum import read_checked, with_checksum, write_record
 from evalcore.store.runs import Store
 
@@ -157,3 +160,11 @@ def _read(file: Path, shape: type[Stored]) -> Stored:
         return shape.model_validate_json(read_checked(file))
     except ValueError as error:
         raise SkilltrialError(f"{file} is damaged. Delete its folder: the job's runs are kept elsewhere.") from error
+
+
+def store_of_source(source: str, output_dir: str | Path | None = None) -> Store:
+    """For a library's jobs and pages, by its first source. That may be `installed` or a glob, and so no folder."""
+    if output_dir:
+        return Store(Path(output_dir).expanduser().absolute())
+    named = source if source == "installed" else os.path.abspath(os.path.expanduser(source))
+    return Store(cache_folder(os.environ) / "libraries" / hashlib.sha256(os.fsencode(named)).hexdigest()[:16])

@@ -9,6 +9,7 @@ from pydantic import Field, RootModel
 
 import evalcore
 from evalcore.commands.history import HistoryPage
+from evalcore.commands.library import library_page
 from evalcore.commands.propose_case import Proposal
 from evalcore.commands.read_failures import FailurePage
 from evalcore.commands.read_trial import TrialPage
@@ -17,6 +18,7 @@ from evalcore.commands.undo_patch import UndoResult
 from evalcore.commands.validate import Validation, validate_page
 from evalcore.jobs import calls
 from evalcore.jobs.kinds import Result
+from evalcore.records.library import LibraryResult
 from evalcore.records.patch import Edit, Keep, PatchRequest, PatchResult
 from evalcore.records.review import ReviewRequest, ReviewResult
 from evalcore.records.summary import Summary
@@ -83,6 +85,30 @@ async def run_case(
         among=among or (),
     )
     return trimmed(await in_thread(lambda: calls.start_run(skill, options, Notifier(context))))
+
+
+async def check_library(
+    context: Context,
+    sources: Annotated[
+        list[str], Field(min_length=1, description='"installed", or absolute paths of skills, folders or plugins.')
+    ],
+    run: Annotated[bool, Field(description="Also run each skill's trigger cases among the others.")] = False,
+    dry_run: DryRun = False,
+    max_runs: MaxRuns = None,
+    repeats: Annotated[int | None, Field(ge=1, description="Trials for each case.")] = None,
+    engine: Annotated[str | None, Field(description="Default: every installed agent.")] = None,
+    model: Model = None,
+    resume: Resume = False,
+    offset: Offset = 0,
+) -> LibraryResult:
+    """Check skills together: which descriptions reach the model, duplicate names, and similar descriptions.
+
+    Free, unless run is set: then use dry_run first, and if the state is "running", call wait with the first source.
+    """
+    options = RunOptions(dry_run=dry_run, max_runs=max_runs, repeats=repeats, engine=engine, model=model, resume=resume)
+    if run:
+        return trimmed(await in_thread(lambda: calls.start_library(sources, options, Notifier(context))))
+    return await in_thread(lambda: library_page(sources, options, offset))
 
 
 async def read_failures(
@@ -228,7 +254,7 @@ async def review_skill(
 
 
 async def wait(context: Context, skill: Skill, job_id: JobId = None) -> JobResult:
-    """Follow a job of run_case, apply_patch or review_skill for up to 40 s, and return what that call would have.
+    """Follow a job, such as of run_case or apply_patch, for up to 40 s, and return what that call would have.
 
     While the state is "running", call it again. It costs nothing, and works after a restart too.
     """
@@ -258,6 +284,7 @@ TOOLS: dict[Callable[..., Any], ToolAnnotations] = {
     validate: _reads("Validate a skill and its cases"),
     # The agent under test and the suite's scripts may run with the user's own rights.
     run_case: _writes("Run cases", destructive=True, starts_agents=True),
+    check_library: _writes("Check a library of skills", destructive=True, starts_agents=True),
     read_failures: _reads("Read a run's failures"),
     read_trial: _reads("Read one trial"),
     propose_case: _writes("Propose a case", destructive=False),

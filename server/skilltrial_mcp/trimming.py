@@ -22,7 +22,7 @@ def trimmed(reply: Reply) -> Reply:
             break
         whole = dict(reply)
         # A path is of no use unless it is whole.
-        cut = {key: value if key == "dir" else _cut(value, most, longest) for key, value in whole.items()}
+        cut = {key: value if key in ("dir", "page") else _cut(value, most, longest) for key, value in whole.items()}
         losses = [_loss(key, whole[key], cut[key]) for key in whole if cut[key] != whole[key]]
         cut["warnings"] += (f"Left out to keep this reply short: {'; '.join(losses)}. {_where(reply)}",)
         shorter = cast(Reply, reply.replace(**cut))

@@ -17,6 +17,7 @@ PARTS = {
     "store": "many_runs",
     "sandbox": "sandbox_overhead",
     "report": "report_opening",
+    "library": "whole_library",
 }
 
 

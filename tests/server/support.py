@@ -19,9 +19,13 @@ def over_stdio(mode="auto", **env):
     return Client(StdioServerParameters(command=sys.executable, args=["-m", "skilltrial_mcp"], env=env), mode=mode)
 
 
+def naming(tool, skill):
+    return {"sources": [str(skill)]} if tool == "check_library" else {"skill": str(skill)}
+
+
 async def call(client, tool, skill, *, on_progress=None, **arguments):
     """The client has checked the result against the tool's output schema."""
-    result = await client.call_tool(tool, {"skill": str(skill), **arguments}, progress_callback=on_progress)
+    result = await client.call_tool(tool, naming(tool, skill) | arguments, progress_callback=on_progress)
     (content,) = result.content
     assert not result.is_error, content.text
     assert len(content.text.encode()) < 10_000 and json.loads(content.text) == result.structured_content

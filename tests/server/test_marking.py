@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 from pathlib import Path
 from unittest.mock import Mock
 
@@ -15,7 +16,7 @@ from evalcore.records.patch import PatchResult
 from evalcore.records.untrusted import for_agent, marked, reported_name
 from evalcore.reports.paging import fits
 from tests.engines.test_custom import local
-from tests.server.support import in_memory, over_stdio
+from tests.server.support import in_memory, naming, over_stdio
 from tests.support.model_script import Fail, Say, Shell, sequence
 from tests.support.reviews import SKILL, review_suite, strangers_skill
 from tests.support.suites import case, cli, make_skill, read_json
@@ -76,9 +77,7 @@ class Reader:
             notes.append(message)
 
         self.called.add(tool)
-        result = await self.client.call_tool(
-            tool, {"skill": str(self.skill), **arguments}, progress_callback=on_progress
-        )
+        result = await self.client.call_tool(tool, naming(tool, self.skill) | arguments, progress_callback=on_progress)
         self.check("progress", notes)
         (content,) = result.content
         if result.is_error:
@@ -128,6 +127,9 @@ async def test_no_tool_or_command_shows_the_agents_text_unmarked(tmp_path):
         await reader.call("review_skill", suite=str(skill / "evals/eval.yaml"), dry_run=True)
         for tool in ("undo_patch", "history", "validate", "scan_skill"):
             await reader.call(tool)
+        shutil.copytree(skill, copy := tmp_path / "library" / skill.name)
+        await reader.call("check_library", sources=[str(copy)], run=True)
+        assert "check_library.confusion.loaded" in reader.marked
     assert reader.called == {tool.__name__ for tool in TOOLS}
 
     assert reader.command("report", summary["dir"]) == summary

@@ -32,6 +32,7 @@ STEPS = [
     ("cancel", {}, ["cancel"]),
     ("undo_patch", {}, ["undo-patch"]),
     ("history", {}, ["history"]),
+    ("check_library", SHELL, ["library", ON_SHELL]),
     ("scan_skill", {}, ["scan"]),
     (
         "review_skill",

@@ -1,0 +1,147 @@
+"""`library`: checks skills that are installed together, and on request runs their trigger cases that way."""
+
+import glob
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+from evalcore.advice import Argument, Message
+from evalcore.engines.installed import INSTALLED
+from evalcore.errors import SkilltrialError
+from evalcore.events import Progress
+from evalcore.library import confusion
+from evalcore.library.survey import Library, name_of, read_library, survey
+from evalcore.records.library import LibraryResult
+from evalcore.reports.paging import page_of
+from evalcore.runs.load import load_runnable
+from evalcore.runs.options import RunOptions
+from evalcore.store.atomic import write_atomically
+from evalcore.store.jobs import store_of_source
+from evalcore.suite.locate import locate
+from evalcore.suite.model import SuiteSkill
+from evalcore.wording import count, listing, printable, shorten
+
+Sources = str | Path | Sequence[str | Path]
+_ONLY_WITH_RUN = ("repeats", "max_runs", "max_tokens", "max_cost", "parallelism", "runtime", "resume", "output_dir")
+_PAGED = ("duplicates", "clashes", "overlaps", "skills", "warnings")
+
+
+def check_library(
+    sources: Sources, options: RunOptions | None = None, *, run: bool = False, progress: Progress | None = None
+) -> LibraryResult:
+    """Each source is `installed`, a skill, a folder of skills, a plugin or a glob.
+
+    Without `run` it costs nothing, and `options` only choose the agents and the model. It blocks in either case.
+    """
+    named, options = named_sources(sources), options or RunOptions()
+    given = [name for name in _ONLY_WITH_RUN if getattr(options, name) is not getattr(RunOptions, name)]
+    if given and not run:
+        raise SkilltrialError(Argument(given[0]), " does nothing unless the cases are run. Add ", Argument("run"), ".")
+    library = read_library(named, options)
+    if not run:
+        return survey(library, options)
+    return _run(named, library, options, progress or Progress())
+
+
+def named_sources(sources: Sources) -> list[str]:
+    """With absolute paths, which mean the same to every skill's run."""
+    given = [sources] if isinstance(sources, str | Path) else list(sources)
+    if not given or not all(str(each).strip() for each in given):
+        raise SkilltrialError('Name the skills: "installed", a skill, a folder of skills, a plugin or a glob.')
+    return [INSTALLED if each == INSTALLED else _absolute(os.path.expanduser(each)) for each in given]
+
+
+def library_page(sources: Sources, options: RunOptions, offset: int = 0) -> LibraryResult:
+    """As much of the free check as fits in a tool's reply, with the findings before the list of skills."""
+    whole = check_library(sources, options)
+    items = [(key, item) for key in _PAGED for item in getattr(whole, key)]
+
+    def build(part: Sequence[tuple[str, Any]], end: int | None) -> LibraryResult:
+        return whole.replace(next_offset=end, **{key: [item for own, item in part if own == key] for key in _PAGED})
+
+    return page_of(sorted(items, key=lambda each: each[0] == "skills"), offset, build)
+
+
+def _absolute(path: str) -> str:
+    is_pattern = glob.has_magic(path) and not os.path.exists(path)
+    return os.path.normpath(os.path.join(glob.escape(os.getcwd()) if is_pattern else os.getcwd(), path))
+
+
+def _run(sources: Sequence[str], library: Library, options: RunOptions, progress: Progress) -> LibraryResult:
+    from evalcore.commands.run import run_each
+
+    warnings: list[str] = []
+    shared = replace(options, among=sources, baseline=False)
+    planned = list(_runs_of(library, shared, warnings))
+    if not planned:
+        advice = "Add should_trigger: true to a case of each skill that you want to test."
+        raise SkilltrialError(" ".join(["None of these skills has a trigger case that can be run.", *warnings, advice]))
+    result = survey(library, options)
+    outcomes, summary = run_each([(each.skill.folder, own) for each, own in planned], shared, progress)
+    names = [name_of(each) for each, _ in planned]
+    rows = [row for name, ran in zip(names, outcomes, strict=True) for row in confusion.rows_of(name, ran.results)]
+    of_runs = dict.fromkeys(warning for ran in outcomes for warning in ran.summary.warnings)
+    if summary.estimate:
+        agent_runs = count(summary.estimate.expected_runs, "agent run")
+        verdict = Message(f"A dry run: nothing was spent. The trigger cases would take {agent_runs}.")
+    else:
+        verdict = confusion.conclude(rows)
+    result = result.replace(
+        state=summary.state,
+        reason=summary.reason,
+        stop_cause=summary.stop_cause,
+        conclusion=Message(verdict, " ", result.conclusion),
+        confusion=None if options.dry_run else tuple(rows),
+        agent_runs=summary.agent_runs,
+        estimate=summary.estimate,
+        spent=summary.spent,
+        warnings=(*result.warnings, *warnings, *of_runs),
+    )
+    return result if options.dry_run else _with_page(result, sources[0], options)
+
+
+def _runs_of(library: Library, shared: RunOptions, warnings: list[str]) -> Iterator[tuple[SuiteSkill, RunOptions]]:
+    untested, stores = [], set[str]()
+    for each in library.skills:
+        try:
+            cases = _trigger_cases(each.skill.folder)
+        except SkilltrialError as error:
+            warnings.append(printable(f"The cases of {name_of(each)} are not run. {shorten(str(error), 500)}"))
+            continue
+        if not cases:
+            untested.append(name_of(each))
+            continue
+        store = each.skill.folder.name
+        if shared.output_dir and store in stores:
+            raise SkilltrialError(f"Two skills lie in folders named {store}. Leave out ", Argument("output_dir"), ".")
+        stores.add(store)
+        own = replace(shared, cases=cases, output_dir=shared.output_dir and Path(shared.output_dir, store))
+        engines: Sequence[str | None] = shared.all_engines or (None,)
+        yield from ((each, replace(own, engine=engine)) for engine in engines)
+    if untested:
+        warnings.append(f"These have no trigger cases, so they only compete with the others: {listing(untested)}.")
+
+
+def _trigger_cases(folder: Path) -> list[str]:
+    """Held-out cases are left out, since the table would give away how they went."""
+    location = locate(folder)
+    if not (location.entry or location.trigger_sets):
+        return []
+    suite, _ = load_runnable(folder)
+    return [case.id for case in suite.cases if case.should_trigger is not None and not case.holdout]
+
+
+def _with_page(result: LibraryResult, source: str, options: RunOptions) -> LibraryResult:
+    from evalcore.reports.html.pages import render
+
+    store = store_of_source(source, options.output_dir)
+    file = store.root / f"library-{datetime.now(UTC):%Y%m%d-%H%M%S}.html"
+    try:
+        store.create()
+        write_atomically(file, render("library.html", library=result, conclusion=Message(result.conclusion)))
+    except (OSError, SkilltrialError) as error:
+        return result.replace(warnings=(*result.warnings, f"The page could not be written: {error}"))
+    return result.replace(page=printable(str(file)))
