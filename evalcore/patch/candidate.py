@@ -22,6 +22,7 @@ from evalcore.records.patch import EditRecord, FileChange, PatchRequest, PatchRe
 from evalcore.runs.harness import Harness
 from evalcore.skill.document import read_skill
 from evalcore.skill.lint import agents_that_cannot_load, lint_skill
+from evalcore.skill.plugin import read_plugin
 from evalcore.skill.source import split_source
 from evalcore.store.history import History
 from evalcore.store.runs import BLOBS
@@ -148,6 +149,10 @@ def in_copy(suite: Suite, root: Path, copy: Path) -> Suite:
 
     def copied(each: SuiteSkill) -> SuiteSkill:
         folder = each.skill.folder.resolve()
+        if each.is_plugin and folder in copy.parents:
+            # Above the copy there are only links to the real plugin's files.
+            real = root.resolve().parents[copy.parents.index(folder)]
+            return replace(each, skill=replace(each.skill, folder=real), hidden=each.hidden | {root.resolve()})
         if folder.is_relative_to(copy):
             return replace(each, origin=root / folder.relative_to(copy))
         if not folder.is_relative_to(root.resolve()):
@@ -160,7 +165,8 @@ def in_copy(suite: Suite, root: Path, copy: Path) -> Suite:
 def new_findings(root: Path, copy: Path) -> list[Finding]:
     """What the lint finds in the copy and not in the original, as if it stood there."""
     if not (root / "SKILL.md").exists() and not (copy / "SKILL.md").exists():
-        return []
+        skills = plugin.skills if (plugin := read_plugin(copy)) else ()
+        return [finding for each in skills for finding in new_findings(root / each.relative_to(copy), each)]
     known = {finding.message for finding in lint_skill(root)}
     return [moved(finding, copy, root) for finding in lint_skill(copy) if finding.message not in known]
 

@@ -1,12 +1,14 @@
 """Which of the files in a skill's folder belong to its checks, and which to held-out cases."""
 
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from evalcore.errors import SkilltrialError
 from evalcore.skill.document import read_skill
+from evalcore.skill.plugin import read_plugin
 from evalcore.suite.held_out import held_out_files
-from evalcore.suite.locate import Location
+from evalcore.suite.locate import Location, locate
 from evalcore.suite.model import Case
 from evalcore.suite.reader import read_suite
 
@@ -30,6 +32,10 @@ class Scope:
         self._held_out = self._real(path for case in hidden for path in self._files_of(case))
         self._held_out -= self._real(path for case in shown for path in self._files_of(case))
         self._held_out |= self._real(held_out_files(location))
+        # A plugin's folder holds the suites of its skills too.
+        for skill in plugin.skills if location.is_plugin and (plugin := read_plugin(location.root)) else ():
+            with suppress(SkilltrialError):
+                self._held_out |= Scope(locate(skill))._held_out
 
     def is_of_checks(self, path: str) -> bool:
         return self._within(path, self._of_checks)

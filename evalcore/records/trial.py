@@ -175,7 +175,8 @@ class SkillSpec(Record, frozen=True):
     With a `plugin`, the agent knows the skill as `plugin:skill`, and `target` starts at HOME, in that `plugin_folder`.
     Unless the skill is tested, `name` then has that form too, since two plugins may have skills of one name.
     The entry with `is_plugin` is no skill, but the rest of the plugin: its manifest, scripts, subagents and hooks.
-    Without such an entry, a plugin has nothing but the skills that name it.
+    Without such an entry, a plugin has nothing but the skills that name it. The entry at a plugin's root has
+    its `mcp_servers`. On an engine without plugins, `lacks` says what a tested skill would have taken from its own.
 
     A trial goes on if the agent does not list a `neighbour`, as the user's own agent would.
     """
@@ -187,6 +188,8 @@ class SkillSpec(Record, frozen=True):
     conditional: bool = False
     plugin: str | None = omitted_when(None)
     is_plugin: bool = omitted_when(False)
+    mcp_servers: dict[str, dict[str, Any]] = omitted_when({})
+    lacks: tuple[str, ...] = omitted_when(())
     neighbour: bool = omitted_when(False)
 
     @property
@@ -236,6 +239,8 @@ class TrialSpec(Record, frozen=True):
     @property
     def reusable(self) -> bool:
         """No specification covers what a real MCP server answers, or what the user's folder holds."""
+        if any(skill.mcp_servers for skill in self.skills):
+            return False
         return not self.workspace and all(server.mocked for server in self.task.mcp_servers)
 
     @property

@@ -9,10 +9,10 @@ import posixpath
 import shutil
 import stat
 import tempfile
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
-from functools import cache
+from dataclasses import dataclass, replace
+from functools import cache, partial
 from pathlib import Path
 
 from evalcore.advice import Argument
@@ -23,6 +23,7 @@ from evalcore.records.tree import folders_above
 from evalcore.review import git
 from evalcore.review.git import EXECUTABLE, LINK, PLAIN, SUBMODULE, Address, Remote, TreeEntry, is_git_url
 from evalcore.skill.leftovers import is_evaluation_output, is_litter
+from evalcore.skill.plugin import MANIFESTS, is_plugin
 from evalcore.skill.source import spelling_on_disk
 from evalcore.store.runs import BLOBS, Store
 from evalcore.text import decode
@@ -36,17 +37,22 @@ MOST_BYTES = 500 * 2**20
 
 @dataclass(frozen=True)
 class Fetched:
-    """`left_out` are the skill's submodules, which are never fetched."""
+    """`left_out` are the skill's submodules, which are never fetched.
+
+    For a skill in a plugin, `folder` lies in `plugin`, which holds nothing else until `copy_plugin` is called.
+    """
 
     folder: Path
     source: Source
     left_out: tuple[Uninspected, ...] = ()
+    plugin: Path | None = None
+    copy_plugin: Callable[[], None] = lambda: None
 
     def drop_outward_links(self) -> None:
         """So that none of the reviewer's files is installed with the skill."""
-        paths = files_in(self.folder)
-        for path in [path for path in paths if leads_outside(self.folder, path)]:
-            (self.folder / path).unlink()
+        for folder in filter(None, (self.folder, self.plugin)):
+            for path in [path for path in files_in(folder) if leads_outside(folder, path)]:
+                (folder / path).unlink()
 
 
 @contextmanager
@@ -123,17 +129,32 @@ def _from_folder(folder: Path, parent: Path) -> Fetched:
         below = [str(file.parent) for home in _SKILL_HOMES for file in sorted(folder.glob(f"{home}/SKILL.md"))]
         fix = f"Give one of: {printable(listing(below))}." if below else "Give the skill's own folder."
         raise _NoSkill(f"{folder} has no SKILL.md. {fix}")
-    copy = parent / folder.name
+    plugin = plugin_above(folder)
+    copy = parent / (folder.resolve().relative_to(plugin.parent) if plugin else folder.name)
     copy.mkdir(parents=True)
-    _copy_folder(folder, copy)
+    _copy_files(folder, list(files_in(folder)), copy)
     source = Source(digest=_digest_of(copy, _own(copy)), folder=str(folder))
+    fetched = Fetched(copy, source)
+    if plugin:
+        rest = partial(_copy_rest, plugin, folder.resolve(), parent / plugin.name)
+        fetched = replace(fetched, plugin=parent / plugin.name, copy_plugin=rest)
     try:
         commit = git.commit_of(folder, "HEAD")
         path = decode(git.git(folder, "rev-parse", "--show-prefix")).rstrip("/\n")
         modified = _differs_from(copy, git.entries(folder, commit))
     except SkilltrialError:
-        return Fetched(copy, source)
-    return Fetched(copy, source.replace(commit=commit, path=path or None, modified=modified))
+        return fetched
+    return replace(fetched, source=source.replace(commit=commit, path=path or None, modified=modified))
+
+
+def plugin_above(skill: Path) -> Path | None:
+    real, home = skill.resolve(), Path.home().resolve()
+    return next((each for each in real.parents if is_plugin(each) and not home.is_relative_to(each)), None)
+
+
+def _copy_rest(plugin: Path, skill: Path, copy: Path) -> None:
+    left_out = (f"{skill.relative_to(plugin)}/", ".venv/")
+    _copy_files(plugin, _without_leftovers(plugin, [p for p in files_in(plugin) if not p.startswith(left_out)]), copy)
 
 
 def _remote(url: str, scratch: Path) -> Remote:
@@ -152,7 +173,15 @@ def _from_remote(
     path = _skill_path(everything, path or own_path or None, address.url, several=several)
     prefix = f"{path}/" if path else ""
     tree = {name.removeprefix(prefix): entry for name, entry in everything.items() if name.startswith(prefix)}
-    copy = parent / (posixpath.basename(path) or address.name)
+    above = [f"{each}/" for each in reversed(folders_above(path))] + ([""] if path else [])
+    plugin = next((each for each in above if any(each + name in everything for name in MANIFESTS)), None)
+    top = parent / (posixpath.basename(path if plugin is None else plugin.rstrip("/")) or address.name)
+    copy = top if plugin is None else top / path.removeprefix(plugin)
+    rest = {
+        name.removeprefix(plugin): entry
+        for name, entry in everything.items()
+        if plugin is not None and name.startswith(plugin) and not name.startswith(prefix)
+    }
     copy.mkdir(parents=True)
     _write_entries(remote, tree, copy)
     digest = _digest_of(copy, _published(copy))
@@ -161,6 +190,8 @@ def _from_remote(
         copy,
         Source(digest=digest, url=address.url, path=path or None, revision=revision, commit=commit),
         tuple(Uninspected(file=name, reason="A submodule, which is not fetched.", is_code=True) for name in submodules),
+        None if plugin is None else top,
+        partial(_write_entries, remote, rest, top),
     )
 
 
@@ -209,8 +240,7 @@ def leads_outside(folder: Path, path: str) -> bool:
     return not Path(os.path.realpath(folder / path)).is_relative_to(os.path.realpath(folder))
 
 
-def _copy_folder(folder: Path, copy: Path) -> None:
-    paths = list(files_in(folder))
+def _copy_files(folder: Path, paths: list[str], copy: Path) -> None:
     _check_size([(folder / path).lstat().st_size for path in paths])
     for path in paths:
         (copy / path).parent.mkdir(parents=True, exist_ok=True)

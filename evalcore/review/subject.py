@@ -11,10 +11,11 @@ from evalcore.records.review import ReviewRequest, Subject
 from evalcore.records.safety import Scan
 from evalcore.review import formulas
 from evalcore.review.portability import deductions
-from evalcore.review.source import Fetched
+from evalcore.review.source import Fetched, plugin_above
 from evalcore.runs.inputs import skill_digest_of
 from evalcore.runs.load import unrunnable
 from evalcore.safety.scan import scan_folder
+from evalcore.skill.plugin import MANIFESTS
 from evalcore.store.snapshot import remove
 from evalcore.suite.locate import locate
 from evalcore.suite.model import Case, Suite
@@ -23,6 +24,8 @@ from evalcore.suite.services import unreachable_services
 from evalcore.suite.skill_files import skill_files
 from evalcore.wording import printable, quote, shorten
 
+_IN_PLUGIN = "${CLAUDE_PLUGIN_ROOT}/"
+
 
 def gather(fetched: Fetched, request: ReviewRequest) -> tuple[Subject, Suite, list[str]]:
     """Afterwards the fetched copy holds only what an agent may be given."""
@@ -30,7 +33,12 @@ def gather(fetched: Fetched, request: ReviewRequest) -> tuple[Subject, Suite, li
     scan = Scan.of(scan.findings, (*scan.uninspected, *fetched.left_out))
     found = deductions(fetched.folder)
     fetched.drop_outward_links()
+    not_copied = _copy_plugin(fetched)
     suite, warnings = _read(fetched, request.suite)
+    warnings += not_copied
+    if fetched.plugin and any(each.is_plugin for each in suite.skills):
+        scan = _with_plugin(scan, fetched.plugin, fetched.folder)
+        _remove_suite_from_plugin(suite, fetched.plugin, fetched)
     assert suite.settings.review and suite.settings.benchmark.one_sentence
     settings, skill = suite.settings.review, next(each.skill for each in suite.skills if each.tested)
     original = _skill_around(suite, fetched)
@@ -71,6 +79,46 @@ def gather(fetched: Fetched, request: ReviewRequest) -> tuple[Subject, Suite, li
         notes=tuple(filter(None, (settings.notes, *request.notes))),
     )
     return subject, suite, warnings
+
+
+def _copy_plugin(fetched: Fetched) -> list[str]:
+    """Gives a warning if the plugin cannot be copied, since the skill may well work alone."""
+    if fetched.plugin is None:
+        return []
+    try:
+        fetched.copy_plugin()
+    except (SkilltrialError, OSError) as error:
+        for manifest in MANIFESTS:
+            remove(fetched.plugin / Path(manifest).parent)
+        return [f"The skill's plugin could not be copied, so the skill is reviewed without it. {error}"]
+    fetched.drop_outward_links()
+    return []
+
+
+def _with_plugin(of_skill: Scan, plugin: Path, skill: Path) -> Scan:
+    """Trials will run the plugin's hooks and scripts, so the badge must cover them."""
+    whole, own = scan_folder(plugin), printable(f"{skill.relative_to(plugin)}/")
+    findings = [each for each in whole.findings if each.file and not each.file.startswith(own)]
+    unread = [each for each in whole.uninspected if not each.file.startswith(own)]
+    return Scan.of(
+        [*of_skill.findings, *(each.replace(file=f"{_IN_PLUGIN}{each.file}") for each in findings)],
+        [
+            *(each for each in of_skill.uninspected if not _is_in_copy(each.file, plugin)),
+            *(each.replace(file=f"{_IN_PLUGIN}{each.file}") for each in unread),
+        ],
+    )
+
+
+def _is_in_copy(file: str, plugin: Path) -> bool:
+    return file.startswith(_IN_PLUGIN) and (plugin / file.removeprefix(_IN_PLUGIN)).exists()
+
+
+def _remove_suite_from_plugin(suite: Suite, copy: Path, fetched: Fetched) -> None:
+    """The reviewer's suite may lie in the plugin, or in a clone of it."""
+    original = plugin_above(Path(fetched.source.folder) if fetched.source.folder else suite.file)
+    for path in _suites_files_in(original, suite) if original else ():
+        if not (fetched.folder.is_relative_to(copy / path) or (copy / path).is_relative_to(fetched.folder)):
+            remove(copy / path)
 
 
 def _read(fetched: Fetched, path: str) -> tuple[Suite, list[str]]:

@@ -94,14 +94,17 @@ class Inputs:
             conditional=skill.conditional,
             neighbour=bool(installed.neighbour),
         )
-        if not (plugin and takes_plugins):
+        if not plugin:
             return alone
+        if not takes_plugins:
+            return alone.replace(is_plugin=installed.is_plugin, lacks=plugin.needs if installed.tested else ())
         path = plugin.path or f"skills/{folder_name(skill.folder)}"
         return alone.replace(
             name=skill.name if installed.tested or installed.is_plugin else f"{plugin.name}:{skill.name}",
             target=posixpath.normpath(f"{plugin_folder(plugin.name)}/{path}"),
             plugin=plugin.name,
             is_plugin=installed.is_plugin,
+            mcp_servers=plugin.mcp_servers,
         )
 
     def skill_digest(self) -> str | None:

@@ -84,7 +84,7 @@ def plan_trials(suite: Suite, harness: Harness, arms: Sequence[Arm], repeats: in
                 workspace=harness.workspace,
                 case_id=case.id if isinstance(engine, DrivenEngine) else None,
                 timeout_seconds=case.timeout_seconds,
-                skills=_watching(case.neighbour, suite, skills[arm.name]) if case.neighbour else skills[arm.name],
+                skills=_watching(case.neighbour, skills[arm.name]),
                 sentence=arm.sentence,
             )
             digest = digests[case.id, arm.name] = blobs.put_record(spec, in_specs)
@@ -121,28 +121,47 @@ def stored_spec(digest: str, suite: Suite, blobs: Blobs) -> TrialSpec:
 
 def _skills_in(
     arm: Arm, suite: Suite, inputs: Inputs, capabilities: Capabilities, blobs: Blobs, redactor: Redactor
-) -> tuple[SkillSpec, ...]:
-    """The suite's other skills are the same in every arm. A control arm watches for the tested ones, and lacks them."""
+) -> list[tuple[Path, SkillSpec]]:
+    """Each after its folder. A control arm watches for the tested skills, and lacks them."""
     folder, takes_plugins = capabilities.skill_folders[0], capabilities.takes_plugins
-    own = tuple(inputs.skill(each, folder, takes_plugins=takes_plugins) for each in suite.skills)
-    if arm.version is None:
-        return tuple(skill.replace(tree=None, conditional=False) if skill.tested else skill for skill in own)
-    if arm.version is suite:
-        return own
-    other = Inputs(arm.version, blobs, redactor)
-    skills = list(own)
-    for index, each in enumerate(suite.skills):
-        version = replace(arm.version.skills[index], tested=True) if each.tested else arm.edited.get(each.skill.folder)
-        if version:
-            skills[index] = other.skill(version, folder, takes_plugins=takes_plugins)
-    return tuple(skills)
+    edited = inputs if arm.version is None or arm.version is suite else Inputs(arm.version, blobs, redactor)
+    skills: dict[tuple[str, bool], tuple[Path, SkillSpec]] = {}
+    for own, version in _versions_in(arm, suite):
+        spec = (inputs if any(version is each for each in suite.skills) else edited).skill(
+            version, folder, takes_plugins=takes_plugins
+        )
+        if arm.version is None and spec.tested:
+            spec = spec.replace(tree=None, conditional=False, mcp_servers={}, lacks=())
+        if takes_plugins or not spec.is_plugin:
+            # Installed alone, a plugin's skill gives way to one that the suite lists.
+            skills[spec.target, spec.is_plugin] = own.skill.folder, spec
+    return list(skills.values())
 
 
-def _watching(neighbour: Path, suite: Suite, skills: Sequence[SkillSpec]) -> tuple[SkillSpec, ...]:
+def _versions_in(arm: Arm, suite: Suite) -> Iterator[tuple[SuiteSkill, SuiteSkill]]:
+    """Each skill, and the version of it that this arm has. All but the tested ones are the same in every arm."""
+    if arm.version is None or arm.version is suite:
+        yield from ((each, each) for each in suite.skills)
+        return
+    own, others = ([each for each in one.skills if each.of_plugin] for one in (suite, arm.version))
+    # An edit may add a skill to a tested plugin, or be the first to need the skill's plugin.
+    keeps_plugin = bool(own) and not any(each.tested for each in own)
+    if keeps_plugin:
+        yield from ((each, arm.edited.get(each.skill.folder, each)) for each in own)
+    else:
+        yield from ((each, each) for each in others)
+    listed = [each for each in arm.version.skills if not each.of_plugin]
+    for index, each in enumerate(each for each in suite.skills if not each.of_plugin):
+        if each.tested:
+            plugin = listed[index].plugin or (each.plugin and replace(each.plugin, needs=()))
+            yield each, replace(listed[index], tested=True, plugin=plugin)
+        else:
+            yield each, arm.edited.get(each.skill.folder, each)
+
+
+def _watching(neighbour: Path | None, skills: Sequence[tuple[Path, SkillSpec]]) -> tuple[SkillSpec, ...]:
     """A trial tells whether its tested skill was loaded, so in a neighbour's case the two change places."""
-    return tuple(
-        spec.as_tested(each.skill.folder == neighbour) for each, spec in zip(suite.skills, skills, strict=True)
-    )
+    return tuple(spec.as_tested(folder == neighbour) if neighbour else spec for folder, spec in skills)
 
 
 def _without_keys(task: Task, redactor: Redactor) -> Task:

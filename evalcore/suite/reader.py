@@ -4,21 +4,25 @@ import os
 import re
 import unicodedata
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from evalcore.checks.check import KINDS, Rule
+from evalcore.errors import SkilltrialError
 from evalcore.parsing import globs
 from evalcore.parsing.fields import missing_path
 from evalcore.parsing.section import Source, parse
 from evalcore.parsing.yaml_source import Map, SourceError
 from evalcore.records.finding import Finding
+from evalcore.skill.document import read_skill
+from evalcore.skill.plugin import is_plugin
 from evalcore.suite.case_file import CaseFile
 from evalcore.suite.cases import id_problem, resolve_case
 from evalcore.suite.documents import is_native, read_document
 from evalcore.suite.entry_file import EntryFile, report_idle_settings
-from evalcore.suite.locate import Location, json_suites_in
-from evalcore.suite.model import Case, Loaded, Suite
+from evalcore.suite.locate import Location, json_suites_in, locate
+from evalcore.suite.model import Case, Loaded, Suite, SuiteSkill
 from evalcore.suite.skills import resolve_skills
 from evalcore.wording import listing, quote
 
@@ -68,6 +72,11 @@ def read_suite(
         report_mocks(entry, settings.command_mocks)
     _report_passed_over(entry, location.root, {case_id for _, case_id in identified}, case_sources)
     skills = resolve_skills(entry, settings, location.root, reviewed) if check_files else ()
+    if any(map(_has_to_do_with_a_plugin, skills)):
+        from evalcore.suite.plugins import with_plugins
+
+        prompts = [text for source in case_sources for text in _texts_in(source.document.get("input"))]
+        skills = with_plugins(entry, skills, prompts, _files_of_suite_in)
     notes, refusals = files.notes_on([source for source, _ in chosen])
     findings = (*files.findings(), *notes)
     suite = Suite(
@@ -88,9 +97,34 @@ def read_suite(
         suite=None if any(finding.severity == "error" for finding in findings) else suite,
         findings=findings,
         unsupported=tuple(refusals),
-        skill_folders=tuple(each.skill.folder for each in skills),
+        skill_folders=tuple(each.skill.folder for each in skills if not (each.is_plugin or each.neighbour)),
         partial=suite,
     )
+
+
+def _has_to_do_with_a_plugin(each: SuiteSkill) -> bool:
+    real = each.skill.folder.resolve()
+    return "CLAUDE_PLUGIN_" in each.skill.body or any(map(is_plugin, (real, *real.parents)))
+
+
+def _texts_in(value: object) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _texts_in(item)
+
+
+def _files_of_suite_in(folder: Path) -> Iterator[Path]:
+    """Of a plugin, or of one of its skills. A file that the skill speaks of is the skill's."""
+    yield folder / "evals"
+    with suppress(SkilltrialError):
+        location = locate(folder)
+        yield from filter(None, (location.entry, *location.trigger_sets))
+        if suite := read_suite(location, check_files=False).partial:
+            body = read_skill(folder).body if (folder / "SKILL.md").is_file() else ""
+            yield from (suite.own_path, *suite.hidden_tests)
+            yield from (file for file in suite.answer_files if file.name not in body)
 
 
 def _report_passed_over(entry: Source, root: Path, ids: set[str], sources: list[Source]) -> None:

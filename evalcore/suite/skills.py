@@ -8,10 +8,11 @@ from evalcore.errors import SkilltrialError
 from evalcore.parsing import globs
 from evalcore.parsing.section import Source
 from evalcore.records.tree import folders_above
-from evalcore.skill.document import folder_name, read_skill
+from evalcore.skill.document import Skill, folder_name, read_skill
+from evalcore.skill.plugin import Plugin, is_plugin, read_plugin
 from evalcore.suite.engine_file import SkillEntry
 from evalcore.suite.entry_file import EntryFile
-from evalcore.suite.model import SuiteSkill
+from evalcore.suite.model import InPlugin, SuiteSkill
 from evalcore.wording import listing
 
 _FOR_YAML = 'To run without a skill, write "skills: []".'
@@ -21,10 +22,11 @@ _FOR_JSON = "Move this file into the skill's evals folder, or run the command fr
 def resolve_skills(
     source: Source, settings: EntryFile, root: Path, reviewed: tuple[Path, Path] | None = None
 ) -> tuple[SuiteSkill, ...]:
-    """The enclosing skill is on trial. A suite that does not install it tests all that it lists, as one."""
+    """The enclosing skill or plugin is on trial. A suite that does not install it tests all that it lists, as one."""
     if reviewed:
         return _under_review(source, settings, root, *reviewed)
-    if settings.skills is None and not source.translated and not _is_skill(root):
+    in_plugin = is_plugin(root) and not settings.review
+    if settings.skills is None and not source.translated and not _is_skill(root) and not in_plugin:
         if not settings.review:
             source.report("warning", 1, f"{root} has no SKILL.md, so the cases run without a skill. {_FOR_YAML}")
         return ()
@@ -34,11 +36,14 @@ def resolve_skills(
     skills: list[SuiteSkill] = []
     for index, (entry, folder) in enumerate(zip(entries, folders, strict=True)):
         try:
-            skill = SuiteSkill(read_skill(folder), entry, tested=enclosing[index] or not any(enclosing))
+            tested, plugin = enclosing[index] or not any(enclosing), None if _is_skill(folder) else read_plugin(folder)
+            skill = (
+                whole_plugin(plugin, entry, tested=tested) if plugin else SuiteSkill(read_skill(folder), entry, tested)
+            )
         except SkilltrialError as error:
             source.report("error", ("skills", index), f"{error} {_FOR_JSON if source.translated else _FOR_YAML}")
             continue
-        if problem := _problem(skill, skills):
+        if problem := None if skill.is_plugin else _problem(skill, [each for each in skills if not each.is_plugin]):
             source.report("error", ("skills", index), problem)
         skills.append(skill)
     if skills and not any(enclosing) and _is_skill(root):
@@ -47,6 +52,12 @@ def resolve_skills(
         message = "The suite lies in none of these skills, so the baseline leaves out all of them."
         source.report("warning", ("skills",), f"{message} To test one, move the suite into its folder.")
     return tuple(skills)
+
+
+def whole_plugin(plugin: Plugin, entry: SkillEntry, *, tested: bool) -> SuiteSkill:
+    """Stands for the plugin among a suite's skills. suite/plugins.py adds the plugin's own skills."""
+    itself = Skill(plugin.root, plugin.name, plugin.name, description="", body="", conditional=True)
+    return SuiteSkill(itself, entry, tested, plugin=InPlugin(plugin.name, "."), is_plugin=True, of_plugin=True)
 
 
 def _is_skill(folder: Path) -> bool:

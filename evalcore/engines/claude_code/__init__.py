@@ -21,7 +21,7 @@ from evalcore.engines.protocol import Access, Capabilities, CliEngine, EngineReq
 from evalcore.engines.skill_reads import folder_name
 from evalcore.events import Progress
 from evalcore.records.command import Command, McpLaunch, Program
-from evalcore.records.trial import EngineSpec, plugin_folder
+from evalcore.records.trial import EngineSpec, SkillSpec, plugin_folder
 
 _SKILL_FOLDER = ".claude/skills"
 _SETTINGS_FILE = ".claude/launch-settings.json"
@@ -122,7 +122,7 @@ def _build_command(program: str, login: Login, turn: Turn, environ: Mapping[str,
         *([f"--resume={turn.session}"] if turn.session else []),
         "--setting-sources=project",
         "--strict-mcp-config",
-        *([f"--mcp-config={turn.home / _MCP_FILE}"] if turn.mcp_servers else []),
+        *([f"--mcp-config={turn.home / _MCP_FILE}"] if _mcp_servers(turn) else []),
         *(f"--plugin-dir={turn.home / plugin_folder(plugin)}" for plugin in _plugins(turn)),
         f"--settings={turn.home / _SETTINGS_FILE}",
         f"--permission-mode={'bypassPermissions' if turn.gateway else 'dontAsk'}",
@@ -138,8 +138,8 @@ def _build_command(program: str, login: Login, turn: Turn, environ: Mapping[str,
     files = {_SETTINGS_FILE: json.dumps(settings), _SHELL_FILE: preamble, **_missing_manifests(turn)}
     if turn.confinement:
         files |= missing_start_up_files(turn)
-    if turn.mcp_servers:
-        files[_MCP_FILE] = _mcp_config(turn)
+    if servers := _mcp_servers(turn):
+        files[_MCP_FILE] = json.dumps({"mcpServers": servers})
     return Command(
         argv,
         stdin=turn.prompt,
@@ -207,12 +207,37 @@ def _shell_preamble(login: Login, turn: Turn) -> str:
     return shell_preamble(turn, *hidden)
 
 
-def _mcp_config(turn: Turn) -> str:
-    return json.dumps({"mcpServers": {server.name: _mcp_entry(server) for server in turn.mcp_servers}})
+def _mcp_servers(turn: Turn) -> dict[str, dict[str, object]]:
+    """A strict configuration keeps out the workspace's servers, and a plugin's too, so those are named here."""
+    servers = {server.name: _mcp_entry(server) for server in turn.mcp_servers}
+    for skill in turn.skills:
+        for name, server in skill.mcp_servers.items() if skill.tree else ():
+            root = str(turn.home / skill.target)
+            paths = {"CLAUDE_PLUGIN_ROOT": root, "CLAUDE_PLUGIN_DATA": str(turn.home / _plugin_data(skill))}
+            # Claude Code's own name has colons, and gives the same names of tools. A suite can mock this one.
+            servers.setdefault(_tool_safe(f"plugin_{skill.plugin}_{name}"), _plugins_entry(server, paths))
+    return servers
+
+
+def _plugin_data(skill: SkillSpec) -> str:
+    return f".claude/plugins/data/{PurePosixPath(skill.target).name}-inline"
+
+
+def _plugins_entry(server: Mapping[str, object], paths: Mapping[str, str]) -> dict[str, object]:
+    text = json.dumps(server)
+    for name, path in paths.items():
+        text = text.replace(f"${{{name}}}", json.dumps(path)[1:-1])
+    entry = {**json.loads(text), "alwaysLoad": True}
+    env = entry.get("env", {})
+    return entry | {"env": {**paths, **env}} if "command" in entry and isinstance(env, dict) else entry
+
+
+def _tool_safe(name: str) -> str:
+    return re.sub(r"[^a-zA-Z0-9_-]", "_", name)
 
 
 def _mcp_tools(turn: Turn) -> list[str]:
-    return [f"mcp__{re.sub(r'[^a-zA-Z0-9_-]', '_', server.name)}" for server in turn.mcp_servers]
+    return [f"mcp__{_tool_safe(name)}" for name in _mcp_servers(turn)]
 
 
 def _mcp_entry(server: McpLaunch) -> dict[str, object]:
