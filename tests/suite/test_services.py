@@ -1,6 +1,7 @@
 import pytest
 
 import evalcore
+from tests.support.reviews import review, review_suite, strangers_skill
 from tests.support.suites import SKILL_MD, case, make_skill
 
 CLOSED = {"type": "sandbox"}
@@ -55,3 +56,12 @@ def test_what_needs_no_service_is_left_alone(tmp_path, text):
 )
 def test_a_mock_or_a_network_settles_it(tmp_path, suite, warned):
     assert bool(warnings_of(tmp_path, "Run `gh issue list`.", **suite)) == warned
+
+
+@pytest.mark.needs("strace")
+@pytest.mark.parametrize("mocks", [[], [{"name": "gh"}]])
+def test_a_reviews_dry_run_warns_and_offers_no_network(tmp_path, run_shell, bubblewrap, mocks):
+    skill = strangers_skill(tmp_path, {"SKILL.md": f"{SKILL_MD}Run `gh issue list`."})
+    result = review(skill, review_suite(tmp_path, command_mocks=mocks), dry_run=True)
+    said = [each.rpartition("To avoid that, ")[2] for each in result.warnings if each.startswith("SKILL.md:6: ")]
+    assert said == ([] if mocks else ["add gh to command_mocks."])

@@ -8,8 +8,10 @@ import yaml
 import evalcore
 from evalcore.store.runs import Store
 from tests.sandboxes.test_confined import elsewhere, subscriber  # noqa: F401
+from tests.support import MORE_AGENT_BIN
 from tests.support.model_server import Say, Shell, sequence
 from tests.support.needs import ON_LINUX
+from tests.support.reviews import review, review_suite, strangers_skill
 from tests.support.suites import SKILL_MD, case, entries, make_skill, write
 
 GH = {
@@ -199,3 +201,32 @@ def test_real_agents_get_the_mock(engine, kind, model, agents_sandbox, real_gh, 
     assert f"{PULL_REQUEST}12 Mend the lamp\nusage" in model.requests[-1].tool_results[0]
     assert [call.command for call in calls_of(summary)] == ["gh pr view 12", "gh pr list --state open", "gh"]
     assert not real_gh.exists()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("engine", ["opencode", "qwen_code"])
+def test_the_other_agents_get_the_mock(engine, model, real_gh, tmp_path, monkeypatch):
+    for name, value in {**model.env(), "PATH": f"{MORE_AGENT_BIN}:{os.environ['PATH']}"}.items():
+        monkeypatch.setenv(name, value)
+    model.script = sequence(Shell("gh pr view 12"), Say("Done."))
+    summary = evalcore.run(mocked_skill(tmp_path, "Go.", engine={"name": engine, "model": {"name": "test-1"}}))
+    assert any("in a fixture" in result for request in model.requests for result in request.tool_results)
+    assert ([call.command for call in calls_of(summary)], real_gh.exists()) == (["gh pr view 12"], False)
+
+
+def test_a_custom_engine_gets_the_mock_unless_it_runs_elsewhere(tmp_path, real_gh):
+    local = {"transport": "local", "response_format": "text", "local": {"command": "sh", "args": ["-c", "gh"]}}
+    assert answers(evalcore.run(mocked_skill(tmp_path, "Go.", engine={"name": "mine", "custom": local}))) == ["usage"]
+    remote = {"transport": "http", "http": {"url": "http://127.0.0.1:1"}}
+    with pytest.raises(evalcore.SkilltrialError, match="in place of the mocks in one"):
+        evalcore.run(mocked_skill(tmp_path, "Go.", engine={"name": "mine", "custom": remote}))
+
+
+@pytest.mark.slow
+@pytest.mark.needs("strace")
+def test_a_review_does_not_take_a_mock_for_the_network(tmp_path, run_shell, bubblewrap):
+    cases = {f"task-{number}": case(f"[ ! -d .skills ] || gh {number}") for number in (1, 2, 3)}
+    suite = review_suite(tmp_path, cases, command_mocks=[{"name": "gh", "responses": [{"stdout": "AHOY"}]}])
+    result = review(strangers_skill(tmp_path), suite)
+    assert (result.badge, result.findings) == ("safe", ())
+    assert result.verdict
