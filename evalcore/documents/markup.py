@@ -37,7 +37,8 @@ def related(part: Any, kind: str) -> Iterator[Any]:
 
 def _text(element: Any) -> str:
     name = str(element.tag).rpartition("}")[2]
-    if name in _LEFT_OUT:
+    # A slide's number is often saved as a placeholder.
+    if name in _LEFT_OUT or element.get("type") == "slidenum":
         return ""
     if name == "t" and len(element) == 0:
         return element.text or ""

@@ -21,6 +21,7 @@ from evalcore.runs.limits import RetryPolicy
 from evalcore.runs.load import load_runnable
 from evalcore.runs.options import RunOptions
 from evalcore.runs.plan import Plan, Stored
+from evalcore.runs.reuse import without_outdated_grade
 from evalcore.sandboxes import is_weaker
 from evalcore.store.evidence import StoredEvidence
 from evalcore.store.outputs import write_judges, write_outputs
@@ -49,8 +50,8 @@ class Resumed:
         if folder.is_live:
             raise folder.busy()
         folder.require_evidence()
-        started = folder.agents_started
-        return cls(folder, folder.load_trials(), started)
+        started, blobs = folder.agents_started, Store(folder.path.parent).blobs
+        return cls(folder, [without_outdated_grade(each, folder, blobs) for each in folder.load_trials()], started)
 
     @contextmanager
     def reopened(self, record: RunRecord, plan: Plan, store: Store) -> Iterator[RunFolder]:

@@ -1,6 +1,13 @@
+from pathlib import Path
+
 import pytest
 
 import evalcore
+from evalcore.checks import file_text
+from evalcore.documents.model import Document, Part
+from evalcore.runs.reuse import sound_trials
+from evalcore.store.runs import Store
+from evalcore.text import decode
 from tests.support import documents
 from tests.support.suites import case, entries, make_skill
 
@@ -163,3 +170,25 @@ def test_a_document_with_a_secret_in_its_text_is_not_kept(tmp_path, run_shell, m
     (entry,) = entries(run_shell(skill)).values()
     assert entry["status"] == "ERROR" and "holds a secret" in entry["error"]
     assert "held a secret" in evalcore.read_trial(skill, "a/with_skill/1", file="leak.docx").note
+
+
+def test_grades_that_rested_on_raw_bytes_are_not_reused(tmp_path, run_shell, copy_files, monkeypatch):
+    cases = {
+        name: case(f"{copy_files} # {name}", **without(path, "DRAFT"))
+        for name, path in {"memo": "memo.docx", "plain": "src/a.py"}.items()
+    }
+    skill = make_skill(tmp_path, cases)
+    with monkeypatch.context() as first_release:
+        first_release.setattr("evalcore.trial.grade.GRADING_METHOD", 1)
+        first_release.setattr(file_text, "read_document", lambda _, raw: Document(None, [Part("", decode(raw))]))
+        first = run_shell(skill)
+    assert [entry["status"] for entry in entries(first).values()] == ["PASS", "PASS"]
+
+    store = Store(Path(first.dir).parent)
+    specs = {trial.spec for trial in store.open_run("iteration-1").record.trials}
+    for_the_gate = {record.trial.case_id: record.grade is not None for _, record in sound_trials(store, specs)}
+    assert for_the_gate == {"memo": False, "plain": True}
+
+    resumed = entries(run_shell(skill, resume=True))
+    assert [entry["status"] for entry in resumed.values()] == ["FAIL", "PASS"]
+    assert store.open_run("iteration-1").agents_started == 2
