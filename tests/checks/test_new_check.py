@@ -6,6 +6,7 @@ import pytest
 
 import evalcore
 from evalcore.checks.check import ANYWHERE, KINDS, Rule
+from evalcore.checks.file_text import document_of
 from evalcore.checks.grading import checks_of
 from evalcore.checks.rules.files import read_file, why_no_file
 from evalcore.checks.verdict import Verdict
@@ -14,7 +15,6 @@ from evalcore.parsing.section import Section
 from evalcore.records.run import CaseRecord
 from evalcore.store.evidence import StoredEvidence
 from evalcore.suite.schema import schemas
-from evalcore.text import decode
 from tests.support.suites import case, entries, make_skill, read_json, write
 
 
@@ -41,7 +41,8 @@ def new_kind():
             content = read_file(self.params.path, evidence)
             if content is None:
                 return Verdict(False, why_no_file(self.params.path, evidence))
-            headings = [line.lstrip("# ") for line in decode(content).splitlines() if line.startswith("#")]
+            text = document_of(self.params.path, content).text
+            headings = [line.lstrip("# ") for line in text.splitlines() if line.startswith("#")]
             return Verdict(self.params.text in headings, f"its headings are {headings}")
 
     yield
