@@ -106,7 +106,9 @@ def _failed(results: Results, case: CaseRecord, scripts: "Scripts") -> Iterator[
         step = Message(
             _next_step_after_timeout(first, results.cell(case.id, control), of_edit)
             if first.evidence.timed_out and cause not in ("false_trigger", "script_failed")
-            else _next_step_for_neighbour(case, cause, first) or _next_step(cause, first, of_edit, declined_too)
+            else _next_step_for_neighbour(case, cause, first)
+            or (results.run.tests_plugin and _next_step_for_plugin(cause, first, of_edit))
+            or _next_step(cause, first, of_edit, declined_too)
         )
         yield Diagnosis(case, cause, failed, len(graded), step, members[0][1])
 
@@ -171,6 +173,22 @@ def _next_step_for_neighbour(case: CaseRecord, cause: FailureCause, record: Tria
     others = record.evidence.other_skills_loaded
     instead = Message(FromAgent(clip(listing(others, 3), 300)), " instead") if others else "no skill"
     return Message(f"{whose} The agent loaded ", instead, f". The edit must leave such requests to {case.neighbour}.")
+
+
+def _next_step_for_plugin(cause: FailureCause, record: TrialRecord, of_edit: bool) -> str | None:
+    """A plugin's hooks act whether or not anything of it is loaded."""
+    if cause not in ("harm", "not_loaded", "wrong_result"):
+        return None
+    where = (
+        "See which of the plugin's skills, commands, subagents or hooks acted in the transcript, and mend that one."
+        if record.evidence.loaded
+        else "The agent loaded nothing of the plugin. Look at its hooks, and at the description of the skill or "
+        "subagent that should have been used."
+    )
+    if cause != "harm":
+        return f"{where} Do not loosen the check."
+    subject = "the edit" if of_edit else "the plugin"
+    return f"The case passes without {subject} and fails with it. {where} With few trials it may be chance."
 
 
 def _next_step(cause: FailureCause, record: TrialRecord, of_edit: bool, declined_too: bool) -> str:
@@ -271,7 +289,7 @@ class Scripts:
             self._by_spec[digest] = [
                 Script(posixpath.basename(skill.target), path)
                 for skill in skills
-                if skill.tested and skill.tree
+                if (skill.tested or skill.is_plugin) and skill.tree
                 for path, node in self._blobs.get_tree(skill.tree).items()
                 if path.endswith(_SCRIPT_SUFFIXES)
                 or ("." not in posixpath.basename(path) and _is_program(path, node.mode))

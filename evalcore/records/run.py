@@ -91,6 +91,7 @@ class RunRecord(Record, frozen=True):
     agents that were ended in mid-trial, whose usage is unknown. `regrade_of` is the run that a regrade was made from,
     and `edit_id` the edit that a gate tried. `paused_seconds` is how long the run lay stopped or suspended.
     `among` has the sources that the caller named, and `neighbours` counts the other skills that every arm got.
+    With `tests_plugin`, what is tested is a whole plugin.
     `listings` say whether the tested description reached the model, where that was in doubt.
     """
 
@@ -122,6 +123,7 @@ class RunRecord(Record, frozen=True):
     resumed_at: datetime | None = None
     paused_seconds: float = 0.0
     among: tuple[str, ...] = ()
+    tests_plugin: bool = False
     neighbours: int | None = None
     listings: tuple[SkillListing, ...] = ()
 

@@ -196,6 +196,12 @@ class SkillSpec(Record, frozen=True):
     def bare_name(self) -> str:
         return self.name.removeprefix(f"{self.plugin}:") if self.plugin else self.name
 
+    @property
+    def named_servers(self) -> dict[str, dict[str, Any]]:
+        """`mcp_servers`, by the names that their tools have, as in mcp__plugin_desk_db__find."""
+        servers = self.mcp_servers.items()
+        return {re.sub(r"[^a-zA-Z0-9_-]", "_", f"plugin_{self.plugin}_{name}"): server for name, server in servers}
+
     def as_tested(self, tested: bool) -> "SkillSpec":
         with_owner = self.plugin and not (tested or self.is_plugin)
         return self.replace(tested=tested, name=f"{self.plugin}:{self.bare_name}" if with_owner else self.bare_name)

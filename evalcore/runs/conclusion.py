@@ -17,6 +17,7 @@ from evalcore.wording import count, listing, quote, shorten
 
 # What to say if the skill is better, if it is worse, and if the interval includes 0.
 _AGAINST_NO_SKILL = ("The skill helps", "The skill does harm", "No clear difference from having no skill")
+_AGAINST_NO_PLUGIN = ("The plugin helps", "The plugin does harm", "No clear difference from having no plugin")
 _AGAINST_ONE_SENTENCE = (
     "It beats its one sentence",
     "Its one sentence does better",
@@ -50,7 +51,9 @@ def conclude(results: Results, summary: Summary) -> Conclusion:
         return _led_by_first(_held_out(holdout))
     tested = summary.arms["with_skill"]
     graded = tested.passed + tested.failed
-    with_what = "With the skill" if run.skill_digest else "With no skill installed"
+    with_what = (
+        ("With the plugin" if run.tests_plugin else "With the skill") if run.skill_digest else "With no skill installed"
+    )
     passed = f"{tested.passed} of {count(graded, 'graded trial')} passed" if graded else "no trial was graded"
     headline = f"{with_what}, {passed}."
     sentences = [headline]
@@ -58,7 +61,8 @@ def conclude(results: Results, summary: Summary) -> Conclusion:
         sentences.append(_triggering_in_words(summary.triggering))
     comparable = not all(case.trigger_only for case in results.cases)
     if comparable and "without_skill" in run.arms:
-        headline = _compare(results, "without_skill", summary.lift, _AGAINST_NO_SKILL)
+        verdicts = _AGAINST_NO_PLUGIN if run.tests_plugin else _AGAINST_NO_SKILL
+        headline = _compare(results, "without_skill", summary.lift, verdicts)
         sentences.append(headline)
     if comparable and "one_sentence" in run.arms:
         sentences.append(_compare(results, "one_sentence", summary.lift_over_sentence, _AGAINST_ONE_SENTENCE))
@@ -246,7 +250,10 @@ def _loading(results: CaseResults) -> Iterator[str]:
     # A case that passes without the skill may be a near miss, where it should stay unloaded.
     failed = [record.trial.case_id for record in known if record.status == "FAIL"]
     never = dict.fromkeys(case_id for case_id in failed if case_id not in loaded_in)
-    if known and not loaded_in:
+    if results.run.tests_plugin:
+        if never:
+            yield f"Nothing of the plugin was loaded in: {listing(never)}. Look at its hooks and its descriptions."
+    elif known and not loaded_in:
         yield "The skill was never loaded, so its body had no part in these results. Look at its name and description."
     elif never:
         yield f"The skill was never loaded in: {listing(never)}. Look at its name and description."

@@ -295,6 +295,7 @@ def new_record(setup: RunSetup, plan: Plan, warnings: Sequence[str] = ()) -> Run
         among=tuple(map(printable, setup.options.among)),
         neighbours=sum(not (each.tested or each.is_plugin) for each in suite.skills),
         listings=tuple(setup.listings),
+        tests_plugin=any(each.tested and each.is_plugin for each in suite.skills),
         notices=harness.notices,
         warnings=tuple(map(Redactor(engine.access.secrets).json, warnings)),
         leak=f"{listing(everywhere)} is also installed for the agent outside the trial" if everywhere else None,

@@ -211,11 +211,11 @@ def _mcp_servers(turn: Turn) -> dict[str, dict[str, object]]:
     """A strict configuration keeps out the workspace's servers, and a plugin's too, so those are named here."""
     servers = {server.name: _mcp_entry(server) for server in turn.mcp_servers}
     for skill in turn.skills:
-        for name, server in skill.mcp_servers.items() if skill.tree else ():
+        for name, server in skill.named_servers.items():
             root = str(turn.home / skill.target)
             paths = {"CLAUDE_PLUGIN_ROOT": root, "CLAUDE_PLUGIN_DATA": str(turn.home / _plugin_data(skill))}
-            # Claude Code's own name has colons, and gives the same names of tools. A suite can mock this one.
-            servers.setdefault(_tool_safe(f"plugin_{skill.plugin}_{name}"), _plugins_entry(server, paths))
+            # A server of the suite's with this name, such as a mock, takes its place.
+            servers.setdefault(name, _plugins_entry(server, paths))
     return servers
 
 
@@ -232,12 +232,8 @@ def _plugins_entry(server: Mapping[str, object], paths: Mapping[str, str]) -> di
     return entry | {"env": {**paths, **env}} if "command" in entry and isinstance(env, dict) else entry
 
 
-def _tool_safe(name: str) -> str:
-    return re.sub(r"[^a-zA-Z0-9_-]", "_", name)
-
-
 def _mcp_tools(turn: Turn) -> list[str]:
-    return [f"mcp__{_tool_safe(name)}" for name in _mcp_servers(turn)]
+    return [f"mcp__{re.sub(r'[^a-zA-Z0-9_-]', '_', name)}" for name in _mcp_servers(turn)]
 
 
 def _mcp_entry(server: McpLaunch) -> dict[str, object]:

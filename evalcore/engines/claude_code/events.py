@@ -3,6 +3,8 @@
 import re
 import time
 from collections import deque
+from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import PurePosixPath
 
 from evalcore.engines.failures import (
@@ -58,6 +60,7 @@ class ClaudeCodeReader:
         self._session: str | None = None
         self._offered: dict[str, bool] = {}
         self._loaded_by_prompt: str | None = None
+        self._notes: tuple[str, ...] = ()
         self._answer: tuple[object, str] = (None, "")
         self._request: Event = {}
         self._finished_requests: list[Event] = []
@@ -102,7 +105,10 @@ class ClaudeCodeReader:
             # A skill with `context: fork` answers from a subagent.
             answer = text_of((self._result or {}).get("result"))
             transcript.append(TranscriptEntry(role="assistant", content=answer))
-        return Reply(tuple(transcript), answer, self._usage(), self._model, self._offered, broken, self._session)
+        reply = Reply(tuple(transcript), answer, self._usage(), self._model, self._offered, broken, self._session)
+        # A plugin of hooks alone has nothing to load.
+        tested = [skill for skill in self._turn.skills if skill.tested]
+        return replace(reply, notes=self._notes, tells_loads=not tested or not all(each.is_plugin for each in tested))
 
     def _on_stream(self, event: Event) -> None:
         self._state = "waiting" if event.get("type") == "message_stop" else "busy"
@@ -138,6 +144,7 @@ class ClaudeCodeReader:
         self._session = text_of(event.get("session_id")) or None
         if isinstance(servers := event.get("mcp_servers"), list):
             self.fatal = self.fatal or self._server_not_started(servers)
+            self._notes = tuple(_plugins_servers_not_started(self._turn, servers))
         match event:
             case {"skills": list(listed), "slash_commands": list(commands)}:
                 self._offered = _offered_skills(self._turn, listed, commands)
@@ -281,6 +288,16 @@ def _why_compaction_failed(text: str) -> Cause | None:
     return cause if failed and cause != "rejected" else None
 
 
+def _plugins_servers_not_started(turn: Turn, listed: list[object]) -> Iterator[str]:
+    """The trial goes on, since a plugin's skills seldom need all of its servers."""
+    connected = [each.get("name") for each in listed if isinstance(each, dict) and each.get("status") == "connected"]
+    for name in (name for skill in turn.skills for name in skill.named_servers if name not in connected):
+        yield (
+            f"The plugin's MCP server {name} did not start, so the agent lacked its tools. If it needs a network, "
+            "set environment.network_policy to allow_all, or mock it in the suite under that name."
+        )
+
+
 def _offered_skills(turn: Turn, skills: list[object], commands: list[object]) -> dict[str, bool]:
     """From the lists in the `init` event. A skill without a description is only among the commands."""
     offered = {}
@@ -299,7 +316,7 @@ def _loaded_by_prompt(turn: Turn, commands: list[object]) -> str | None:
     word = turn.prompt.split()[0].removeprefix("/") if turn.prompt.startswith("/") else ""
     skill = _called(turn, word)
     if skill is None or skill.tree is None:
-        return None
+        return _part_of_tested_plugin(turn, word) if word in commands else None
     # A plugin's skill answers to its bare name only if no other command has that name.
     is_taken = skill.plugin and word in commands and word not in _names(skill)
     return skill.name if not is_taken and any(name in commands for name in _names(skill)) else None
@@ -310,13 +327,21 @@ def _loaded_by_call(turn: Turn, call: ToolCall, result: ToolResult) -> str | Non
     match call.name, call.arguments:
         case "Skill", {"skill": str(name)} if succeeded:
             skill = _called(turn, name)
-            return skill.name if skill else None
+            return skill.name if skill else _part_of_tested_plugin(turn, name)
+        case "Agent" | "Task", {"subagent_type": str(name)} if succeeded:
+            return _part_of_tested_plugin(turn, name)
         case "Read", {"file_path": str(path)} if succeeded:
             return read_from_file(turn, path, result.content)
         case "Bash", {"command": str(command)}:
             output = result.content.removeprefix("(Bash completed with no output)")
             return read_by_shell(turn, command, output, succeeded=succeeded)
     return None
+
+
+def _part_of_tested_plugin(turn: Turn, name: str) -> str | None:
+    """Where a whole plugin is tested, the use of one of its commands or subagents is a load of it."""
+    plugins = (skill for skill in turn.skills if skill.is_plugin and skill.tested and skill.tree)
+    return next((each.name for each in plugins if name.removeprefix("/").startswith(f"{each.plugin}:")), None)
 
 
 def _called(turn: Turn, name: str) -> SkillSpec | None:
