@@ -89,6 +89,11 @@ def read_suite(
         all_case_ids=frozenset(case_id for _, case_id in identified),
         document=entry.document,
         translated=entry.translated,
+        mock_fixtures=frozenset(
+            (location.root / path).resolve()
+            for each in (entry, *case_sources)
+            for path in _mock_fixtures(each.document)
+        ),
         hidden_tests=frozenset(
             (location.root / path).resolve() for each in (entry, *case_sources) for path in _named_tests(each.document)
         ),
@@ -211,7 +216,11 @@ def _answer_files(sources: list[Source], root: Path) -> Iterator[Path]:
         yield source.path
         yield from (root / path for path in _named_answers(source.document, keys))
         yield from (root / path for path in _named_tests(source.document))
-        yield from (root / path for path in _named_answers(source.document.get("command_mocks"), ["fixture"]))
+        yield from (root / path for path in _mock_fixtures(source.document))
+
+
+def _mock_fixtures(document: Map) -> Iterator[str]:
+    return _named_answers(document.get("command_mocks"), ["fixture"])
 
 
 def _named_tests(document: Map) -> Iterator[str]:

@@ -19,6 +19,7 @@ import anyio
 from anyio.abc import ByteStream, TaskGroup
 
 from evalcore.engines.launch import MOCKS_FIRST
+from evalcore.errors import SkilltrialError
 from evalcore.parsing.fields import compile_pattern
 from evalcore.records.command import Command
 from evalcore.records.evidence import MockCall
@@ -40,11 +41,12 @@ _LONGEST_REQUEST = 4 * 2**20
 _MOST_CALLS, _MOST_KEPT_BYTES = 2000, 4 * 2**20
 _MOST_PROPOSED, _LONGEST_PROPOSED = 3, 100
 # A login shell sets PATH anew, and then reads one of these. A set-up step may have written them, or linked the user's.
-_ADD_TO_PROFILES = """\
+_FINISH = """\
 cd "$1" && for file in .profile .zprofile .bash_profile .bash_login; do
     case $file in .bash_*) [ -f "$file" ] || continue ;; esac
     [ -L "$file" ] || printf '\\n%s\\n' "$2" >> "$file"
-done"""
+done
+[ -x "$3" ]"""
 # Claude Code and Codex look at the repository by themselves, with these settings. That is no work of the model's.
 _OF_AGENTS_OWN_GIT = frozenset({"core.hooksPath=/dev/null", "safe.bareRepository=explicit", "protocol.ext.allow=never"})
 _NO_LINK = os.O_NOFOLLOW | os.O_NONBLOCK
@@ -136,7 +138,12 @@ async def _install(mocks: Sequence[CommandMock], sandbox: Sandbox, address: str)
     folders, names = shlex.quote(":".join(map(str, sandbox.first_on_path))), shlex.join(mock.name for mock in mocks)
     first = f'export PATH={folders}:"$PATH"\n{{ unalias {names} || :; unset -f {names} || :; }} 2> /dev/null\n'
     line = f". {shlex.quote(str(sandbox.write_home(MOCKS_FIRST, encode(first))))}"
-    await sandbox.run(Command(("/bin/sh", "-c", _ADD_TO_PROFILES, "sh", str(sandbox.home), line)), lambda *_: None)
+    argv = ("/bin/sh", "-c", _FINISH, "sh", str(sandbox.home), line, str(sandbox.home / _FOLDER / mocks[0].name))
+    if ":" in str(sandbox.home) or await sandbox.run(Command(argv), lambda *_: None):
+        raise SkilltrialError(
+            "The stand-ins of command_mocks cannot be started from the temporary folder, so the real programs would "
+            'run. Set TMPDIR to a folder without ":" in its path, on a disk that is not mounted noexec.'
+        )
 
 
 def _is_whole(request: bytes) -> bool:

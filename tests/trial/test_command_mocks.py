@@ -166,6 +166,13 @@ def test_a_fixture_that_the_skill_seems_to_name_is_not_installed(tmp_path, run_s
     assert answers(run_shell(mocked_skill(tmp_path, "ls .skills/greeter", files=files))) == ["SKILL.md"]
 
 
+def test_no_trial_starts_where_the_stand_in_would_be_passed_over(tmp_path, run_shell, real_gh, monkeypatch):
+    (tmp_path / "a:b").mkdir()
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path / "a:b"))
+    summary = run_shell(mocked_skill(tmp_path, "gh"))
+    assert ("Set TMPDIR" in summary.reason, real_gh.exists()) == (True, False)
+
+
 def test_trials_are_reused_until_a_fixture_changes(tmp_path, run_shell):
     skill = mocked_skill(tmp_path, "gh pr view 12", benchmark={"enabled": True})
     run_shell(skill)
@@ -201,6 +208,17 @@ def test_real_agents_get_the_mock(engine, kind, model, agents_sandbox, real_gh, 
     assert f"{PULL_REQUEST}12 Mend the lamp\nusage" in model.requests[-1].tool_results[0]
     assert [call.command for call in calls_of(summary)] == ["gh pr view 12", "gh pr list --state open", "gh"]
     assert not real_gh.exists()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("engine", ["claude_code", "codex"])
+def test_a_confined_agent_cannot_read_a_fixture_outside_the_skill(engine, model, subscriber, agents_sandbox, elsewhere):  # noqa: F811
+    write(elsewhere, {"pr.json": PULL_REQUEST, "other.txt": "readable"})
+    mocks = [{"name": "gh", "responses": [{"fixture": "../pr.json"}]}]
+    model.script = sequence(Shell(f"cat {elsewhere}/pr.json {elsewhere}/other.txt; true"), Shell("gh"), Say("Done."))
+    evalcore.run(make_skill(elsewhere, command_mocks=mocks, engine={"name": engine}, environment={"type": "confined"}))
+    read, called = model.requests[-1].tool_results
+    assert ("readable" in read, "in a fixture" in read, "in a fixture" in called) == (True, False, True)
 
 
 @pytest.mark.slow
