@@ -27,7 +27,11 @@ venv.create(own, symlinks=True)
 with open(glob.glob(glob.escape(own) + "/lib/*/site-packages")[0] + "/provided.pth", "w") as file:
     file.writelines("import site; site.addsitedir(%a)\\n" % folder for folder in libraries)
 """
-_LINK_NPM_CACHE = 'mkdir -p "$1/lib" "$1/npm-cache" && ln -s "$2/npm-cache/_cacache" "$1/npm-cache/"'
+# npm rewrites its cache's index even to read it.
+_MAKE_NPM_CACHE = """own=$1/npm-cache/_cacache provided=$2/npm-cache/_cacache
+mkdir -p "$1/lib" "$own" && cp -R "$provided/index-v5" "$own" && chmod -R u+w "$own"
+ln -s "$provided/content-v2" "$own"
+"""
 
 
 @asynccontextmanager
@@ -44,8 +48,8 @@ async def open_with_packages(environment: str, setup: SandboxSetup, *, exactly: 
         if python := found.runtimes.python:
             libraries = (str(inside / "python"), *python.libraries, str(inside / "installer"))
             await _run(sandbox, python.program, "-I", "-c", _MAKE_VENV, str(own), *libraries)
-        if found.runtimes.node:
-            await _run(sandbox, "bash", "-c", _LINK_NPM_CACHE, "bash", str(own), str(inside))
+        if found.runtimes.node and not setup.isolation.network:
+            await _run(sandbox, "bash", "-c", _MAKE_NPM_CACHE, "bash", str(own), str(inside))
         # A confined agent's own program is outside its sandbox, and must not find what a command has written.
         writable = [] if environment == "confined" else [own / "bin"]
         sandbox.first_on_path.extend([*writable, inside / "bin", inside / "python/bin", inside / "node_modules/.bin"])

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from evalcore.errors import SkilltrialError
+from evalcore.packages.declared import missing_packages
 from evalcore.records.review import ReviewRequest, Subject
 from evalcore.records.safety import Scan
 from evalcore.review import formulas
@@ -43,6 +44,11 @@ def gather(fetched: Fetched, request: ReviewRequest) -> tuple[Subject, Suite, li
     settings, skill = suite.settings.review, next(each.skill for each in suite.skills if each.tested)
     original = _skill_around(suite, fetched)
     its_own = original is not None and suite.file.resolve().is_relative_to(original)
+    if its_own and (written := suite.settings.environment.packages) and written.named:
+        raise SkilltrialError(
+            "The suite lies inside the skill, so its environment.packages are the author's choice, and a review "
+            "installs only the reviewer's. Copy the suite out of the skill, check that list, and name the copy."
+        )
     if its_own and (settings.waivers or settings.notes):
         warnings.append(
             "The suite lies inside the skill, so its waivers and notes are not the reviewer's, and do not count."
@@ -133,7 +139,7 @@ def _read(fetched: Fetched, path: str) -> tuple[Suite, list[str]]:
         raise SkilltrialError("\n  ".join(["The suite does not fit the protocol:", *problems]))
     environment = suite.settings.environment.replace(network_policy="deny_all")
     closed = replace(suite, settings=suite.settings.replace(environment=environment))
-    return closed, [*map(str, loaded.findings), *doubts(suite)]
+    return closed, [*map(str, loaded.findings), *doubts(suite), *map(str, missing_packages(suite))]
 
 
 def _skill_around(suite: Suite, fetched: Fetched) -> Path | None:

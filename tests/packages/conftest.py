@@ -1,0 +1,1 @@
+from tests.support.package_index import package_index  # noqa: F401
