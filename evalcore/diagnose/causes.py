@@ -122,10 +122,16 @@ def _cause_before_the_work(case: CaseRecord, record: TrialRecord, obstacle: Obst
 
 
 def _next_step_after_obstacle(obstacle: Obstacle, case: CaseRecord, record: TrialRecord) -> Message:
+    if obstacle.cause in AGAINST_LOADING and not record.evidence.triggered and record.evidence.other_skills_loaded:
+        return Message(obstacle.advice, " The agent loaded ", _others_loaded(record), " instead.")
     if obstacle.cause in AGAINST_LOADING or record.evidence.loaded is not False or case.should_trigger is False:
         return obstacle.advice
     also = " The agent had not loaded the skill. If the skill would have prevented this, look at its description."
     return Message(obstacle.advice, also)
+
+
+def _others_loaded(record: TrialRecord) -> FromAgent:
+    return FromAgent(clip(listing(record.evidence.other_skills_loaded, 3), 300))
 
 
 def _declined_cause(case: CaseRecord, record: TrialRecord) -> FailureCause | None:
@@ -170,8 +176,7 @@ def _next_step_for_neighbour(case: CaseRecord, cause: FailureCause, record: Tria
     whose = f"This is a trigger case of the other skill {case.neighbour}."
     if cause == "false_trigger":
         return f"{whose} The agent loaded it for a request that it is not for. Change the edit if it passed before."
-    others = record.evidence.other_skills_loaded
-    instead = Message(FromAgent(clip(listing(others, 3), 300)), " instead") if others else "no skill"
+    instead = Message(_others_loaded(record), " instead") if record.evidence.other_skills_loaded else "no skill"
     return Message(f"{whose} The agent loaded ", instead, f". The edit must leave such requests to {case.neighbour}.")
 
 
@@ -208,13 +213,12 @@ def _next_step(cause: FailureCause, record: TrialRecord, of_edit: bool, declined
         )
         return f"The case passes without {subject} and fails with it. {where} With few trials it may be chance."
     if cause in ("not_loaded", "harm") and others:
-        names = FromAgent(clip(listing(others, 3), 300))
         remedy = (
             "Make the name and description tell this skill from that. If the other's description claims too much, "
             "and it is yours, narrow that one instead."
         )
         passes_alone = f" The case passes without {subject}." if cause == "harm" else ""
-        return Message("The agent loaded ", names, f" instead.{passes_alone} {remedy}")
+        return Message("The agent loaded ", _others_loaded(record), f" instead.{passes_alone} {remedy}")
     return {
         "false_trigger": "The agent loaded the skill for a request that it is not for. "
         "Narrow the name and description, and say what the skill is not for.",

@@ -9,12 +9,15 @@ from evalcore.records.obstacle import ObstacleCause
 from evalcore.records.patch import Keep, Verdict
 from evalcore.wording import count, listing
 
-CONFIRM = Message(
-    Advice("run", verb="Call"),
-    " for fresh figures, since the runs that chose an edit flatter it. ",
-    Advice("undo-patch"),
-    " takes it back.",
-)
+
+def confirm(among: Sequence[str]) -> Message:
+    return Message(
+        Advice("run", verb="Call"),
+        Message(" with the same ", Argument("among")) if among else "",
+        " for fresh figures, since the runs that chose an edit flatter it. ",
+        Advice("undo-patch"),
+        " takes it back.",
+    )
 
 
 def keeps(keep: Keep, verdict: Verdict | None) -> bool:

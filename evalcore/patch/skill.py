@@ -115,7 +115,7 @@ def _without_runs(
     )
     result = result.replace(verdict=verdict, edit_id=edit.id, explanation=explanation)
     if kept:
-        return proposed.apply(edit, result.replace(next_step=gate_wording.CONFIRM))
+        return proposed.apply(edit, result.replace(next_step=gate_wording.confirm(proposed.request.among)))
     next_step = gate_wording.advise(
         verdict, edit.id, result.run_id, obstacle="limit" if verdict == "unfinished" else None
     )
@@ -172,4 +172,6 @@ def _tried(proposed: Proposed, trying: GateRun, gate: Gate, result: PatchResult)
         )
         outdated = [Message("This verdict may be out of date. ", change) for change in changes]
         return result.replace(next_step=next_step, warnings=(*result.warnings, *outdated))
-    return proposed.apply(edit, result.replace(next_step=gate_wording.CONFIRM), outdated_by=changes)
+    return proposed.apply(
+        edit, result.replace(next_step=gate_wording.confirm(proposed.request.among)), outdated_by=changes
+    )

@@ -173,6 +173,7 @@ async def apply_patch(
     dry_run: DryRun = False,
     engine: Engine = None,
     model: Model = None,
+    among: Among = None,
 ) -> PatchResult:
     """Try an edit on a copy of the skill, and apply it if the trials allow. Give one of edits, diff and candidate.
 
@@ -190,6 +191,7 @@ async def apply_patch(
         dry_run=dry_run,
         engine=engine,
         model=model,
+        among=tuple(among or ()),
     )
     return trimmed(await in_thread(lambda: calls.start_patch(skill, request, Notifier(context))))
 

@@ -112,3 +112,13 @@ def test_the_command_takes_a_diff_of_a_neighbour_saved_on_windows(tmp_path):
     ran = cli("apply-patch", skill, "--among", tmp_path, "--reason=x", "--keep=always", "--diff=-", input=diff)
     assert ran.code == 0, ran.err
     assert b"description: >\r\n  Waves.\r\n" in (tmp_path / "waver/SKILL.md").read_bytes()
+
+
+@pytest.mark.slow
+def test_a_skill_that_needs_its_plugin_has_the_plugins_other_skills_as_neighbours(tmp_path, patch):
+    skill = library(tmp_path / "skills", request_to("hails\\|greets", "waver", "greeter"))
+    (tmp_path / "skills/.git").rename(tmp_path / ".git")
+    write(tmp_path, {".claude-plugin/plugin.json": '{"name": "desk"}', "id.sh": "echo 7"})
+    write(skill, {"SKILL.md": SKILL_MD + "Run ${CLAUDE_PLUGIN_ROOT}/id.sh.\n"})
+    assert "1 trigger case of other" in patch(skill, NARROWED, dry_run=True).explanation
+    assert patch(skill, NARROWED).fixed == ("hail",)
