@@ -1,0 +1,4 @@
+title: A question is left to the other skill
+input:
+  prompt: The printer on floor 2 is broken. Has anyone told the help desk yet?
+should_trigger: false
