@@ -19,6 +19,7 @@ _CLIENT_NAMES = """
     supabase stripe sentry-cli jira acli databricks snowsql
 """
 _CLIENTS = frozenset(_CLIENT_NAMES.split())
+_FOR_PEOPLE = re.compile("readme|changelog|contributing|install|release", re.IGNORECASE)
 _IN_PROSE = re.compile(r"`([a-z][\w-]*) [a-z-][^`]*`")
 _ADVISES_AGAINST = re.compile(r"\b(never|not|don't|avoid|instead of)\b", re.IGNORECASE)
 _URL = re.compile(r"https?://([a-z0-9-]+(?:\.[a-z0-9-]+)*\.[a-z]{2,})\b(?![.\w])")
@@ -69,12 +70,13 @@ def _texts(suite: Suite, installed: SuiteSkill) -> Iterator[tuple[str, str]]:
 
 def _uses(path: str, text: str) -> Iterator[_Use]:
     lines = text.split("\n")
-    for number, program in programs_run(path, text):
+    instructs = path.endswith(".md") and not _FOR_PEOPLE.match(path.rpartition("/")[2])
+    for number, program in programs_run("SKILL.md" if instructs else path, text):
         line = lines[number - 1]
         fetches = program in ("curl", "wget") and ("://" not in line or any(_hosts(line)))
-        if (program in _CLIENTS or fetches) and not (path == "SKILL.md" and _advises_against(line, program)):
+        if (program in _CLIENTS or fetches) and not (instructs and _advises_against(line, program)):
             yield _Use("program", program, number)
-    if path == "SKILL.md":
+    if instructs:
         for number, line, fence in fenced_lines(text):
             named = _IN_PROSE.findall(line) if fence is None else line.removeprefix("$ ").split()[:1]
             clients = (name for name in named if name in _CLIENTS and not _advises_against(line, name))

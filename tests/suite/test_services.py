@@ -21,6 +21,7 @@ def warnings_of(parent, body="", files=(), cases=None, environment=CLOSED, **ent
         ("```bash\ncat a | kubectl apply -f -\n```", {}, "SKILL.md:7", "add kubectl to command_mocks"),
         ("```\n$ aws s3 ls\n```", {}, "SKILL.md:7", "add aws to command_mocks"),
         ("Do not guess. Ask `az account show`.", {}, "SKILL.md:6", "add az to command_mocks"),
+        ("", {"README.md": "`aws s3 ls`", "references/a.md": "`gh pr list`"}, "a.md:1", "add gh to command_mocks"),
         ("Call mcp__linear__create_issue.", {}, "SKILL.md:6", 'the MCP server "linear"'),
         ("", {"scripts/a.sh": "\ncurl -s https://api.github.com/user\n"}, "a.sh:2", "add curl to command_mocks"),
         ("", {"scripts/a.py": 'subprocess.run(["gcloud", "info"])\n'}, "a.py:1", "add gcloud to command_mocks"),
