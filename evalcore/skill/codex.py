@@ -126,7 +126,7 @@ def _needs_quotes(value: str) -> bool:
 def _hiding(folder: Path) -> list[Fault]:
     policy = _policy(folder)
     implicit, products = policy.get("allow_implicit_invocation"), policy.get("products")
-    if implicit and implicit.plain and implicit.text in ("false", "False", "FALSE"):
+    if implicit and _is_false(implicit):
         fix = "Remove the line, or call the skill as $name in each prompt."
         cause = Cause(implicit.line, "allow_implicit_invocation is false.", fix, _SETTINGS)
         return [Fault(cause, Effect("hide", "the skill from the model"))]
@@ -136,10 +136,27 @@ def _hiding(folder: Path) -> list[Fault]:
     return []
 
 
+def forbids_implicit_invocation(settings: bytes) -> bool:
+    """Whether this agents/openai.yaml keeps the skill from the model."""
+    implicit = _policy_in(settings).get("allow_implicit_invocation")
+    return bool(implicit and _is_false(implicit))
+
+
+def _is_false(node: Node) -> bool:
+    return node.plain and node.text in ("false", "False", "FALSE")
+
+
 def _policy(folder: Path) -> Node:
     """Codex passes over settings that it cannot read."""
     try:
-        policy = parse_mapping(decode(read_start(folder / _SETTINGS))).get("policy")
-    except (OSError, Rejected, TooLarge):
+        return _policy_in(read_start(folder / _SETTINGS))
+    except OSError:
+        return Node("mapping", 1)
+
+
+def _policy_in(settings: bytes) -> Node:
+    try:
+        policy = parse_mapping(decode(settings)).get("policy")
+    except (Rejected, TooLarge):
         policy = None
     return policy or Node("mapping", 1)

@@ -11,10 +11,12 @@ import anyio
 from evalcore.advice import Argument
 from evalcore.engines.protocol import Engine, Reply, Turn
 from evalcore.errors import SkilltrialError
+from evalcore.obstacles.loading import has_triggered
+from evalcore.obstacles.questions import as_the_user_sees
 from evalcore.parsing.fields import compile_pattern, steps_of
 from evalcore.records.broken import Broken
 from evalcore.records.evidence import TranscriptEntry, TurnRecord, Usage
-from evalcore.records.trial import CaptureSpec, Dialogue, PostConditionSpec, TrialSpec, TurnSpec
+from evalcore.records.trial import CaptureSpec, Dialogue, PostConditionSpec, SkillSpec, TrialSpec, TurnSpec
 from evalcore.suite.dialogue import PLACEHOLDER, value_group
 from evalcore.suite.model import Case, Suite
 from evalcore.text import well_formed
@@ -31,7 +33,7 @@ async def converse(
     session: Session, first: Turn, spec: TrialSpec, environ: Mapping[str, str], deadline: float
 ) -> AgentResult:
     """`first` has all that every turn shares."""
-    until_loaded = [skill.name for skill in spec.skills if skill.tested and spec.task.until_loaded]
+    until_loaded = [skill for skill in spec.skills if skill.tested and spec.task.until_loaded]
     dialogue = spec.task.dialogue
     if dialogue is None:
         return await session.take(replace(first, prompt=spec.prompt), deadline, until_loaded)
@@ -101,7 +103,7 @@ class _Conversation:
     dialogue: Dialogue
     user: "SimulatedUser | None"
     deadline: float
-    until_loaded: list[str]
+    until_loaded: list[SkillSpec]
     _taken: list[AgentResult] = field(default_factory=list)
     _records: list[TurnRecord] = field(default_factory=list)
     _exchanges: list[tuple[str, str]] = field(default_factory=list)
@@ -163,7 +165,7 @@ class _Conversation:
         if self._began_too_late(result):
             result = replace(result, broken=None)
         self._taken.append(result)
-        answer = result.reply.final_message
+        answer = as_the_user_sees(result.reply.final_message, result.reply.transcript)
         self._exchanges.append((message, answer))
         self._records.append(
             TurnRecord(
@@ -174,7 +176,7 @@ class _Conversation:
             limit = "The case's" if deadline == self.deadline else "The turn's"
             self._amend(status="error", reason=result.broken.message if result.broken else f"{limit} time ran out.")
             return False
-        if any(entry.loads_skill in self.until_loaded for entry in result.reply.transcript):
+        if has_triggered(result.reply.transcript, self.until_loaded):
             self._amend(stop_reason="The skill was loaded.")
             return False
         return True

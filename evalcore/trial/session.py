@@ -5,7 +5,7 @@ prints until it exits or the deadline passes, and returns an `AgentResult`. The 
 delay was, since time that the provider wasted must not count against the skill.
 """
 
-from collections.abc import AsyncIterator, Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
 from contextlib import AsyncExitStack, aclosing, asynccontextmanager, contextmanager
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, cast
@@ -16,9 +16,11 @@ import anyio
 from evalcore.engines.failures import Connection, FailedRequest, TellsFailedRequests, failed_request_of
 from evalcore.engines.protocol import Activity, CliEngine, DrivenEngine, Engine, EventReader, Reply, Turn
 from evalcore.engines.skill_reads import folder_name
+from evalcore.obstacles.loading import has_triggered
 from evalcore.records.broken import Broken
 from evalcore.records.command import TOO_MUCH, Command, Flood, GatewayAddress, Stream
 from evalcore.records.evidence import TranscriptEntry, TurnRecord, Usage
+from evalcore.records.trial import SkillSpec
 from evalcore.redaction import Redactor
 from evalcore.sandboxes.pipes import Output
 from evalcore.sandboxes.protocol import CannotStart, LeavesConfiningToAgent, OnLine, Sandbox
@@ -105,10 +107,10 @@ class Session:
         self._broken: Broken | None = None
         self.blank_turn = Turn("", sandbox.workspace, sandbox.home, sandbox.tmp)
 
-    async def take(self, turn: Turn, deadline: float, until_loaded: Collection[str] = ()) -> AgentResult:
+    async def take(self, turn: Turn, deadline: float, until_loaded: Sequence[SkillSpec] = ()) -> AgentResult:
         """Takes one turn, which is `blank_turn` with the prompt and whatever else differs.
 
-        The agent is stopped at the deadline, or once it has loaded one of the skills `until_loaded`.
+        The agent is stopped at the deadline, or once it has tried to load one of the skills `until_loaded`.
         """
         self._scope = anyio.CancelScope(deadline=deadline)
         if isinstance(self.engine, DrivenEngine):
@@ -117,7 +119,7 @@ class Session:
             result = await self._run_cli(cast("CliEngine", self.engine), turn, until_loaded)
         return replace(result, broken=self._back_off.with_pause(self._broken or result.broken))
 
-    async def _run_cli(self, engine: CliEngine, turn: Turn, until_loaded: Collection[str]) -> AgentResult:
+    async def _run_cli(self, engine: CliEngine, turn: Turn, until_loaded: Sequence[SkillSpec]) -> AgentResult:
         """For an engine that gives us a command, and a reader for what that prints."""
         monitor = self._monitor = TurnMonitor(engine.reader(turn), self._scope, self._back_off, until_loaded)
         exit_code = None
@@ -197,7 +199,7 @@ class TurnMonitor:
     """
 
     def __init__(
-        self, reader: EventReader, scope: anyio.CancelScope, back_off: "BackOff", until_loaded: Collection[str] = ()
+        self, reader: EventReader, scope: anyio.CancelScope, back_off: "BackOff", until_loaded: Sequence[SkillSpec] = ()
     ) -> None:
         self._back_off = back_off
         self._failure_source = reader if isinstance(reader, TellsFailedRequests) else None
@@ -219,7 +221,7 @@ class TurnMonitor:
             self.lines[stream].append(line)
             if self._until_loaded and stream == "stdout":
                 transcript = self._reader.finish(None).transcript
-                self.loaded = any(entry.loads_skill in self._until_loaded for entry in transcript)
+                self.loaded = has_triggered(transcript, self._until_loaded)
         if (
             self._failure_source
             and (failed_request := self._failure_source.failed_request)

@@ -6,6 +6,7 @@ The JSON events show neither a streaming answer nor the model's name, and their 
 import json
 import re
 from collections import Counter, deque
+from collections.abc import Iterator
 from contextlib import suppress
 from datetime import datetime, timedelta
 from pathlib import PurePosixPath
@@ -14,6 +15,7 @@ from evalcore.engines.failures import Connection, FailedRequest, cause_of, lasti
 from evalcore.engines.json_lines import Event, log_fields, parse_event, text_of
 from evalcore.engines.protocol import Activity, Reply, Turn
 from evalcore.engines.skill_reads import read_by_shell
+from evalcore.obstacles.denials import DENIED_BY_CODEX
 from evalcore.records.broken import Broken, Cause
 from evalcore.records.command import Stream
 from evalcore.records.evidence import ToolCall, ToolResult, TranscriptEntry, Usage
@@ -33,6 +35,7 @@ _LOG_LINE = re.compile(r"\S+Z +INFO (?:\S+ )?codex_otel\.(?:log_only|trace_safe)
 _COUNTS = ("input_token_count", "output_token_count", "cached_token_count")
 _NOT_ARGUMENTS = {"id", "type", "status"}
 _RESET = re.compile(r"[Tt]ry again at (?:(\w{3} \d+)\w\w, (\d{4}) )?(\d+:\d\d [AP]M)")
+_QUESTION_TOOL = "request_user_input_async"
 
 
 class CodexReader:
@@ -48,6 +51,7 @@ class CodexReader:
         self._offered: dict[str, bool] = {}
         self._session: str | None = None
         self._answer = ""
+        self._addressed_to_user: list[int] = []
         self._completed = False
         self._reported_usage = Usage()
         self._failure: str | None = None
@@ -59,10 +63,12 @@ class CodexReader:
         return self._log.activity or ("busy" if self._running else self._state)
 
     def feed(self, stream: Stream, line: str) -> bool:
-        status = self._log.status
+        status, denials = self._log.status, self._log.denials
         if stream == "stderr" and self._log.feed(line):
             if self._log.status == 429 != status:
                 self.failed_request = FailedRequest(limited=True)
+            if self._log.denials > denials:
+                self._entries.append(DENIED_BY_CODEX)
             return False
         match parse_event(line) if stream == "stdout" else None:
             case None:
@@ -86,8 +92,26 @@ class CodexReader:
         usage = max(self._log.usage, self._reported_usage, key=lambda known: known.tokens or 0)
         broken = self.fatal or self._broken(exit_code)
         return Reply(
-            (prompt, *self._entries), self._answer, usage, self._log.model, self._offered, broken, self._session
+            (prompt, *self._with_questions()),
+            self._answer,
+            usage,
+            self._log.model,
+            self._offered,
+            broken,
+            self._session,
         )
+
+    def _with_questions(self) -> Iterator[TranscriptEntry]:
+        """A question put by the tool is printed like a final answer. Only the log tells that the tool was called."""
+        questions = self._addressed_to_user[: self._log.questions]
+        for index, entry in enumerate(self._entries):
+            if index in questions:
+                arguments = {"questions": [{"question": entry.content}]}
+                call = ToolCall(name=_QUESTION_TOOL, id=f"question_{index}", arguments=arguments)
+                yield TranscriptEntry(role="tool_call", tool_call=call)
+                yield TranscriptEntry(role="tool_result", tool_result=ToolResult(call_id=call.id))
+            else:
+                yield entry
 
     def _on_other_output(self, line: str) -> None:
         self._other_output.append(line)
@@ -112,6 +136,8 @@ class CodexReader:
         if item["type"] == "agent_message":
             if completed and (text := text_of(item.get("text"))).strip():
                 self._answer = text
+                if item.get("phase") == "final_answer":
+                    self._addressed_to_user.append(len(self._entries))
                 self._entries.append(TranscriptEntry(role="assistant", content=text))
         elif item["type"] != "reasoning":
             self._on_tool(item, completed=completed)
@@ -174,6 +200,7 @@ class _Log:
         self.model: str | None = None
         self.status: int | None = None
         self.answered = False
+        self.questions = self.denials = 0
         self.failed_subagent_status: int | None = None
         self._statuses: dict[str | None, int | None] = {}
         self._failing = False
@@ -214,6 +241,11 @@ class _Log:
             case "codex.tool_call_received" if fields.get("tool_source") == "direct":
                 if fields.get("tool_name") != "wait_agent":
                     self._running.add(fields.get("call_id"))
+            case "codex.sandbox_outcome" if fields.get("outcome") == "denied":
+                self.denials += 1
+            case "codex.tool_result" if fields.get("tool_name") == _QUESTION_TOOL and fields.get("success") == "true":
+                self.questions += 1
+                self._running.discard(fields.get("call_id"))
             case "codex.tool_result" | "codex.tool_result_ready":
                 self._running.discard(fields.get("call_id"))
             case "codex.multi_agent.turn.lifecycle" if fields.get("status") == "failed":

@@ -1,0 +1,62 @@
+"""Tool calls that the agent's own permissions or sandbox refused."""
+
+import re
+from collections.abc import Iterator
+
+from evalcore.obstacles.trial_view import Step, TrialView
+from evalcore.records.evidence import TranscriptEntry
+from evalcore.records.obstacle import Obstacle
+
+# Codex prints no event for such a command, and its log tells only that there was one.
+DENIED_BY_CODEX = TranscriptEntry(
+    role="error", content="Codex reported that its sandbox denied a command. It does not tell which."
+)
+_USE_A_SANDBOX = "Set environment.type: sandbox (or docker) in the suite, where"
+_REMEDIES = {
+    r"Permission to use \w+ has been denied because Claude Code is running in don't ask mode": (
+        f"Claude Code asks a person before it does this, and nobody was there. {_USE_A_SANDBOX} it need not ask."
+    ),
+    r"No such tool available: Web(Fetch|Search)\. \w+ is disabled": (
+        "The trial had no network. Set environment.network_policy: allow_all in the suite."
+    ),
+    r"Permission to use \w+ .*has been denied|denied by your permission settings"
+    r"|The user has specified a rule which prevents you": (
+        "A permission rule forbids this. Unless the case is meant to test that, remove the rule from the agent's "
+        "settings among the case's files, such as .claude/settings.json or opencode.json."
+    ),
+}
+# How a refusal starts, as against a command's output that quotes one.
+_REFUSAL = re.compile(r"(<tool_use_error>)?(Error: )?(Permission to|No such tool|File is in|The user has)")
+
+
+def remedy_for_denial(message: str) -> str | None:
+    return next((remedy for pattern, remedy in _REMEDIES.items() if re.search(pattern, message, re.DOTALL)), None)
+
+
+def tool_denied(trial: TrialView) -> Iterator[Obstacle]:
+    for step in trial.steps:
+        message = step.result.content
+        remedy = step.result.status == "error" and _REFUSAL.match(message) and remedy_for_denial(message)
+        if remedy and not _got_round(trial, step):
+            # The rest tells the model how to behave.
+            yield Obstacle(
+                cause="tool_denied", evidence=step.quoted(message.partition(" IMPORTANT:")[0]), remedy=remedy
+            )
+    for position, entry in enumerate(trial.transcript):
+        if entry.role == "error" and entry.content == DENIED_BY_CODEX.content and not trial.worked_on_after(position):
+            remedy = (
+                "Codex's sandbox keeps commands from writing outside the workspace, or under .agents and .codex. "
+                f"{_USE_A_SANDBOX} it is off. If the command needs the network, set "
+ "environment.network_policy: allow_all."
+            )
+            yield Obstacle(cause="tool_denied", evidence=entry.content or "", remedy=remedy)
+
+
+def _got_round(trial: TrialView, step: Step) -> bool:
+    """Where a file of the workspace was to be written, only that file will do."""
+    path, workspace = step.call.arguments.get("file_path"), trial.evidence.workspace
+    if isinstance(path, str) and workspace and step.call.name in ("Write", "Edit"):
+        path = path.removeprefix(f"{workspace.path}/").removeprefix("./")
+        if not path.startswith("/"):
+            return path in trial.changes
+    return trial.worked_on_after(step.position)
