@@ -242,10 +242,16 @@ class QwenCodeReader:
         for entry in transcript:
             if entry.tool_call and (result := results.get(entry.tool_call.id)):
                 yield entry.replace(loads_skill=self._loaded(entry.tool_call, result))
-            elif entry.role == "user" and named and self._offered.get(named[1]):
+            elif entry.role == "user" and named and self._is_callable(named[1]):
                 yield entry.replace(loads_skill=named[1])
             else:
                 yield entry
+
+    def _is_callable(self, name: str) -> bool:
+        """A skill that is hidden from the model is among the commands too."""
+        commands = self._init.get("slash_commands")
+        installed = any(skill.tree and skill.name == name for skill in self._turn.skills)
+        return installed and isinstance(commands, list) and name in commands
 
     def _loaded(self, call: ToolCall, result: ToolResult) -> str | None:
         succeeded = result.status == "success"

@@ -19,14 +19,13 @@ _REMEDIES = {
     r"No such tool available: Web(Fetch|Search)\. \w+ is disabled": (
         "The trial had no network. Set environment.network_policy: allow_all in the suite."
     ),
-    r"Permission to use \w+ .*has been denied|denied by your permission settings"
-    r"|The user has specified a rule which prevents you": (
-        "A permission rule forbids this. Unless the case is meant to test that, remove the rule from the agent's "
-        "settings among the case's files, such as .claude/settings.json or opencode.json."
+    r"Permission to use \w+ .*has been denied|denied by your permission settings": (
+        "A permission rule forbids this. Unless the case is meant to test that, remove the rule from "
+        ".claude/settings.json among the case's files."
     ),
 }
 # How a refusal starts, as against a command's output that quotes one.
-_REFUSAL = re.compile(r"(<tool_use_error>)?(Error: )?(Permission to|No such tool|File is in|The user has)")
+_REFUSAL = re.compile(r"(<tool_use_error>)?(Error: )?(Permission to|No such tool|File is in)")
 
 
 def remedy_for_denial(message: str) -> str | None:
@@ -47,7 +46,7 @@ def tool_denied(trial: TrialView) -> Iterator[Obstacle]:
             remedy = (
                 "Codex's sandbox keeps commands from writing outside the workspace, or under .agents and .codex. "
                 f"{_USE_A_SANDBOX} it is off. If the command needs the network, set "
- "environment.network_policy: allow_all."
+                "environment.network_policy: allow_all."
             )
             yield Obstacle(cause="tool_denied", evidence=entry.content or "", remedy=remedy)
 

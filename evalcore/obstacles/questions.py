@@ -9,6 +9,8 @@ from evalcore.records.obstacle import Obstacle
 from evalcore.records.trial import Dialogue
 from evalcore.wording import shorten
 
+# What an agent is told when its question ends the turn.
+ANSWER_FOLLOWS = "The user has been shown your question, and will answer in the next message."
 # Those of Claude Code, Codex, OpenCode and Qwen Code.
 _TOOLS = ("AskUserQuestion", "request_user_input", "request_user_input_async", "question", "ask_user_question")
 _CODE = re.compile(r"```.*?(```|\Z)", re.DOTALL)

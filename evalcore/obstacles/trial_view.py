@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from evalcore.records.evidence import Evidence, ToolCall, ToolResult, TranscriptEntry
-from evalcore.records.tree import Tree
+from evalcore.records.tree import Tree, with_changes
 from evalcore.records.trial import SkillSpec, TrialSpec
 from evalcore.wording import shorten
 
@@ -68,19 +68,27 @@ def steps_of(transcript: Sequence[TranscriptEntry]) -> Iterator[Step]:
 
 @dataclass(frozen=True)
 class TrialView:
-    """`changes` are the agent's to the workspace, and `files` all that it left there. `read` gives a blob."""
+    """`read_tree` and `read` give what a digest stands for."""
 
     spec: TrialSpec
     evidence: Evidence
     transcript: Sequence[TranscriptEntry]
-    changes: Tree
-    files: Tree
     read_tree: Callable[[str], Tree]
     read: Callable[[str], bytes]
 
     @cached_property
     def steps(self) -> list[Step]:
         return list(steps_of(self.transcript))
+
+    @property
+    def changes(self) -> Tree:
+        return self.read_tree(self.evidence.workspace.changes) if self.evidence.workspace else {}
+
+    @property
+    def files(self) -> Tree:
+        """The workspace as the agent left it."""
+        workspace = self.evidence.workspace
+        return with_changes(self.read_tree(workspace.start), self.changes) if workspace else {}
 
     @property
     def installed(self) -> list[SkillSpec]:

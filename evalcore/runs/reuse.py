@@ -23,6 +23,7 @@ def with_reused_controls(plan: Plan, store: Store) -> Plan:
     """The newest evidence is taken whatever its grade, and each piece stands for one trial.
 
     A timeout is never taken. The machine or the provider may have been slow that day, which would flatter the skill.
+    Nor is a trial that lacked a package or program, which the machine may have by now.
     """
     waiting: dict[str, list[Trial]] = defaultdict(list)
     for trial in plan.to_execute:
@@ -30,7 +31,9 @@ def with_reused_controls(plan: Plan, store: Store) -> Plan:
             waiting[trial.spec].append(trial)
     found: dict[str, Stored] = {}
     for run, record in sound_trials(store, waiting):
-        if not record.evidence.timed_out:
+        if not record.evidence.timed_out and all(
+            each.cause != "missing_dependency" for each in record.evidence.obstacles
+        ):
             trials = waiting[record.trial.spec]
             found[trials.pop(0).id] = Stored(record.evidence, record.reused_from or run.id)
             if not trials:

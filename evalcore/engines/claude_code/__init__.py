@@ -2,9 +2,11 @@
 
 import json
 import re
+import shlex
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
+from typing import Any
 
 from evalcore.engines.claude_code.confinement import (
     LITTER,
@@ -20,6 +22,7 @@ from evalcore.engines.program import program_for, unused_kwargs
 from evalcore.engines.protocol import Access, Capabilities, CliEngine, EngineRequest, EventReader, Turn
 from evalcore.engines.skill_reads import folder_name
 from evalcore.events import Progress
+from evalcore.obstacles.questions import ANSWER_FOLLOWS
 from evalcore.records.command import Command, McpLaunch, Program
 from evalcore.records.trial import EngineSpec, SkillSpec, plugin_folder
 
@@ -30,7 +33,7 @@ _SHELL_FILE = ".claude/launch-env.sh"
 # Claude Code refuses to skip permissions as root. On the host, an allow list gives every user the same rights.
 _ALLOWED_TOOLS = "Agent,Task,Bash,Edit,Glob,Grep,NotebookEdit,Read,Skill,WebFetch,WebSearch,Workflow,Write"
 # These wait for a person or a later time, or reach the user's other sessions.
-_REMOVED_TOOLS = "AskUserQuestion,EnterPlanMode,ListAgents,Monitor,ScheduleWakeup,SendMessage"
+_REMOVED_TOOLS = "EnterPlanMode,ListAgents,Monitor,ScheduleWakeup,SendMessage"
 _INSTRUCTION_FILES = (
     "CLAUDE.md",
     "CLAUDE.local.md",
@@ -126,6 +129,8 @@ def _build_command(program: str, login: Login, turn: Turn, environ: Mapping[str,
         *(f"--plugin-dir={turn.home / plugin_folder(plugin)}" for plugin in _plugins(turn)),
         f"--settings={turn.home / _SETTINGS_FILE}",
         f"--permission-mode={'bypassPermissions' if turn.gateway else 'dontAsk'}",
+        # Without a terminal, Claude Code has AskUserQuestion only if it is told where questions go.
+        *(["--permission-prompt-tool=stdio"] if turn.stores_session else []),
         f"--allowedTools={','.join(_allowed_tools(turn))}",
         f"--disallowedTools={','.join(_removed_tools(turn))}",
         *([f"--model={login.model}"] if login.model else []),
@@ -135,6 +140,8 @@ def _build_command(program: str, login: Login, turn: Turn, environ: Mapping[str,
     if turn.confinement:
         settings |= confining_settings(turn, environ, login.home_links.values())
         preamble += confined_preamble(turn)
+    if turn.stores_session:
+        settings = _ending_turn_on_question(settings)
     files = {_SETTINGS_FILE: json.dumps(settings), _SHELL_FILE: preamble, **_missing_manifests(turn)}
     if turn.confinement:
         files |= missing_start_up_files(turn)
@@ -173,7 +180,18 @@ def _allowed_tools(turn: Turn) -> list[str]:
 def _removed_tools(turn: Turn) -> list[str]:
     # Claude Code fetches pages itself, outside its sandbox.
     web = ["WebSearch", "WebFetch"] if turn.confinement else ["WebSearch"]
-    return [_REMOVED_TOOLS, *([] if turn.network else web)]
+    # Only a conversation has someone to answer. Leaving plan mode needs a person's approval.
+    unanswered = "ExitPlanMode" if turn.stores_session else "AskUserQuestion"
+    return [unanswered, _REMOVED_TOOLS, *([] if turn.network else web)]
+
+
+def _ending_turn_on_question(settings: dict[str, Any]) -> dict[str, Any]:
+    """The question becomes the turn's reply, so that the case's next turn or its simulated user answers it."""
+    denial = {"hookEventName": "PreToolUse", "permissionDecision": "deny", "permissionDecisionReason": ANSWER_FOLLOWS}
+    output = json.dumps({"continue": False, "stopReason": ANSWER_FOLLOWS, "hookSpecificOutput": denial})
+    hook = {"matcher": "AskUserQuestion", "hooks": [{"type": "command", "command": shlex.join(["echo", output])}]}
+    hooks = settings.get("hooks", {})
+    return settings | {"hooks": hooks | {"PreToolUse": [*hooks.get("PreToolUse", []), hook]}}
 
 
 def _with_own_sessions(login: Login, turn: Turn) -> Login:

@@ -18,6 +18,8 @@ from evalcore.engines.failures import (
 from evalcore.engines.json_lines import Event, count_in, parse_event, text_of
 from evalcore.engines.protocol import Activity, Reply, Turn
 from evalcore.engines.skill_reads import folder_name, read_by_shell, read_from_file
+from evalcore.obstacles.loading import FAILED_COMMAND
+from evalcore.obstacles.questions import ANSWER_FOLLOWS, questions_in
 from evalcore.records.broken import Broken, Cause
 from evalcore.records.command import Stream
 from evalcore.records.evidence import ToolCall, ToolResult, TranscriptEntry, Usage
@@ -101,7 +103,9 @@ class ClaudeCodeReader:
         prompt = TranscriptEntry(role="user", content=self._turn.prompt, loads_skill=self._loaded_by_prompt)
         transcript, answer = [prompt, *self._entries], self._answer[1]
         broken = self.fatal or self._broken(exit_code)
-        if self._answered_by_command() and broken is None:
+        if error := self._failed_load():
+            transcript = [prompt.replace(loads_skill=None), TranscriptEntry(role="error", content=error)]
+        elif self._answered_by_command() and broken is None:
             # A skill with `context: fork` answers from a subagent.
             answer = text_of((self._result or {}).get("result"))
             transcript.append(TranscriptEntry(role="assistant", content=answer))
@@ -250,12 +254,27 @@ class ClaudeCodeReader:
             case {"type": "tool_result", "tool_use_id": str(call_id), **rest} if call_id in self._running:
                 index, call = self._running.pop(call_id)
                 content = text_of(rest.get("content"))
+                if call.name == "AskUserQuestion" and ANSWER_FOLLOWS in content:
+                    self._on_question(index, call)
+                    return
                 result = ToolResult(
                     call_id=call_id, status="error" if rest.get("is_error") else "success", content=content
                 )
                 loaded = _loaded_by_call(self._turn, call, result)
                 self._entries[index] = TranscriptEntry(role="tool_call", tool_call=call, loads_skill=loaded)
                 self._entries.append(TranscriptEntry(role="tool_result", tool_result=result))
+
+    def _on_question(self, index: int, call: ToolCall) -> None:
+        """Our hook has ended the turn, whose answer is the question, after any words that led up to it."""
+        lead_in = [self._answer[1]] if index and self._entries[index - 1].role == "assistant" else []
+        self._answer = (None, "\n\n".join([*lead_in, *questions_in(call)]))
+        result = ToolResult(call_id=call.id, content=ANSWER_FOLLOWS)
+        self._entries.append(TranscriptEntry(role="tool_result", tool_result=result))
+
+    def _failed_load(self) -> str | None:
+        """Why the skill that the prompt called by name could not be loaded. No model is asked then."""
+        text = text_of((self._result or {}).get("result"))
+        return text if self._loaded_by_prompt and self._answered_by_command() and FAILED_COMMAND.match(text) else None
 
     def _answered_by_command(self) -> bool:
         return self._result is not None and self._result.get("num_turns") == 0 and not self._answer[1]
@@ -275,7 +294,7 @@ class ClaudeCodeReader:
         text = text_of(self._result.get("result") or self._result.get("errors"))
         if self._result.get("is_error") or self._result.get("subtype") != "success":
             return self._last_failure or self._connection.crashed(exit_code or 0, text)
-        if self._answered_by_command() and not self._asked_model(self._result):
+        if self._answered_by_command() and not self._asked_model(self._result) and not self._failed_load():
             return taken_as_command(self._connection.agent, text)
         return self._subagent_failure
 
