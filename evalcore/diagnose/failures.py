@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import cache
 
-from evalcore.advice import Advice, Message
+from evalcore.advice import Advice, FromAgent, Message
 from evalcore.checks.check import Check
 from evalcore.checks.grading import checks_of
 from evalcore.diagnose.causes import Diagnosis, FailureCause, diagnose, mostly_broken, tested_arm
@@ -22,7 +22,7 @@ from evalcore.store.runs import RunFolder, Store
 from evalcore.suite.held_out import held_out_today
 from evalcore.suite.locate import Location
 from evalcore.suite.reader import read_suite
-from evalcore.wording import count
+from evalcore.wording import count, quote
 
 _EXCERPT = 600
 
@@ -160,6 +160,10 @@ def _notes(results: Results, changed: bool | None, *, live: bool) -> Iterator[st
         yield f"The run {how}: {len(trials)} of {count(len(run.trials), 'trial')} have a result."
     if mostly_broken(results):
         yield "Half or more of the trials broke. Mend that before you judge or edit the skill."
+    passed = [record for record in results.of_arm(tested_arm(results)) if record.status == "PASS"]
+    if loads := [each for record in passed for each in record.evidence.obstacles if each.cause == "load_failed"]:
+        told = f"In {count(len(loads), 'trial')} that passed, the agent chose the skill but loading it failed"
+        yield Message(f"{told} (load_failed): ", FromAgent(quote(loads[0].evidence, 300)), " ", loads[0].advice)
     if ungraded := {record.trial.case_id for record in trials if record.status == "UNGRADED"}:
         yield f"{count(len(ungraded), 'case')} had no checks, and so could not fail."
     if failed := _held_out_failed(results):

@@ -59,6 +59,8 @@ def conclude(results: Results, summary: Summary) -> Conclusion:
     sentences = [headline]
     if summary.triggering:
         sentences.append(_triggering_in_words(summary.triggering))
+        if any(record.evidence.triggered and not record.evidence.loaded for record in results.trials):
+            sentences.append("A load that failed counts as a load here, since the agent chose the skill.")
     comparable = not all(case.trigger_only for case in results.cases)
     if comparable and "without_skill" in run.arms:
         verdicts = _AGAINST_NO_PLUGIN if run.tests_plugin else _AGAINST_NO_SKILL

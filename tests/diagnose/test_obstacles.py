@@ -69,6 +69,9 @@ def test_a_failed_load_has_triggered_and_names_its_command(tmp_path, model, run)
 
     assert (summary.triggering.recall.value, summary.triggering.false_trigger_rate.value) == (1, 1)
     assert "its name and description" not in " ".join(summary.warnings)
+    assert "A load that failed counts" in summary.conclusion
+    [note] = evalcore.read_failures(skill).notes
+    assert note.startswith("In 1 trial that passed") and "git branch --show-current" in note
     found = failures(skill)
     causes = {key: each.cause for key, each in found.items()}
     assert causes == {"task": "load_failed", "slash": "load_failed", "unwanted": "false_trigger"}
@@ -159,6 +162,22 @@ def test_the_sandbox_lets_that_write_through_and_still_takes_questions(tmp_path,
     summary = run(make_skill(tmp_path, {"hello": keys}, environment={"type": "sandbox"}))
     entry = entries(summary)["hello/with_skill/1"]
     assert entry["status"] == "PASS" and entry["turn_results"][0]["response"].startswith("Which queue?")
+
+
+def test_a_confined_agent_takes_questions_and_keeps_its_file_guard(tmp_path, model, run, agents_sandbox):
+    outside = Call("Read", {"file_path": str(tmp_path / "greeter/SKILL.md")})
+    model.script = with_skill(outside, ASK["claude_code"], Say("AHOY"))
+    turns = {"input": {"turns": [{"role": "user", "content": text} for text in ("Greet me.", "IT")]}}
+    entry = entries(run(make_skill(tmp_path, {"hello": case() | turns}, environment={"type": "confined"})))
+    assert [turn["response"][:12] for turn in entry["hello/with_skill/1"]["turn_results"]] == ["Which queue?", "AHOY"]
+    assert "is outside the folders" in model.requests[-1].text
+
+
+def test_a_baseline_that_lacked_a_package_is_run_again(tmp_path, model, run):
+    model.script = sequence(Shell("python3 -c 'import hailer'"), Say("I cannot import hailer."))
+    skill = make_skill(tmp_path)
+    assert run(skill, baseline=True).arms["without_skill"].obstacles == {"missing_dependency": 1}
+    assert run(skill, baseline=True).agent_runs.reused == 0
 
 
 @pytest.mark.parametrize(

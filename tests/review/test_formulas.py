@@ -62,3 +62,10 @@ def test_an_unknown_cost_withholds_only_a_verdict_that_depends_on_it(tmp_path, r
     figures = figures_of(Results(None, known.run, records), (), "safe")
     assert (figures.verdict, figures.total, figures.missed) == (verdict, None, ("quality", "lift") if verdict else ())
     assert "3 runs ran out of time" in figures.withheld
+
+
+def test_a_lift_that_open_questions_decided_is_marked(tmp_path, run_shell):
+    cases = {name: case(f"[ -e .skills/greeter ] && echo 'Which one?' || echo AHOY # {name}") for name in "abc"}
+    summary = run_shell(make_skill(tmp_path, cases), baseline=True, one_sentence="# Greet.")
+    figures = figures_of(Results.of(RunFolder.open(Path(summary.dir))), (), "safe")
+    assert figures.lift.rests_on_obstacles == ("asked_user",)
