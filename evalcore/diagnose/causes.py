@@ -250,7 +250,10 @@ def _next_step_after_error(cause: Cause) -> Message:
         validate = Advice("validate", verb="Call")
         return Message("The agent was not offered the skill. ", validate, ", mend what it finds, then run again.")
     if cause == "judge":
-        return Message("The judge broke. Edit nothing in the skill: mend the judge, then run skilltrial regrade.")
+        return Message(
+            "A check could not be decided. Edit nothing in the skill: mend the judge or the check, "
+            "then run skilltrial regrade."
+        )
     return Message("This says nothing about the skill, so edit nothing. Mend what the evidence names, then run again.")
 
 

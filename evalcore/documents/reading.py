@@ -37,9 +37,11 @@ def format_of(path: str) -> Format | None:
 def is_binary(content: bytes) -> bool:
     """By its first `HEAD` bytes. Text may begin like a format ("BM", "MZ"), and need not be valid UTF-8."""
     start = decode_by_mark(content[:HEAD])
-    if "\0" in start or re.match(r"%PDF-\d\.\d\s*[\r\n]", start):
+    if start.count("\0") * 20 > len(start) or re.match(r"%PDF-\d\.\d\s*[\r\n]", start):
         return True
-    return "\ufffd" in start and len(_CONTROL_CHARACTER.findall(start)) * 50 > len(start)
+    # One sign is not enough: an export can have a stray zero, and Latin-1 is not UTF-8.
+    many_controls = len(_CONTROL_CHARACTER.findall(start)) * 50 > len(start)
+    return sum(("\0" in start, "\ufffd" in start, many_controls)) > 1
 
 
 def read_document(path: str, content: bytes) -> Document:

@@ -9,7 +9,8 @@ from evalcore.runs.reuse import sound_trials
 from evalcore.store.runs import Store
 from evalcore.text import decode
 from tests.support import documents
-from tests.support.suites import case, entries, make_skill
+from tests.support.model_server import Say, Shell, sequence
+from tests.support.suites import case, cli, entries, make_skill
 
 pytestmark = pytest.mark.slow
 
@@ -192,3 +193,17 @@ def test_grades_that_rested_on_raw_bytes_are_not_reused(tmp_path, run_shell, cop
     resumed = entries(run_shell(skill, resume=True))
     assert [entry["status"] for entry in resumed.values()] == ["FAIL", "PASS"]
     assert store.open_run("iteration-1").agents_started == 2
+
+
+@pytest.mark.parametrize("engine", ["claude_code", "codex"])
+def test_a_real_agents_document_is_graded_by_its_text(tmp_path, model, engine):
+    (tmp_path / "made.docx").write_bytes(FILES["memo.docx"]())
+    model.script = sequence(Shell(f"cp {tmp_path}/made.docx memo.docx"), Say("Done."))
+    rules = [contains("memo.docx", "QZ-7"), without("memo.docx", "DRAFT"), words("memo.docx", min=100)]
+    expect = {key: value for rule in rules for key, value in rule["expect"].items()}
+    skill = make_skill(tmp_path, {"a": case(expect=expect)}, engine={"name": engine})
+    summary = cli("run", skill, "--json", env=model.env()).json
+    checks = entries(summary)["a/with_skill/1"]["grading"]["assertion_results"]
+    assert [check["passed"] for check in checks] == [True, False, False]
+    assert cli("report", skill, "--format", "html").code == 0
+    assert "Ticket QZ-7 is a DRAFT" in Path(summary["dir"], "report.html").read_text()

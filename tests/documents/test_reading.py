@@ -105,6 +105,10 @@ def test_text_stays_text_however_it_was_saved(encoding):
     assert read_document("a.txt", content).text.startswith("MZ \x1b[1mQZ-7")
 
 
+def test_a_stray_zero_does_not_make_an_export_binary():
+    assert "QZ-7" in read_document("a.csv", b"Item,Price\nLamp\0 QZ-7,12\n").text
+
+
 @pytest.mark.parametrize(
     ("limit", "paragraphs", "why"),
     [
