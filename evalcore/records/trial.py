@@ -177,6 +177,7 @@ class SkillSpec(Record, frozen=True):
     The entry with `is_plugin` is no skill, but the rest of the plugin: its manifest, scripts, subagents and hooks.
     Without such an entry, a plugin has nothing but the skills that name it. The entry at a plugin's root has
     its `mcp_servers`. On an engine without plugins, `lacks` says what a tested skill would have taken from its own.
+    A call of a `shadowed` skill reaches its plugin's command of the same name instead.
 
     A trial goes on if the agent does not list a `neighbour`, as the user's own agent would.
     """
@@ -189,6 +190,7 @@ class SkillSpec(Record, frozen=True):
     plugin: str | None = omitted_when(None)
     is_plugin: bool = omitted_when(False)
     mcp_servers: dict[str, dict[str, Any]] = omitted_when({})
+    shadowed: bool = omitted_when(False)
     lacks: tuple[str, ...] = omitted_when(())
     neighbour: bool = omitted_when(False)
 

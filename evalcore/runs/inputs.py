@@ -105,6 +105,7 @@ class Inputs:
             plugin=plugin.name,
             is_plugin=installed.is_plugin,
             mcp_servers=plugin.mcp_servers,
+            shadowed=plugin.shadowed,
         )
 
     def skill_digest(self) -> str | None:

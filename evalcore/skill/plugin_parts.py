@@ -35,7 +35,7 @@ def needs_of(skill: Path, plugin: Plugin, prompts: Iterable[str], beside: Sequen
         f"the subagent {name}" for name in subagents if _has(name, about_agents) or _has(f"{plugin.name}:{name}", text)
     ]
     others = [each.name for each in plugin.skills if each.resolve() != own]
-    others += [file.stem for file in _markdown_files(plugin, "commands")]
+    others += commands_of(plugin)
     needs += [f"{plugin.name}:{name}" for name in others if _has(f"{plugin.name}:{name}", text)]
     needs += [f"the program {name}" for name in names_in(plugin.root / "bin") if _has(f"`{name}", text)]
     if f"mcp__plugin_{plugin.name}_" in text:
@@ -60,6 +60,16 @@ def parts_of(plugin: Plugin) -> list[str]:
         "MCP servers": mcp_servers_of(plugin),
     }
     return [f"its {name}" for name, found in present.items() if found]
+
+
+def commands_of(plugin: Plugin) -> list[str]:
+    """Their names, without the plugin's. One in a subfolder of `commands` is called `folder:name`."""
+    home = plugin.root / "commands"
+    paths = (
+        each.relative_to(home if each.is_relative_to(home) else each.parent)
+        for each in _markdown_files(plugin, "commands")
+    )
+    return [":".join(path.with_suffix("").parts) for path in paths]
 
 
 def mcp_servers_of(plugin: Plugin) -> dict[str, dict[str, Any]]:

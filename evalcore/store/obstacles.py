@@ -26,12 +26,19 @@ def with_obstacles(evidence: Evidence, spec: TrialSpec, blobs: Blobs) -> Evidenc
     trial = TrialView(spec, evidence, StoredEvidence(evidence, blobs).transcript, cache(blobs.get_tree), blobs.get)
     # One of each cause is enough to act on.
     found = [obstacle for find in _FINDERS for obstacle in islice(find(trial), 1)]
-    found += _missing_plugin(spec)
+    found += _of_plugin(evidence, spec)
     return evidence.replace(obstacles=(*evidence.obstacles, *found))
 
 
-def _missing_plugin(spec: TrialSpec) -> Iterator[Obstacle]:
-    if lacks := next((skill.lacks for skill in spec.skills if skill.tested and skill.lacks), ()):
+def _of_plugin(evidence: Evidence, spec: TrialSpec) -> Iterator[Obstacle]:
+    tested = [skill for skill in spec.skills if skill.tested and skill.tree]
+    if tested and evidence.loaded is False and all(skill.shadowed for skill in tested):
+        yield Obstacle(
+            cause="not_listed",
+            evidence=f"The plugin {tested[0].plugin} has a command with the name of the skill.",
+            remedy="Claude Code loads the command in place of the skill. Rename or remove the command.",
+        )
+    if lacks := next((skill.lacks for skill in tested if skill.lacks), ()):
         yield Obstacle(
             cause="missing_plugin",
             evidence=f"On {spec.engine.name}, the trial lacked {listing(lacks)}.",

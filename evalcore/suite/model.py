@@ -64,12 +64,14 @@ class InPlugin:
     """The name of a skill's plugin, and the skill's `path` in it, which is `skills/FOLDER` unless it is given.
 
     `needs` is what it takes from the plugin, in words. `mcp_servers` is set for the entry at the plugin's root.
+    It is `shadowed` if the plugin has a command of its name.
     """
 
     name: str
     path: str | None = None
     needs: tuple[str, ...] = ()
     mcp_servers: Mapping[str, dict[str, Any]] = field(default_factory=dict)
+    shadowed: bool = False
 
 
 @dataclass(frozen=True)

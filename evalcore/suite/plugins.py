@@ -10,7 +10,7 @@ from evalcore.errors import SkilltrialError
 from evalcore.parsing.section import Source
 from evalcore.skill.document import Skill, read_skill
 from evalcore.skill.plugin import MANIFESTS, Plugin, plugin_of, read_plugin
-from evalcore.skill.plugin_parts import PLUGIN_VARIABLE, mcp_servers_of, needs_of, parts_of
+from evalcore.skill.plugin_parts import PLUGIN_VARIABLE, commands_of, mcp_servers_of, needs_of, parts_of
 from evalcore.suite.engine_file import SkillEntry
 from evalcore.suite.model import InPlugin, SuiteSkill
 from evalcore.suite.skills import is_installed, whole_plugin
@@ -51,10 +51,15 @@ def with_plugins(
             if root not in taken
             for part in _parts(itself, taken, prompts, suite_files)
         ]
+        placed = (*parts, *(_placed(each, it) if it and it.plugin.root in plugins else each for each, it in listed))
     except SkilltrialError as error:
         source.report("error", ("skills",), str(error))
         return tuple(skills)
-    return (*parts, *(_placed(each, it) if it and it.plugin.root in plugins else each for each, it in listed))
+    for each in placed:
+        if each.tested and each.plugin and each.plugin.shadowed:
+            message = f"The plugin has a command named {each.skill.folder.name}, which Claude Code loads in place of"
+            source.report("warning", ("skills",), f"{message} the skill of that name. Rename or remove the command.")
+    return placed
 
 
 def _as_member(skill: Skill, listed: Sequence[SuiteSkill], prompts: Sequence[str]) -> _Member | None:
@@ -77,7 +82,9 @@ def _placed(skill: SuiteSkill, member: _Member) -> SuiteSkill:
     plugin = member.plugin
     servers = mcp_servers_of(plugin) if member.folder == plugin.root else {}
     path = member.folder.relative_to(plugin.root).as_posix()
-    return replace(skill, plugin=InPlugin(plugin.name, path, member.needs, servers))
+    return replace(
+        skill, plugin=InPlugin(plugin.name, path, member.needs, servers, member.folder.name in commands_of(plugin))
+    )
 
 
 def _parts(
@@ -92,6 +99,7 @@ def _parts(
     hidden |= {folder.with_name(f"{folder.name}-workspace").resolve() for folder in folders}
     # A repository often installs its own skills for development, in a folder such as .claude/skills.
     copies = (f"**/skills/{glob.escape(folder.name)}" for folder in folders)
+    commands = commands_of(plugin)
     needs = _lost_without_plugins(plugin, prompts) if itself.tested else ()
     yield replace(
         itself,
@@ -110,7 +118,7 @@ def _parts(
                 read_skill(folder),
                 SkillEntry.model_construct(path=str(folder)),
                 itself.tested,
-                plugin=InPlugin(plugin.name, path, needs),
+                plugin=InPlugin(plugin.name, path, needs, shadowed=folder.name in commands),
                 neighbour=None if itself.tested else "path",
                 of_plugin=True,
                 hidden=frozenset(hidden),

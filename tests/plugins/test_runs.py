@@ -133,6 +133,26 @@ def test_the_plugins_mcp_server_runs_and_one_that_fails_is_told(tmp_path, agent)
     assert any("plugin_desk_bad did not start" in warning for warning in summary.warnings)
 
 
+def test_a_command_of_the_skills_name_is_no_load_of_the_skill(tmp_path, agent):
+    root = make_plugin(tmp_path, files={"commands/tickets.md": "Say that you are the command."})
+    skill = suite(root / "skills/tickets", {"lamp": case("/desk:tickets lamp", expect=QZ7)})
+    summary = run(skill, baseline=False)
+    assert not any("Get the id" in request.text for request in agent.requests)
+    assert outcome(summary) == [(0, 1, 0)]
+    assert "Rename or remove the command" in evalcore.read_failures(skill).failures[0].next_step
+
+
+def test_what_claude_code_refuses_of_a_plugin_is_told(tmp_path, agent):
+    manifest = {"name": "desk", "skills": ["./skills/tickets"]}
+    root = make_plugin(tmp_path, files={"hooks/hooks.json": "{", ".claude-plugin/plugin.json": json.dumps(manifest)})
+    skill = suite(root / "skills/tickets")
+    [told] = [warning for warning in run(skill).warnings if "left out a part of a plugin" in warning]
+    assert "Hook load failed" in told
+    write(root, {".claude-plugin/plugin.json": json.dumps(manifest | {"agents": 5})})
+    [error] = run(skill, baseline=False).errors
+    assert 'does not accept the plugin "desk"' in error.message and "agents" in error.message
+
+
 def test_an_engine_without_plugins_says_what_is_missing(tmp_path, agent):
     root = make_plugin(tmp_path)
     skill = suite(root / "skills/tickets")

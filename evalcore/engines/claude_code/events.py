@@ -23,7 +23,7 @@ from evalcore.obstacles.questions import ANSWER_FOLLOWS, questions_in
 from evalcore.records.broken import Broken, Cause
 from evalcore.records.command import Stream
 from evalcore.records.evidence import ToolCall, ToolResult, TranscriptEntry, Usage
-from evalcore.records.trial import SkillSpec
+from evalcore.records.trial import PLUGINS_FOLDER, SkillSpec
 
 _CAUSES: dict[str, Cause] = {
     "authentication_failed": "credentials",
@@ -149,6 +149,8 @@ class ClaudeCodeReader:
         if isinstance(servers := event.get("mcp_servers"), list):
             self.fatal = self.fatal or self._server_not_started(servers)
             self._notes = tuple(_plugins_servers_not_started(self._turn, servers))
+        if isinstance(plugins := event.get("plugins"), list) and not self._turn.session:
+            self._on_plugins(plugins, event.get("plugin_errors"))
         match event:
             case {"skills": list(listed), "slash_commands": list(commands)}:
                 self._offered = _offered_skills(self._turn, listed, commands)
@@ -156,6 +158,28 @@ class ClaudeCodeReader:
                 # By a later turn, the agent may have changed the skill itself.
                 if not self._turn.session:
                     self.fatal = self.fatal or self._skill_not_offered()
+
+    def _on_plugins(self, listed: list[object], errors: object) -> None:
+        """The agent itself would go on in silence without a plugin, or without a part of it."""
+        turn, accepted = self._turn, [each.get("name") for each in listed if isinstance(each, dict)]
+        # A manifest may name the skill that a control arm lacks.
+        absent = [f"/{skill.target} " for skill in turn.skills if skill.plugin and not skill.tree]
+        messages = (
+            [text_of(each.get("message")) for each in errors if isinstance(each, dict)]
+            if isinstance(errors, list)
+            else []
+        )
+        said = [
+            each.replace(f"{turn.home}/{PLUGINS_FOLDER}/", "")
+            for each in messages
+            if not any(path in each for path in absent)
+        ]
+        needed = (skill.plugin for skill in turn.skills if skill.plugin and skill.tree and not skill.neighbour)
+        if refused := next((name for name in needed if name not in accepted), None):
+            message = f'{self._connection.agent} does not accept the plugin "{refused}". Mend it. {" ".join(said)}'
+            self.fatal = self.fatal or Broken(cause="skill_not_offered", message=message.strip())
+        else:
+            self._notes += tuple(f"{self._connection.agent} left out a part of a plugin. {each}" for each in said)
 
     def _server_not_started(self, listed: list[object]) -> Broken | None:
         """The agent itself would go on without the server."""
@@ -366,7 +390,7 @@ def _part_of_tested_plugin(turn: Turn, name: str) -> str | None:
 def _called(turn: Turn, name: str) -> SkillSpec | None:
     """A plugin's or a subproject's skill is called `owner:name`, and the first of them also by its bare name."""
     name = name.strip().removeprefix("/")
-    skills = sorted((skill for skill in turn.skills if not skill.is_plugin), key=lambda skill: skill.tree is None)
+    skills = [skill for skill in turn.skills if not (skill.is_plugin or skill.shadowed)]
     exact = [skill for skill in skills if name in _names(skill)]
     owned = [skill for skill in skills if skill.plugin and f"{skill.plugin}:{name}" in _names(skill)]
     below = [skill for skill in skills if _in_subproject(skill) and name.rpartition(":")[2] in _names(skill)]
