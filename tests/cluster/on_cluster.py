@@ -1,6 +1,7 @@
 """Run by test_ray.py inside its namespaces, in this order and on one cluster. The last test kills a worker."""
 
 import os
+import shutil
 import signal
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -16,6 +17,7 @@ from evalcore.store.runs import RunFolder
 from tests.cluster import nodes
 from tests.support import AGENT_BIN
 from tests.support.model_server import KEY, LoadSkill, Say, ScriptedModel, sequence
+from tests.support.package_index import PackageIndex
 from tests.support.reviews import review, review_suite, strangers_skill
 from tests.support.suites import case, entries, is_alive, make_skill, start_cli, wait_until
 
@@ -89,6 +91,33 @@ def test_two_runs_at_once_grade_as_a_local_one(folder, monkeypatch):
     local = grades(evalcore.run(here, evalcore.RunOptions(baseline=True)))
     assert sorted(status for _, status, _ in local.values()) == ["FAIL", "PASS", "PASS", "PASS"]
     assert [grades(each) for each in summaries] == [local, local]
+
+
+def test_the_workers_install_the_versions_that_the_run_was_planned_with(cluster, folder):
+    judge = {"type": "script", "script_path": "evals/check.py"}
+    with PackageIndex() as index, ThreadPoolExecutor() as thread:
+        thread.submit(index.serve_forever, 0.05)
+        index.add_wheel("hail", "1.0", {"hail.py": "print('AHOY')\n"})
+        cache = Path(os.environ["RAY_AUTH_TOKEN_PATH"]).parents[1] / ".cache/skilltrial/packages"
+        env = {"PIP_CONFIG_FILE": os.devnull, "PIP_FIND_LINKS": "", "PIP_INDEX_URL": f"{index.url}/simple"}
+        skill = make_skill(
+            folder,
+            {"a": case("python3 -m hail", judge=judge, expect={"must_contain": ["AHOY"]})},
+            files={"evals/check.py": "import hail\n"},
+            engine=SHELL,
+            environment={"type": "sandbox", "env": env, "packages": {"pip": ["hail"]}},
+        )
+        try:
+            on_ray(skill, dry_run=True)
+            assert not index.requests
+            on_ray(skill, repeats=3, max_runs=1)
+            shutil.rmtree(cache)
+            index.add_wheel("hail", "2.0", {"hail.py": "print('Hello')\n"})
+            summary = on_ray(skill, resume=True)
+        finally:
+            index.shutdown()
+    assert [each.status for each in trials(summary)] == ["PASS"] * 3
+    assert any("hail==1.0" in warning for warning in summary.warnings)
 
 
 def test_claude_code_in_the_sandbox_with_the_workers_key(cluster, folder):
