@@ -138,6 +138,13 @@ def test_claude_code_confined_on_a_worker(folder):
     assert (summary.environment, trial.status, trial.evidence.loaded) == ("confined", "PASS", True)
 
 
+def test_a_mocks_fixture_reaches_the_worker(folder):
+    mocks = [{"name": "gh", "responses": [{"fixture": "evals/answer.txt"}]}]
+    skill = make_skill(folder, {"a": case("gh")}, files={"evals/answer.txt": "AHOY"}, engine=SHELL, command_mocks=mocks)
+    (trial,) = trials(on_ray(skill))
+    assert (trial.status, [call.command for call in trial.evidence.mock_calls]) == ("PASS", ["gh"])
+
+
 def test_a_review(folder):
     suite = review_suite(folder, {f"task-{number}": case(GREET + " " * number) for number in (1, 2, 3)}, engine=SHELL)
     result = review(strangers_skill(folder), suite, engine=None, runtime="sandbox", executor="ray")
