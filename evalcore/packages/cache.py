@@ -29,6 +29,8 @@ from evalcore.wording import listing
 # Raise it when the contents of a folder change, as install.py lays them out.
 _LAYOUT = 1
 _MANIFEST = "installed.json"
+# A folder is checked once for a run. On the host its trials may write there, and it must not be replaced under them.
+_checked: set[Path] = set()
 
 
 class Installed(NamedTuple):
@@ -46,6 +48,7 @@ def resolve(packages: Packages, place: Place, progress: Progress, *, dry_run: bo
     """With their versions, which a dry run knows only if they are installed already. It blocks."""
 
     async def resolved() -> Packages:
+        _checked.clear()
         runtimes = await find_runtimes(packages, place, anew=True)
         if not dry_run:
             return (await installed(packages, place, progress, exactly=exactly)).packages
@@ -93,7 +96,8 @@ def _look_up(packages: Packages, runtimes: Runtimes, place: Place) -> Installed 
 def _read(folder: Path, runtimes: Runtimes) -> Installed | None:
     with suppress(OSError, ValueError):
         manifest = _Manifest.model_validate_json((folder / _MANIFEST).read_bytes())
-        if manifest.fingerprint == _fingerprint(folder):
+        if folder in _checked or manifest.fingerprint == _fingerprint(folder):
+            _checked.add(folder)
             return Installed(folder, manifest.packages, runtimes)
     return None
 
@@ -124,6 +128,7 @@ def _publish(draft: Path, folder: Path, packages: Packages) -> None:
     (draft / _MANIFEST).write_bytes(encode(manifest.model_dump_json(indent=2)))
     shutil.rmtree(folder, ignore_errors=True)
     draft.rename(folder)
+    _checked.add(folder)
 
 
 def _fingerprint(folder: Path) -> str:

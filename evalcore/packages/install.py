@@ -49,7 +49,12 @@ shift
 set -- wheels/*.whl
 [ ! -e "$1" ] || "$python" -m pip install --quiet --no-index --no-deps --target python "$@"
 """
-_NPM = "npm install --cache npm-cache --no-audit --no-fund --no-update-notifier --loglevel error --package-lock"
+# npx asks for a package's list of versions in a shorter form than `npm install`, and `cache add` stores that one.
+_NPM = """set -e
+export npm_config_cache=$PWD/npm-cache npm_config_update_notifier=false npm_config_loglevel=error
+npm install --no-audit --no-fund --package-lock
+npm cache add "$@"
+"""
 # pip writes the second form where the first would be too long, or have a space.
 _SHEBANG = re.compile(rb"\A#!(?:[^\n]*python[^\n]*|/bin/sh\n'''exec' [^\n]*\n' ''')\n")
 
@@ -94,7 +99,7 @@ async def _with_npm(named: Sequence[str], pins: Sequence[str], node: Runtime, pl
         files = installer.sandbox.files
         write_beneath(files, "package.json", encode(json.dumps(_manifest(named, pins))))
         write_beneath(files, ".npmrc", _npmrc(installer.indexes.npm))
-        await installer.run(_NPM.split(), {})
+        await installer.run(("bash", "-c", _NPM, "bash", *named), {})
         await to_thread.run_sync(_take, files, ("node_modules", "npm-cache"), into)
         versions = _locked_versions(files / "package-lock.json")
     # npm's cache is by address, so a trial must name the same registries to find anything in it.

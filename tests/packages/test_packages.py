@@ -25,6 +25,17 @@ def add_hail(index, version="1.0"):
     index.add_wheel("hail_words", version, {"hail_words.py": "WORD = 'AHOY'\n"})
 
 
+def offer_hail_in_a_folder(tmp_path, monkeypatch):
+    # A container cannot reach this machine's loopback.
+    wheels = {
+        "hail-1.0-py3-none-any.whl": wheel("hail", "1.0", HAIL, ["hail_words"], "hail"),
+        "hail_words-1.0-py3-none-any.whl": wheel("hail_words", "1.0", {"hail_words.py": "WORD = 'AHOY'\n"}),
+    }
+    write(tmp_path / "wheels", wheels)
+    monkeypatch.setenv("PIP_FIND_LINKS", str(tmp_path / "wheels"))
+    monkeypatch.setenv("PIP_NO_INDEX", "1")
+
+
 def add_wave(index, version="1.0.0", **keys):
     files = {
         "index.js": "exports.word = require('wave-words');",
@@ -56,14 +67,7 @@ def cached(tmp_path):
 
 
 def test_every_arm_and_judge_has_the_pip_packages(environment, index, tmp_path, monkeypatch, run_shell):
-    # A container cannot reach this machine's loopback.
-    wheels = {
-        "hail-1.0-py3-none-any.whl": wheel("hail", "1.0", HAIL, ["hail_words"], "hail"),
-        "hail_words-1.0-py3-none-any.whl": wheel("hail_words", "1.0", {"hail_words.py": "WORD = 'AHOY'\n"}),
-    }
-    write(tmp_path / "wheels", wheels)
-    monkeypatch.setenv("PIP_FIND_LINKS", str(tmp_path / "wheels"))
-    monkeypatch.setenv("PIP_NO_INDEX", "1")
+    offer_hail_in_a_folder(tmp_path, monkeypatch)
     monkeypatch.setenv("SKILLTRIAL_CACHE_DIR", str(tmp_path / "a cache"))
     commands = [SAY, "hail", SAY.replace("python3", "python -I"), f"HOME=/nowhere {SAY}", "pip -q install hail && hail"]
     if environment.kind != "none":
@@ -94,6 +98,7 @@ def test_require_import_and_commands_find_the_npm_packages(environment, index, t
         "echo 'import {word} from \"wave\"; console.log(word)' > a.mjs; node a.mjs",
         "wave-it",
         "npx -y wave-it",
+        "npx -y wave@2",
         "npm install --loglevel error wave > /dev/null && ls node_modules/wave > /dev/null && node a.mjs",
         f"{own}; cp ../a.mjs .; node a.mjs | sed s/AHOY/provided/ | sed s/MINE/AHOY/",
     ]

@@ -7,7 +7,7 @@ import tempfile
 import pytest
 
 import evalcore
-from tests.packages.test_packages import SAY, add_hail, add_wave, all_ahoy, each_of, skill_with
+from tests.packages.test_packages import SAY, add_hail, add_wave, all_ahoy, each_of, offer_hail_in_a_folder, skill_with
 from tests.support import REPOSITORY
 from tests.support.model_server import LoadSkill, Say, Shell, sequence
 from tests.support.suites import cli, entries
@@ -60,3 +60,15 @@ def test_on_the_host(agents_sandbox, index, model, tmp_path, engine, kind):
         ran = cli("run", skill, "--engine", engine, "--json", env={**model.env(), "SKILLTRIAL_CACHE_DIR": cache})
     assert [entry["status"] for entry in entries(ran.json).values()] == ["PASS"], ran.err
     assert next(tmp_path.rglob("said.txt")).read_text().strip() == all_ahoy(len(commands))
+
+
+@both_engines
+def test_in_docker(docker_image, index, model, tmp_path, monkeypatch, engine):
+    """A login shell there sets a PATH of its own."""
+    offer_hail_in_a_folder(tmp_path, monkeypatch)
+    model.script = sequence(Shell(f"{{ {each_of(SAY, 'hail')}; }} > said.txt"), Say("AHOY"))
+    collect = {"defaults": {"collect_artifacts": ["said.txt"]}}
+    skill = skill_with(tmp_path, "Greet me.", {"type": "docker", "image": docker_image}, settings=collect)
+    ran = cli("run", skill, "--engine", engine, env=model.env())
+    assert ran.code == 0, ran.err
+    assert next(tmp_path.rglob("said.txt")).read_text().strip() == all_ahoy(2)
