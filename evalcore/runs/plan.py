@@ -126,7 +126,7 @@ def _skills_in(
     folder, takes_plugins = capabilities.skill_folders[0], capabilities.takes_plugins
     edited = inputs if arm.version is None or arm.version is suite else Inputs(arm.version, blobs, redactor)
     skills: dict[tuple[str, bool], tuple[Path, SkillSpec]] = {}
-    for own, version in _versions_in(arm, suite):
+    for own, version in versions_in(arm, suite):
         spec = (inputs if any(version is each for each in suite.skills) else edited).skill(
             version, folder, takes_plugins=takes_plugins
         )
@@ -138,7 +138,7 @@ def _skills_in(
     return list(skills.values())
 
 
-def _versions_in(arm: Arm, suite: Suite) -> Iterator[tuple[SuiteSkill, SuiteSkill]]:
+def versions_in(arm: Arm, suite: Suite) -> Iterator[tuple[SuiteSkill, SuiteSkill]]:
     """Each skill, and the version of it that this arm has. All but the tested ones are the same in every arm."""
     if arm.version is None or arm.version is suite:
         yield from ((each, each) for each in suite.skills)
