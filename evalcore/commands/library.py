@@ -2,6 +2,7 @@
 
 import glob
 import os
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -15,6 +16,7 @@ from evalcore.events import Progress
 from evalcore.library import confusion
 from evalcore.library.survey import Library, name_of, read_library, survey
 from evalcore.records.library import LibraryResult
+from evalcore.records.summary import Summary
 from evalcore.reports.paging import page_of
 from evalcore.runs.load import load_runnable
 from evalcore.runs.options import RunOptions
@@ -83,24 +85,35 @@ def _run(sources: Sequence[str], library: Library, options: RunOptions, progress
     outcomes, summary = run_each([(each.skill.folder, own) for each, own in planned], shared, progress)
     names = [name_of(each) for each, _ in planned]
     rows = [row for name, ran in zip(names, outcomes, strict=True) for row in confusion.rows_of(name, ran.results)]
-    of_runs = dict.fromkeys(warning for ran in outcomes for warning in ran.summary.warnings)
     if summary.estimate:
         agent_runs = count(summary.estimate.expected_runs, "agent run")
         verdict = Message(f"A dry run: nothing was spent. The trigger cases would take {agent_runs}.")
     else:
         verdict = confusion.conclude(rows)
+    if summary.state == "stopped":
+        verdict = Message(verdict, " To start only the missing trials, repeat this with ", Argument("resume"), ".")
     result = result.replace(
         state=summary.state,
         reason=summary.reason,
         stop_cause=summary.stop_cause,
-        conclusion=Message(verdict, " ", result.conclusion),
+        conclusion=Message(verdict, "\n", result.conclusion),
         confusion=None if options.dry_run else tuple(rows),
         agent_runs=summary.agent_runs,
         estimate=summary.estimate,
         spent=summary.spent,
-        warnings=(*result.warnings, *warnings, *of_runs),
+        warnings=(*result.warnings, *warnings, *_warnings_of(names, [ran.summary for ran in outcomes])),
     )
     return result if options.dry_run else _with_page(result, sources[0], options)
+
+
+def _warnings_of(names: Sequence[str], summaries: Sequence[Summary]) -> Iterator[str]:
+    """Each is said once, and names its skills unless it concerns them all."""
+    about: dict[str, dict[str, None]] = defaultdict(dict)
+    for name, summary in zip(names, summaries, strict=True):
+        for warning in summary.warnings:
+            about[warning][name] = None
+    for warning, own in about.items():
+        yield warning if len(own) == len(set(names)) > 1 else Message(f"{listing(own, 3)}: ", warning)
 
 
 def _runs_of(library: Library, shared: RunOptions, warnings: list[str]) -> Iterator[tuple[SuiteSkill, RunOptions]]:

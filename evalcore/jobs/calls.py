@@ -78,7 +78,7 @@ def start_library(sources: Sequence[str], options: RunOptions, progress: Progres
     from evalcore.commands.library import named_sources
 
     named = named_sources(sources)
-    blank = LibraryResult(state="running")
+    blank = LibraryResult(state="running", spent=Spent())
     return _start("library", named[0], replace(options, among=named), blank, progress, _deadline())
 
 

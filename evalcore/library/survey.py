@@ -212,8 +212,10 @@ def _conclusion(result: LibraryResult) -> str:
         f"in full, and its list adds about {count(each.tokens, 'token')} to every request."
         for each in result.agents
     ]
-    found = {"duplicate name": result.duplicates, "name": result.clashes, "pair": result.overlaps}
-    endings = ("", " of built-in commands", " of similar descriptions")
-    parts = [count(len(own), noun) + end for (noun, own), end in zip(found.items(), endings, strict=True) if own]
-    rest = f"Found: {', '.join(parts)}." if parts else "No names collide, and no descriptions are much alike."
-    return " ".join([*shown, rest])
+    found = {
+        "Duplicate names": result.duplicates,
+        "Names of built-in commands": result.clashes,
+        "Closest pairs of descriptions": result.overlaps,
+    }
+    rest = " ".join(f"{label}: {len(own):,}." for label, own in found.items() if own)
+    return "\n".join([*shown, rest or "No names collide, and no descriptions are much alike."])

@@ -84,7 +84,11 @@ class GateRun:
         suite = setup.suite
         arms = [Arm(_INCUMBENT, suite), Arm(_CANDIDATE, edited, edited=edited_neighbours(suite, proposed))]
         self._setup = setup = replace(setup, arms=arms)
-        self._suite, self._engine, self.warnings = suite, setup.harness.engine, list(setup.warnings)
+        self._suite, self._engine, self.warnings = (
+            suite,
+            setup.harness.engine,
+            [*setup.warnings, *setup.listing_warnings],
+        )
         self._plan = setup.plan(self._store.blobs if self._store.root.is_dir() else Digests())
         self._outline = Outline()
         self._unedited = self._plan_unedited(suite, self._outline)

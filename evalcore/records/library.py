@@ -93,7 +93,7 @@ class LibraryResult(Record, frozen=True):
     next_offset: int | None = None
     agent_runs: AgentRuns = AgentRuns.model_construct(executed=0, reused=0)
     estimate: Estimate | None = None
-    spent: Spent | None = None
+    spent: Spent = Spent.model_construct(tokens=0, cost_usd=0.0)
     page: str | None = None
     warnings: tuple[Quoting, ...] = ()
 

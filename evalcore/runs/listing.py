@@ -23,8 +23,10 @@ from evalcore.redaction import Redactor
 from evalcore.runs.harness import Harness
 from evalcore.runs.inputs import Inputs
 from evalcore.runs.plan import Arm
+from evalcore.skill import claude_code, codex
 from evalcore.skill.document import Skill
-from evalcore.skill.source import read_start
+from evalcore.skill.lint import read_as_agents
+from evalcore.skill.source import Cause, Rejected, TooLarge, read_start
 from evalcore.store.blobs import Blobs
 from evalcore.suite.entry_file import EntryFile
 from evalcore.suite.model import Suite, SuiteSkill
@@ -90,7 +92,9 @@ def listing_of(harness: Harness, suite: Suite, skills: Sequence[SuiteSkill]) -> 
         names = [_names_of(spec) for spec in specs]
         descriptions = {name: each.skill.description for each, own in zip(skills, names, strict=True) for name in own}
         task = Task(prompt="Hello.", env=suite.settings.environment.env)
-        key = repr((probe.engine.spec, probe.environment, task, sorted((each.target, each.tree) for each in specs)))
+        # Plugins are listed in the order in which they are given.
+        installed = sorted((each.target, each.tree) for each in specs), [each.plugin for each in specs if each.plugin]
+        key = repr((probe.engine.spec, probe.environment, task, installed))
         if not (answer := _latest.get(key)):
             answer = _ask(harness, probe, task, specs, descriptions, blobs)
             _latest.clear()
@@ -191,11 +195,12 @@ def _evidence(entry: Entry, listing: Listing, engine: str) -> str:
 def remedy_for(entry: Entry, listing: Listing, harness: Harness, *, in_suite: bool) -> str:
     """For a skill that is not listed in full. `in_suite` words it for a run, and not for daily use alone."""
     engine, skill = harness.engine.spec.name, entry.skill
-    if problem := _own_problem(skill, engine):
-        return problem
+    if cause := _own_problem(skill, engine):
+        # Whoever keeps a skill from the model usually means to.
+        return cause.text if skill.conditional and not in_suite else f"{cause.text} {cause.fix}"
     if entry.listed == "name_only" and not harness.shows_descriptions:
-        how = harness.how_to_show_descriptions
-        return f"It shows no description at all, so a skill's name has to say when to use it. {how}"
+        how = f" {harness.how_to_show_descriptions}" if in_suite else ""
+        return f"This agent shows no description at all, so a skill's name has to say when to use it.{how}"
     if entry.listed == "cut" and len(entry.shown) >= LONGEST_SAFE_DESCRIPTION - len("..."):
         return f"Shorten the description to {LONGEST_SAFE_DESCRIPTION:,} characters, with the words that matter first."
     fewer = "The list of skills is too long. Install fewer skills, or shorten the longest descriptions."
@@ -206,15 +211,11 @@ def remedy_for(entry: Entry, listing: Listing, harness: Harness, *, in_suite: bo
     return f"{fewer} Or make room: set {setting} {where}under env in Claude Code's settings.json."
 
 
-def _own_problem(skill: Skill, engine: str) -> str | None:
-    from evalcore.skill import claude_code, codex
-    from evalcore.skill.lint import read_as_agents
-    from evalcore.skill.source import Rejected, TooLarge
-
+def _own_problem(skill: Skill, engine: str) -> Cause | None:
     try:
         readings = read_as_agents(Path(os.path.realpath(skill.folder)))
     except (Rejected, TooLarge) as error:
-        return f"{error.cause.text} {error.cause.fix}"
+        return error.cause
     reading = readings.get({"claude_code": claude_code.NAME, "codex": codex.NAME}.get(engine, ""))
     faults = (fault for fault in (reading.faults if reading else ()) if fault.fatal or fault.effect.verb == "hide")
-    return next((f"{fault.cause.text} {fault.cause.fix}" for fault in faults), None)
+    return next((fault.cause for fault in faults), None)

@@ -8,7 +8,7 @@ from itertools import combinations
 from statistics import fmean
 from typing import NamedTuple
 
-_LEAST_SCORE = 0.25
+_LEAST_SCORE = 0.15
 _MOST_WORDS = 300
 # BM25 takes a word that half of all rows have for worthless, which in a library of two is every shared word.
 _UNRELATED_ROWS = 50
