@@ -71,6 +71,8 @@ def set_up_run(
     require_at_least(1, repeats=options.repeats, parallelism=options.parallelism)
     arms = arms or _usual_arms(suite, options)
     harness = _harness(suite, options)
+    if notices := _about_plugins(suite, harness):
+        harness = replace(harness, notices=(*notices, *harness.notices))
     policy = _policy(suite, options, harness, limits)
     if harness.workspace:
         _check_own_workspace(harness, policy, arms, store)
@@ -86,7 +88,7 @@ def set_up_run(
         harness=harness,
         grader=grader,
         policy=policy,
-        warnings=[*warnings, *_about_plugins(suite, harness), *harness.warnings],
+        warnings=[*warnings, *harness.warnings],
     )
 
 
@@ -107,11 +109,17 @@ def _usual_arms(suite: Suite, options: RunOptions) -> list[Arm]:
 def _about_plugins(suite: Suite, harness: Harness) -> list[str]:
     """Raises SkilltrialError if the engine could be given nothing of what is tested."""
     engine, tested = harness.engine, [each for each in suite.skills if each.tested and each.plugin]
-    if engine.capabilities.takes_plugins or not tested:
+    if not (plugin := tested[0].plugin if tested else None):
         return []
+    if engine.capabilities.takes_plugins:
+        if tested[0].is_plugin or not plugin.needs:
+            return []
+        lacking = "the whole plugin, which is the skill's folder" if plugin.path == "." else "only the skill"
+        return [
+            f"The skill is installed with its plugin {plugin.name}, since it needs {listing(plugin.needs, 3)}. "
+            f"A control arm lacks {lacking}."
+        ]
     use_claude_code = Message("Run it with ", Argument("engine", "claude_code"), ".")
-    plugin = tested[0].plugin
-    assert plugin
     without = f"skilltrial cannot install the plugin {plugin.name} on {engine.spec.name}"
     if all(each.is_plugin for each in tested):
         raise SkilltrialError(f"{without}, and it has no skills that could be tested alone. ", use_claude_code)

@@ -46,6 +46,7 @@ def test_a_named_skill_loads_and_runs_its_plugins_script(tmp_path, agent, enviro
     cases = {"lamp": case("/desk:tickets lamp", expect=QZ7)}
     summary = run(suite(make_plugin(tmp_path) / "skills/tickets", cases, environment=environment.settings))
     assert outcome(summary) == [(1, 0, 1), (0, 1, 0)] and summary.lift.value == 1
+    assert any("with its plugin desk, since it needs" in warning for warning in summary.warnings)
     [control] = [request.text for request in agent.requests if "Get the id" not in request.text]
     assert all(part in control for part in ("FROM THE HOOK", "desk:reports", "desk:clerk"))
     assert "Handles tickets" not in control
