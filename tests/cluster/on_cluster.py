@@ -19,7 +19,7 @@ from tests.support import AGENT_BIN
 from tests.support.model_server import KEY, LoadSkill, Say, ScriptedModel, sequence
 from tests.support.package_index import PackageIndex
 from tests.support.reviews import review, review_suite, strangers_skill
-from tests.support.suites import case, entries, is_alive, make_skill, start_cli, wait_until
+from tests.support.suites import case, entries, is_alive, make_skill, start_cli, wait_until, write
 
 SHELL = {
     "name": "mine",
@@ -143,6 +143,14 @@ def test_a_mocks_fixture_reaches_the_worker(folder):
     skill = make_skill(folder, {"a": case("gh")}, files={"evals/answer.txt": "AHOY"}, engine=SHELL, command_mocks=mocks)
     (trial,) = trials(on_ray(skill))
     assert (trial.status, [call.command for call in trial.evidence.mock_calls]) == ("PASS", ["gh"])
+
+
+def test_a_skill_with_its_plugin_on_a_worker(cluster, folder):
+    skill = make_skill(folder / "desk/skills", {"a": case("/desk:greeter hello")}, environment={"type": "sandbox"})
+    write(folder / "desk", {".claude-plugin/plugin.json": '{"name": "desk"}', "agents/clerk.md": "Help."})
+    (trial,) = trials(on_ray(skill))
+    assert (trial.status, trial.evidence.loaded) == ("PASS", True)
+    assert "desk:clerk" in cluster.model.requests[-1].text
 
 
 def test_a_review(folder):
