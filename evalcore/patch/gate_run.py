@@ -307,7 +307,11 @@ async def _cached_outcomes(
         ):
             cached[case.id].append(outcome)
     # An old timeout could hide what the edit breaks, and the other runs without it would flatter the skill as it is.
-    return {case_id: [] if any(run.timed_out for run in runs) else runs for case_id, runs in cached.items()}
+    # So could a missing program, which the machine may have by now.
+    return {
+        case_id: [] if any(run.timed_out or run.obstacle == "missing_dependency" for run in runs) else runs
+        for case_id, runs in cached.items()
+    }
 
 
 def _runs_to_confirm_one_fix(cached: Mapping[str, Sequence[Outcome]], attempt: int, budget: int) -> int:
