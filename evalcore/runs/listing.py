@@ -22,7 +22,7 @@ from evalcore.records.trial import SkillSpec, Task, TrialSpec
 from evalcore.redaction import Redactor
 from evalcore.runs.harness import Harness
 from evalcore.runs.inputs import Inputs
-from evalcore.runs.plan import Arm
+from evalcore.runs.plan import Arm, versions_in
 from evalcore.skill import claude_code, codex
 from evalcore.skill.document import Skill
 from evalcore.skill.lint import read_as_agents
@@ -155,8 +155,7 @@ def tested_listings(suite: Suite, harness: Harness, arms: Sequence[Arm]) -> Iter
 def _skills_of(arm: Arm, suite: Suite) -> Iterator[SuiteSkill]:
     if not arm.version:
         return
-    for index, each in enumerate(suite.skills):
-        version = arm.version.skills[index] if each.tested else arm.edited.get(each.skill.folder, each)
+    for each, version in versions_in(arm, suite):
         yield replace(version, tested=each.tested)
 
 

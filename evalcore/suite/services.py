@@ -9,6 +9,7 @@ from contextlib import suppress
 from typing import Literal, NamedTuple
 
 from evalcore.records.finding import Finding
+from evalcore.records.trial import plugin_server
 from evalcore.skill.programs import fenced_lines, is_used, programs_run, text_of
 from evalcore.suite.model import Suite, SuiteSkill
 from evalcore.suite.skill_files import skill_files
@@ -42,14 +43,28 @@ def unreachable_services(suite: Suite, *, in_review: bool = False) -> Iterator[F
     cases = [case for case in suite.cases if not case.trigger_only]
     seen = {("program", mock.name) for case in cases for mock in case.command_mocks}
     seen |= {("server", server.name) for case in cases for server in case.mcp_servers}
-    for installed in [each for each in suite.skills if each.tested and cases]:
-        for path, text in _texts(suite, installed):
-            for use in sorted(_uses(path, text), key=lambda use: use.line):
-                if use[:2] not in seen and (use.kind == "server" or not _has_network(suite)):
-                    seen.add(use[:2])
-                    file = (installed.origin or installed.skill.folder) / path
-                    message = _message(use, suite, in_review=in_review)
-                    yield Finding(severity="warning", file=printable(str(file)), line=use.line, message=message)
+    plugins = [each.plugin for each in suite.skills if each.plugin]
+    seen |= {("server", plugin_server(plugin.name, name)) for plugin in plugins for name in plugin.mcp_servers}
+    for installed, path, text in _texts_on_trial(suite) if cases else ():
+        for use in sorted(_uses(path, text), key=lambda use: use.line):
+            if use[:2] not in seen and (use.kind == "server" or not _has_network(suite)):
+                seen.add(use[:2])
+                file = (installed.origin or installed.skill.folder) / path
+                message = _message(use, suite, in_review=in_review)
+                yield Finding(severity="warning", file=printable(str(file)), line=use.line, message=message)
+
+
+def _texts_on_trial(suite: Suite) -> list[tuple[SuiteSkill, str, str]]:
+    """The tested skills' files, and those files of their plugin that they name."""
+    own = [(each, *file) for each in suite.skills if each.tested for file in _texts(suite, each)]
+    said = "\n".join(text for _, _, text in own)
+    return own + [
+        (each, path, text)
+        for each in suite.skills
+        if each.is_plugin and not each.tested
+        for path, text in _texts(suite, each)
+        if f"/{path}" in said or (path.startswith("bin/") and f"`{path.removeprefix('bin/')}" in said)
+    ]
 
 
 def _has_network(suite: Suite) -> bool:

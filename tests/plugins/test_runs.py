@@ -211,6 +211,7 @@ def as_the_help_desk(request):
         ("claude_code", "", {"known-fault": "PASS", "new-fault": "PASS"}),
         ("claude_code", "skills/file-ticket", {"known-fault": "PASS", "new-fault": "PASS"}),
         # Without the plugin's script, the agent cannot know the queue.
+        ("codex", "", {"known-fault": "PASS", "new-fault": "FAIL"}),
         ("codex", "skills/file-ticket", {"known-fault": "PASS", "new-fault": "FAIL"}),
     ],
 )

@@ -1,6 +1,7 @@
 import pytest
 
 import evalcore
+from tests.plugins import desk
 from tests.support.reviews import review, review_suite, strangers_skill
 from tests.support.suites import SKILL_MD, case, make_skill
 
@@ -57,6 +58,14 @@ def test_what_needs_no_service_is_left_alone(tmp_path, text):
 )
 def test_a_mock_or_a_network_settles_it(tmp_path, suite, warned):
     assert bool(warnings_of(tmp_path, "Run `gh issue list`.", **suite)) == warned
+
+
+def test_a_plugins_script_counts_if_the_skill_names_it_and_its_server_is_given(tmp_path):
+    files = {"scripts/id.sh": "aws s3 ls\n", "scripts/other.sh": "gh pr list\n"}
+    files[".mcp.json"] = '{"mcpServers": {"db": {"command": "db"}}}'
+    root = desk.make_plugin(tmp_path, f"{desk.RUNS_SCRIPT} Call mcp__plugin_desk_db__find.", files)
+    [warning] = evalcore.validate(desk.suite(root / "skills/tickets", environment=CLOSED)).warnings
+    assert warning.file.endswith("desk/scripts/id.sh") and "add aws to command_mocks" in warning.message
 
 
 @pytest.mark.needs("strace")
