@@ -161,6 +161,11 @@ class Task(Record, frozen=True):
     command_mocks: tuple[CommandMock, ...] = omitted_when(())
 
 
+def plugin_server(plugin: str, server: str) -> str:
+    """What Claude Code calls a plugin's MCP server."""
+    return re.sub(r"[^a-zA-Z0-9_-]", "_", f"plugin_{plugin}_{server}")
+
+
 def plugin_folder(plugin: str) -> str:
     """Where a plugin is installed, under a trial's HOME."""
     return PLUGINS_FOLDER + "/" + re.sub(r"[^\w-]", "-", plugin)
@@ -202,7 +207,7 @@ class SkillSpec(Record, frozen=True):
     def named_servers(self) -> dict[str, dict[str, Any]]:
         """`mcp_servers`, by the names that their tools have, as in mcp__plugin_desk_db__find."""
         servers = self.mcp_servers.items()
-        return {re.sub(r"[^a-zA-Z0-9_-]", "_", f"plugin_{self.plugin}_{name}"): server for name, server in servers}
+        return {plugin_server(self.plugin or "", name): server for name, server in servers}
 
     def as_tested(self, tested: bool) -> "SkillSpec":
         with_owner = self.plugin and not (tested or self.is_plugin)
