@@ -44,6 +44,25 @@ def could_be_calculated(pattern: str) -> bool:
     return not has_letters and bool(re.search(r"\d|\\d", pattern))
 
 
+def only_inside_formulas(pattern: str, document: Document) -> bool:
+    """Whether what it finds is a part of an uncalculated formula, which the cell may never show.
+
+    That is the 42 in =SUM(B2:B42), or either text in =IF(B1>9,"Over","OK"). A pattern for the formula itself stands.
+    """
+    search = compile_pattern(pattern).search
+    if not document.uncalculated or re.search('["#]', pattern) or not search(document.text):
+        return False
+    formulas = {cell.formula for cells in document.sheets.values() for cell in cells.values() if cell.uncalculated}
+    wants_a_result = could_be_calculated(pattern)
+
+    def certain(field: re.Match[str]) -> str:
+        if field[0] not in formulas or field[0].upper().startswith("=HYPERLINK("):
+            return field[0]
+        return "" if wants_a_result else re.sub(r'"[^"]*"', '""', field[0])
+
+    return not search(re.sub(r"(?<![^\t\n])=[^\t\n]*", certain, document.text))
+
+
 def as_pattern(text: str) -> str:
     """RE2 refuses some of the escapes that `re.escape` makes."""
     return re.sub(r"[\\.+*?()|\[\]{}^$]", r"\\\g<0>", text)

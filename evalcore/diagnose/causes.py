@@ -95,7 +95,9 @@ def _failed(results: Results, case: CaseRecord, scripts: "Scripts") -> Iterator[
         if cause := _cause_before_the_work(case, record, results.obstacle(record)):
             groups[cause].append((record, None))
         else:
-            groups["script_failed" if script else _cause(record, passed, baseline_passes)].append((record, script))
+            groups["script_failed" if script else _cause(case, record, passed, baseline_passes)].append(
+                (record, script)
+            )
     for cause, members in groups.items():
         declined_too = any(_declined_cause(case, each) == cause for each in results.cell(case.id, control))
         first, failed = members[0][0], [record for record, _ in members]
@@ -107,6 +109,7 @@ def _failed(results: Results, case: CaseRecord, scripts: "Scripts") -> Iterator[
             _next_step_after_timeout(first, results.cell(case.id, control), of_edit)
             if first.evidence.timed_out and cause not in ("false_trigger", "script_failed")
             else _next_step_for_neighbour(case, cause, first)
+            or _next_step_when_rightly_unloaded(case, cause, first)
             or (results.run.tests_plugin and _next_step_for_plugin(cause, first, of_edit))
             or _next_step(cause, first, of_edit, declined_too)
         )
@@ -146,8 +149,8 @@ def _trigger_cause(case: CaseRecord, record: TrialRecord) -> FailureCause | None
     return "not_loaded" if case.should_trigger else "false_trigger"
 
 
-def _cause(record: TrialRecord, passed: Sequence[TrialRecord], baseline_passes: bool) -> FailureCause:
-    unloaded = record.evidence.loaded is False
+def _cause(case: CaseRecord, record: TrialRecord, passed: Sequence[TrialRecord], baseline_passes: bool) -> FailureCause:
+    unloaded = record.evidence.loaded is False and case.should_trigger is not False
     if passed:
         # Where it passes exactly when the skill is loaded, it is the loading that is unreliable.
         return "not_loaded" if unloaded and all(each.evidence.loaded for each in passed) else "flaky"
@@ -178,6 +181,15 @@ def _next_step_for_neighbour(case: CaseRecord, cause: FailureCause, record: Tria
         return f"{whose} The agent loaded it for a request that it is not for. Change the edit if it passed before."
     instead = Message(_others_loaded(record), " instead") if record.evidence.other_skills_loaded else "no skill"
     return Message(f"{whose} The agent loaded ", instead, f". The edit must leave such requests to {case.neighbour}.")
+
+
+def _next_step_when_rightly_unloaded(case: CaseRecord, cause: FailureCause, record: TrialRecord) -> str | None:
+    if case.should_trigger is False and record.evidence.loaded is False and cause in ("wrong_result", "flaky"):
+        return (
+            "The skill stayed out, as this case wants, so editing its body will not help. "
+            "See whether the prompt gives the agent all that it needs to pass the check without the skill."
+        )
+    return None
 
 
 def _next_step_for_plugin(cause: FailureCause, record: TrialRecord, of_edit: bool) -> str | None:

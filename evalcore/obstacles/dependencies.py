@@ -1,5 +1,6 @@
 """Packages and programs that the task needed, and that the trial lacked."""
 
+import posixpath
 import re
 import sys
 from collections.abc import Iterator
@@ -7,6 +8,7 @@ from typing import Literal, NamedTuple
 
 from evalcore.obstacles.trial_view import Step, TrialView
 from evalcore.records.obstacle import Obstacle
+from evalcore.records.packages import Packages
 from evalcore.text import decode
 
 _Kind = Literal["pip", "npm", "program"]
@@ -30,7 +32,7 @@ _ERRORS: dict[_Kind, tuple[str, ...]] = {
 }
 _LOOKED_FOR = re.compile(rf"""(?:^|-l?c ["'])(?:which|command -v) {_PROGRAM}["']?$""")
 _INSTALLED = re.compile(r"(?m)^(Successfully installed|Installed \d+ package|added \d+ package|Setting up )")
-_GAVE_UP = re.compile(r"(?i)\b(cannot|can.t|could not|couldn.t|unable)\b")
+_GAVE_UP = re.compile(r"(?i)\b(cannot|can.t|could not|couldn.t|unable|(not|isn.t) (installed|available)|is missing)\b")
 _WENT_ON = re.compile(r"(?i)\b(instead|so I (used|wrote|did|ran))\b")
 # The modules whose package has another name.
 _PACKAGE_OF_MODULE = {
@@ -65,21 +67,38 @@ class Miss(NamedTuple):
     name: str
     line: str
 
-    @property
-    def remedy(self) -> str:
+    def remedy(self, packages: Packages | None = None) -> str:
+        """`packages` are those that the suite names already."""
         if self.kind == "program":
             return (
                 f"The trial has no program {self.name}. If it reaches a service, give the suite a stand-in: "
                 f'command_mocks: [{{name: {self.name}, responses: [{{stdout: "..."}}]}}]. Otherwise install it on '
                 "this machine or with environment.setup_steps, or name an environment.image that has it."
             )
+        named = getattr(packages, self.kind, ())
         known = _PACKAGE_OF_MODULE.get(self.name) if self.kind == "pip" else self.name
+        if any(_plain_name(each) == _plain_name(known or self.name) for each in named):
+            return (
+                f"The suite installs this already, but the command did not see {self.name}. A program that is called "
+                "by its full path, such as /usr/bin/python3, or from a virtual environment of its own does not. "
+                "Have SKILL.md and the first line of each script call plain python3 or node."
+            )
         # YAML lets no plain text start with @.
         package = f'"{self.name}"' if self.name.startswith("@") else known or self.name
-        remedy = f"Add this to the suite: environment.packages: {{{self.kind}: [{package}]}}."
+        if named:
+            remedy = f"Add {package} to the {self.kind} list under environment.packages in the suite."
+        elif packages:
+            remedy = f"Add this under environment.packages in the suite: {self.kind}: [{package}]."
+        else:
+            remedy = f"Add this under environment in the suite: packages: {{{self.kind}: [{package}]}}."
         if known or _WELL_KNOWN.fullmatch(self.name):
             return remedy
         return f"{remedy} That is the name of the import, so check first that it is the package's too."
+
+
+def _plain_name(requirement: str) -> str:
+    """Without its version or extras."""
+    return re.split(r"(?!^@)[^\w./-]", requirement)[0].lower().replace("_", "-")
 
 
 def misses_in(output: str) -> Iterator[Miss]:
@@ -94,9 +113,8 @@ def missing_dependency(trial: TrialView) -> Iterator[Obstacle]:
     last = {miss.name: (miss, step) for step in trial.steps for miss in _misses_of(step)}
     for miss, step in last.values():
         if not _got_round(trial, miss, step) and not _is_no_package(trial, miss) and _was_needed(trial, miss):
-            yield Obstacle(
-                cause="missing_dependency", evidence=step.quoted(miss.line), remedy=miss.remedy, name=miss.name
-            )
+            remedy = miss.remedy(trial.spec.isolation.packages)
+            yield Obstacle(cause="missing_dependency", evidence=step.quoted(miss.line), remedy=remedy, name=miss.name)
 
 
 def _misses_of(step: Step) -> Iterator[Miss]:
@@ -114,6 +132,9 @@ def _got_round(trial: TrialView, miss: Miss, step: Step) -> bool:
         for each in later
     ):
         return True
+    # Whatever the agent did by hand, it had to do without the skill's script.
+    if script := _script_run_by(trial, step):
+        return any(script in each.command and each.did_work for each in later)
     answer = trial.evidence.final_message
     if _names(answer, miss.name) and _GAVE_UP.search(answer) and not _WENT_ON.search(answer):
         return False
@@ -123,9 +144,22 @@ def _got_round(trial: TrialView, miss: Miss, step: Step) -> bool:
     ) or trial.worked_on_after(step.position)
 
 
+def _script_run_by(trial: TrialView, step: Step) -> str | None:
+    """The name of the tested skill's script that this step ran, and that ended in an error."""
+    if step.did_work:
+        return None
+    names = (posixpath.basename(path) for skill in trial.installed for path in trial.files_of(skill))
+    scripts = (name for name in names if re.search(r"\.(py|sh|[cm]?[jt]s)$", name))
+    return next((name for name in scripts if _names(step.command, name) and _names(step.result.content, name)), None)
+
+
 def _is_no_package(trial: TrialView, miss: Miss) -> bool:
     """A file of the workspace or of a skill was called in the wrong way, which no installation would mend."""
     if miss.kind == "pip" and miss.name in sys.stdlib_module_names:
+        return True
+    # To a shell, the slip `count = 1` calls a program.
+    assigned = re.compile(rf"(?m)^\s*{re.escape(miss.name)} +=")
+    if miss.kind == "program" and not _is_well_known(miss) and any(map(assigned.search, _texts(trial, ".sh"))):
         return True
     paths = [*trial.files, *(path for skill in trial.spec.skills for path in trial.files_of(skill))]
     name = re.escape(miss.name)
@@ -140,8 +174,15 @@ def _was_needed(trial: TrialView, miss: Miss) -> bool:
     # A module that the prompt names may be one that the agent was to write.
     if miss.kind == "program" and _names(trial.spec.task.prompt, miss.name):
         return True
-    digests = (digest for skill in trial.spec.skills for digest in trial.files_of(skill).values())
-    return any(_names(decode(trial.read(digest)[:_LARGEST_TEXT]), miss.name) for digest in digests)
+    return any(_names(text, miss.name) for text in _texts(trial))
+
+
+def _texts(trial: TrialView, suffix: str = "") -> Iterator[str]:
+    """Of the skills' files."""
+    for skill in trial.spec.skills:
+        for path, digest in trial.files_of(skill).items():
+            if path.endswith(suffix):
+                yield decode(trial.read(digest)[:_LARGEST_TEXT])
 
 
 def _is_well_known(miss: Miss) -> bool:

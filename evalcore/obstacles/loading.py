@@ -18,6 +18,10 @@ FAILED_COMMAND = re.compile(r"Shell command (permission check )?(failed|interrup
 _NOT_ON_OFFER = re.compile(r'Unknown skill|Skill "[^"]*" not found|disable-model-invocation')
 _HIDES_BY_FRONTMATTER = ("claude_code", "qwen_code")
 _CODEX_SETTINGS = "agents/openai.yaml"
+_MAKE_A_COMMIT = (
+    "add this under environment in the suite: "
+    'setup_steps: [{run: "git init && git -c user.name=test -c user.email=test commit --allow-empty -m start"}].'
+)
 
 
 def has_triggered(transcript: Sequence[TranscriptEntry], skills: Sequence[SkillSpec]) -> bool:
@@ -49,9 +53,14 @@ def load_failed(trial: TrialView) -> Iterator[Obstacle]:
         return
     name = None
     if "not a git repository" in error:
-        remedy = "The skill needs a git repository. Add context.git: {init: true} to the case."
+        remedy = (
+            "The skill needs a git repository. Add git: {init: true} under context in the case. "
+            f"That commits nothing. If the command needs a commit, {_MAKE_A_COMMIT}"
+        )
+    elif re.search(r"does not have any commits|(ambiguous argument|bad revision) 'HEAD'", error):
+        remedy = f"The repository has no commit. To make one, {_MAKE_A_COMMIT}"
     elif miss := next(misses_in(error), None):
-        remedy, name = miss.remedy, miss.name
+        remedy, name = miss.remedy(trial.spec.isolation.packages), miss.name
     elif denied := remedy_for_denial(error):
         remedy = denied
     elif FAILED_COMMAND.search(error):

@@ -37,6 +37,12 @@ _CHOICE_OF_MEANS = re.compile(r"(?i)\bto (use|pick|choose|go with) .* or ")
 _ASKS_FOR_A_FACT = re.compile(
     r"(?i)(^|[,:] )(\w+ )?(which|what|where|who|when|how (many|much|long)|please|let me|tell me)\b|\bor\b"
 )
+# With such a prompt, a question may be the very thing that the agent was to write.
+_WANTS_QUESTIONS = re.compile(
+    r"(?i)\b(translate|rephrase|proofread"
+    r"|(write|draft|generate|suggest|list|create|make|give me|come up with)( [\w'-]+){0,4} "
+    r"(questions?|quiz|riddles?|survey|poll|flashcards?|headlines?|subject lines?))\b"
+)
 _LONGEST_LEAD_IN = 300
 
 
@@ -71,12 +77,13 @@ def asked_user(trial: TrialView) -> Iterator[Obstacle]:
     by_tool = asked_by_tool([entry for entry in trial.transcript if entry.turn == last_turn])
     question = next((each for each in by_tool if not _is_pleasantry(each.partition("\n")[0])), None)
     if not question and not trial.evidence.cut_short:
-        question = open_question(trial.evidence.final_message, wrote_files=bool(trial.changes))
+        answer, prompt = trial.evidence.final_message, trial.spec.task.prompt
+        question = open_question(answer, prompt=prompt, wrote_files=bool(trial.changes))
     if question:
         yield Obstacle(cause="asked_user", evidence=shorten(question, 500), remedy=_remedy(trial.spec.task.dialogue))
 
 
-def open_question(answer: str, *, wrote_files: bool = False) -> str | None:
+def open_question(answer: str, *, prompt: str = "", wrote_files: bool = False) -> str | None:
     """The question on which the answer ends, if the agent waits for a reply. In doubt, it does not."""
     lines = [
         line
@@ -101,7 +108,10 @@ def open_question(answer: str, *, wrote_files: bool = False) -> str | None:
     if len(rest) > (2 if waiting else 0):
         return None
     has_answered = (
-        wrote_files or len(lead_in) > _LONGEST_LEAD_IN or answer.find(questions[0][:12]) > 2 * _LONGEST_LEAD_IN
+        wrote_files
+        or bool(_WANTS_QUESTIONS.search(prompt))
+        or len(lead_in) > _LONGEST_LEAD_IN
+        or answer.find(questions[0][:12]) > 2 * _LONGEST_LEAD_IN
     )
     asks = not has_answered and (not lead_in or any(map(_ASKS_FOR_A_FACT.search, questions)))
     return " ".join(questions) if waiting or asks else None

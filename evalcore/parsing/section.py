@@ -70,6 +70,11 @@ class Section(BaseModel, frozen=True, defer_build=True, extra="forbid", protecte
         if key in cls.misplaced:
             place = f'under "{cls.misplaced[key]}"' if cls.misplaced[key] else "to the top level of the file"
             return "error", f'"{key}" does nothing here. Move it {place}.'
+        # Messages and docs name a nested key with dots, and people copy that.
+        outer, _, inner = key.partition(".")
+        if inner and outer in known:
+            nested = f"{key.replace('.', ': {')}: ...{'}' * key.count('.')}"
+            return "error", f'"{key}" does nothing with a dot in it. Put "{inner}" under "{outer}", as in {nested}.'
         if cls.strict or nearest(key, set(known) - _LABELS, cutoff=0.8):
             return "error", f'Unknown key "{key}". {suggest(key, known)}'
         return "warning", f'Unknown key "{key}" is ignored. Remove it, or make it a comment.'

@@ -1,5 +1,6 @@
 from pathlib import Path
 
+import openpyxl
 import pytest
 
 import evalcore
@@ -14,7 +15,15 @@ from tests.support.suites import case, cli, entries, make_skill
 
 pytestmark = pytest.mark.slow
 
+
+def status_workbook():
+    book = openpyxl.Workbook()
+    book.active.append(["Status", 5, '=IF(B1>9,"Over budget","Fine")', "=SUM(B1:B42)"])
+    return documents.saved(book.save)
+
+
 FILES = {
+    "status.xlsx": status_workbook,
     "memo.docx": lambda: documents.word("Ticket QZ-7 is a DRAFT"),
     "fake.docx": lambda: b"Ticket QZ-7",
     "sales.xlsx": documents.workbook,
@@ -91,6 +100,11 @@ UNREAD = [
     (without("*.{png,txt}", "DRAFT"), "FAIL", "windows.txt has"),
 ]
 FORMULAS = [
+    (contains("status.xlsx", "Over budget"), "ERROR", "no program has calculated"),
+    (contains("status.xlsx", "42"), "ERROR", "no program has calculated"),
+    (matches("status.xlsx", all=["Status.*Over budget"]), "ERROR", "no program has calculated"),
+    (without("status.xlsx", "Over budget"), "ERROR", "no program has calculated"),
+    (contains("status.xlsx", "Status", "5", "=SUM(B1:B42)", 'IF(B1>9,"Over'), "PASS", "found in"),
     (contains("done.xlsx", "42.5"), "PASS", "found in"),
     (contains("sales.xlsx", "42.5"), "ERROR", "no program has calculated"),
     (contains("sales.xlsx", "42.5", "Chair (2)"), "FAIL", "No program has calculated 1 formula"),

@@ -8,6 +8,7 @@ from evalcore.obstacles.questions import open_question
 from evalcore.patch import gate_wording
 from evalcore.patch.gate import Gate, Outcome
 from evalcore.records.obstacle import Obstacle
+from evalcore.records.packages import Packages
 from evalcore.records.untrusted import marked
 
 
@@ -78,8 +79,29 @@ def test_an_agent_that_has_finished(answer):
     ],
 )
 def test_what_an_error_says_is_missing(output, expected):
-    remedies = [miss.remedy for miss in misses_in(output)]
+    remedies = [miss.remedy() for miss in misses_in(output)]
     assert [expected in remedy for remedy in remedies] == [True] if expected else not remedies
+
+
+@pytest.mark.parametrize(
+    ("packages", "expected"),
+    [
+        (None, "Add this under environment in the suite: packages: {pip: [python-docx]}."),
+        (Packages(npm=("docx",)), "Add this under environment.packages in the suite: pip: [python-docx]."),
+        (Packages(pip=("openpyxl",)), "Add python-docx to the pip list"),
+        (Packages(pip=("Python_Docx>=1",)), "The suite installs this already"),
+    ],
+)
+def test_the_advice_fits_the_packages_that_the_suite_has(packages, expected):
+    [miss] = misses_in("ModuleNotFoundError: No module named 'docx'")
+    assert miss.remedy(packages).startswith(expected)
+
+
+def test_questions_that_the_agent_was_to_write_are_its_answer():
+    prompt = "Write two interview questions."
+    assert open_question("Here they are:\n1. What drives you?\n2. Why us?", prompt=prompt) is None
+    assert open_question("Translated: Where is the station?", prompt="Translate: Wo ist der Bahnhof?") is None
+    assert open_question("Before I write them, which role is it for?", prompt=prompt)
 
 
 def test_a_name_that_reads_like_an_order_is_marked():

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from pathlib import Path
 
 import pytest
@@ -77,7 +78,7 @@ def test_a_failed_load_has_triggered_and_names_its_command(tmp_path, model, run)
     assert causes == {"task": "load_failed", "slash": "load_failed", "unwanted": "false_trigger"}
     for failure in (found["task"], found["slash"]):
         assert "git branch --show-current" in failure.evidence and "not a git repository" in failure.evidence
-        assert "context.git: {init: true}" in failure.next_step
+        assert "git: {init: true} under context" in failure.next_step
 
     mended = make_skill(tmp_path / "mended", {"task": case() | {"context": {"git": {"init": True}}}}, files=BRANCH)
     assert run(mended).arms["with_skill"].skill_loaded == 1
@@ -102,7 +103,7 @@ def test_a_package_that_the_skills_script_lacks(tmp_path, model, run, engine):
     run(skill, engine)
     [failure] = failures(skill).values()
     assert failure.cause == "missing_dependency" and "No module named 'hailer'" in failure.evidence
-    assert "environment.packages: {pip: [hailer]}" in failure.next_step
+    assert "under environment in the suite: packages: {pip: [hailer]}" in failure.next_step
 
 
 def test_the_cause_stands_beside_the_lift_everywhere_and_in_earlier_runs(tmp_path, model, run):
@@ -227,6 +228,39 @@ def test_a_question_put_by_the_tool_is_answered(tmp_path, model, run, engine, si
     if engine == "claude_code":
         assert "AskUserQuestion" in [tool["name"] for tool in model.requests[0].body["tools"]]
         assert "I will wait" not in first["response"]
+
+
+def test_the_advice_for_a_load_that_needs_a_commit_mends_it(tmp_path, model, run):
+    model.script = sequence(LOAD, Say("Hello."))
+    cases, files = {"a": case() | {"context": {"git": {"init": True}}}}, {"SKILL.md": SKILL_MD + "!`git log -1`\n"}
+    run(skill := make_skill(tmp_path, cases, files=files))
+    steps = [{"run": re.search(r'run: "(.*?)"', failures(skill)["a"].next_step)[1]}]
+    mended = make_skill(tmp_path / "mended", cases, files=files, environment={"type": "none", "setup_steps": steps})
+    assert run(mended).arms["with_skill"].skill_loaded == 1
+
+
+def test_a_key_that_was_copied_with_its_dots_is_not_ignored(tmp_path):
+    skill = make_skill(tmp_path, {"a": case() | {"context.git": {"init": True}}})
+    [error] = evalcore.validate(skill).errors
+    assert "as in context: {git: ...}." in error.message
+
+
+def test_a_script_that_lacks_a_package_is_told_from_one_with_a_slip(tmp_path, model, run):
+    hail, slip = (f".claude/skills/greeter/scripts/{name}" for name in ("hail.py", "slip.sh"))
+    steps = {
+        "by-hand": [LOAD, Shell(f"python3 {hail}"), Shell("echo a > out.csv"), Say("I wrote a CSV instead.")],
+        "second-try": [LOAD, Shell(f"python3 {hail} loud"), Shell(f"python3 {hail} a b"), Say("Hello.")],
+        "slip": [LOAD, Shell(f"sh {slip}"), Say("It failed.")],
+        "unwanted": [Say("3")],
+    }
+    model.script = lambda request: sequence(*steps[request.prompt.strip()])(request)
+    cases = {name: case(name) for name in steps} | {"unwanted": case("unwanted") | {"should_trigger": False}}
+    files = {"scripts/hail.py": "import sys\nif len(sys.argv) < 3: import hailer\n", "scripts/slip.sh": "loud = 1\n"}
+    run(skill := make_skill(tmp_path, cases, files=files))
+    found = failures(skill)
+    causes = ["missing_dependency", "wrong_result", "script_failed", "wrong_result"]
+    assert [found[name].cause for name in steps] == causes
+    assert found["unwanted"].next_step.startswith("The skill stayed out, as this case wants")
 
 
 def test_an_ordinary_failure_is_still_a_wrong_result(tmp_path, model, run):

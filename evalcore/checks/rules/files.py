@@ -16,6 +16,7 @@ from evalcore.checks.file_text import (
     could_be_calculated,
     document_of,
     not_calculated,
+    only_inside_formulas,
     with_caveat,
 )
 from evalcore.checks.rules.answer import Lists, Matcher, show_pattern
@@ -340,7 +341,14 @@ def _search(matcher: Matcher, path: str, document: Document) -> Verdict:
         return compile_pattern(wanted).search(text if r"\r" in pattern else plain) is not None
 
     def holds_with_results(patterns: Sequence[str]) -> bool:
-        return matcher.match(lambda each: occurs(each) or (each in patterns and could_be_calculated(each)), path).holds
+        """If the results gave these patterns wherever they could, and the others nowhere."""
+
+        def would_occur(each: str) -> bool:
+            if each in patterns:
+                return occurs(each) or could_be_calculated(each)
+            return occurs(each) and not only_inside_formulas(each, document)
+
+        return matcher.match(would_occur, path).holds
 
     verdict = matcher.match(occurs, path)
     against = matcher.none if verdict.holds else (*matcher.all, *matcher.any)
@@ -355,6 +363,8 @@ def _lack(path: str, wanted: str, evidence: StoredEvidence) -> str | None:
         return why_no_file(path, evidence)
     document = document_of(path, content)
     text = document.text
+    if document.uncalculated and only_inside_formulas(as_pattern(wanted), document):
+        raise not_calculated(f"the values of the formulas in {path}")
     if wanted in text or wanted in text.replace("\r\n", "\n"):
         return None
     if document.format == "PDF" and " ".join(wanted.split()) in text.replace("\n", " "):
