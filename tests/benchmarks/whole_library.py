@@ -11,7 +11,7 @@ SKILLS = 200
 
 
 def rows(folder, quick):
-    chance, seconds = random.Random(0), []
+    chance, costs = random.Random(0), []
     vocabulary = [f"word{number}" for number in range(2000)]
     for number in range(SKILLS):
         add_skill(folder / "skills", f"skill-{number}", " ".join(chance.sample(vocabulary, 50)))
@@ -20,6 +20,8 @@ def rows(folder, quick):
         os.environ["SKILLTRIAL_CACHE_DIR"] = str(folder / f"cache-{turn}")
         cost = cost_of(SKILLTRIAL, "library", folder / "skills", "--json")
         assert [sum(each["counts"].values()) for each in cost.json["agents"]] == [SKILLS, SKILLS]
-        seconds.append(cost.wall)
+        costs.append(cost)
     del os.environ["SKILLTRIAL_CACHE_DIR"]
-    yield Row(f"`library` of {SKILLS} skills on two agents, wall time", statistics.median(seconds), "{:.1f} s", 10)
+    wall, cpu = statistics.median(each.wall for each in costs), statistics.median(each.cpu for each in costs)
+    yield Row(f"`library` of {SKILLS} skills on two agents, wall time", wall, "{:.1f} s", 10)
+    yield Row("The same, CPU", cpu, "{:.1f} s")
