@@ -78,7 +78,13 @@ def show_library(result: "LibraryResult", as_json: bool) -> int:
 
 def _say_library(result: "LibraryResult") -> None:
     engines = [each.engine for each in result.agents]
-    listed = ([each.name, *(each.listed[engine].replace("_", " ") for engine in engines)] for each in result.skills)
+    listed = (
+        [
+            f"{each.name} ({short_path(each.path)})" if has_namesake else each.name,
+            *(each.listed[engine].replace("_", " ") for engine in engines),
+        ]
+        for each, has_namesake in result.skills_with_namesakes()
+    )
     _say_table("How much of each description reaches the model", ["Skill", *engines], listed if engines else ())
     for agent in result.agents:
         _say_list(f"Not shown in full by {agent.engine} {agent.version}, with {agent.model}", agent.advice)

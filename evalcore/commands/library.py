@@ -117,7 +117,7 @@ def _warnings_of(names: Sequence[str], summaries: Sequence[Summary]) -> Iterator
 
 
 def _runs_of(library: Library, shared: RunOptions, warnings: list[str]) -> Iterator[tuple[SuiteSkill, RunOptions]]:
-    untested, stores = [], set[str]()
+    untested, stores, first_of_name = [], set[str](), dict[str, Path]()
     for each in library.skills:
         try:
             cases = _trigger_cases(each.skill.folder)
@@ -126,6 +126,12 @@ def _runs_of(library: Library, shared: RunOptions, warnings: list[str]) -> Itera
             continue
         if not cases:
             untested.append(name_of(each))
+            continue
+        # Often a copy, installed for the user or for a second agent, which would be paid for twice.
+        if (first := first_of_name.setdefault(name_of(each), each.skill.folder)) != each.skill.folder:
+            warnings.append(
+                printable(f"The cases in {each.skill.folder} are not run, since {first} has the same name.")
+            )
             continue
         store = each.skill.folder.name
         if shared.output_dir and store in stores:

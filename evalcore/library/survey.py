@@ -86,9 +86,10 @@ def read_library(sources: Sequence[str], options: RunOptions) -> Library:
 def survey(library: Library, options: RunOptions) -> LibraryResult:
     warnings, answers, asked = list(library.warnings), list[_Answer](), _engines(options)
     with ThreadPoolExecutor() as threads:
-        pending = {engine: threads.submit(_ask, engine, library.by_engine[engine], options) for engine in asked}
+        pending = {engine: threads.submit(_ask, engine, library, options) for engine in asked}
         descriptions = {name_of(each): each.skill.description for each in reversed(library.skills)}
-        pairs = overlapping(descriptions, _MOST_OVERLAPS)
+        together = [set(map(name_of, own)) for own in library.by_engine.values()]
+        pairs = overlapping(descriptions, _MOST_OVERLAPS, lambda *two: any(own.issuperset(two) for own in together))
         for engine, answer in pending.items():
             try:
                 answers.append(answer.result())
@@ -165,12 +166,16 @@ def _clashes(library: Library, answers: Sequence[_Answer]) -> Iterator[Clash]:
     return (Clash(name=name, engines=tuple(own)) for name, own in sorted(clashing.items()))
 
 
-def _ask(engine: str, skills: Sequence[SuiteSkill], options: RunOptions) -> _Answer:
-    harness = _harness(engine, options)
+def _ask(engine: str, library: Library, options: RunOptions) -> _Answer:
+    harness, skills = _harness(engine, options), library.by_engine[engine]
     groups = _by_name(skills, with_plugins=harness.engine.capabilities.takes_plugins)
     installed = [first for first, *_ in groups]
     found = listing_of(harness, empty_suite(engine), installed)
     counts = Counter(each.listed for each in found.entries) + Counter({"absent": len(skills) - len(installed)})
+    advice = _advice(found, harness, [other for _, *others in groups for other in others])
+    own_names = set(map(name_of, skills))
+    if elsewhere := dict.fromkeys(name for name in map(name_of, library.skills) if name not in own_names):
+        advice.append(f"{listing(elsewhere, 3)}: Installed only for another agent.")
     agent = AgentList(
         engine=engine,
         version=harness.engine.spec.version,
@@ -178,7 +183,7 @@ def _ask(engine: str, skills: Sequence[SuiteSkill], options: RunOptions) -> _Ans
         characters=found.characters,
         tokens=math.ceil(found.characters / CHARACTERS_PER_TOKEN),
         counts={listed: counts[listed] for listed in get_args(Listed)},
-        advice=tuple(_advice(found, harness, [other for _, *others in groups for other in others])),
+        advice=tuple(advice),
     )
     listed = {each.skill.folder: each.listed for each in found.entries}
     return _Answer(agent, listed, harness.traits.commands if harness.traits else ())

@@ -1,5 +1,8 @@
 """The answer of `library`. No key may ever be removed or change its meaning."""
 
+from collections import Counter
+from collections.abc import Iterator
+
 from evalcore.records.base import Advising, Record
 from evalcore.records.listing import Listed
 from evalcore.records.run import State, StopCause
@@ -96,6 +99,11 @@ class LibraryResult(Record, frozen=True):
     spent: Spent = Spent.model_construct(tokens=0, cost_usd=0.0)
     page: str | None = None
     warnings: tuple[Quoting, ...] = ()
+
+    def skills_with_namesakes(self) -> Iterator[tuple[LibrarySkill, bool]]:
+        """Each skill, and whether it takes its path to tell it from another."""
+        times = Counter(each.name for each in self.skills)
+        return ((each, times[each.name] > 1) for each in self.skills)
 
     @property
     def all_is_well(self) -> bool:

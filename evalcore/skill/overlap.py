@@ -2,7 +2,7 @@
 
 import re
 import sqlite3
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import closing
 from itertools import combinations
 from statistics import fmean
@@ -32,8 +32,10 @@ class Pair(NamedTuple):
     words: tuple[str, ...]
 
 
-def overlapping(descriptions: Mapping[str, str], most: int) -> list[Pair]:
-    """The closest pairs first. `descriptions` are by name."""
+def overlapping(
+    descriptions: Mapping[str, str], most: int, compete: Callable[[str, str], bool] = lambda *_: True
+) -> list[Pair]:
+    """The closest pairs first. `descriptions` are by name, and `compete` says which two names to compare."""
     words = {name: found for name, text in sorted(descriptions.items()) if (found := _words_in(text))}
     if len(words) < 2:
         return []
@@ -53,7 +55,8 @@ def overlapping(descriptions: Mapping[str, str], most: int) -> list[Pair]:
             marking = "SELECT highlight(skills, 0, '<', '>') FROM skills WHERE skills MATCH ? AND rowid = ?"
             return tuple(re.findall("<(.*?)>", index.execute(marking, [queries[of], found]).fetchone()[0]))
 
-        scored = [((share(a, b) + share(b, a)) / 2, a, b) for a, b in combinations(range(len(names)), 2)]
+        rivals = [(a, b) for a, b in combinations(range(len(names)), 2) if compete(names[a], names[b])]
+        scored = [((share(a, b) + share(b, a)) / 2, a, b) for a, b in rivals]
         closest = sorted((each for each in scored if each[0] >= _LEAST_SCORE), key=lambda each: -each[0])[:most]
         return [Pair(names[a], names[b], round(score, 2), shared_words(b, a)) for score, a, b in closest]
 

@@ -87,10 +87,12 @@ def test_a_crowded_list_and_its_pages(tmp_path, model):
 def test_installed_is_each_agents_own(home, model):
     for folder in (".claude/skills", ".agents/skills"):
         add_skill(home / folder, "both", "Is everywhere.")
+    add_skill(home / ".agents/skills", "its-like", "Is for one agent.")
     add_skill(home / ".claude/skills", "one", "Is for one agent.")
     result = evalcore.check_library("installed")
     assert result.duplicates == result.overlaps == ()
     assert result.skills[-1].listed == {"claude_code": "full", "codex": "absent"}
+    assert result.agents[0].advice == ("its-like: Installed only for another agent.",)
 
 
 @pytest.mark.parametrize(("engine", "folder"), [("claude_code", OLD_AGENT_BIN), ("qwen_code", MORE_AGENT_BIN)])
@@ -153,6 +155,18 @@ def test_a_dry_run_a_limit_and_resuming(rivals, model):
     assert (table_of(rest.json), rest.json["agent_runs"]["executed"], rest.code) == (TABLE, 3, 1)
     assert all(sorted(each.skills) == ["charts", "issues", "tickets"] for each in model.requests)
     assert "issues (1)" in Path(rest.json["page"]).read_text()
+
+
+def test_an_installed_copy_is_told_apart_and_not_paid_for_twice(rivals, home, model):
+    copy = add_skill(home / ".claude/skills", "issues", "An older one.", cases=[("File an issue.", True)])
+    planned = cli("library", "installed", rivals, "--run", "--dry-run", "--engine=claude_code", env=model.env())
+    assert "would take 3 agent runs" in planned.out and f"The cases in {copy} are not run" in planned.out
+    assert planned.out.count("issues (") == 2
+
+
+def test_that_codex_shows_no_descriptions_is_said_once(rivals, model):
+    planned = cli("library", rivals, "--run", "--dry-run", "--engine=codex", "--json", env=model.env()).json
+    assert sum("skill_descriptions" in each for each in planned["warnings"]) == 1
 
 
 def test_a_job_is_found_by_its_first_source(rivals, model):
