@@ -12,6 +12,7 @@ from pathlib import Path
 import click
 
 from evalcore import cli
+from evalcore.advice import Message
 from evalcore.engines.credentials import variable_prefix
 from evalcore.errors import SkilltrialError, explain
 from evalcore.redaction import Redactor
@@ -146,7 +147,7 @@ def report(folder: RunFolder, suite: Suite) -> str:
         command("error", text, title=f"{failure.heading} failed on {summary.engine}", file=file)
     if summary.holdout and (arm := summary.holdout.arms.get("with_skill")) and arm.failed:
         command("error", f"Failed trials of held-out cases: {arm.failed}.", title="Held-out cases failed")
-    command("notice", summary.conclusion, title=tables.title(results, summary))
+    command("notice", Message(summary.conclusion), title=tables.title(results, summary))
     return markdown.render(results, summary)
 
 

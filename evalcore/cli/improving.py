@@ -93,7 +93,7 @@ def history(skill: str | None, offset: int, output_dir: str | None, as_json: boo
     for event in page.events:
         facts = [event.kind, event.status, event.verdict, event.agent_runs and count(event.agent_runs, "agent run")]
         say(f"{event.time.astimezone():%Y-%m-%d %H:%M}  {event.id}: {', '.join(str(fact) for fact in facts if fact)}")
-        for line in filter(None, (event.reason, event.summary)):
+        for line in filter(None, (event.reason, Message(event.summary))):
             say(f"    {' '.join(line.split())}")
     if page.next_offset:
         say(f"{page.total - page.next_offset} more: add --offset {page.next_offset}")

@@ -208,6 +208,8 @@ def _show(
         print_json(summary)
     elif summary.estimate:
         say(f"Cases: {', '.join(case.id for case in results.run.cases)}")
+        if results.run.neighbours:
+            say(f"Every arm also gets {count(results.run.neighbours, 'other skill')}.")
         say(f"A dry run: nothing was spent. The run would make {count(summary.estimate.expected_runs, 'agent run')}.")
     else:
         from evalcore.reports.terminal import print_report

@@ -123,9 +123,11 @@ def _stored_summary(run: RunFolder) -> Summary | None:
         reported = _Reported.model_validate_json(read_checked(run.path / "result.json"))
     except (OSError, ValueError):
         return None
-    # A stored conclusion is plain text, in which the skills' names that the agent gave could not be marked.
-    quotes_agent = reported.summary.triggering and reported.summary.triggering.other_skills
-    return reported.summary if reported.end_time == run.record.ended_at and not quotes_agent else None
+    # A stored conclusion is plain text, in which the skills' names that the agent gave could not be marked,
+    # nor the advice to a skill that was tested alone be worded for its reader.
+    triggering = reported.summary.triggering
+    needs_wording = triggering and (triggering.other_skills or triggering.neighbours == 0)
+    return reported.summary if reported.end_time == run.record.ended_at and not needs_wording else None
 
 
 def _agent_runs(edit: EditRecord, store: Store) -> int:

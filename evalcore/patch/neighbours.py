@@ -5,8 +5,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from evalcore.advice import Argument
+from evalcore.advice import Argument, Message
 from evalcore.errors import SkilltrialError
+from evalcore.runs.conclusion import ADD_INSTALLED
 from evalcore.runs.neighbours import named_by_path
 from evalcore.store.blobs import Digests
 from evalcore.suite.cases import id_problem
@@ -68,9 +69,11 @@ def about_vetoes(suite: Suite) -> Iterator[str]:
     others = [each.skill for each in suite.skills if not (each.tested or each.is_plugin)]
     guarded = {case.neighbour for case in suite.cases}
     if not others and any(case.should_trigger is not None for case in suite.cases):
-        yield (
+        yield Message(
             "The skill is tried alone, so nothing shows whether it wins or loses prompts among other skills. "
-            "To try it among the skills that you have, add --among installed."
+            "To try it among the skills that you have, ",
+            ADD_INSTALLED,
+            ".",
         )
     elif unguarded := [skill.name for skill in others if skill.folder not in guarded]:
         names = printable(listing(unguarded))

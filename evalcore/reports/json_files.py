@@ -3,6 +3,7 @@
 from statistics import fmean, pstdev
 from typing import Any
 
+from evalcore.advice import Message
 from evalcore.checks.grading import checks_of
 from evalcore.records.grade import TrialRecord
 from evalcore.records.run import CaseRecord
@@ -134,7 +135,7 @@ def benchmark_document(results: Results, summary: Summary) -> dict[str, Any]:
         "runs": [entry for entries in runs.values() for entry in entries],
         "run_summary": arms | {"delta": _delta(runs["with_skill"], runs["without_skill"]) if summary.lift else None},
         "lift": summary.lift and summary.lift.model_dump(),
-        "notes": [summary.conclusion, *summary.warnings],
+        "notes": [Message(summary.conclusion), *summary.warnings],
     }
 
 

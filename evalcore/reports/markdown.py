@@ -2,6 +2,7 @@
 
 import re
 
+from evalcore.advice import Message
 from evalcore.records.summary import Summary
 from evalcore.reports import tables
 from evalcore.store.results import Results
@@ -18,7 +19,7 @@ def render(results: Results, summary: Summary) -> str:
     blocks = [f"# {escape(tables.title(results, summary))}"]
     if summary.reason:
         blocks.append(f"**Stopped early.** {escape(summary.reason)}")
-    blocks += [escape(summary.conclusion), table(rows), f"Spent: {escape(tables.spending(summary))}."]
+    blocks += [escape(Message(summary.conclusion)), table(rows), f"Spent: {escape(tables.spending(summary))}."]
     if failures := list(tables.failures(results)):
         blocks.append("## Failures with the skill")
     for failure in failures:

@@ -8,6 +8,7 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
+from evalcore.advice import Message
 from evalcore.records.batch import Batch
 from evalcore.records.summary import Rate, Spent, Summary
 from evalcore.reports import tables
@@ -41,7 +42,7 @@ def print_report(
     console.print()
     if summary.reason:
         console.print(_text(f"Stopped early. {summary.reason}", "bold yellow"), soft_wrap=in_log)
-    console.print(_text(summary.conclusion, "bold"), soft_wrap=in_log)
+    console.print(_text(Message(summary.conclusion), "bold"), soft_wrap=in_log)
     console.print(_text(f"Spent: {tables.spending(summary)}.\nResults: {summary.dir}"), soft_wrap=True)
 
 
@@ -128,7 +129,7 @@ def print_batch(batch: Batch) -> None:
     if len(skills) > 1:
         lines += [f"{count(group.count, 'error')} ({group.cause}) of {group.message}" for group in batch.errors]
     lines += [f"Stopped early. {batch.reason}"] if batch.reason else []
-    lines += [batch.conclusion, f"Spent in all: {tables.spending(batch)}."]
+    lines += [Message(batch.conclusion), f"Spent in all: {tables.spending(batch)}."]
     console.print(Text(printable("\n".join(["", *lines]))), soft_wrap=True)
 
 

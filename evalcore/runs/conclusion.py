@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain, compress
 from typing import NamedTuple
 
-from evalcore.advice import FromAgent, Message
+from evalcore.advice import Either, FromAgent, Message
 from evalcore.checks.grading import checks_of
 from evalcore.records.grade import CheckResult
 from evalcore.records.obstacle import AGAINST_LOADING, ALWAYS_TOLD, HEADINGS, Obstacle, ObstacleCause, in_order
@@ -14,6 +14,8 @@ from evalcore.records.trial import CONTROL_ARMS, Arm
 from evalcore.stats import TimedScores
 from evalcore.store.results import CaseResults, Results
 from evalcore.wording import count, listing, quote, shorten
+
+ADD_INSTALLED = Either("add --among installed", 'give among ["installed"]')
 
 # What to say if the skill is better, if it is worse, and if the interval includes 0.
 _AGAINST_NO_SKILL = ("The skill helps", "The skill does harm", "No clear difference from having no skill")
@@ -160,7 +162,7 @@ def _triggering_in_words(found: Triggering) -> str:
         sentences.append(f"It was tested among {count(found.neighbours, 'other skill')}.")
     elif sentences and found.neighbours == 0:
         sentences.append("The skill was tested alone, so no other skill could take its prompts.")
-        sentences.append("To test it among the skills that you have, add --among installed.")
+        sentences.append(Message("To test it among the skills that you have, ", ADD_INSTALLED, "."))
     if found.errors:
         sentences.append(f"{count(found.errors, 'trigger trial')} broke or did not finish, and count for neither.")
     for label, skills in (("Other skills loaded", found.other_skills), ("In its place", found.instead)):

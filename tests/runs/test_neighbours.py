@@ -116,6 +116,7 @@ def test_a_skill_that_wins_alone_loses_to_an_installed_one(tmp_path, home, model
     skill = make_skill(tmp_path, cases, engine={"name": engine})
     alone = " ".join(cli("run", skill, env=model.env()).out.split())
     assert "Recall 100%" in alone and "tested alone" in alone and "--among installed" in alone
+    assert "also gets 3 other skills" in cli("run", skill, "--among=installed", "--dry-run", env=model.env()).out
     summary = cli("run", skill, "--among", "installed", "--json", env=model.env()).json
     found = summary["triggering"]
     assert (found["recall"]["value"], found["neighbours"], found["errors"]) == (0, 3, 0)
