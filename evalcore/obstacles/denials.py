@@ -24,6 +24,11 @@ _REMEDIES = {
         ".claude/settings.json among the case's files."
     ),
 }
+_REMEDY_ON_CODEX = (
+    "Codex's sandbox keeps commands from writing outside the workspace, or under .agents and .codex. "
+    f"{_USE_A_SANDBOX} it is off. If the command needs the network, set environment.network_policy: allow_all."
+)
+_ON_THE_HOST = ("none", "confined")
 # How a refusal starts, as against a command's output that quotes one.
 _REFUSAL = re.compile(r"(<tool_use_error>)?(Error: )?(Permission to|No such tool|File is in)")
 
@@ -41,14 +46,14 @@ def tool_denied(trial: TrialView) -> Iterator[Obstacle]:
             yield Obstacle(
                 cause="tool_denied", evidence=step.quoted(message.partition(" IMPORTANT:")[0]), remedy=remedy
             )
+    # A command that takes more than a moment is reported like any other failure, and the log tells of no denial.
+    for step in trial.steps if trial.spec.engine.name == "codex" and trial.spec.environment in _ON_THE_HOST else ():
+        refused = step.result.status == "error" and re.search(r"(?m)^.*Read-only file system.*", step.result.content)
+        if refused and not trial.worked_on_after(step.position):
+            yield Obstacle(cause="tool_denied", evidence=step.quoted(refused[0]), remedy=_REMEDY_ON_CODEX)
     for position, entry in enumerate(trial.transcript):
         if entry.role == "error" and entry.content == DENIED_BY_CODEX.content and not trial.worked_on_after(position):
-            remedy = (
-                "Codex's sandbox keeps commands from writing outside the workspace, or under .agents and .codex. "
-                f"{_USE_A_SANDBOX} it is off. If the command needs the network, set "
-                "environment.network_policy: allow_all."
-            )
-            yield Obstacle(cause="tool_denied", evidence=entry.content or "", remedy=remedy)
+            yield Obstacle(cause="tool_denied", evidence=entry.content or "", remedy=_REMEDY_ON_CODEX)
 
 
 def _got_round(trial: TrialView, step: Step) -> bool:

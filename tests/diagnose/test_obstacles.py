@@ -195,6 +195,12 @@ def test_a_denied_command(tmp_path, model, run, engine, files):
     assert failures(skill)["hello"].cause == "tool_denied"
 
 
+def test_a_slow_command_that_codex_denied(tmp_path, model, run):
+    model.script = with_skill(Shell("sleep 0.6; mkdir .agents/notes"), Say("No luck."))
+    run(skill := make_skill(tmp_path), "codex")
+    assert failures(skill)["hello"].cause == "tool_denied"
+
+
 @pytest.mark.parametrize("engine", ASK)
 def test_a_question_that_nobody_answers(tmp_path, model, run, engine):
     model.script = with_skill(ASK[engine], Say("I will wait."))
