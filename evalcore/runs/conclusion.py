@@ -235,7 +235,8 @@ def _obstacles(results: CaseResults) -> Iterator[str]:
                 examples.setdefault(found.cause, found)
     for cause in in_order(examples):
         example = examples[cause]
-        seen = Message(" For example: ", FromAgent(quote(example.evidence, 300))) if example.evidence else ""
+        stop = "" if example.evidence.endswith((".", "?", "!")) else "."
+        seen = Message(" For example: ", FromAgent(quote(example.evidence, 300)), stop) if example.evidence else ""
         yield Message(_how_often(cause, met), seen, " ", example.advice)
 
 

@@ -72,11 +72,12 @@ def announcement(setup: RunSetup, run: Run, estimate: Estimate) -> str:
 def _not_executed(run: Run, estimate: Estimate) -> list[str]:
     record, plan = run.record, run.plan
     reused = sum(bool(stored.run_id) for stored in plan.stored.values())
+    controls = len(record.cases) * len(record.arms) * record.repeats - len(record.trials)
     numbers = {
         "reused": reused,
         "done": len(record.trials) - len(plan.trials),
         "only to be graded": len(plan.stored) - reused,
-        "controls of trigger-only cases": len(record.cases) * len(record.arms) * record.repeats - len(record.trials),
+        "control of a trigger-only case" if controls == 1 else "controls of trigger-only cases": controls,
         "that need tools": sum(trial.case_id in plan.unrunnable for trial in plan.trials),
         "over --max-runs": len(plan.to_execute) - estimate.expected_runs,
     }
