@@ -17,7 +17,8 @@ import docker
 
 from tests.support import REPOSITORY
 
-FOLDER = REPOSITORY / ".tools/docker"
+# Docker refuses a data folder whose path holds a link.
+FOLDER = (REPOSITORY / ".tools/docker").resolve()
 IMAGE_FILE = FOLDER / "image.tar"
 # Not in the checkout, because a unix socket's path must be short.
 _SOCKETS = Path("/run", f"skilltrial-tests-{hashlib.sha256(bytes(REPOSITORY)).hexdigest()[:8]}")
