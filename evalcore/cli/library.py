@@ -8,6 +8,7 @@ import click
 from evalcore.advice import Message
 from evalcore.cli.help import WithSections
 from evalcore.cli.output import background_option, json_option, key_values, print_json, say, short_path
+from evalcore.skill.sections import HOW_TOKENS_ARE_ESTIMATED
 from evalcore.wording import printable
 
 if TYPE_CHECKING:
@@ -108,7 +109,7 @@ def _say_library(result: "LibraryResult") -> None:
         say(f"Stopped early. {result.reason}")
     say(Message(result.conclusion))
     if result.agents:
-        say("Tokens are estimated at four characters each.")
+        say(HOW_TOKENS_ARE_ESTIMATED)
     if result.page:
         say(f"Page: {result.page}")
 

@@ -1,6 +1,5 @@
 """What can be told of a library for nothing. It executes nothing of the skills, and writes nothing beside them."""
 
-import math
 import os
 import shutil
 from collections import Counter, defaultdict
@@ -26,11 +25,11 @@ from evalcore.skill.discovery import find_skills
 from evalcore.skill.document import read_skill
 from evalcore.skill.overlap import overlapping
 from evalcore.skill.plugin import plugin_of
+from evalcore.skill.sections import tokens_of_characters
 from evalcore.suite.engine_file import SkillEntry
 from evalcore.suite.model import InPlugin, SuiteSkill
 from evalcore.wording import count, listing, printable
 
-CHARACTERS_PER_TOKEN = 4
 _MOST_OVERLAPS, _MOST_SHARED_WORDS, _MOST_ADVICE = 20, 8, 5
 
 
@@ -181,7 +180,7 @@ def _ask(engine: str, library: Library, options: RunOptions) -> _Answer:
         version=harness.engine.spec.version,
         model=found.model,
         characters=found.characters,
-        tokens=math.ceil(found.characters / CHARACTERS_PER_TOKEN),
+        tokens=tokens_of_characters(found.characters),
         counts={listed: counts[listed] for listed in get_args(Listed)},
         advice=tuple(advice),
     )
