@@ -24,6 +24,10 @@ def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}" if number == 1 else f"{number:,} {noun}s"
 
 
+def dollars(amount: float) -> str:
+    return f"${amount:,.{4 if 0 < amount < 0.1 else 2}f}"
+
+
 def shorten(text: str, limit: int) -> str:
     """The text within about `limit` characters, keeping both ends: a conclusion often comes last."""
     if len(text) <= limit:

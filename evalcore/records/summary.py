@@ -33,7 +33,7 @@ class ModelUse(Record, frozen=True):
 
 
 class Estimate(Record, frozen=True):
-    """Agent runs without retries and with all of them. Tokens and minutes are known only from earlier runs."""
+    """Agent runs without retries and with all of them. Tokens, minutes and cost are known only from earlier runs."""
 
     expected_runs: int
     largest_runs: int
@@ -41,6 +41,7 @@ class Estimate(Record, frozen=True):
     minutes: float | None = None
     judge_runs: int = 0
     models: tuple[ModelUse, ...] = ()
+    cost_usd: float | None = None
 
 
 class ArmSummary(Record, frozen=True):

@@ -108,6 +108,7 @@ def total_estimate(parts: Sequence[Estimate], max_runs: int | None) -> Estimate:
         largest_runs=largest,
         tokens=_total(part.tokens for part in parts),
         minutes=_total(part.minutes for part in parts),
+        cost_usd=None if (cost := _total(part.cost_usd for part in parts)) is None else round(cost, 4),
         judge_runs=sum(part.judge_runs for part in parts),
         models=tuple(dict.fromkeys(use for part in parts for use in part.models)),
     )

@@ -2,17 +2,16 @@
 
 import math
 from collections.abc import Iterator
-from statistics import fmean
 
 from evalcore.checks.grading import judge_runs
 from evalcore.records.summary import Estimate
 from evalcore.records.trial import EngineSpec
 from evalcore.runs.model_use import describe_models, models_used, notices_of_judges
-from evalcore.runs.reuse import readable_trial
 from evalcore.runs.run import Run
 from evalcore.runs.setup import RunSetup
+from evalcore.runs.trial_cost import typical_trial
 from evalcore.store.runs import Store
-from evalcore.wording import count
+from evalcore.wording import count, dollars
 
 
 def estimate_run(setup: RunSetup, run: Run, runs_left: int | None) -> Estimate:
@@ -29,25 +28,27 @@ def estimate_run(setup: RunSetup, run: Run, runs_left: int | None) -> Estimate:
 
 
 def estimate_cost(expected: int, largest: int, at_once: int, engine: EngineSpec, store: Store) -> Estimate:
-    typical = _typical_trial(engine, store)
+    """For any work of `expected` agent runs. `by_earlier_runs` puts it in words."""
+    tokens, seconds, cost = typical_trial(engine, store)
     return Estimate(
         expected_runs=expected,
         largest_runs=largest,
-        tokens=round(typical[0] * expected) if typical else None,
-        minutes=round(typical[1] * math.ceil(expected / at_once) / 60, 1) if typical else None,
+        tokens=None if tokens is None else round(tokens * expected),
+        minutes=None if seconds is None else round(seconds * math.ceil(expected / at_once) / 60, 1),
+        cost_usd=None if cost is None else round(cost * expected, 4),
     )
 
 
-def _typical_trial(engine: EngineSpec, store: Store) -> tuple[float, float] | None:
-    """Mean tokens and seconds in the latest run of this engine and model that tells."""
-    for run in store.readable_runs():
-        if (run.record.engine.name, run.record.engine.model) == (engine.name, engine.model):
-            records = [readable_trial(run, trial) for trial in run.record.trials]
-            graded = [record.evidence for record in records if record and record.grade]
-            known = [(each.usage.tokens, each.seconds) for each in graded if each.usage.tokens and each.seconds]
-            if known:
-                return fmean(tokens for tokens, _ in known), fmean(seconds for _, seconds in known)
-    return None
+def by_earlier_runs(estimate: Estimate) -> str:
+    """A sentence with the money, tokens and time that are known. It is empty if none is."""
+    known = [
+        *([dollars(estimate.cost_usd)] if estimate.cost_usd else []),
+        *([count(estimate.tokens, "token")] if estimate.tokens else []),
+    ]
+    if not known:
+        return ""
+    time = "" if estimate.minutes is None else f" and {max(estimate.minutes, 0.1)} min"
+    return f"By earlier runs, about {', '.join(known)}{time}."
 
 
 def announcement(setup: RunSetup, run: Run, estimate: Estimate) -> str:
@@ -94,7 +95,7 @@ def _further_notes(run: Run, estimate: Estimate) -> Iterator[str]:
         plan.cases[trial.case_id].trigger_only for trial in plan.to_execute
     ):
         yield "Trigger-only trials go on after the load, since only a whole trial tells its cost (--max-cost)."
-    if estimate.tokens:
-        yield f"By earlier runs, about {count(estimate.tokens, 'token')} and {max(estimate.minutes or 0, 0.1)} min."
+    if usage := by_earlier_runs(estimate):
+        yield usage
     if run.record.leak and len(run.record.arms) > 1:
         yield f"There will be no lift: {run.record.leak}."

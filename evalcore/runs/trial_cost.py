@@ -1,0 +1,47 @@
+"""What one trial usually takes, going by stored ones."""
+
+from collections.abc import Iterable
+from statistics import fmean
+from typing import NamedTuple
+
+from evalcore.records.grade import TrialRecord
+from evalcore.records.trial import EngineSpec
+from evalcore.runs.reuse import readable_trial
+from evalcore.store.runs import Store
+
+
+class TrialCost(NamedTuple):
+    """Means for one trial. None is unknown. The money includes model judges and a simulated user, as `spent` does."""
+
+    tokens: float | None = None
+    seconds: float | None = None
+    cost_usd: float | None = None
+
+    @classmethod
+    def of(cls, records: Iterable[TrialRecord]) -> "TrialCost":
+        graded = [record for record in records if record.grade]
+        return cls(
+            tokens=_mean_of_known(record.evidence.usage.tokens or None for record in graded),
+            seconds=_mean_of_known(record.evidence.seconds for record in graded),
+            cost_usd=_mean_of_known(map(_whole_cost, graded)),
+        )
+
+
+def typical_trial(engine: EngineSpec, store: Store) -> TrialCost:
+    """From the latest run of this engine and model that tells what its trials used."""
+    for run in store.readable_runs():
+        if (run.record.engine.name, run.record.engine.model) == (engine.name, engine.model):
+            found = TrialCost.of(filter(None, (readable_trial(run, trial) for trial in run.record.trials)))
+            if found.tokens is not None or found.cost_usd is not None:
+                return found
+    return TrialCost()
+
+
+def _whole_cost(record: TrialRecord) -> float | None:
+    costs = [usage.cost_usd for usage in (record.evidence.usage, *record.evidence.simulator_usage, *record.judge_usage)]
+    return None if None in costs else sum(filter(None, costs))
+
+
+def _mean_of_known(values: Iterable[float | None]) -> float | None:
+    known = [value for value in values if value is not None]
+    return fmean(known) if known else None
