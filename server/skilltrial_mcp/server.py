@@ -9,7 +9,7 @@ from typing import Any
 
 from mcp.server.mcpserver import Context, MCPServer
 from mcp.server.mcpserver.exceptions import ToolError, UnexpectedToolError
-from mcp.types import CallToolResult, InputRequiredResult, TextContent
+from mcp.types import CallToolResult, InputRequiredResult, TextContent, Tool
 from pydantic import BaseModel
 
 from evalcore.errors import SkilltrialError
@@ -24,6 +24,10 @@ _log = logging.getLogger(__name__)
 
 
 class Server(MCPServer[None]):
+    async def list_tools(self) -> list[Tool]:
+        tools = await super().list_tools()
+        return [tool.model_copy(update={"input_schema": _compact(tool.input_schema)}) for tool in tools]
+
     async def call_tool(
         self, name: str, arguments: dict[str, Any], context: Context[None, Any] | None = None
     ) -> CallToolResult | InputRequiredResult:
@@ -44,6 +48,18 @@ class Server(MCPServer[None]):
         for argument in arguments:
             if argument not in known[name]:
                 raise SkilltrialError(f"{name} has no argument {quote(argument)}. {suggest(argument, known[name])}")
+
+
+def _compact(schema: dict[str, Any]) -> dict[str, Any]:
+    """The same schema in fewer tokens. Pydantic writes an optional argument as a choice between two schemas."""
+    properties = {}
+    for name, argument in schema["properties"].items():
+        match argument:
+            case {"anyOf": [{"type": str(kind)} as given, {"type": "null"}], **rest} if "enum" not in given:
+                properties[name] = {**given, "type": [kind, "null"], **rest}
+            case _:
+                properties[name] = argument
+    return {**schema, "properties": properties}
 
 
 def _replying(tool: Callable[..., Awaitable[BaseModel]]) -> Callable[..., Awaitable[CallToolResult]]:

@@ -10,6 +10,9 @@ from evalcore.version import VERSION
 from tests.server.support import both_protocols, in_memory
 from tests.support.suites import cli
 
+# On the low side for English in JSON, so that the count errs high.
+CHARACTERS_PER_TOKEN = 3.5
+
 
 @pytest.mark.anyio
 @both_protocols
@@ -25,6 +28,13 @@ async def test_the_tools_are_as_in_the_snapshots(mode):
     assert found == {file.stem: json.loads(file.read_text()) for file in SCHEMAS.glob("*.json")}
     # Older clients refuse a server over one output schema that is not an object's.
     assert {tool.output_schema["type"] for tool in tools} == {"object"}
+
+
+def test_the_tool_list_stays_under_4500_tokens():
+    """A client sends the model each tool's name, description and input schema, in every request."""
+    tools = [json.loads(file.read_text()) for file in SCHEMAS.glob("*.json")]
+    sent = [{key: tool[key] for key in ("name", "description", "inputSchema")} for tool in tools]
+    assert 1000 < len(json.dumps(sent, separators=(",", ":"))) / CHARACTERS_PER_TOKEN < 4500
 
 
 def test_version_and_help():
