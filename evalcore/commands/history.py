@@ -72,7 +72,7 @@ def history(
     if not store.root.is_dir():
         location.require_skill()
     running = tuple(dict.fromkeys([*running_jobs, *(job.id for job in jobs_in(store) if job.running)]))
-    runs = store.runs("run", "regrade", skip_damaged=True)
+    runs = store.runs("run", "regrade", "ablation", skip_damaged=True)
     items: list[RunFolder | EditRecord] = [*runs, *_edits(History(store))]
     items.sort(key=lambda item: item.made_at if isinstance(item, EditRecord) else item.record.started_at, reverse=True)
 
@@ -112,7 +112,7 @@ def _run_event(run: RunFolder) -> HistoryEvent:
             Message(f"{regrade}{count(len(run.record.cases), 'case')} on {summary.engine}. ", summary.conclusion), 400
         ),
         agent_runs=summary.agent_runs.executed,
-        score=summary.arms["with_skill"].score,
+        score=None if run.record.chose_its_trials else summary.arms["with_skill"].score,
         lift=summary.lift,
     )
 

@@ -150,6 +150,8 @@ def _notes(results: Results, changed: bool | None, *, live: bool) -> Iterator[st
     run, trials = results.run, results.overall.trials
     if run.kind == "gate":
         yield "This is a run of the edit gate: the failures are those of the edited skill."
+    if run.kind == "ablation":
+        yield "This is an ablation: the failures are those of the whole skill, with no section left out."
     if changed:
         yield "The skill has changed since this run, so its failures may be out of date. Run the cases again."
     elif changed is None:

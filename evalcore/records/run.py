@@ -18,6 +18,7 @@ RunKind = Literal[
     "run",  # agents worked through a plan that was fixed beforehand
     "regrade",  # an earlier run's evidence was graded again
     "gate",  # an edit was tried, and the trials were chosen on the way, so that no lift may be taken from them
+    "ablation",  # each section of the skill was left out in turn, with trials that were chosen on the way too
 ]
 StopCause = Literal[
     "interrupted",  # by Ctrl-C, a signal or `cancel`
@@ -135,8 +136,17 @@ class RunRecord(Record, frozen=True):
             return data
         return {**data, "kind": "gate" if data.get("edit_id") else "regrade" if data.get("regrade_of") else "run"}
 
+    @property
+    def is_resumable(self) -> bool:
+        return self.kind in ("run", "ablation")
+
+    @property
+    def chose_its_trials(self) -> bool:
+        """Whether earlier grades decided which trials followed. Their means then say nothing of the skill."""
+        return self.kind in ("gate", "ablation")
+
     def stopped_by(self, stop: Stop) -> "RunRecord":
-        reason = stop.with_way_on if self.kind == "run" else stop.reason
+        reason = stop.with_way_on if self.is_resumable else stop.reason
         return self.replace(state="stopped", reason=reason, stop_cause=stop.cause)
 
     def is_of(self, folder: Path, name: str | None = None) -> bool:

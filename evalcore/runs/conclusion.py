@@ -49,6 +49,10 @@ def conclude(results: Results, summary: Summary) -> Conclusion:
         return _led_by_first("Nothing was run.")
     if run.kind == "gate":
         return _led_by_first(f"These trials tried {run.edit_id}.", "They were chosen on the way, so they give no lift.")
+    if run.kind == "ablation":
+        return _led_by_first(
+            "This ablation left out each section in turn.", "Its trials were chosen on the way, so they give no lift."
+        )
     if holdout and not results.cases:
         return _led_by_first(_held_out(holdout))
     tested = summary.arms["with_skill"]

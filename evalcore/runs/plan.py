@@ -45,6 +45,7 @@ class Plan:
     """`specs` are by digest. A trial whose id is in `stored`, or whose case is in `unrunnable`, needs no agent.
 
     `earlier` are the trials that the run has on record before it begins: reused ones, and those of a resumed run.
+    `digests` has the specification of each case and arm, for trials that later rounds add.
     """
 
     cases: Mapping[str, CaseRecord]
@@ -54,6 +55,7 @@ class Plan:
     stored: Mapping[str, Stored] = field(default_factory=dict)
     unrunnable: Mapping[str, Broken] = field(default_factory=dict)
     earlier: Sequence[TrialRecord] = ()
+    digests: Mapping[tuple[str, str], str] = field(default_factory=dict)
 
     def needs_agent(self, trial: Trial) -> bool:
         return trial.id not in self.stored and trial.case_id not in self.unrunnable
@@ -96,6 +98,7 @@ def plan_trials(suite: Suite, harness: Harness, arms: Sequence[Arm], repeats: in
             for case, arm, repeat in _interleaved(suite.cases, arms, repeats)
         ],
         specs=specs,
+        digests=digests,
         skill_digest=inputs.skill_digest(),
         unrunnable={case.id: broken for case in suite.cases if (broken := _why_unrunnable(engine, case))},
     )

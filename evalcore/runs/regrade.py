@@ -44,6 +44,8 @@ def planned_regrade(
         raise SkilltrialError(
             f"{source.id} tried {source.record.edit_id}, and has no lift to regrade. Name another run."
         )
+    if source.record.kind == "ablation":
+        raise SkilltrialError(f"{source.id} is an ablation, and has no lift to regrade. Name another run.")
     if output_dir and not source.record.is_of(suite.root, suite.skill_name):
         raise SkilltrialError(
             f"{source.id} tested {source.record.skill_name}, not {suite.skill_name}. Name another run."

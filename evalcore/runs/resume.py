@@ -13,7 +13,7 @@ from evalcore.engines import canonical_name
 from evalcore.errors import SkilltrialError
 from evalcore.records.finding import Finding
 from evalcore.records.grade import TrialRecord
-from evalcore.records.run import CaseRecord, RunRecord
+from evalcore.records.run import CaseRecord, RunKind, RunRecord
 from evalcore.records.tree import folders_above
 from evalcore.records.trial import Trial, TrialSpec
 from evalcore.runs.input_changes import Frozen, changed_files, changed_skills
@@ -92,25 +92,25 @@ class Resumed:
         )
 
 
-def latest_run(store: Store, suite: Suite, engine: str | None) -> RunFolder | None:
+def latest_run(store: Store, suite: Suite, engine: str | None, kind: RunKind = "run") -> RunFolder | None:
     name = printable(suite.skill_name)
-    runs = _resumable(store, suite.relative_file, engine, name)
+    runs = _resumable(store, kind, suite.relative_file, engine, name)
     return next((run for run in runs if run.record.skill_name == name), None)
 
 
 def load_as_it_ran(
-    path: str | Path | None, options: RunOptions, store: Store
+    path: str | Path | None, options: RunOptions, store: Store, kind: RunKind = "run"
 ) -> tuple[Suite, list[Finding], RunOptions]:
     """The suite with the run's cases, its warnings, and the options with the run's choices."""
     if options.iterations > 1:
         raise SkilltrialError("--resume goes on with one run for each engine. Leave out --iteration.")
     location = locate(path)
-    runs = _resumable(store, os.path.relpath(location.require_entry(), location.root), options.engine)
+    runs = _resumable(store, kind, os.path.relpath(location.require_entry(), location.root), options.engine)
     # One --output-dir can hold the runs of several skills, and a skill can have been moved.
     run = next((run for run in runs if run.record.skill_path == printable(str(location.root))), None)
     if run is None or options.cases or options.exclude_cases:
         suite, findings = load_runnable(path, options.cases, options.exclude_cases)
-        run = run or latest_run(store, suite, options.engine)
+        run = run or latest_run(store, suite, options.engine, kind)
     if run and not (options.cases or options.exclude_cases):
         try:
             suite, findings = load_runnable(path, [case.id for case in run.record.cases])
@@ -121,12 +121,14 @@ def load_as_it_ran(
     return suite, findings, _options_of(run, options, suite, store) if run else options
 
 
-def _resumable(store: Store, suite: str, engine: str | None, skill_name: str | None = None) -> Iterator[RunFolder]:
+def _resumable(
+    store: Store, kind: RunKind, suite: str, engine: str | None, skill_name: str | None = None
+) -> Iterator[RunFolder]:
     """Regrades and the edit gate's runs have no agents of their own to go on with.
 
     A damaged run on the way is an error: it may be the one that was meant, and to start anew would cost money.
     """
-    runs = store.runs("run", suite=suite, skill_name=skill_name)
+    runs = store.runs(kind, suite=suite, skill_name=skill_name)
     return (run for run in runs if engine is None or canonical_name(engine) == run.record.engine.name)
 
 

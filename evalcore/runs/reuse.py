@@ -19,7 +19,7 @@ from evalcore.store.runs import RunFolder, Store
 MAX_AGE = timedelta(days=7)
 
 
-def with_reused_controls(plan: Plan, store: Store) -> Plan:
+def with_reused_controls(plan: Plan, store: Store, arms: Collection[str] = CONTROL_ARMS) -> Plan:
     """The newest evidence is taken whatever its grade, and each piece stands for one trial.
 
     A timeout is never taken. The machine or the provider may have been slow that day, which would flatter the skill.
@@ -27,7 +27,7 @@ def with_reused_controls(plan: Plan, store: Store) -> Plan:
     """
     waiting: dict[str, list[Trial]] = defaultdict(list)
     for trial in plan.to_execute:
-        if trial.arm in CONTROL_ARMS and plan.specs[trial.spec].reusable:
+        if trial.arm in arms and plan.specs[trial.spec].reusable:
             waiting[trial.spec].append(trial)
     found: dict[str, Stored] = {}
     for run, record in sound_trials(store, waiting):

@@ -1,7 +1,7 @@
 """A run: some arms of a suite, executed in rounds and stored in one folder.
 
-`run`, `regrade`, the edit gate and reviews all go through `Run`. They differ in their arms, in how they choose each
-round of trials, and in when they stop.
+`run`, `regrade`, the edit gate, ablations and reviews all go through `Run`. They differ in their arms, in how they
+choose each round of trials, and in when they stop.
 
 A dry run only plans, so what executes trials is imported where it is first needed.
 """
@@ -67,8 +67,9 @@ class RunOutcome(NamedTuple):
 class Run:
     """`record` is what will be stored, and `plan` has the trials that are still open. A regrade has no `harness`.
 
-    The plan's trials are one round, unless `choose_round` picks the rounds. A run that is `partial` is known from
-    the start to cover only some trials.
+    The plan's trials are one round, unless `choose_round` picks the rounds. If the record then lists trials
+    already, the plan's open ones come first, and `choose_round` begins with all that are stored. A run that is
+    `partial` is known from the start to cover only some trials.
     """
 
     suite: Suite
@@ -193,9 +194,11 @@ class Run:
         if self.choose_round is None:
             yield self.plan.trials
             return
-        specs = {(trial.case_id, trial.arm): trial.spec for trial in self.plan.trials}
-        repeats: Counter[tuple[str, str]] = Counter()
-        graded: list[TrialRecord] = []
+        specs = self.plan.digests
+        repeats = Counter((trial.case_id, trial.arm) for trial in folder.record.trials)
+        if repeats:
+            yield self.plan.trials
+        graded = list(schedule.records.values())
         while cells := self.choose_round(graded):
             trials = []
             for case_id, arm in cells:
@@ -235,7 +238,7 @@ class Run:
         except OSError as error:
             if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
                 raise
-            way_on = Message("go on with ", Argument("resume")) if self.record.kind == "run" else "try again"
+            way_on = Message("go on with ", Argument("resume")) if self.record.is_resumable else "try again"
             cause = f"Results cannot be written to {self.store.root}: {error.strerror}."
             raise SkilltrialError(f"{cause} The stored trials are safe. Make room, then ", way_on, ".") from error
 
@@ -243,7 +246,7 @@ class Run:
 def plan_run(setup: RunSetup) -> Run:
     """A new run, which reuses stored controls where it may. With `resume`, what is left of the latest."""
     suite, options, store, engine = setup.suite, setup.options, setup.store, setup.harness.engine
-    if options.resume and (folder := resume.latest_run(store, suite, engine.spec.name)):
+    if options.resume and (folder := resume.latest_run(store, suite, engine.spec.name, setup.kind)):
         return _rest_of(setup, resume.Resumed.of(folder))
     if not options.dry_run:
         store.create()
@@ -278,7 +281,7 @@ def new_record(setup: RunSetup, plan: Plan, warnings: Sequence[str] = ()) -> Run
     return RunRecord(
         format_version=FORMAT_VERSION,
         skilltrial_version=VERSION,
-        kind="run",
+        kind=setup.kind,
         state="running",
         started_at=datetime.now(UTC),
         skill_name=printable(suite.skill_name),

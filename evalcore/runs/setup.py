@@ -9,6 +9,7 @@ from evalcore.advice import Argument, Either, Message
 from evalcore.errors import SkilltrialError
 from evalcore.events import Progress
 from evalcore.records.listing import LONGEST_SAFE_DESCRIPTION, SkillListing
+from evalcore.records.run import RunKind
 from evalcore.runs.harness import Harness, set_up
 from evalcore.runs.judges import grader_for
 from evalcore.runs.limits import Limits, Policy, RetryPolicy
@@ -38,6 +39,7 @@ class RunSetup:
     grader: Grader
     policy: Policy
     warnings: Sequence[str]
+    kind: RunKind = "run"
 
     @cached_property
     def listings(self) -> Sequence[SkillListing]:
@@ -69,6 +71,7 @@ def set_up_run(
     arms: Sequence[Arm] = (),
     warnings: Sequence[str] = (),
     progress: Progress | None = None,
+    kind: RunKind = "run",
 ) -> RunSetup:
     """Without `arms`, it has those that the suite and the options ask for. Raises SkilltrialError."""
     require_at_least(1, repeats=options.repeats, parallelism=options.parallelism)
@@ -81,7 +84,7 @@ def set_up_run(
         _check_own_workspace(harness, policy, arms, store)
     grader = grader_for(suite, store.blobs, harness, options)
     # Last, so that nothing is installed for a run that is refused.
-    harness = _with_packages(harness, suite, options, store, progress or Progress())
+    harness = _with_packages(harness, suite, options, store, progress or Progress(), kind)
     return RunSetup(
         suite=suite,
         options=options,
@@ -92,6 +95,7 @@ def set_up_run(
         grader=grader,
         policy=policy,
         warnings=[*warnings, *harness.warnings],
+        kind=kind,
     )
 
 
@@ -144,14 +148,16 @@ def _harness(suite: Suite, options: RunOptions) -> Harness:
     return set_up_on_cluster(suite, options)
 
 
-def _with_packages(harness: Harness, suite: Suite, options: RunOptions, store: Store, progress: Progress) -> Harness:
+def _with_packages(
+    harness: Harness, suite: Suite, options: RunOptions, store: Store, progress: Progress, kind: RunKind
+) -> Harness:
     """A resumed run keeps its versions, also if the cache has been emptied since."""
     written = suite.settings.environment.packages
     if not (packages := written and written.named):
         return harness
     from evalcore.runs.packages import packages_notice
 
-    resumed = latest_run(store, suite, harness.engine.spec.name) if options.resume else None
+    resumed = latest_run(store, suite, harness.engine.spec.name, kind) if options.resume else None
     if resumed and (earlier := resumed.record.isolation.packages) and earlier.as_named == packages:
         packages = earlier
     harness = harness.with_packages(suite, packages, progress, dry_run=options.dry_run)

@@ -105,14 +105,14 @@ def _mark_cleaned(run: RunFolder, outputs: Sequence[Path]) -> None:
 
 
 def _old_runs(newest_first: Sequence[RunFolder], before: datetime, keep: int) -> list[RunFolder]:
-    """The edit gate's runs take no place among the latest. A regrade keeps the run that it was made from."""
+    """The edit gate's runs and ablations take no place among the latest. A regrade keeps the run that it was made from."""
     later: Counter[tuple[str, str]] = Counter()
     sources: set[str | None] = set()
     old = []
     for run in newest_first:
         record, suite = run.record, (run.record.skill_name, run.record.suite)
-        later[suite] += record.kind != "gate"
-        is_latest = record.kind != "gate" and later[suite] <= keep
+        later[suite] += not record.chose_its_trials
+        is_latest = not record.chose_its_trials and later[suite] <= keep
         if is_latest or run.id in sources or run.is_live or run.path.is_symlink() or _ended_at(run) >= before:
             sources.add(record.regrade_of)
         else:
