@@ -99,13 +99,18 @@ def _expand(text: str | None, environ: Mapping[str, str]) -> str | None:
     return IN_MODEL.expand(text or "", value_of) or None
 
 
+def exact_version(text: str) -> str | None:
+    """The version without its "v", or None for a range or a tag."""
+    return exact[1] if (exact := _EXACT_VERSION.fullmatch(text)) else None
+
+
 def _check_version(wanted: str, engine: Engine) -> list[str]:
-    exact = _EXACT_VERSION.fullmatch(wanted)
+    exact = exact_version(wanted)
     if not exact:
         return [f'engine.version "{wanted}" is not an exact version, so it is ignored.']
-    if exact[1] != engine.spec.version:
+    if exact != engine.spec.version:
         raise SkilltrialError(
-            f"The suite asks for {engine.spec.name} {exact[1]}, and {engine.spec.version} is installed. "
+            f"The suite asks for {engine.spec.name} {exact}, and {engine.spec.version} is installed. "
             "Install that version, or change engine.version."
         )
     return []
