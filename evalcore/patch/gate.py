@@ -1,202 +1,243 @@
-"""Decides whether an edit is better, by betting on fresh pairs of runs. docs/gate.md has the rules."""
+"""Decides whether an edit is better or worse, by betting on fresh pairs of runs. docs/gate.md has the rules."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from statistics import fmean
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
-from evalcore.records.obstacle import ObstacleCause, in_order
+from evalcore.patch.rule import TOLERANCE, Outcome, Outcomes, Rule, Step, direction, mean_score
 from evalcore.records.patch import Verdict
+from evalcore.wording import count, listing
 
-_OPENS_AT = 0.3
+_UP, _DOWN = 1, -1
 _HARM_THRESHOLD = 20
-_TOLERANCE = 1e-9
-
-
-class Outcome(NamedTuple):
-    passed: bool
-    score: float
-    timed_out: bool = False
-    obstacle: ObstacleCause | None = None
-
-
-_PASS = Outcome(True, 1.0)
-
-# By case. A run that broke has no entry.
-Outcomes = Mapping[str, Outcome]
-
-
-@dataclass(frozen=True)
-class Step:
-    """The cases on which to run the skill as it is, and the edited one."""
-
-    kind: Literal["screen", "round", "sweep"]
-    incumbent: Sequence[str]
-    candidate: Sequence[str]
-
-    @property
-    def runs(self) -> int:
-        return len(self.incumbent) + len(self.candidate)
+_GIVES_UP_BELOW = 0.1
 
 
 def usual_budget(cases: int) -> int:
     return max(60, 10 * cases)
 
 
-def win(incumbent: Outcome, candidate: Outcome) -> float:
-    if incumbent.passed != candidate.passed:
-        return 1.0 if candidate.passed else -1.0
-    return max(-1.0, min(1.0, 4 * (candidate.score - incumbent.score)))
+def _value(run: Outcome) -> float:
+    return run.score + run.passed
 
 
-def _direction(incumbent: Sequence[Outcome], candidate: Sequence[Outcome]) -> int:
-    gain = fmean(win(before, after) for before in incumbent for after in candidate)
-    return (gain >= _OPENS_AT - _TOLERANCE) - (gain <= _TOLERANCE - _OPENS_AT)
+class _Odds(NamedTuple):
+    """How likely a run of each version is to lie above `cut`, going by a case's runs so far."""
 
+    cut: float
+    before: float
+    after: float
 
-class Gate:
-    """`cached` has every case, with the incumbent's earlier runs. `attempt` counts edits since the last one kept.
-
-    A case in `veto_only` opens only downwards. Carry out each of `steps`, and `record` it before taking the next.
-    """
-
-    def __init__(
-        self, cached: Mapping[str, Sequence[Outcome]], attempt: int, budget: int, veto_only: Collection[str] = ()
-    ) -> None:
-        self._incumbent = {case: list(outcomes) for case, outcomes in cached.items()}
-        self._candidate: dict[str, list[Outcome]] = {case: [] for case in cached}
-        self._wins = dict.fromkeys(cached, 0.0)
-        self._veto_only = veto_only
-        self.threshold = 20 * attempt * (attempt + 1)
-        self.budget = budget
-        self.up = self.down = 1.0
-        self.runs = self.bets = 0
-        self._dropped: list[str] = []
-        self.finished = False
-
-    def steps(self) -> Iterator[Step]:
-        for step in self._wanted_steps():
-            if self.runs + step.runs > self.budget:
-                return
-            yield step
-        self.finished = True
+    @classmethod
+    def of(cls, incumbent: Sequence[Outcome], candidate: Sequence[Outcome]) -> "_Odds":
+        sides = [[_value(run) for run in side] for side in (incumbent, candidate)]
+        cut = fmean([fmean(side) for side in sides])
+        return cls(cut, *((sum(value > cut for value in side) + 0.5) / (len(side) + 1) for side in sides))
 
     @property
-    def screen(self) -> Step:
-        return Step("screen", [case for case, runs in self._incumbent.items() if not runs], list(self._incumbent))
+    def rise(self) -> float:
+        return self.after - self.before
+
+    def factor(self, before: Outcome, after: Outcome) -> float:
+        """The likelihood ratio of a fresh pair. If both versions are alike, it averages 1 at most."""
+        pooled, factor = (self.before + self.after) / 2, 1.0
+        for chance, run in ((self.before, before), (self.after, after)):
+            factor *= chance / pooled if _value(run) > self.cut else (1 - chance) / (1 - pooled)
+        return factor
+
+
+@dataclass(frozen=True)
+class _Bet(Step):
+    """A fresh pair on one case, with odds that were fixed before it ran."""
+
+    way: int
+    odds: _Odds
+
+
+class Guard(Rule):
+    """Looks at each case once, and bets on those that seem to have fallen until a fall is shown or none is left."""
+
+    def __init__(self, cached: Mapping[str, Sequence[Outcome]], max_runs: int | None = None) -> None:
+        super().__init__(cached, usual_budget(len(cached)), max_runs)
+        self._stakes = {_UP: 1.0, _DOWN: 1.0}
+        self._directions = dict.fromkeys(cached, 0)
+        self._bets = 0
+
+    @property
+    def first_step(self) -> Step:
+        return self._missing_runs(self.candidate)
+
+    def _later_steps(self) -> Iterator[Step]:
+        return self._bets_downwards()
 
     def record(self, step: Step, incumbent: Outcomes, candidate: Outcomes) -> None:
-        self.runs += step.runs
-        self._dropped = []
-        for case in step.candidate:
-            before, after = incumbent.get(case), candidate.get(case)
-            if step.kind != "screen" and not (before and after):
-                self._dropped.append(case)
-                continue
-            if step.kind == "round" and before and after:
-                self._bet(case, win(before, after))
-            if before:
-                self._incumbent[case].append(before)
-                self._wins[case] += sum(win(before, each) for each in self._candidate[case])
-            if after:
-                self._candidate[case].append(after)
-                self._wins[case] += sum(win(each, after) for each in self._incumbent[case])
+        if isinstance(step, _Bet):
+            (before,), (after,) = incumbent, candidate
+            if not (before and after):
+                incumbent = candidate = [None]
+            elif step.way * step.odds.rise > 0:
+                self._stakes[step.way] *= step.odds.factor(before, after)
+                self._bets += 1
+        super().record(step, incumbent, candidate)
+        for case in {*step.incumbent, *step.candidate}:
+            self._directions[case] = direction(self.incumbent[case], self.candidate[case])
 
     @property
-    def is_capped(self) -> bool:
-        return self.budget < usual_budget(len(self._wins))
-
-    @property
-    def gain_shown(self) -> bool:
-        return self.up >= self.threshold - _TOLERANCE
+    def has_bet(self) -> bool:
+        return self._bets > 0
 
     @property
     def harm_shown(self) -> bool:
-        return self.down >= _HARM_THRESHOLD - _TOLERANCE
+        return self._stakes[_DOWN] >= _HARM_THRESHOLD - TOLERANCE
 
     @property
     def rising(self) -> list[str]:
-        return [case for case in self._wins if self._gain(case) >= _OPENS_AT - _TOLERANCE]
+        return [case for case, way in self._directions.items() if way == _UP]
 
     @property
     def falling(self) -> list[str]:
-        return [case for case in self._wins if self._gain(case) <= _TOLERANCE - _OPENS_AT]
+        return [case for case, way in self._directions.items() if way == _DOWN]
 
     @property
-    def uncompared(self) -> list[str]:
-        return [case for case in self._wins if not (self._incumbent[case] and self._candidate[case])]
-
-    @property
-    def time_limited(self) -> list[str]:
-        """The cases in which one side never finished, or that would have moved otherwise had timeouts passed."""
-        return self._resting_on(lambda run: run.timed_out)
-
-    @property
-    def obstructed(self) -> dict[str, ObstacleCause]:
-        """The same for causes in the surroundings, with each case's first."""
-        return {
-            case: in_order(run.obstacle for run in (*self._incumbent[case], *self._candidate[case]))[0]
-            for case in self._resting_on(lambda run: run.obstacle is not None)
-        }
-
-    def _resting_on(self, doubtful: Callable[[Outcome], bool]) -> list[str]:
-        found = []
-        for case in self._wins:
-            sides = self._incumbent[case], self._candidate[case]
-            if all(sides) and any(doubtful(run) for side in sides for run in side):
-                befores, afters = ([side, [_PASS if doubtful(run) else run for run in side]] for side in sides)
-                moves = {_direction(before, after) for before in befores for after in afters}
-                if len(moves) > 1 or any(all(map(doubtful, side)) for side in sides):
-                    found.append(case)
-        return found
+    def broken(self) -> Sequence[str]:
+        return self.falling if self.harm_shown else ()
 
     @property
     def verdict(self) -> Verdict:
         if self.harm_shown:
-            return "worse" if not self.gain_shown and self._net() < -_TOLERANCE else "trade_off"
-        if self.uncompared and self.runs:
+            return "worse"
+        if self.uncompared:
             return "unverified"
-        if not self.finished:
-            return "unfinished"
-        return "better" if self.gain_shown and self._net() > _TOLERANCE else "no_clear_difference"
+        return "no_clear_difference" if self.finished else "unfinished"
 
-    def _wanted_steps(self) -> Iterator[Step]:
-        yield self.screen
-        yield from self._rounds()
+    def findings(self, agent_runs: int) -> list[str]:
+        broken = listing(self.broken) or "cases that passed"
+        sentences = [
+            {
+                "better": f"The edit is better: it improves {listing(self.fixed)}, and no case was seen to break.",
+                "worse": f"The edit is worse: it breaks {broken}.",
+                "trade_off": f"The edit is a trade-off: it breaks {broken}, "
+                f"and improves {listing(self.fixed) or 'others a little'}.",
+                "no_clear_difference": self._without_a_difference(),
+                "unfinished": f"There was no verdict after {count(agent_runs, 'agent run')} of at most {self.budget}.",
+                "unverified": f"The edit is unverified: one side has no graded run of {listing(self.uncompared)}.",
+            }[self.verdict]
+        ]
+        for way, moved, shown in (("better", self.rising, self.fixed), ("worse", self.falling, self.broken)):
+            if moved and not shown:
+                sentences.append(f"It looked {way} in {listing(moved)}, which is not confirmed.")
+        if others := len(self.not_run) if self.runs else 0:
+            cases = "The other case was" if others == 1 else f"The other {others} cases were"
+            sentences.append(f"{cases} not run, so nothing is known of what the edit does there.")
+        return sentences
+
+    def _without_a_difference(self) -> str:
+        once = sum(len(runs) == 1 for runs in self.candidate.values())
+        which = "each case" if once == len(self.candidate) else f"{once} of the {len(self.candidate)} cases"
+        extent = f" The edit ran only once on {which}, so a case that now fails some of the time may have passed."
+        return f"No case was seen to break.{extent if once else ''} This did not test whether the edit helps."
+
+    def _missing_runs(self, cases: Collection[str]) -> Step:
+        return Step(*([case for case in cases if not side[case]] for side in (self.incumbent, self.candidate)))
+
+    def _bets_downwards(self) -> Iterator[Step]:
+        while self.falling and not self.harm_shown:
+            yield self._best_bet(self.falling, _DOWN)
+
+    def _best_bet(self, cases: Sequence[str], way: int) -> _Bet:
+        odds = {case: _Odds.of(self.incumbent[case], self.candidate[case]) for case in cases}
+        case = max(odds, key=lambda each: round(way * odds[each].rise, 9))
+        return _Bet([case], [case], way, odds[case])
+
+
+class Gate(Guard):
+    """Proves a gain first, and only then pays for guarding the other cases.
+
+    `attempt` counts edits since the last one kept. `targets` are the cases that the edit is meant to fix, and a case
+    in `veto_only` can count only against it.
+    """
+
+    def __init__(
+        self,
+        cached: Mapping[str, Sequence[Outcome]],
+        attempt: int = 1,
+        max_runs: int | None = None,
+        veto_only: Collection[str] = (),
+        targets: Collection[str] = (),
+    ) -> None:
+        super().__init__(cached, max_runs)
+        self._veto_only = veto_only
+        self._targets = [case for case in cached if case in targets]
+        self.threshold = 20 * attempt * (attempt + 1)
+
+    @property
+    def first_step(self) -> Step:
+        return self._missing_runs(self._targets or self.candidate)
+
+    def _later_steps(self) -> Iterator[Step]:
+        if self._targets and not self._open_upwards:
+            yield Step(self._missing_runs(self._targets).incumbent, self._targets)
+        while self._open_upwards and self.up >= _GIVES_UP_BELOW and not self.gain_shown:
+            yield self._best_bet(self._open_upwards, _UP)
+        if self._targets and not self.gain_shown:
+            return
+        yield self._missing_runs(self.candidate)
+        yield from self._bets_downwards()
         if self.gain_shown and not self.harm_shown:
-            unswept = list(self._wins)
-            while unswept:
-                yield Step("sweep", unswept, unswept)
-                # An outage must not spare the edit this second look. A case that never ran soundly decides already.
-                unswept = [case for case in self._dropped if case not in self.uncompared]
-            yield from self._rounds()
+            yield from self._second_look()
+            yield from self._bets_downwards()
 
-    def _rounds(self) -> Iterator[Step]:
-        while True:
-            upwards = [] if self.gain_shown else [case for case in self.rising if case not in self._veto_only]
-            opened = upwards + ([] if self.harm_shown else self.falling)
-            if not opened:
-                return
-            yield Step("round", opened, opened)
+    @property
+    def up(self) -> float:
+        return self._stakes[_UP]
 
-    def _gain(self, case: str) -> float:
-        pairs = len(self._incumbent[case]) * len(self._candidate[case])
-        return self._wins[case] / pairs if pairs else 0.0
+    @property
+    def gain_shown(self) -> bool:
+        return self.up >= self.threshold - TOLERANCE
 
-    def _bet(self, case: str, won: float) -> None:
-        gain, runs = self._gain(case), len(self._candidate[case])
-        self.bets += 1
-        factor = 1 + gain * runs / (runs + 1) * won
-        if gain > 0:
-            self.up *= factor
-        else:
-            self.down *= factor
+    @property
+    def fixed(self) -> Sequence[str]:
+        return self.rising if self.gain_shown or self.verdict == "trade_off" else ()
+
+    @property
+    def verdict(self) -> Verdict:
+        verdict = super().verdict
+        if verdict == "worse" and (self.gain_shown or self._net() >= -TOLERANCE):
+            return "trade_off"
+        if verdict == "no_clear_difference" and self.gain_shown and self._net() > TOLERANCE:
+            return "better"
+        return verdict
+
+    def _without_a_difference(self) -> str:
+        if self.gain_shown:
+            return f"The edit improves {listing(self.fixed)}, but the mean score over all cases did not rise."
+        return f"The edit makes no clear difference{f' in {listing(self._targets)}' if self._targets else ''}."
+
+    @property
+    def _open_upwards(self) -> list[str]:
+        return [case for case in self.rising if case not in self._veto_only]
+
+    def _second_look(self) -> Iterator[Step]:
+        """One lucky run of the edit, or one unlucky run of the skill as it is, can hide a broken case."""
+        # A case whose only run broke gets one more chance here.
+        yield self._missing_runs(self.candidate)
+        once = [case for case, runs in self.candidate.items() if len(runs) == 1 and self.incumbent[case]]
+        passing = [case for case in once if mean_score(self.incumbent[case]) >= 0.5]
+        failing = [case for case in once if case not in passing and not self.candidate[case][0].passed]
+        # An outage must not spare the edit this look, so a run that broke is made again.
+        while (
+            step := Step(
+                [case for case in failing if len(self.incumbent[case]) == 1],
+                [case for case in passing if len(self.candidate[case]) == 1],
+            )
+        ).runs:
+            yield step
 
     def _net(self) -> float:
         """The lift over all runs. What a case that may only veto has gained does not count."""
         differences = []
-        for case in self._wins.keys() - self.uncompared:
-            before, after = ([run.score for run in arm[case]] for arm in (self._incumbent, self._candidate))
-            difference = fmean(after) - fmean(before)
+        for case in filter(self.is_compared, self.candidate):
+            difference = mean_score(self.candidate[case]) - mean_score(self.incumbent[case])
             differences.append(min(difference, 0.0) if case in self._veto_only else difference)
         return fmean(differences) if differences else 0.0

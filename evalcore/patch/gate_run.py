@@ -1,6 +1,7 @@
 """Sets a skill against its edited copy, in a run whose rounds the gate chooses."""
 
 import math
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -16,8 +17,9 @@ from evalcore.patch.candidate import (
     in_copy,
     why_unseen,
 )
-from evalcore.patch.gate import Gate, Outcome, Step, usual_budget
+from evalcore.patch.gate import Gate, Guard
 from evalcore.patch.neighbours import about_vetoes, with_veto_cases
+from evalcore.patch.rule import FAIL, PASS, Outcome, Rule, Step
 from evalcore.records.broken import Broken
 from evalcore.records.evidence import Evidence
 from evalcore.records.grade import Grade, TrialRecord
@@ -138,40 +140,38 @@ class GateRun:
         visible = [self._cached[key] for key in self._own_cases if not self._plan.cases[key].holdout]
         return not all(runs and all(run.passed for run in runs) for runs in visible)
 
-    def gate(self) -> Gate:
-        request, usual = self._proposed.request, usual_budget(len(self._cases))
-        veto_only = {
-            key
-            for key, case in self._plan.cases.items()
-            if case.holdout or case.neighbour or request.keep == "unless_worse"
-        }
-        return Gate(
-            self._cached, self._attempt, usual if request.max_runs is None else min(usual, request.max_runs), veto_only
-        )
+    def rule(self) -> Rule:
+        return self._rule(self._cached, self._proposed.request.max_runs)
 
-    def estimate(self, gate: Gate) -> tuple[Estimate, str]:
-        expected, words = gate.screen.runs, f"{count(gate.screen.runs, 'agent run')} if no case moves"
+    def _rule(self, cached: Mapping[str, Sequence[Outcome]], max_runs: int | None) -> Rule:
+        if self._proposed.request.keep == "unless_worse":
+            return Guard(cached, max_runs)
+        veto_only = {key for key, case in self._plan.cases.items() if case.holdout or case.neighbour}
+        return Gate(cached, self._attempt, max_runs, veto_only)
+
+    def estimate(self, rule: Rule) -> tuple[Estimate, str]:
+        expected, words = rule.first_step.runs, f"{count(rule.first_step.runs, 'agent run')} if no case moves"
         doubt = ""
         if self._proposed.request.keep == "if_better" and self.can_improve:
-            needed = _runs_to_confirm_one_fix(self._cached, self._attempt, usual_budget(len(self._cases)))
-            expected, words = min(needed, gate.budget), f"{words}, about {needed} to confirm that it fixes one"
-            doubt = f" That limit is too low to confirm a fix: allow {needed}." if needed > gate.budget else ""
+            needed = _runs_to_confirm_one_fix(self._cached, self._attempt)
+            expected, words = min(needed, rule.budget), f"{words}, about {needed} to confirm that it fixes one"
+            doubt = f" That limit is too low to confirm a fix: allow {needed}." if needed > rule.budget else ""
         elif self._proposed.request.keep == "if_better":
             doubt = " Every case that could show a gain passes already, so consider unless_worse."
         if vetoes := len(self._cases) - len(self._own_cases):
             doubt += f" That includes {count(vetoes, 'trigger case')} of other skills, which can veto the edit."
-        estimate = estimate_cost(expected, gate.budget, self._setup.policy.parallelism, self._engine.spec, self._store)
+        estimate = estimate_cost(expected, rule.budget, self._setup.policy.parallelism, self._engine.spec, self._store)
         if judges := sum(judge_runs(self._plan.cases[key]) for key in self._cases):
             estimate = estimate.replace(judge_runs=math.ceil(expected * judges / len(self._cases)))
             doubt += f" Model judges add about {count(estimate.judge_runs, 'run')}."
         estimate = estimate.replace(models=models_used(self._setup, self._plan))
-        cost = f"Trying the edit on {self._engine.spec.name} takes {words}, and at most {gate.budget}.{doubt}"
+        cost = f"Trying the edit on {self._engine.spec.name} takes {words}, and at most {rule.budget}.{doubt}"
         # A real run shows the engine's notices as it starts.
         notices = self._engine.access.notices if self._proposed.request.dry_run else ()
         paying = [describe_models(estimate.models), *notices, *notices_of_judges(self._setup, self._plan)]
         return estimate, " ".join([cost, *paying])
 
-    def execute(self, gate: Gate) -> tuple[EditRecord, RunOutcome]:
+    def execute(self, rule: Rule) -> tuple[EditRecord, RunOutcome]:
         """The edit goes on record first, so that it counts against later ones however this ends."""
         setup, progress = self._setup, self._proposed.progress
         setup.harness.prepare(progress)
@@ -179,12 +179,12 @@ class GateRun:
             progress.note(notice)
         on_record = _LinksEditToRun(self._proposed.record("skill", basis=self.basis), self._proposed.history)
         record = new_record(setup, self._plan).replace(
-            kind="gate", edit_id=on_record.edit.id, trials=(), repeats=gate.budget + 1
+            kind="gate", edit_id=on_record.edit.id, trials=(), repeats=rule.budget + 1
         )
         # A pair that broke is dropped, and the gate itself decides what to run again.
         policy = replace(setup.policy, retries=RetryPolicy(after_outages=False))
         run = replace(
-            Run.of(setup, self._plan, record), policy=policy, choose_round=_Rounds(gate, self._plan.cases).choose
+            Run.of(setup, self._plan, record), policy=policy, choose_round=Rounds(rule, self._plan.cases).choose
         )
         outcome = run.execute_alone(progress, [on_record])
         return on_record.edit, outcome
@@ -229,22 +229,43 @@ class GateRun:
         return attempt
 
 
-class _Rounds:
-    """Turns the gate's steps into rounds of trials, and their grades into its outcomes."""
+class Rounds:
+    """Turns a rule's steps into rounds of trials, and their grades into its outcomes. `arms` names the two sides."""
 
-    def __init__(self, gate: Gate, cases: Mapping[str, CaseRecord]) -> None:
-        self._gate = gate
-        self._cases = cases
-        self._steps = enumerate(gate.steps())
+    def __init__(
+        self, rule: Rule, cases: Mapping[str, CaseRecord], arms: tuple[str, str] = (_INCUMBENT, _CANDIDATE)
+    ) -> None:
+        self._rule, self._cases, self._arms = rule, cases, arms
+        self._steps = enumerate(rule.steps())
         self._step: Step | None = None
 
     def choose(self, last_round: Sequence[TrialRecord]) -> list[tuple[str, str]]:
-        if self._step:
-            self._gate.record(
-                self._step, *(_outcomes(last_round, arm, self._cases) for arm in (_INCUMBENT, _CANDIDATE))
+        if step := self._step:
+            before, after = self._arms
+            self._rule.record(
+                step,
+                self._outcomes(last_round, before, step.incumbent),
+                self._outcomes(last_round, after, step.candidate),
             )
         number, self._step = next(self._steps, (0, None))
-        return list(_trials_of(self._step, number)) if self._step else []
+        return list(self._trials_of(self._step, number)) if self._step else []
+
+    def _trials_of(self, step: Step, number: int) -> Iterator[tuple[str, str]]:
+        """The arms of a pair run side by side, and take turns to go first."""
+        left = dict(zip(self._arms, (Counter(step.incumbent), Counter(step.candidate)), strict=True))
+        for turn, case in enumerate([*step.candidate, *step.incumbent], number):
+            for arm in self._arms[::-1] if turn % 2 else self._arms:
+                if left[arm][case]:
+                    left[arm][case] -= 1
+                    yield case, arm
+
+    def _outcomes(self, records: Sequence[TrialRecord], arm: str, cases: Sequence[str]) -> list[Outcome | None]:
+        found: dict[str, list[Outcome | None]] = {case: [] for case in cases}
+        for each in records:
+            if each.trial.arm == arm:
+                case = self._cases[each.trial.case_id]
+                found[case.id].append(_outcome(each.outcome, each.evidence, case))
+        return [found[case].pop(0) if found[case] else None for case in cases]
 
 
 class _LinksEditToRun(Listener):
@@ -259,21 +280,6 @@ def _surroundings(suite: Suite, spec: TrialSpec) -> object:
     """What decides a trial, and is part of neither a case's record nor a skill's files."""
     places = [(skill.target, skill.tested) for skill in spec.skills]
     return suite.settings.model_dump(include={"engine", "environment"}), places
-
-
-def _trials_of(step: Step, number: int) -> Iterator[tuple[str, str]]:
-    """The arms of a pair run side by side, and take turns to go first."""
-    for index, case in enumerate(step.candidate):
-        arms = (_INCUMBENT, _CANDIDATE) if case in step.incumbent else (_CANDIDATE,)
-        yield from ((case, arm) for arm in (arms[::-1] if (index + number) % 2 else arms))
-
-
-def _outcomes(records: Sequence[TrialRecord], arm: str, cases: Mapping[str, CaseRecord]) -> dict[str, Outcome]:
-    return {
-        each.trial.case_id: outcome
-        for each in records
-        if each.trial.arm == arm and (outcome := _outcome(each.outcome, each.evidence, cases[each.trial.case_id]))
-    }
 
 
 def _outcome(graded: Grade | Broken | None, evidence: Evidence, case: CaseRecord) -> Outcome | None:
@@ -314,11 +320,10 @@ async def _cached_outcomes(
     }
 
 
-def _runs_to_confirm_one_fix(cached: Mapping[str, Sequence[Outcome]], attempt: int, budget: int) -> int:
+def _runs_to_confirm_one_fix(cached: Mapping[str, Sequence[Outcome]], attempt: int) -> int:
     """What the gate spends where nothing is flaky, and the edit mends one case."""
-    passed, failed, mended = Outcome(True, 1.0), Outcome(False, 0.0), next(iter(cached))
-    before = {case: failed if case == mended else passed for case in cached}
-    gate = Gate({case: [before[case]] * len(runs) for case, runs in cached.items()}, attempt, budget)
+    before = {case: FAIL if case == next(iter(cached)) else PASS for case in cached}
+    gate = Gate({case: [before[case]] * len(runs) for case, runs in cached.items()}, attempt)
     for step in gate.steps():
-        gate.record(step, {case: before[case] for case in step.incumbent}, dict.fromkeys(step.candidate, passed))
+        gate.record(step, [before[case] for case in step.incumbent], [PASS] * len(step.candidate))
     return gate.runs

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Literal
 
 from evalcore.advice import Advice, Argument, FromAgent, Message
-from evalcore.patch.gate import Gate
+from evalcore.patch.rule import Rule
 from evalcore.records.obstacle import ObstacleCause
 from evalcore.records.patch import Keep, Verdict
 from evalcore.wording import count, listing
@@ -24,31 +24,8 @@ def keeps(keep: Keep, verdict: Verdict | None) -> bool:
     return keep == "always" or verdict == "better" or (keep == "unless_worse" and verdict == "no_clear_difference")
 
 
-def sides(gate: Gate) -> tuple[tuple[str, ...], tuple[str, ...]]:
-    """The cases fixed and broken. A case that moved once or twice is neither."""
-    fixed = gate.rising if gate.gain_shown or gate.verdict == "trade_off" else []
-    return tuple(fixed), tuple(gate.falling if gate.harm_shown else ())
-
-
-def explain(gate: Gate, keep: Keep, agent_runs: int, errors: int, first_error: str | None) -> str:
-    fixed, broken = sides(gate)
-    sentences = [
-        {
-            "better": f"The edit is better: it improves {listing(fixed)}, and no case was seen to break.",
-            "worse": f"The edit is worse: it breaks {listing(broken) or 'cases that passed'}.",
-            "trade_off": f"The edit is a trade-off: it breaks {listing(broken) or 'cases that passed'}, "
-            f"and improves {listing(fixed) or 'others a little'}.",
-            "no_clear_difference": "No case was seen to break. Gains were not looked for."
-            if keep == "unless_worse"
-            else "The edit makes no clear difference.",
-            "unfinished": f"There was no verdict after {count(agent_runs, 'agent run')} of at most {gate.budget}.",
-            "unverified": f"The edit is unverified: one side has no graded run of {listing(gate.uncompared)}.",
-        }[gate.verdict]
-    ]
-    for direction, moved, shown in (("better", gate.rising, fixed), ("worse", gate.falling, broken)):
-        if moved and not shown:
-            sentences.append(f"It looked {direction} in {listing(moved)}, which is not confirmed.")
-    sentences += about_timeouts(gate.time_limited) + about_obstacles(gate.obstructed)
+def explain(rule: Rule, agent_runs: int, errors: int, first_error: str | None) -> str:
+    sentences = rule.findings(agent_runs) + about_timeouts(rule.time_limited) + about_obstacles(rule.obstructed)
     if errors:
         sentences.append(f"{count(errors, 'run')} broke, and counted for neither side.")
     if first_error:

@@ -3,8 +3,8 @@
 from evalcore.advice import Advice, Argument, Message
 from evalcore.patch import gate_wording
 from evalcore.patch.candidate import Proposed, copied_prompts, new_findings
-from evalcore.patch.gate import Gate
 from evalcore.patch.gate_run import GateRun
+from evalcore.patch.rule import Rule
 from evalcore.records.finding import findings_error
 from evalcore.records.patch import EditRecord, PatchResult, Verdict
 from evalcore.records.summary import AgentRuns, Estimate
@@ -48,17 +48,17 @@ def patch_skill(proposed: Proposed) -> PatchResult:
             ]
         )
         return _without_runs(proposed, result, decided.verdict, explanation, gate_wording.keeps(keep, decided.verdict))
-    gate = trying.gate()
-    if gate.screen.runs > gate.budget:
-        needed = count(gate.screen.runs, "agent run")
-        explanation = Message(f"A first look takes {needed}, and ", Argument("max_runs"), f" is {gate.budget}.")
+    rule = trying.rule()
+    if rule.first_step.runs > rule.budget:
+        needed = count(rule.first_step.runs, "agent run")
+        explanation = Message(f"A first look takes {needed}, and ", Argument("max_runs"), f" is {rule.budget}.")
         return _without_runs(proposed, result, "unfinished", explanation, False)
-    estimate, cost = trying.estimate(gate)
+    estimate, cost = trying.estimate(rule)
     if proposed.request.dry_run:
         reused = AgentRuns(executed=0, reused=trying.reused)
         return _planned(result, estimate, cost).replace(agent_runs=reused)
     proposed.progress.note(cost)
-    return _tried(proposed, trying, gate, result)
+    return _tried(proposed, trying, rule, result)
 
 
 def _warnings(proposed: Proposed) -> tuple[str, ...]:
@@ -122,23 +122,23 @@ def _without_runs(
     return result.replace(next_step=next_step)
 
 
-def _tried(proposed: Proposed, trying: GateRun, gate: Gate, result: PatchResult) -> PatchResult:
+def _tried(proposed: Proposed, trying: GateRun, rule: Rule, result: PatchResult) -> PatchResult:
     keep = proposed.request.keep
-    edit, (results, summary, stop, _) = trying.execute(gate)
-    fixed, broken = gate_wording.sides(gate)
-    time_limited = tuple(gate.time_limited)
-    verdict, agent_runs = gate.verdict, summary.agent_runs.executed
+    edit, (results, summary, stop, _) = trying.execute(rule)
+    fixed, broken = tuple(rule.fixed), tuple(rule.broken)
+    time_limited = tuple(rule.time_limited)
+    verdict, agent_runs = rule.verdict, summary.agent_runs.executed
     errors = [record.broken for record in results.stored if record.broken]
     outage = any(error.transient for error in errors)
     # Without a bet, none of the chance of a false "better" was used, so the next edit need not be held to more.
-    lost = outage and not gate.bets and verdict in ("unfinished", "unverified")
+    lost = outage and not rule.has_bet and verdict in ("unfinished", "unverified")
     edit = proposed.history.save(
         edit.replace(
             verdict=verdict,
             fixed=fixed,
             broken=broken,
             time_limited=time_limited,
-            obstructed=gate.obstructed,
+            obstructed=rule.obstructed,
             agent_runs=agent_runs,
             lost=lost,
         )
@@ -153,12 +153,12 @@ def _tried(proposed: Proposed, trying: GateRun, gate: Gate, result: PatchResult)
         fixed=fixed,
         broken=broken,
         time_limited=time_limited,
-        obstructed=gate.obstructed,
+        obstructed=rule.obstructed,
         edit_id=edit.id,
         run_id=edit.run_id,
         agent_runs=AgentRuns(executed=agent_runs, reused=trying.reused),
         judge_runs=summary.spent.judge_runs,
-        explanation=gate_wording.explain(gate, keep, agent_runs, len(errors), first_error),
+        explanation=gate_wording.explain(rule, agent_runs, len(errors), first_error),
     )
     changes = trying.changes_since()
     if not gate_wording.keeps(keep, verdict):
@@ -166,7 +166,7 @@ def _tried(proposed: Proposed, trying: GateRun, gate: Gate, result: PatchResult)
             verdict,
             edit.id,
             edit.run_id,
-            obstacle="outage" if outage else "stop" if stop else "limit" if gate.is_capped else None,
+            obstacle="outage" if outage else "stop" if stop else "limit" if rule.is_capped else None,
             can_improve=trying.can_improve,
             vetoed=trying.all_held_out(broken),
         )

@@ -6,7 +6,8 @@ from evalcore import stats
 from evalcore.obstacles.dependencies import misses_in
 from evalcore.obstacles.questions import open_question
 from evalcore.patch import gate_wording
-from evalcore.patch.gate import Gate, Outcome
+from evalcore.patch.gate import Gate
+from evalcore.patch.rule import Outcome
 from evalcore.records.obstacle import Obstacle
 from evalcore.records.packages import Packages
 from evalcore.records.untrusted import marked
@@ -119,8 +120,6 @@ def test_obstacles_count_if_they_could_change_the_conclusion():
 def test_the_gate_says_which_cases_an_obstacle_may_have_decided():
     passed, asked = Outcome(True, 1.0), Outcome(False, 0.0, obstacle="asked_user")
     gate = Gate({"a": [passed], "b": [passed]}, 1, 60)
-    gate.record(gate.screen, {}, {"a": asked, "b": passed})
+    gate.record(gate.first_step, [], [asked, passed])
     assert gate.obstructed == {"a": "asked_user"}
-    assert "The surroundings may have decided this, in a (asked_user)." in gate_wording.explain(
-        gate, "if_better", 2, 0, None
-    )
+    assert "The surroundings may have decided this, in a (asked_user)." in gate_wording.explain(gate, 2, 0, None)

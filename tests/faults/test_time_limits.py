@@ -7,7 +7,7 @@ import pytest
 import evalcore
 from evalcore import stats
 from evalcore.commands.compare import compare
-from evalcore.patch.gate import Outcome
+from evalcore.patch.rule import Outcome
 from evalcore.review.compose import figures_of
 from evalcore.store.results import Results
 from evalcore.store.runs import RunFolder

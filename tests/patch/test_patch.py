@@ -43,17 +43,17 @@ def test_only_a_real_fix_is_kept_and_undo_restores_it(tmp_path, run_shell):
     skill = skill_with(tmp_path)
     run_shell(skill)
     planned = patch(skill, FIX, dry_run=True)
-    assert (planned.state, planned.estimate.expected_runs, planned.estimate.largest_runs) == ("planned", 20, 60)
+    assert (planned.state, planned.estimate.expected_runs, planned.estimate.largest_runs) == ("planned", 11, 60)
     useless, harmful = patch(skill, USELESS), patch(skill, HARM)
     assert (useless.verdict, useless.applied, useless.agent_runs.executed) == ("no_clear_difference", False, 2)
     assert (harmful.verdict, harmful.applied, harmful.broken) == ("worse", False, ("hello",))
     assert text(skill) == SKILL_MD
     kept = patch(skill, FIX)
-    # The third edit must reach 240, which takes ten pairs where the first takes seven.
-    assert (kept.verdict, kept.applied, kept.fixed, kept.agent_runs.executed) == ("better", True, ("bye",), 26)
+    # The third edit must reach 240, which takes six pairs where the first takes four.
+    assert (kept.verdict, kept.applied, kept.fixed, kept.agent_runs.executed) == ("better", True, ("bye",), 15)
     assert "BYE" in text(skill)
     tidy = patch(skill, USELESS, keep="unless_worse")
-    assert (tidy.applied, tidy.agent_runs.executed, tidy.agent_runs.reused) == (True, 2, 14)
+    assert (tidy.applied, tidy.agent_runs.executed, tidy.agent_runs.reused) == (True, 2, 9)
     assert [evalcore.undo_patch(skill).edit_id for _ in range(2)] == ["edit-4", "edit-3"]
     assert text(skill) == SKILL_MD
     events = evalcore.history(skill).events
