@@ -45,6 +45,9 @@ if TYPE_CHECKING:
     from evalcore.diagnose.failures import Failure as Failure
     from evalcore.diagnose.failures import FailurePage as FailurePage
     from evalcore.diagnose.proposal import Proposal as Proposal
+    from evalcore.diagnose.skill_size import FileSize as FileSize
+    from evalcore.diagnose.skill_size import SectionSize as SectionSize
+    from evalcore.diagnose.skill_size import SkillSize as SkillSize
     from evalcore.diagnose.trial_page import FailedCheck as FailedCheck
     from evalcore.diagnose.trial_page import TrialPage as TrialPage
     from evalcore.errors import SkilltrialError as SkilltrialError
@@ -120,6 +123,7 @@ _NAMES_BY_MODULE = {
     "commands.validate": ("CaseList", "ListedCase", "ValidatedSkill", "Validation", "list_cases", "validate"),
     "diagnose.failures": ("Failure", "FailurePage"),
     "diagnose.proposal": ("Proposal",),
+    "diagnose.skill_size": ("FileSize", "SectionSize", "SkillSize"),
     "diagnose.trial_page": ("FailedCheck", "TrialPage"),
     "errors": ("SkilltrialError",),
     "events": ("Progress",),

@@ -13,8 +13,10 @@ from evalcore.cli.output import json_option, print_json, say, short_path
 from evalcore.wording import count, quote, shorten
 
 if TYPE_CHECKING:
+    from evalcore.diagnose.skill_size import SkillSize
     from evalcore.records.finding import Finding
 
+_MOST_FILES = 20
 _show_holdout = click.option(
     "--show-holdout", is_flag=True, help="Show held-out cases too. For their author, not for an agent that edits."
 )
@@ -65,7 +67,7 @@ def doctor(as_json: bool) -> None:
 @_show_holdout
 @json_option
 def validate(path: tuple[str, ...], show_holdout: bool, as_json: bool) -> int:
-    """Find the problems in a skill and its cases, at no cost.
+    """Find the problems in a skill and its cases, and count its tokens, at no cost.
 
     PATH may also be a plugin or a folder of skills.
     """
@@ -75,6 +77,8 @@ def validate(path: tuple[str, ...], show_holdout: bool, as_json: bool) -> int:
     if as_json:
         print_json(result)
     else:
+        if result.size and result.valid:
+            _say_size(result.size)
         _say_findings((*result.errors, *result.warnings))
         for each in result.skills:
             its_cases = "no suite" if each.suite is None else count(each.cases, "case") if each.cases else "its suite"
@@ -85,6 +89,22 @@ def validate(path: tuple[str, ...], show_holdout: bool, as_json: bool) -> int:
         if result.suite is None and result.valid and not result.skills:
             say("There is no evals/eval.yaml or evals.json, so only the skill was checked. See skilltrial init.")
     return 0 if result.valid else 1
+
+
+def _say_size(size: "SkillSize") -> None:
+    opened = {True: " (opened)", False: " (never opened)", None: ""}
+    say(f"{'Tokens':>8}  Part")
+    say(f"{size.total:>8,}  SKILL.md")
+    say(f"{size.description:>8,}    The description")
+    for section in size.sections:
+        say(f"{section.tokens:>8,}    Line {section.line}: {shorten(section.heading, 80)}")
+    for file in size.files[:_MOST_FILES]:
+        tokens = "not text" if file.tokens is None else f"{file.tokens:,}"
+        say(f"{tokens:>8}  {file.path}{opened[file.opened]}")
+    if len(size.files) > _MOST_FILES:
+        say(f"{'':>8}  and {count(len(size.files) - _MOST_FILES, 'more file')}, which --json lists")
+    say(size.note)
+    say()
 
 
 @click.command("list-cases")

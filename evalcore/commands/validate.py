@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from evalcore.diagnose.skill_size import FileSize, SectionSize, SkillSize, skill_size
 from evalcore.diagnose.weak_cases import weak_cases
 from evalcore.engines.installed import INSTALLED
 from evalcore.errors import SkilltrialError
@@ -14,16 +15,17 @@ from evalcore.records.finding import Finding, Severity, findings_error
 from evalcore.reports.paging import clip, clip_finding, page_of
 from evalcore.sandboxes import ENVIRONMENTS
 from evalcore.skill.discovery import find_skills, has_skills_below
+from evalcore.skill.document import read_skill
 from evalcore.skill.lint import lint_skill
 from evalcore.skill.plugin import is_plugin
-from evalcore.store.runs import without_stores
+from evalcore.store.runs import Store, without_stores
 from evalcore.suite.entry_file import NO_ALLOW_LIST
 from evalcore.suite.held_out import conceal, held_out_files
 from evalcore.suite.locate import Location
 from evalcore.suite.model import Case, Suite
 from evalcore.suite.reader import read_suite
 from evalcore.suite.services import unreachable_services
-from evalcore.suite.skill_files import notes_on_folder, notes_on_skills
+from evalcore.suite.skill_files import files_of_folder, notes_on_folder, notes_on_skills, skill_files
 
 
 class ValidatedSkill(Record, frozen=True):
@@ -40,6 +42,7 @@ class Validation(Record, frozen=True):
 
     `valid` and `total`, the number of findings, hold for all pages. Errors come first.
     For several skills, `skills` has each one's result, `suite` is None, and `cases` counts those of all.
+    `size` is given for a single skill whose files can be read. Its sections and files come on the last pages.
     """
 
     valid: bool
@@ -50,6 +53,10 @@ class Validation(Record, frozen=True):
     total: int = 0
     next_offset: int | None = None
     skills: tuple[ValidatedSkill, ...] = ()
+    size: SkillSize | None = None
+
+
+_Item = Finding | ValidatedSkill | SectionSize | FileSize
 
 
 class ListedCase(Record, frozen=True):
@@ -75,9 +82,9 @@ def validate(skill: str | Path | Sequence[str | Path] | None = None, *, show_hol
     paths = [skill] if isinstance(skill, str | Path) else without_stores(skill or ())
     named = [locate_after_patches(path) for path in paths] or [locate_after_patches(None)]
     locations = list(dict.fromkeys(each for location in named for each in _with_skills_below(location)))
-    results = [_validate_one(location, show_holdout=show_holdout) for location in locations]
     if locations == named[:1]:
-        return results[0]
+        return _validate_one(locations[0], show_holdout=show_holdout, with_size=True)
+    results = [_validate_one(location, show_holdout=show_holdout, with_size=False) for location in locations]
     # Suites that install the same skill find the same in it.
     findings = list(dict.fromkeys(finding for each in results for finding in (*each.errors, *each.warnings)))
     counted = [each.cases for each in results if each.cases is not None]
@@ -95,7 +102,7 @@ def _with_skills_below(location: Location) -> list[Location]:
     return [*([location] if has_suite else []), *map(locate_after_patches, find_skills([location.root]))]
 
 
-def _validate_one(location: Location, *, show_holdout: bool) -> Validation:
+def _validate_one(location: Location, *, show_holdout: bool, with_size: bool) -> Validation:
     loaded = read_suite(location) if location.entry or location.trigger_sets else None
     suite = loaded.suite if loaded else None
     folders = [location.root] if loaded is None or (location.root / "SKILL.md").is_file() else []
@@ -113,7 +120,23 @@ def _validate_one(location: Location, *, show_holdout: bool) -> Validation:
             *_empty_sources(suite),
             *weak_cases(suite, loaded.unsupported),
         ]
-    return _validation(findings, str(location.entry) if location.entry else None, len(suite.cases) if suite else None)
+    result = _validation(findings, str(location.entry) if location.entry else None, len(suite.cases) if suite else None)
+    # Only a suite that reads tells the skill's own files from those of its cases, which may be held out.
+    return result.replace(size=_size(location.root, suite)) if with_size and (suite or not loaded) else result
+
+
+def _size(root: Path, suite: Suite | None) -> SkillSize | None:
+    """What keeps a skill's files from being read is among the findings already."""
+    if not (root / "SKILL.md").is_file():
+        return None
+    own = (
+        next((each for each in suite.skills if each.skill.folder.resolve() == root.resolve()), None) if suite else None
+    )
+    try:
+        files = skill_files(suite, own) if suite and own else files_of_folder(root)
+        return skill_size(read_skill(root), files.files, Store.of_skill(root))
+    except (SkilltrialError, OSError):
+        return None
 
 
 def _validation(findings: Sequence[Finding], suite: str | None, cases: int | None) -> Validation:
@@ -125,14 +148,21 @@ def validate_page(skill: str | Path | None = None, offset: int = 0) -> Validatio
     """As much of `validate` as fits in one reply."""
     whole = validate(skill)
 
-    def build(items: Sequence[Finding | ValidatedSkill], next_offset: int | None) -> Validation:
+    def build(items: Sequence[_Item], next_offset: int | None) -> Validation:
         findings = [item for item in items if isinstance(item, Finding)]
         skills = [item for item in items if isinstance(item, ValidatedSkill)]
         shown = {"errors": _of_severity("error", findings), "warnings": _of_severity("warning", findings)}
         suite = whole.suite and clip(whole.suite, 1500)
-        return whole.replace(**shown, suite=suite, skills=skills, next_offset=next_offset)
+        size = whole.size and whole.size.replace(
+            sections=[item for item in items if isinstance(item, SectionSize)],
+            files=[item for item in items if isinstance(item, FileSize)],
+            note=clip(whole.size.note, 1000),
+        )
+        return whole.replace(**shown, suite=suite, skills=skills, size=size, next_offset=next_offset)
 
-    items: list[Finding | ValidatedSkill] = [*map(clip_finding, (*whole.errors, *whole.warnings)), *whole.skills]
+    items: list[_Item] = [*map(clip_finding, (*whole.errors, *whole.warnings)), *whole.skills]
+    if whole.size:
+        items += [*whole.size.sections, *(each.replace(path=clip(each.path, 1500)) for each in whole.size.files)]
     return page_of(items, offset, build)
 
 

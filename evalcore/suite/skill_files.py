@@ -46,7 +46,16 @@ def notes_on_skills(suite: Suite) -> list[Finding]:
 
 def notes_on_folder(folder: Path) -> list[Finding]:
     """The same, for a skill without a suite that reads."""
-    return _Walk(folder, folder, SkillEntry.model_construct(path="."), {_real(folder / "evals")}).notes()
+    return _walk_folder(folder).notes()
+
+
+def files_of_folder(folder: Path) -> SkillFiles:
+    """What a suite would install that said nothing about the skill's files."""
+    return _walk_folder(folder).collect()
+
+
+def _walk_folder(folder: Path) -> "_Walk":
+    return _Walk(folder, folder, SkillEntry.model_construct(path="."), {_real(folder / "evals")})
 
 
 def _walk(suite: Suite, installed: SuiteSkill) -> "_Walk":
