@@ -25,6 +25,10 @@ from evalcore.suite.reader import read_suite
 from evalcore.wording import count, quote
 
 _EXCERPT = 600
+_WHOSE_FAILURES = {
+    "gate": "This is a run of the edit gate: the failures are those of the edited skill.",
+    "ablation": "This is an ablation: the failures are those of the whole skill, with no section left out.",
+}
 
 
 class Failure(Record, frozen=True):
@@ -148,10 +152,8 @@ def _skill_changed(location: Location, run: RunRecord, blobs: Blobs) -> bool | N
 
 def _notes(results: Results, changed: bool | None, *, live: bool) -> Iterator[str]:
     run, trials = results.run, results.overall.trials
-    if run.kind == "gate":
-        yield "This is a run of the edit gate: the failures are those of the edited skill."
-    if run.kind == "ablation":
-        yield "This is an ablation: the failures are those of the whole skill, with no section left out."
+    if run.kind in _WHOSE_FAILURES:
+        yield _WHOSE_FAILURES[run.kind]
     if changed:
         yield "The skill has changed since this run, so its failures may be out of date. Run the cases again."
     elif changed is None:

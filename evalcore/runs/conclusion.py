@@ -47,12 +47,9 @@ def conclude(results: Results, summary: Summary) -> Conclusion:
     run, holdout = results.run, summary.holdout
     if run.state == "planned":
         return _led_by_first("Nothing was run.")
-    if run.kind == "gate":
-        return _led_by_first(f"These trials tried {run.edit_id}.", "They were chosen on the way, so they give no lift.")
-    if run.kind == "ablation":
-        return _led_by_first(
-            "This ablation left out each section in turn.", "Its trials were chosen on the way, so they give no lift."
-        )
+    if run.chose_its_trials:
+        tried = run.edit_id if run.kind == "gate" else "the skill without each of its sections (an ablation)"
+        return _led_by_first(f"These trials tried {tried}.", "They were chosen on the way, so they give no lift.")
     if holdout and not results.cases:
         return _led_by_first(_held_out(holdout))
     tested = summary.arms["with_skill"]

@@ -49,7 +49,9 @@ class RunSetup:
             return ()
         from evalcore.runs.listing import tested_listings
 
-        return list(tested_listings(self.suite, self.harness, self.arms))
+        # An ablation's arms all have the same frontmatter.
+        arms = self.arms[:1] if self.kind == "ablation" else self.arms
+        return list(tested_listings(self.suite, self.harness, arms))
 
     @property
     def listing_warnings(self) -> list[str]:

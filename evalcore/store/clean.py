@@ -105,7 +105,7 @@ def _mark_cleaned(run: RunFolder, outputs: Sequence[Path]) -> None:
 
 
 def _old_runs(newest_first: Sequence[RunFolder], before: datetime, keep: int) -> list[RunFolder]:
-    """The edit gate's runs and ablations take no place among the latest. A regrade keeps the run that it was made from."""
+    """Gates and ablations take no place among the latest. A regrade keeps the run that it was made from."""
     later: Counter[tuple[str, str]] = Counter()
     sources: set[str | None] = set()
     old = []
