@@ -4,9 +4,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from math import sqrt
 from statistics import fmean, variance
-from typing import TypeVar
+from typing import Literal, NamedTuple, TypeVar
 
 _Z_95 = 1.96
+# An interval within this much of 0, on both sides, rules out a difference that matters.
+LITTLE = 0.15
 
 Scores = Sequence[float]
 # None stands for a trial that ran out of time.
@@ -14,6 +16,14 @@ TimedScores = Sequence[float | None]
 # For each case, each trial's score and whether something other than the skill may have lowered it.
 _Doubted = Sequence[Sequence[tuple[float, bool]]]
 Cause = TypeVar("Cause", bound=str)
+Reading = Literal["higher", "lower", "little_difference", "too_few_trials"]
+
+
+class Adjusted(NamedTuple):
+    """An arm's mean and its variance, once a made-up pass and a made-up failure are added."""
+
+    centre: float
+    variance: float
 
 
 @dataclass(frozen=True)
@@ -35,11 +45,22 @@ def lift(control: Sequence[Scores], treated: Sequence[Scores]) -> Difference | N
     shared = [(a, b) for a, b in zip(control, treated, strict=True) if a and b]
     if not shared:
         return None
-    mean_a, centre_a, variance_a = _estimate([a for a, _ in shared])
-    mean_b, centre_b, variance_b = _estimate([b for _, b in shared])
-    margin = _Z_95 * sqrt(variance_a + variance_b)
-    centre = centre_b - centre_a
-    return Difference(mean_b - mean_a, max(-1.0, centre - margin), min(1.0, centre + margin), len(shared))
+    mean_a, adjusted_a = _estimate([a for a, _ in shared])
+    mean_b, adjusted_b = _estimate([b for _, b in shared])
+    return Difference(mean_b - mean_a, *interval(adjusted_a, adjusted_b), len(shared))
+
+
+def interval(control: Adjusted, treated: Adjusted) -> tuple[float, float]:
+    margin = _Z_95 * sqrt(control.variance + treated.variance)
+    centre = treated.centre - control.centre
+    return max(-1.0, centre - margin), min(1.0, centre + margin)
+
+
+def reading(low: float, high: float) -> Reading:
+    """What the interval of a difference of scores allows one to say."""
+    if low > 0 or high < 0:
+        return "higher" if low > 0 else "lower"
+    return "little_difference" if max(-low, high) <= LITTLE else "too_few_trials"
 
 
 def direction(control: Sequence[Scores], treated: Sequence[Scores]) -> int:
@@ -104,13 +125,16 @@ def mean_score(cases: Sequence[Scores]) -> float | None:
     return fmean(means) if means else None
 
 
-def _estimate(cases: Sequence[Scores]) -> tuple[float, float, float]:
-    """An arm's mean, then that mean and its variance once a made-up pass and a made-up failure are added."""
+def adjusted(mean: float, size: float, within: float) -> Adjusted:
+    """Of an arm that is worth `size` trials, and whose scores have the variance `within` inside a case."""
+    centre = (size * mean + 1) / (size + 2)
+    between = (size - 1) / (size + 2) * max(0.0, mean * (1 - mean) - within)
+    return Adjusted(centre, (centre * (1 - centre) - between) / (size + 2))
+
+
+def _estimate(cases: Sequence[Scores]) -> tuple[float, Adjusted]:
     mean = fmean(fmean(scores) for scores in cases)
     widest = mean * (1 - mean)
     inverse_sizes = sum(1 / len(scores) for scores in cases)
-    size = len(cases) ** 2 / inverse_sizes
     within = sum((variance(scores) if len(scores) > 1 else widest) / len(scores) for scores in cases) / inverse_sizes
-    centre = (size * mean + 1) / (size + 2)
-    between = (size - 1) / (size + 2) * max(0.0, widest - within)
-    return mean, centre, (centre * (1 - centre) - between) / (size + 2)
+    return mean, adjusted(mean, len(cases) ** 2 / inverse_sizes, within)

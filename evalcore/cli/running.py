@@ -10,11 +10,11 @@ from evalcore.advice import Message
 from evalcore.cli.help import WithSections
 from evalcore.cli.output import background_option, json_option, key_values, print_json, say, store_option
 from evalcore.engines import names_in_words
-from evalcore.wording import count
+from evalcore.wording import count, dollars
 
 if TYPE_CHECKING:
     from evalcore.records.batch import Batch
-    from evalcore.records.summary import Summary
+    from evalcore.records.summary import Estimate, Summary
     from evalcore.runs.run import RunOutcome
     from evalcore.store.results import Results
 
@@ -34,6 +34,13 @@ _RUN_SECTIONS = {
 }
 
 
+class _Repeats(click.IntRange):
+    name = 'number of repeats. Give a whole number, or "auto"'
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        return value if value == "auto" else super().convert(value, param, ctx)
+
+
 @click.command(cls=WithSections, sections=_RUN_SECTIONS)
 @click.argument("paths", nargs=-1)
 @click.option("--baseline/--no-baseline", default=None, help="Also run each case without the skill, for the lift.")
@@ -42,7 +49,10 @@ _RUN_SECTIONS = {
     "--among", multiple=True, metavar="SOURCE",
     help="Install other skills in every arm: installed (your own), a skill, a folder, a plugin or a glob. Repeatable.",
 )  # fmt: skip
-@click.option("--repeats", type=click.IntRange(min=1), metavar="N", help="Trials for each case and arm.")
+@click.option(
+    "--repeats", type=_Repeats(min=1), metavar="N|auto",
+    help="Trials for each case and arm. auto takes the fewest that are likely to give an answer.",
+)  # fmt: skip
 @click.option("--include-case-name", "cases", multiple=True, metavar="PATTERN", help="Run only these. Repeatable.")
 @click.option("--exclude-case-name", "exclude_cases", multiple=True, metavar="PATTERN", help="Leave these out.")
 @click.option("--parallelism", type=click.IntRange(1, 256), metavar="N", help="Trials at a time.")
@@ -190,10 +200,14 @@ def _show_batch(batch: "Batch") -> None:
     from evalcore.reports.terminal import print_batch
 
     if batch.estimate:
-        agent_runs = count(batch.estimate.expected_runs, "agent run")
-        say(f"A dry run: nothing was spent. The {len(batch.runs)} runs would make {agent_runs}.")
+        say(f"A dry run: nothing was spent. The {len(batch.runs)} runs would make {_size(batch.estimate)}.")
     else:
         print_batch(batch)
+
+
+def _size(estimate: "Estimate") -> str:
+    cost = f", for about {dollars(estimate.cost_usd)}" if estimate.cost_usd else ""
+    return count(estimate.expected_runs, "agent run") + cost
 
 
 def _show(
@@ -210,7 +224,7 @@ def _show(
         say(f"Cases: {', '.join(case.id for case in results.run.cases)}")
         if results.run.neighbours:
             say(f"Every arm also gets {count(results.run.neighbours, 'other skill')}.")
-        say(f"A dry run: nothing was spent. The run would make {count(summary.estimate.expected_runs, 'agent run')}.")
+        say(f"A dry run: nothing was spent. The run would make {_size(summary.estimate)}.")
     else:
         from evalcore.reports.terminal import print_report
 

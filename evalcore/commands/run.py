@@ -48,6 +48,10 @@ def run_each(
     """One run for each skill with its own options, and an outcome for each. They share the limits in `options`."""
     limits = Limits(Budget(options.max_runs, options.max_tokens, options.max_cost))
     setups = [_set_up(path, own, limits, progress) for path, own in wanted]
+    if any(setup.options.repeats == "auto" for setup in setups):
+        from evalcore.runs.design import with_chosen_repeats
+
+        setups = with_chosen_repeats(setups)
     with in_use(setup.store for setup in setups if not options.dry_run):
         runs = [plan_run(setup) for setup in setups]
         estimates = list(_estimates(setups, runs, options.max_runs))

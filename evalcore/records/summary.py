@@ -6,6 +6,7 @@ from evalcore.records.base import Advising, Record
 from evalcore.records.obstacle import ObstacleCause
 from evalcore.records.run import State, StopCause
 from evalcore.records.untrusted import AgentName, AgentText, Quoting
+from evalcore.stats import Reading
 
 Role = Literal["agent", "judge", "simulated_user"]
 
@@ -33,7 +34,11 @@ class ModelUse(Record, frozen=True):
 
 
 class Estimate(Record, frozen=True):
-    """Agent runs without retries and with all of them. Tokens, minutes and cost are known only from earlier runs."""
+    """Agent runs without retries and with all of them. Tokens, minutes and cost are known only from earlier runs.
+
+    `chance_of_answer` is how likely the lift's interval is to leave out 0, going by stored trials. `detectable_lift`
+    is the smallest lift that a run of this size would probably show, and `design` says both in words.
+    """
 
     expected_runs: int
     largest_runs: int
@@ -42,6 +47,10 @@ class Estimate(Record, frozen=True):
     judge_runs: int = 0
     models: tuple[ModelUse, ...] = ()
     cost_usd: float | None = None
+    repeats: int | None = None
+    chance_of_answer: float | None = None
+    detectable_lift: float | None = None
+    design: Advising | None = None
 
 
 class ArmSummary(Record, frozen=True):
@@ -63,11 +72,20 @@ class ArmSummary(Record, frozen=True):
     obstacles: dict[str, int] = {}
 
 
+class SettlingRun(Record, frozen=True):
+    """A new run, with no reused trials, that would probably settle a lift."""
+
+    repeats: int
+    agent_runs: int
+    cost_usd: float | None
+
+
 class Lift(Record, frozen=True):
     """A difference of scores with its 95% interval, over the `cases` that were graded in both arms.
 
     `rests_on_timeouts` means that an arm always ran out of time, or that timeouts may have changed the conclusion.
     `rests_on_obstacles` names the causes in the surroundings of which the same is true.
+    Otherwise `reading` says what the interval shows. With too few trials, `to_settle` is the run that would tell.
     """
 
     value: float
@@ -76,6 +94,8 @@ class Lift(Record, frozen=True):
     cases: int
     rests_on_timeouts: bool = False
     rests_on_obstacles: tuple[ObstacleCause, ...] = ()
+    reading: Reading | None = None
+    to_settle: SettlingRun | None = None
 
     @property
     def rests_on(self) -> str:

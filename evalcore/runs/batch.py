@@ -110,6 +110,7 @@ def total_estimate(parts: Sequence[Estimate], max_runs: int | None) -> Estimate:
         minutes=_total(part.minutes for part in parts),
         cost_usd=None if (cost := _total(part.cost_usd for part in parts)) is None else round(cost, 4),
         judge_runs=sum(part.judge_runs for part in parts),
+        repeats=parts[0].repeats if len({part.repeats for part in parts}) == 1 else None,
         models=tuple(dict.fromkeys(use for part in parts for use in part.models)),
     )
 

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 
+from evalcore.advice import Message
 from evalcore.checks.grading import judge_runs
 from evalcore.records.summary import Estimate
 from evalcore.records.trial import EngineSpec
@@ -24,12 +25,17 @@ def estimate_run(setup: RunSetup, run: Run, runs_left: int | None) -> Estimate:
     )
     judged = [*plan.to_execute[:limit], *(trial for trial in plan.trials if trial.id in plan.stored)]
     judges = sum(judge_runs(plan.cases[trial.case_id]) for trial in judged)
-    return estimate.replace(judge_runs=judges, models=models_used(setup, plan))
+    estimate = estimate.replace(judge_runs=judges, models=models_used(setup, plan), repeats=run.record.repeats)
+    if run.resumed or not (setup.options.dry_run or setup.options.repeats == "auto"):
+        return estimate
+    from evalcore.runs.design import with_design
+
+    return with_design(estimate, setup, plan)
 
 
 def estimate_cost(expected: int, largest: int, at_once: int, engine: EngineSpec, store: Store) -> Estimate:
     """For any work of `expected` agent runs. `by_earlier_runs` puts it in words."""
-    tokens, seconds, cost = typical_trial(engine, store)
+    tokens, seconds, cost, _ = typical_trial(engine, store)
     return Estimate(
         expected_runs=expected,
         largest_runs=largest,
@@ -67,7 +73,7 @@ def announcement(setup: RunSetup, run: Run, estimate: Estimate) -> str:
         f"{run.policy.parallelism} at a time on {engine.spec.name}{where}."
     )
     sentences += [*_further_notes(run, estimate), describe_models(estimate.models), *notices_of_judges(setup, run.plan)]
-    return " ".join(sentences)
+    return Message.joined(" ", sentences)
 
 
 def _not_executed(run: Run, estimate: Estimate) -> list[str]:
@@ -99,3 +105,5 @@ def _further_notes(run: Run, estimate: Estimate) -> Iterator[str]:
         yield usage
     if run.record.leak and len(run.record.arms) > 1:
         yield f"There will be no lift: {run.record.leak}."
+    elif estimate.design:
+        yield Message(estimate.design)

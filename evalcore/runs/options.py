@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Literal
 
 from evalcore.advice import Argument
 from evalcore.engines import canonical_name
@@ -20,7 +21,8 @@ class RunOptions:
     exclude_cases: Sequence[str] = ()
     baseline: bool | None = None
     one_sentence: str | None = None
-    repeats: int | None = None
+    # "auto" takes the fewest that are likely to give an answer, within the limits.
+    repeats: int | Literal["auto"] | None = None
     engine: str | None = None
     provider: str | None = None
     model: str | None = None

@@ -149,7 +149,7 @@ def _options_of(run: RunFolder, options: RunOptions, suite: Suite, store: Store)
         provider=options.provider or (record.engine.provider if own_model else None),
         runtime=options.runtime or _runtime(record, suite),
         observe=options.observe or record.isolation.observe,
-        repeats=options.repeats or record.repeats,
+        repeats=record.repeats if options.repeats in (None, "auto") else options.repeats,
         baseline="without_skill" in record.arms if options.baseline is None else options.baseline,
         one_sentence=options.one_sentence or (sentence if "one_sentence" in record.arms else None),
         workspace=options.workspace or specs[0].workspace,

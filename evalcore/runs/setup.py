@@ -76,7 +76,11 @@ def set_up_run(
     kind: RunKind = "run",
 ) -> RunSetup:
     """Without `arms`, it has those that the suite and the options ask for. Raises SkilltrialError."""
-    require_at_least(1, repeats=options.repeats, parallelism=options.parallelism)
+    # With "auto", `with_chosen_repeats` sets the number later, since it takes all of a command's runs into account.
+    repeats = None if options.repeats == "auto" else options.repeats
+    if isinstance(repeats, str):
+        raise SkilltrialError(Argument("repeats"), f' is "{repeats}". Give a number, or "auto".')
+    require_at_least(1, repeats=repeats, parallelism=options.parallelism)
     arms = arms or _usual_arms(suite, options)
     harness = _harness(suite, options)
     if notices := _about_plugins(suite, harness):
@@ -92,7 +96,7 @@ def set_up_run(
         options=options,
         store=store,
         arms=arms,
-        repeats=options.repeats or suite.settings.cases.repeats,
+        repeats=repeats or suite.settings.cases.repeats,
         harness=harness,
         grader=grader,
         policy=policy,

@@ -4,9 +4,9 @@ from collections.abc import Iterable
 from statistics import fmean
 from typing import NamedTuple
 
+from evalcore.records.evidence import Usage
 from evalcore.records.grade import TrialRecord
 from evalcore.records.trial import EngineSpec
-from evalcore.runs.reuse import readable_trial
 from evalcore.store.runs import Store
 
 
@@ -16,6 +16,7 @@ class TrialCost(NamedTuple):
     tokens: float | None = None
     seconds: float | None = None
     cost_usd: float | None = None
+    tokens_with_judges: float | None = None
 
     @classmethod
     def of(cls, records: Iterable[TrialRecord]) -> "TrialCost":
@@ -24,11 +25,14 @@ class TrialCost(NamedTuple):
             tokens=_mean_of_known(record.evidence.usage.tokens or None for record in graded),
             seconds=_mean_of_known(record.evidence.seconds for record in graded),
             cost_usd=_mean_of_known(map(_whole_cost, graded)),
+            tokens_with_judges=_mean_of_known(sum(each.tokens or 0 for each in _usages(one)) or None for one in graded),
         )
 
 
 def typical_trial(engine: EngineSpec, store: Store) -> TrialCost:
     """From the latest run of this engine and model that tells what its trials used."""
+    from evalcore.runs.reuse import readable_trial
+
     for run in store.readable_runs():
         if (run.record.engine.name, run.record.engine.model) == (engine.name, engine.model):
             found = TrialCost.of(filter(None, (readable_trial(run, trial) for trial in run.record.trials)))
@@ -37,8 +41,12 @@ def typical_trial(engine: EngineSpec, store: Store) -> TrialCost:
     return TrialCost()
 
 
+def _usages(record: TrialRecord) -> tuple[Usage, ...]:
+    return (record.evidence.usage, *record.evidence.simulator_usage, *record.judge_usage)
+
+
 def _whole_cost(record: TrialRecord) -> float | None:
-    costs = [usage.cost_usd for usage in (record.evidence.usage, *record.evidence.simulator_usage, *record.judge_usage)]
+    costs = [usage.cost_usd for usage in _usages(record)]
     return None if None in costs else sum(filter(None, costs))
 
 

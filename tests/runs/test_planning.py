@@ -1,5 +1,20 @@
+from random import Random
+
+import pytest
+
+import evalcore
+from evalcore import stats
+from evalcore.runs.power import Forecast, detectable_lift, repeats_to_settle
 from tests.support.shell_engine import GREET
 from tests.support.suites import case, make_skill
+
+ALWAYS = "echo AHOY"
+
+
+def skill_with(tmp_path, helped, idle=0):
+    cases = {f"helped-{n}": case(f"{GREET} # {n}") for n in range(helped)}
+    cases |= {f"idle-{n}": case(f"{ALWAYS} # {n}") for n in range(idle)}
+    return make_skill(tmp_path, cases, benchmark={"enabled": True})
 
 
 def test_a_dry_run_gives_money_only_once_stored_trials_tell_it(tmp_path, run_shell):
@@ -9,3 +24,95 @@ def test_a_dry_run_gives_money_only_once_stored_trials_tell_it(tmp_path, run_she
     assert run_shell(skill, dry_run=True, repeats=3).estimate.cost_usd == 1.5
     assert run_shell(skill, dry_run=True, iterations=2).estimate.cost_usd == 1
     assert run_shell(skill, dry_run=True, model="another").estimate.cost_usd is None
+
+
+@pytest.mark.parametrize("repeats", [1, 3, 6])
+def test_the_quick_simulation_agrees_with_the_interval_of_single_trials(repeats):
+    forecast, random = Forecast([0.1, 0.1, 0.5, 0.9], [0.9, 0.7, 0.9, 0.9]), Random(1)
+
+    def draw(chances):
+        return [[float(random.random() < chance) for _ in range(repeats)] for chance in chances]
+
+    shown = sum(stats.direction(draw(forecast.control), draw(forecast.treated)) != 0 for _ in range(600)) / 600
+    assert forecast.chance_of_answer(repeats) == pytest.approx(shown, abs=0.08)
+
+
+@pytest.mark.parametrize(("cases", "repeats"), [(5, 1), (5, 3), (10, 3), (30, 5)])
+def test_the_detectable_lift_shows_about_four_times_in_five(cases, repeats):
+    lift = detectable_lift(cases, repeats)
+    forecast = Forecast([0.5 - lift / 2] * cases, [0.5 + lift / 2] * cases)
+    assert forecast.chance_of_answer(repeats) == pytest.approx(0.8, abs=0.12)
+
+
+def test_two_trials_an_arm_can_show_nothing():
+    assert detectable_lift(2, 1) is None
+
+
+def test_a_run_that_would_show_little_difference_settles_the_question_too():
+    same = [[1.0] * 3] * 5
+    assert Forecast.of(same, same).fewest_repeats() is None
+    assert 3 < repeats_to_settle(same, same) <= 10
+
+
+def test_auto_takes_three_while_nothing_is_stored_and_says_what_that_shows(tmp_path, run_shell):
+    skill = skill_with(tmp_path, 5)
+    estimate = run_shell(skill, repeats="auto", dry_run=True).estimate
+    assert (estimate.repeats, estimate.expected_runs, estimate.chance_of_answer) == (3, 30, None)
+    assert f"a lift of about {estimate.detectable_lift:.2f} or more" in estimate.design
+    assert run_shell(skill, repeats="auto", dry_run=True, max_runs=25).estimate.repeats == 2
+    assert list(tmp_path.iterdir()) == [skill]
+
+
+def test_auto_takes_the_fewest_repeats_and_reuses_no_trial_that_chose_them(tmp_path, run_shell):
+    skill = skill_with(tmp_path, 2, 1)
+    assert run_shell(skill).lift.low < 0
+    planned = run_shell(skill, repeats="auto", dry_run=True).estimate
+    fewer = run_shell(skill, repeats=planned.repeats - 1, dry_run=True).estimate
+    assert fewer.chance_of_answer < 0.8 <= planned.chance_of_answer
+    assert f"It takes {planned.repeats} repeats" in fewer.design
+    ran = run_shell(skill, repeats="auto")
+    assert (ran.agent_runs.executed, ran.agent_runs.reused) == (6 * planned.repeats, 0)
+    assert ran.lift.low > 0 and ran.spent.cost_usd == planned.cost_usd
+
+
+@pytest.mark.parametrize("limit", [{"max_runs": 13}, {"max_tokens": 1200}, {"max_cost": 3.1}])
+def test_auto_stays_within_each_limit(tmp_path, run_shell, limit):
+    skill = skill_with(tmp_path, 2, 1)
+    run_shell(skill)
+    estimate = run_shell(skill, repeats="auto", dry_run=True, **limit).estimate
+    assert estimate.repeats == 2 and "which the limits do not allow" in estimate.design
+    assert run_shell(skill, repeats="auto", dry_run=True, iterations=2, **limit).estimate.repeats == 1
+
+
+def test_a_resumed_run_keeps_its_repeats(tmp_path, run_shell):
+    skill = skill_with(tmp_path, 1)
+    assert run_shell(skill, repeats=2, max_runs=3).state == "stopped"
+    ran = run_shell(skill, repeats="auto", resume=True)
+    assert (ran.run_id, ran.state, ran.agent_runs.executed) == ("iteration-1", "finished", 4)
+
+
+def test_scores_under_other_checks_or_models_are_no_basis_for_a_plan(tmp_path, run_shell):
+    skill = skill_with(tmp_path, 1)
+    run_shell(skill)
+    assert run_shell(skill, dry_run=True).estimate.chance_of_answer is not None
+    assert run_shell(skill, dry_run=True, model="another").estimate.chance_of_answer is None
+    [file] = skill.glob("evals/**/helped-0.yaml")
+    file.write_text(file.read_text().replace("AHOY", "Hello"))
+    assert run_shell(skill, dry_run=True).estimate.chance_of_answer is None
+
+
+def test_the_gates_trials_of_a_kept_edit_inform_the_plan(tmp_path, run_shell):
+    skill = skill_with(tmp_path, 3)
+    file = skill / "SKILL.md"
+    file.write_text(file.read_text().replace("AHOY", "Howdy"))
+    run_shell(skill)
+    assert run_shell(skill, repeats=3, dry_run=True).estimate.chance_of_answer < 0.1
+    edit = evalcore.Edit(path="SKILL.md", old="Howdy", new="AHOY")
+    assert evalcore.apply_patch(skill, evalcore.PatchRequest(edits=[edit], reason="Greet.", engine="shell")).applied
+    estimate = run_shell(skill, repeats=3, dry_run=True).estimate
+    assert estimate.chance_of_answer > 0.9 and "earlier version" not in estimate.design
+
+
+def test_repeats_that_are_no_number_are_refused(tmp_path, run_shell):
+    with pytest.raises(evalcore.SkilltrialError, match='Give a number, or "auto"'):
+        run_shell(skill_with(tmp_path, 1), repeats="many")
