@@ -129,9 +129,8 @@ def _size(root: Path, suite: Suite | None) -> SkillSize | None:
     """What keeps a skill's files from being read is among the findings already."""
     if not (root / "SKILL.md").is_file():
         return None
-    own = (
-        next((each for each in suite.skills if each.skill.folder.resolve() == root.resolve()), None) if suite else None
-    )
+    installed = suite.skills if suite else ()
+    own = next((each for each in installed if each.skill.folder.resolve() == root.resolve()), None)
     try:
         files = skill_files(suite, own) if suite and own else files_of_folder(root)
         return skill_size(read_skill(root), files.files, Store.of_skill(root))

@@ -43,11 +43,12 @@ class FileUse(NamedTuple):
 
 
 class _Trial(NamedTuple):
-    """It is `complete` if the agent loaded the skill and worked on, and all of its tool calls are on record."""
+    """It is `complete` if the agent loaded the skill and worked on. It `hides_calls` if some may not be on record."""
 
     files: Tree
     transcript: list[TranscriptEntry]
     complete: bool
+    hides_calls: bool
 
 
 def file_uses(skill: Skill, texts: Mapping[str, str], store: Store) -> dict[str, FileUse]:
@@ -65,7 +66,7 @@ def file_uses(skill: Skill, texts: Mapping[str, str], store: Store) -> dict[str,
         named = {path for path in waiting if _has_word(calls, composed(posixpath.basename(path)))}
         # Files in two folders may share a name.
         opened |= {path for path in named if _has_word(calls, composed(path)) or _is_only_one_so_named(path, texts)}
-        doubtful |= named
+        doubtful.update(waiting if trial.hides_calls else named)
         doubtful |= {
             path for path in waiting if path not in doubtful and (_covers(words, path) or _quotes(shown, texts[path]))
         }
@@ -93,22 +94,24 @@ def _stored_trials(skill: Skill, store: Store) -> Iterator[_Trial]:
                 spec = TrialSpec.model_validate_json(store.blobs.get(trial.spec))
                 tree = next((it.tree for it in spec.skills if it.tested and it.bare_name == skill.name), None)
                 record = run.load_trial(trial) if tree else None
-                if not (tree and record) or record.evidence.id in seen:
+                # A model that runs in this process has no tool to open a file with.
+                if not (tree and record) or record.evidence.id in seen or entry_of(spec.engine.name).embeds_model:
                     continue
                 evidence, files = record.evidence, store.blobs.get_tree(tree)
                 seen.add(evidence.id)
                 transcript = StoredEvidence(evidence, store.blobs).transcript
-                worked = evidence.loaded and not (evidence.broken or evidence.cut_short or spec.task.until_loaded)
-                yield _Trial(files, transcript, bool(worked) and _shows_all_calls(spec, transcript, files, store.blobs))
+                ended_early = evidence.broken or evidence.cut_short or spec.task.until_loaded
+                hides = evidence.loaded is not False and _hides_calls(spec, transcript, files, store.blobs)
+                yield _Trial(files, transcript, bool(evidence.loaded and not ended_early), hides)
 
 
-def _shows_all_calls(spec: TrialSpec, transcript: list[TranscriptEntry], files: Tree, blobs: Blobs) -> bool:
+def _hides_calls(spec: TrialSpec, transcript: list[TranscriptEntry], files: Tree, blobs: Blobs) -> bool:
     tools = [entry.tool_call.name for entry in transcript if entry.tool_call]
     main = files["SKILL.md"].content if "SKILL.md" in files else None
     if any(map(_STARTS_SUBAGENT.fullmatch, tools)) or (main and _FORKS.search(decode(blobs.get(main)))):
-        return False
-    # A custom engine reports tool calls only if its author made it. An embedded model has no tool to open a file.
-    return bool(tools) and not entry_of(spec.engine.name).embeds_model
+        return True
+    # A custom engine reports tool calls only if its author made it do so.
+    return not (tools or entry_of(spec.engine.name).tools)
 
 
 def _texts_in(value: Any) -> Iterator[str]:

@@ -8,7 +8,7 @@ import pytest
 import evalcore
 from evalcore.commands.validate import validate_page
 from evalcore.reports.paging import fits
-from tests.support.model_server import LoadSkill, Say, Shell, sequence
+from tests.support.model_server import Call, LoadSkill, Say, Shell, sequence
 from tests.support.shell_engine import GREET
 from tests.support.suites import SKILL_MD, case, cli, make_skill, write
 
@@ -89,6 +89,13 @@ def test_trials_that_cannot_tell_say_nothing(tmp_path, run_shell, cases):
     assert opened(skill) == dict.fromkeys(FILES)
 
 
+def test_one_trial_with_a_subagent_outweighs_those_without(tmp_path, run_shell):
+    cases = calling("ls") | {"delegates": calling("Read it all.", tool="Agent")["hello"]}
+    skill = make_skill(tmp_path, cases, files=FILES)
+    run_shell(skill, repeats=1)
+    assert opened(skill) == dict.fromkeys(FILES)
+
+
 def test_what_runs_as_the_skill_loads_is_not_called_unopened(tmp_path, run_shell):
     text = SKILL_MD.replace("The greeting", "!`python run.py`\nThe greeting")
     skill = make_skill(tmp_path, calling("ls"), files=FILES | {"SKILL.md": text})
@@ -113,3 +120,13 @@ def test_on_the_real_agents(model, tmp_path, engine):
     assert cli("run", skill, "--engine", engine, "--repeats", 1, env=model.env()).code == 0
     assert opened(skill) == {FORMS: None, RARE: False, RUN: True, HELPER: None}
     assert f"     100  {RARE} (never opened)\n" in cli("validate", skill).out
+
+
+def test_codex_does_not_show_what_its_subagent_opens(model, tmp_path):
+    spawn = Call("spawn_agent", {"task_name": "a", "message": "Look it up.", "fork_turns": "none"}, "collaboration")
+    parent = sequence(LoadSkill("greeter"), spawn, Call("wait_agent", {}, "collaboration"), Say("AHOY"))
+    child = sequence(Shell(f"cat .agents/skills/greeter/{RARE}"), Say("Read."))
+    model.script = lambda request: (parent if request.prompt == "Greet me." else child)(request)
+    skill = make_skill(tmp_path, files=FILES)
+    assert cli("run", skill, "--engine", "codex", "--repeats", 1, env=model.env()).code == 0
+    assert opened(skill)[RARE] is None
