@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from evalcore.version import VERSION
 
 if TYPE_CHECKING:
+    from evalcore.commands.ablate import ablate_skill as ablate_skill
     from evalcore.commands.apply_patch import apply_patch as apply_patch
     from evalcore.commands.clean import clean as clean
     from evalcore.commands.compare import compare as compare
@@ -53,6 +54,8 @@ if TYPE_CHECKING:
     from evalcore.errors import SkilltrialError as SkilltrialError
     from evalcore.events import Progress as Progress
     from evalcore.probe.traits import AgentTraits as AgentTraits
+    from evalcore.records.ablation import AblatedSection as AblatedSection
+    from evalcore.records.ablation import AblationResult as AblationResult
     from evalcore.records.batch import Batch as Batch
     from evalcore.records.batch import Flaky as Flaky
     from evalcore.records.finding import Finding as Finding
@@ -102,6 +105,7 @@ if TYPE_CHECKING:
 __version__ = VERSION
 
 _NAMES_BY_MODULE = {
+    "commands.ablate": ("ablate_skill",),
     "commands.apply_patch": ("apply_patch",),
     "commands.clean": ("clean",),
     "commands.compare": ("compare",),
@@ -128,6 +132,7 @@ _NAMES_BY_MODULE = {
     "errors": ("SkilltrialError",),
     "events": ("Progress",),
     "probe.traits": ("AgentTraits",),
+    "records.ablation": ("AblatedSection", "AblationResult"),
     "records.batch": ("Batch", "Flaky"),
     "records.finding": ("Finding",),
     "records.library": ("AgentList", "Clash", "ConfusionRow", "Duplicate", "LibraryResult", "LibrarySkill", "Overlap"),

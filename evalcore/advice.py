@@ -20,6 +20,7 @@ Action = Literal[
     "propose-case",
     "apply-patch",
     "undo-patch",
+    "ablate",
     "history",
     "scan",
     "review",
@@ -31,6 +32,7 @@ TOOL_NAMES: Mapping[Action, str] = {action: action.replace("-", "_") for action 
     "library": "check_library",
     "failures": "read_failures",
     "trial": "read_trial",
+    "ablate": "ablate_skill",
     "scan": "scan_skill",
     "review": "review_skill",
 }

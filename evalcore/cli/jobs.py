@@ -57,14 +57,18 @@ def cancel(skill: str | None, job_id: str | None, output_dir: str | None, as_jso
 
 
 def _show(result: "Result", as_json: bool) -> int:
+    from evalcore.cli.ablating import show_ablation
     from evalcore.cli.improving import show_patch
     from evalcore.cli.library import show_library
     from evalcore.cli.reviewing import show_review
     from evalcore.cli.running import show_summary
+    from evalcore.records.ablation import AblationResult
     from evalcore.records.library import LibraryResult
     from evalcore.records.review import ReviewResult
     from evalcore.records.summary import Summary
 
+    if isinstance(result, AblationResult):
+        return show_ablation(result, as_json)
     if isinstance(result, LibraryResult):
         return show_library(result, as_json)
     if isinstance(result, ReviewResult):

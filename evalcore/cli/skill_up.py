@@ -9,7 +9,7 @@ from evalcore.cli.output import say
 from evalcore.errors import SkilltrialError
 
 # Only these read the files unasked. A command that looks at a stranger's skill must not be among them.
-_NEED_KEYS = ("run", "regrade", "apply-patch", "doctor")
+_NEED_KEYS = ("run", "regrade", "apply-patch", "ablate", "doctor")
 _ABOUT_CONFIG = "A user configuration of skill-up's, over the usual ones."
 _NO_CONFIG_WRITER = "skilltrial init writes a suite. Write the user configuration by hand; it is read as in skill-up."
 _LINTS_ANYWAY = "skilltrial validate PATH always checks SKILL.md and the files that it cites."

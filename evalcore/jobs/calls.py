@@ -15,6 +15,7 @@ from evalcore.errors import MissingFromEnvironment, SkilltrialError
 from evalcore.events import Progress
 from evalcore.jobs.events import EventReader
 from evalcore.jobs.kinds import KINDS, Result, SkillPath
+from evalcore.records.ablation import AblationResult
 from evalcore.records.library import LibraryResult
 from evalcore.records.patch import PatchRequest, PatchResult
 from evalcore.records.review import ReviewRequest, ReviewResult
@@ -67,6 +68,12 @@ def start_patch(skill: SkillPath, request: PatchRequest, progress: Progress = _S
     # Refused here, so that no store is made beside a folder that was named by mistake.
     locate(skill).require_skill()
     return _start("patch", skill, request, PatchResult(state="running"), progress, deadline)
+
+
+def start_ablation(skill: SkillPath, options: RunOptions, progress: Progress = _SILENT) -> AblationResult:
+    deadline = _deadline()
+    locate(skill).require_skill()
+    return _start("ablation", skill, options, AblationResult(state="running"), progress, deadline)
 
 
 def start_review(skill: SkillPath, request: ReviewRequest, progress: Progress = _SILENT) -> ReviewResult:

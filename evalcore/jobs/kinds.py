@@ -7,6 +7,7 @@ from typing import Any
 
 from evalcore.advice import Advice, Message
 from evalcore.events import Progress
+from evalcore.records.ablation import AblationResult
 from evalcore.records.batch import Batch
 from evalcore.records.library import LibraryResult
 from evalcore.records.patch import PatchRequest, PatchResult
@@ -14,7 +15,7 @@ from evalcore.records.review import ReviewRequest, ReviewResult
 from evalcore.records.summary import Summary
 from evalcore.runs.options import RunOptions
 
-Result = Summary | PatchResult | ReviewResult | LibraryResult
+Result = Summary | PatchResult | ReviewResult | LibraryResult | AblationResult
 SkillPath = str | Path | None
 _RESUME = "To start only the rest, repeat the call with --resume."
 
@@ -59,7 +60,14 @@ def _library(_: SkillPath, options: RunOptions, progress: Progress) -> LibraryRe
     return check_library(options.among, options, run=True, progress=progress)
 
 
+def _ablation(skill: SkillPath, options: RunOptions, progress: Progress) -> AblationResult:
+    from evalcore.commands.ablate import ablate_skill
+
+    return ablate_skill(skill, options, progress=progress)
+
+
 KINDS = {
+    "ablation": JobKind(AblationResult, _ablation, "conclusion", way_on=_RESUME, free_after_trials=True),
     "library": JobKind(LibraryResult, _library, "conclusion", way_on=_RESUME),
     "review": JobKind(ReviewResult, _review, "assessment", way_on=_RESUME),
     "run": JobKind(Summary, _run, "conclusion", way_on=_RESUME, free_after_trials=True),

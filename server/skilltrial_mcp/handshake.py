@@ -28,8 +28,9 @@ go green.
 
 For a skill of someone else's, scan_skill checks its safety, and review_skill gives a verdict on its worth.
 
-run_case, apply_patch, review_skill and check_library with run start agents, which cost the user money: call them \
-with dry_run first, and say the cost. The other tools cost nothing. A reply with state "running" is not a result: \
+run_case, apply_patch, ablate_skill, review_skill and check_library with run start agents, which cost the user \
+money: call them with dry_run first, and say the cost. The other tools cost nothing. \
+A reply with state "running" is not a result: \
 call wait until the state changes, and do not start the work again. Report each lift with its interval, and \
 every changed check.
 

@@ -22,6 +22,7 @@ from evalcore.commands.undo_patch import UndoResult
 from evalcore.commands.validate import Validation, validate_page
 from evalcore.jobs import calls
 from evalcore.jobs.kinds import Result
+from evalcore.records.ablation import AblationResult
 from evalcore.records.library import LibraryResult
 from evalcore.records.patch import Edit, Keep, PatchRequest, PatchResult
 from evalcore.records.review import ReviewRequest, ReviewResult
@@ -205,6 +206,35 @@ async def undo_patch(skill: Skill) -> UndoResult:
     return trimmed_undo(await in_thread(lambda: evalcore.undo_patch(skill)))
 
 
+async def ablate_skill(
+    context: Context,
+    skill: Skill,
+    cases: list[str] | None = None,
+    max_runs: MaxRuns = None,
+    max_tokens: Annotated[int | None, Field(ge=0)] = None,
+    max_cost: Annotated[float | None, Field(ge=0)] = None,
+    dry_run: DryRun = False,
+    engine: str | None = None,
+    model: Model = None,
+    resume: bool = False,
+) -> AblationResult:
+    """Leave out each section of SKILL.md in turn, to learn which the cases need. Edits nothing.
+
+    Costs the user money, so use dry_run first. If the state is "running", call wait; if "stopped", resume.
+    """
+    options = RunOptions(
+        cases=cases or (),
+        max_runs=max_runs,
+        max_tokens=max_tokens,
+        max_cost=max_cost,
+        dry_run=dry_run,
+        engine=engine,
+        model=model,
+        resume=resume,
+    )
+    return trimmed(await in_thread(lambda: calls.start_ablation(skill, options, Notifier(context))))
+
+
 async def history(skill: Skill, offset: Offset = 0) -> HistoryPage:
     """List a skill's runs, its edits kept and rejected, its changes of checks, and any running jobs. Starts no agent.
 
@@ -293,6 +323,7 @@ TOOLS: dict[Callable[..., Any], ToolAnnotations] = {
     propose_case: _writes("Propose a case", destructive=False),
     apply_patch: _writes("Try and apply an edit", destructive=True, starts_agents=True),
     undo_patch: _writes("Undo the latest edit", destructive=True),
+    ablate_skill: _writes("Find the sections that cases need", destructive=True, starts_agents=True),
     history: _reads("List runs and edits"),
     scan_skill: ToolAnnotations(title="Scan a skill for risks", read_only_hint=True, open_world_hint=True),
     review_skill: _writes("Review a skill", destructive=False, starts_agents=True),

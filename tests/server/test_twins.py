@@ -30,6 +30,7 @@ STEPS = [
     ),
     ("wait", {}, ["wait"]),
     ("cancel", {}, ["cancel"]),
+    ("ablate_skill", SHELL, ["ablate", ON_SHELL, "--background"]),
     ("undo_patch", {}, ["undo-patch"]),
     ("history", {}, ["history"]),
     ("check_library", SHELL, ["library", ON_SHELL]),
@@ -66,5 +67,6 @@ async def test_each_tool_answers_as_its_twin(tmp_path, bubblewrap):
     last = {tool: result for (tool, *_), result in zip(STEPS, by_tool, strict=True)}
     assert last["read_failures"]["total"] == 2 and "HOWDY" in last["read_trial"]["text"]
     assert (last["apply_patch"]["verdict"], last["apply_patch"]["applied"]) == ("better", True)
+    assert [each["verdict"] for each in last["ablate_skill"]["sections"]] == ["needed"]
     assert last["wait"] == last["cancel"] == last["apply_patch"]
     assert "HOWDY" in (skill / "SKILL.md").read_text()
