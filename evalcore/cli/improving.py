@@ -1,6 +1,7 @@
 """The commands that change a skill, and its record: apply-patch, undo-patch and history."""
 
 import json
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -9,10 +10,10 @@ from evalcore.advice import Message
 from evalcore.cli.output import background_option, json_option, print_json, say, store_option
 from evalcore.errors import SkilltrialError
 from evalcore.text import decode_losslessly
-from evalcore.wording import count, listing
+from evalcore.wording import count, dollars, listing
 
 if TYPE_CHECKING:
-    from evalcore.records.patch import PatchRequest, PatchResult
+    from evalcore.records.patch import PatchRequest, PatchResult, Tally
 
 
 @click.command("apply-patch")
@@ -22,6 +23,10 @@ if TYPE_CHECKING:
 @click.option("--diff", metavar="FILE", help="A unified diff, or - for stdin.")
 @click.option("--candidate", metavar="EDIT_ID", help="An earlier edit, such as edit-2.")
 @click.option(
+    "--target", "targets", multiple=True, metavar="CASE",
+    help="A case that the edit is meant to fix. The others run only once it has. Repeatable.",
+)  # fmt: skip
+@click.option(
     "--keep", type=click.Choice(["if_better", "unless_worse", "always"]), default="if_better", show_default=True,
     help="When to apply an edit of the skill.",
 )  # fmt: skip
@@ -30,6 +35,8 @@ if TYPE_CHECKING:
     help="Try it among other skills: installed (your own), a skill, a folder, a plugin or a glob. Repeatable.",
 )  # fmt: skip
 @click.option("--max-runs", type=click.IntRange(min=0), metavar="N", help="Start at most this many agent runs.")
+@click.option("--max-tokens", type=click.IntRange(min=0), metavar="N", help="Start no trial after this many tokens.")
+@click.option("--max-cost", type=click.FloatRange(min=0), metavar="USD", help="Start no trial after this cost.")
 @click.option("--dry-run", is_flag=True, help="Say what trying it would take, and change nothing.")
 @click.option("--engine", metavar="NAME", help="Overrides the suite's engine.")
 @click.option("--model", metavar="NAME", help="A model's name, or PROVIDER/NAME.")
@@ -113,15 +120,41 @@ def show_patch(result: "PatchResult", as_json: bool) -> int:
 def _print_patch(result: "PatchResult") -> None:
     if result.edit_id:
         what = "a change of checks" if result.kind == "checks" else f"verdict {result.verdict}"
-        spent = count(result.agent_runs.executed, "agent run")
+        spent = ", ".join(_spending(result))
         say(f"{'Applied' if result.applied else 'Not applied'}: {result.edit_id}, {what}, {spent}.")
     flips = [
         f"  {flip.case_id}/{flip.arm}: {flip.before} to {flip.after}, {count(flip.trials, 'trial')}"
         for flip in result.flips
     ]
     warnings = [Message("Warning: ", warning) for warning in result.warnings]
-    for line in filter(None, (result.reason, result.explanation, *flips, *warnings, result.next_step)):
+    for line in filter(
+        None, (result.reason, result.explanation, *_figures(result), *flips, *warnings, result.next_step)
+    ):
         say(Message(line))
+
+
+def _spending(result: "PatchResult") -> Iterator[str]:
+    yield count(result.agent_runs.executed, "agent run")
+    if result.spent and result.spent.tokens:
+        yield count(result.spent.tokens, "token")
+    if result.spent and result.spent.cost_usd:
+        yield dollars(result.spent.cost_usd)
+
+
+def _figures(result: "PatchResult") -> Iterator[str]:
+    width = max((len(case.case_id) for case in result.cases), default=0)
+    for case in result.cases:
+        yield f"  {case.case_id:<{width}}  before: {_passes(case.before)}; with the edit: {_passes(case.after)}"
+    if (size := result.size) and size.before != size.after:
+        goes = "goes" if result.applied else "would go"
+        yield f"SKILL.md {goes} from about {size.before:,} to {count(size.after, 'token')}."
+
+
+def _passes(tally: "Tally") -> str:
+    if tally.score is None:
+        return "no graded trial"
+    tells_more = abs(tally.score - tally.passed / tally.trials) > 0.005
+    return f"{tally.passed} of {tally.trials} passed" + (f" (score {tally.score:.2f})" if tells_more else "")
 
 
 def _request(options: dict[str, Any]) -> "PatchRequest":

@@ -38,6 +38,8 @@ def apply_patch(skill: str | Path | None, request: PatchRequest, progress: Progr
         earlier = _candidate(request.candidate, history) if request.candidate is not None else None
         among = request.among or (earlier.among if earlier else ())
         request = request.replace(among=absolute_sources(among, location.root))
+        if earlier and earlier.status == "undecided" and request.keep == "if_better":
+            request = request.replace(targets=request.targets or earlier.targets)
         patch, neighbours = _read_patch(location, request, earlier, scope, history)
         of_checks = [path for path in patch.paths if scope.is_of_checks(path)]
         if of_checks and len(of_checks) < len(patch.paths):

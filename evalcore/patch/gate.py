@@ -62,7 +62,7 @@ class Guard(Rule):
         super().__init__(cached, usual_budget(len(cached)), max_runs)
         self._stakes = {_UP: 1.0, _DOWN: 1.0}
         self._directions = dict.fromkeys(cached, 0)
-        self._bets = 0
+        self._bet_on: set[str] = set()
 
     @property
     def first_step(self) -> Step:
@@ -78,14 +78,14 @@ class Guard(Rule):
                 incumbent = candidate = [None]
             elif step.way * step.odds.rise > 0:
                 self._stakes[step.way] *= step.odds.factor(before, after)
-                self._bets += 1
+                self._bet_on.update(step.candidate)
         super().record(step, incumbent, candidate)
         for case in {*step.incumbent, *step.candidate}:
             self._directions[case] = direction(self.incumbent[case], self.candidate[case])
 
     @property
     def has_bet(self) -> bool:
-        return self._bets > 0
+        return bool(self._bet_on)
 
     @property
     def harm_shown(self) -> bool:
@@ -112,22 +112,25 @@ class Guard(Rule):
         return "no_clear_difference" if self.finished else "unfinished"
 
     def findings(self, agent_runs: int) -> list[str]:
-        broken = listing(self.broken) or "cases that passed"
+        # Betting ends with the first proof, so other cases may have moved in one run only, and by chance.
+        fixed, broken = ([case for case in moved if case in self._bet_on] for moved in (self.fixed, self.broken))
+        breaks = listing(broken) or "cases that passed"
         sentences = [
             {
-                "better": f"The edit is better: it improves {listing(self.fixed)}, and no case was seen to break.",
-                "worse": f"The edit is worse: it breaks {broken}.",
-                "trade_off": f"The edit is a trade-off: it breaks {broken}, "
-                f"and improves {listing(self.fixed) or 'others a little'}.",
+                "better": f"The edit is better: it improves {listing(fixed) or 'some cases'}, "
+                "and no case was seen to break.",
+                "worse": f"The edit is worse: it breaks {breaks}.",
+                "trade_off": f"The edit is a trade-off: it breaks {breaks}, "
+                f"and {f'improves {listing(fixed)}' if fixed else 'seems to improve others'}.",
                 "no_clear_difference": self._without_a_difference(),
                 "unfinished": f"There was no verdict after {count(agent_runs, 'agent run')} of at most {self.budget}.",
                 "unverified": f"The edit is unverified: one side has no graded run of {listing(self.uncompared)}.",
             }[self.verdict]
         ]
-        for way, moved, shown in (("better", self.rising, self.fixed), ("worse", self.falling, self.broken)):
-            if moved and not shown:
-                sentences.append(f"It looked {way} in {listing(moved)}, which is not confirmed.")
-        if others := len(self.not_run) if self.runs else 0:
+        for way, moved, shown in (("better", self.rising, fixed), ("worse", self.falling, broken)):
+            if unconfirmed := [case for case in moved if case not in shown]:
+                sentences.append(f"It looked {way} in {listing(unconfirmed)}, which is not confirmed.")
+        if self.finished and (others := len(self.not_run)):
             cases = "The other case was" if others == 1 else f"The other {others} cases were"
             sentences.append(f"{cases} not run, so nothing is known of what the edit does there.")
         return sentences
@@ -211,7 +214,7 @@ class Gate(Guard):
 
     def _without_a_difference(self) -> str:
         if self.gain_shown:
-            return f"The edit improves {listing(self.fixed)}, but the mean score over all cases did not rise."
+            return "The edit improves some cases, but the mean score over all cases did not rise."
         return f"The edit makes no clear difference{f' in {listing(self._targets)}' if self._targets else ''}."
 
     @property

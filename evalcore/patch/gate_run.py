@@ -4,9 +4,9 @@ import math
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 
-from evalcore.advice import Advice, Message
+from evalcore.advice import Advice, Argument, Either, Message
 from evalcore.checks.grading import judge_runs
 from evalcore.errors import SkilltrialError
 from evalcore.patch.candidate import (
@@ -18,17 +18,18 @@ from evalcore.patch.candidate import (
     why_unseen,
 )
 from evalcore.patch.gate import Gate, Guard
+from evalcore.patch.gate_estimate import runs_if_nothing_changes, runs_to_confirm_a_fix
 from evalcore.patch.neighbours import about_vetoes, with_veto_cases
-from evalcore.patch.rule import FAIL, PASS, Outcome, Rule, Step
+from evalcore.patch.rule import Outcome, Rule, Step, mean_score
 from evalcore.records.broken import Broken
 from evalcore.records.evidence import Evidence
 from evalcore.records.grade import Grade, TrialRecord
-from evalcore.records.patch import EditRecord
+from evalcore.records.patch import EditRecord, Tally, TriedCase
 from evalcore.records.run import CaseRecord
 from evalcore.records.summary import Estimate
 from evalcore.records.trial import TrialSpec
 from evalcore.runs.check_changes import differences, in_words, notice_changes
-from evalcore.runs.estimate import estimate_cost
+from evalcore.runs.estimate import by_earlier_runs, estimate_cost
 from evalcore.runs.input_changes import Frozen, Outline, changed_skills
 from evalcore.runs.limits import Budget, Limits, RetryPolicy
 from evalcore.runs.listeners import Listener
@@ -42,13 +43,13 @@ from evalcore.runs.run import Run, RunOutcome, new_record
 from evalcore.runs.setup import RunSetup, set_up_run
 from evalcore.store.blobs import Digests
 from evalcore.store.history import History
-from evalcore.store.results import obstacle_behind
+from evalcore.store.results import Results, obstacle_behind
 from evalcore.store.runs import RunFolder, Store
 from evalcore.suite.model import Suite
 from evalcore.suite.skill_files import notes_on_skills
 from evalcore.trial.clock import run_awake
 from evalcore.trial.grade import Grader
-from evalcore.wording import count, listing, shorten
+from evalcore.wording import count, listing, quote, shorten, suggest
 
 _INCUMBENT, _CANDIDATE = "with_skill", "candidate"
 _PROPOSE = Advice("propose-case", verb="Call")
@@ -75,9 +76,10 @@ class GateRun:
                 repeats=1,
                 dry_run=request.dry_run,
                 among=request.among,
+                max_cost=request.max_cost,
             ),
             self._store,
-            Limits(Budget(request.max_runs)),
+            Limits(Budget(request.max_runs, request.max_tokens, request.max_cost)),
             arms=[Arm(_INCUMBENT, suite), Arm(_CANDIDATE, edited)],
             progress=proposed.progress,
             warnings=[*(str(each) for each in findings if each.file == str(entry)), *map(str, notes_on_skills(suite))],
@@ -104,8 +106,30 @@ class GateRun:
             self.warnings.append(f"Left out, for want of checks or of tools: {listing(left_out)}.")
         own = {key: case for key, case in self._plan.cases.items() if not case.neighbour}
         self._own_cases = [key for key in self._cases if key in own]
+        self._targets = self._checked_targets(own)
         if not request.dry_run:
             self.warnings += notice_changes(suite, own, proposed.history)
+
+    def _checked_targets(self, own: Mapping[str, CaseRecord]) -> tuple[str, ...]:
+        request = self._proposed.request
+        if request.targets and request.keep != "if_better":
+            keep = Argument("keep", request.keep)
+            self.warnings.append(Message("The targets are ignored, since ", keep, " looks for no gain."))
+            return ()
+        for target in request.targets:
+            if target not in own:
+                offer = suggest(target, [key for key, case in own.items() if not case.holdout])
+                raise SkilltrialError(f"The target {quote(target, 100)} is not a case of this skill. {offer}")
+            if own[target].holdout:
+                problem = "is held out, so it can veto an edit but not vouch for one"
+            elif target in self._cases:
+                continue
+            elif own[target].trigger_only and target not in self._plan.unrunnable:
+                problem = "only tests triggering, which an edit below the frontmatter cannot change"
+            else:
+                problem = "has no checks, or needs tools that the engine lacks"
+            raise SkilltrialError(f'The target "{target}" {problem}. Name another case, or none.')
+        return tuple(dict.fromkeys(request.targets))
 
     def _among_others(self, setup: RunSetup) -> RunSetup:
         """With the other skills and, if the edit may change which skill is picked, with their trigger cases."""
@@ -137,8 +161,11 @@ class GateRun:
 
     @property
     def can_improve(self) -> bool:
-        visible = [self._cached[key] for key in self._own_cases if not self._plan.cases[key].holdout]
-        return not all(runs and all(run.passed for run in runs) for runs in visible)
+        return bool(self._improvable(self._own_cases))
+
+    def _improvable(self, cases: Sequence[str]) -> list[str]:
+        visible = {key: self._cached[key] for key in cases if not self._plan.cases[key].holdout}
+        return [key for key, runs in visible.items() if not (runs and all(run.passed for run in runs))]
 
     def rule(self) -> Rule:
         return self._rule(self._cached, self._proposed.request.max_runs)
@@ -147,29 +174,83 @@ class GateRun:
         if self._proposed.request.keep == "unless_worse":
             return Guard(cached, max_runs)
         veto_only = {key for key, case in self._plan.cases.items() if case.holdout or case.neighbour}
-        return Gate(cached, self._attempt, max_runs, veto_only)
+        return Gate(cached, self._attempt, max_runs, veto_only, self._targets)
 
     def estimate(self, rule: Rule) -> tuple[Estimate, str]:
-        expected, words = rule.first_step.runs, f"{count(rule.first_step.runs, 'agent run')} if no case moves"
-        doubt = ""
-        if self._proposed.request.keep == "if_better" and self.can_improve:
-            needed = _runs_to_confirm_one_fix(self._cached, self._attempt)
-            expected, words = min(needed, rule.budget), f"{words}, about {needed} to confirm that it fixes one"
-            doubt = f" That limit is too low to confirm a fix: allow {needed}." if needed > rule.budget else ""
-        elif self._proposed.request.keep == "if_better":
-            doubt = " Every case that could show a gain passes already, so consider unless_worse."
+        needed, words, doubt = self._expected_runs()
+        expected = min(needed, rule.budget)
         if vetoes := len(self._cases) - len(self._own_cases):
-            doubt += f" That includes {count(vetoes, 'trigger case')} of other skills, which can veto the edit."
+            doubt = Message(
+                f" That includes {count(vetoes, 'trigger case')} of other skills, which can veto the edit.", doubt
+            )
         estimate = estimate_cost(expected, rule.budget, self._setup.policy.parallelism, self._engine.spec, self._store)
         if judges := sum(judge_runs(self._plan.cases[key]) for key in self._cases):
             estimate = estimate.replace(judge_runs=math.ceil(expected * judges / len(self._cases)))
-            doubt += f" Model judges add about {count(estimate.judge_runs, 'run')}."
+            doubt = Message(f" Model judges add about {count(estimate.judge_runs, 'run')}.", doubt)
         estimate = estimate.replace(models=models_used(self._setup, self._plan))
-        cost = f"Trying the edit on {self._engine.spec.name} takes {words}, and at most {rule.budget}.{doubt}"
+        usage = by_earlier_runs(estimate)
+        cost = Message(
+            f"Trying the edit on {self._engine.spec.name} takes {words}, and at most {rule.budget}.",
+            f" {usage.removesuffix('.')} for {count(expected, 'run')}." if usage else "",
+            *self._low_limits(needed, estimate),
+            doubt,
+        )
         # A real run shows the engine's notices as it starts.
         notices = self._engine.access.notices if self._proposed.request.dry_run else ()
         paying = [describe_models(estimate.models), *notices, *notices_of_judges(self._setup, self._plan)]
-        return estimate, " ".join([cost, *paying])
+        return estimate, Message.joined(" ", [cost, *paying])
+
+    def _expected_runs(self) -> tuple[int, str, str]:
+        """The runs that would probably be enough without a limit, the same in words, and advice."""
+        new_rule, targets = partial(self._rule, self._cached, None), self._targets
+        unchanged = runs_if_nothing_changes(new_rule, self._cached, targets)
+        words = f"about {count(unchanged, 'agent run')} if it changes nothing"
+        if self._proposed.request.keep != "if_better":
+            return unchanged, words, ""
+        improvable = self._improvable(targets or self._own_cases)
+        if not improvable and targets:
+            return unchanged, words, " Every stored trial of the targets passed, so they are unlikely to show a gain."
+        if not improvable:
+            return unchanged, words, " Every case that could show a gain passes already, so consider unless_worse."
+        fixing = runs_to_confirm_a_fix(
+            new_rule, self._cached, [improvable] if targets else [[key] for key in improvable]
+        )
+        words += f", about {fixing} to confirm that it fixes {listing(improvable) if targets else 'one case'}"
+        aim = Message(
+            " A useless edit costs less if you name the case that it should fix, as in ",
+            Either(f"--target {improvable[0]}", f'targets ["{improvable[0]}"]'),
+            ".",
+        )
+        return max(unchanged, fixing), words, "" if targets or len(self._cases) == 1 else aim
+
+    def _low_limits(self, needed: int, estimate: Estimate) -> Iterator[str]:
+        request, scale = self._proposed.request, needed / max(estimate.expected_runs, 1)
+        for name, limit, use in (
+            ("max_runs", request.max_runs, needed),
+            ("max_tokens", request.max_tokens, math.ceil((estimate.tokens or 0) * scale)),
+            ("max_cost", request.max_cost, math.ceil((estimate.cost_usd or 0) * scale * 100) / 100),
+        ):
+            if limit is not None and limit < use:
+                yield Message(" ", Argument(name), f" may be too low for a verdict: allow {use}.")
+
+    def tried_cases(self, results: Results) -> tuple[TriedCase, ...]:
+        """From the run and not from the rule, which never hears of a round that was cut short."""
+
+        def graded(key: str, arm: str) -> list[Outcome]:
+            records = results.overall.cell(key, arm)
+            found = (_outcome(each.outcome, each.evidence, self._plan.cases[key]) for each in records)
+            return [outcome for outcome in found if outcome]
+
+        tried = {record.trial.case_id for record in results.stored}
+        return tuple(
+            TriedCase(
+                case_id=key,
+                before=_tally([*self._cached[key], *graded(key, _INCUMBENT)]),
+                after=_tally(graded(key, _CANDIDATE)),
+            )
+            for key in self._cases
+            if key in tried
+        )
 
     def execute(self, rule: Rule) -> tuple[EditRecord, RunOutcome]:
         """The edit goes on record first, so that it counts against later ones however this ends."""
@@ -177,7 +258,8 @@ class GateRun:
         setup.harness.prepare(progress)
         for notice in setup.harness.notices:
             progress.note(notice)
-        on_record = _LinksEditToRun(self._proposed.record("skill", basis=self.basis), self._proposed.history)
+        edit = self._proposed.record("skill", basis=self.basis, targets=self._targets)
+        on_record = _LinksEditToRun(edit, self._proposed.history)
         record = new_record(setup, self._plan).replace(
             kind="gate", edit_id=on_record.edit.id, trials=(), repeats=rule.budget + 1
         )
@@ -320,10 +402,6 @@ async def _cached_outcomes(
     }
 
 
-def _runs_to_confirm_one_fix(cached: Mapping[str, Sequence[Outcome]], attempt: int) -> int:
-    """What the gate spends where nothing is flaky, and the edit mends one case."""
-    before = {case: FAIL if case == next(iter(cached)) else PASS for case in cached}
-    gate = Gate({case: [before[case]] * len(runs) for case, runs in cached.items()}, attempt)
-    for step in gate.steps():
-        gate.record(step, [before[case] for case in step.incumbent], [PASS] * len(step.candidate))
-    return gate.runs
+def _tally(runs: Sequence[Outcome]) -> Tally:
+    score = round(mean_score(runs), 3) if runs else None
+    return Tally(passed=sum(run.passed for run in runs), trials=len(runs), score=score)

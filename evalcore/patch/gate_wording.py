@@ -9,10 +9,16 @@ from evalcore.records.obstacle import ObstacleCause
 from evalcore.records.patch import Keep, Verdict
 from evalcore.wording import count, listing
 
+Obstacle = Literal["outage", "stop", "limit", "spending"]
 
-def confirm(among: Sequence[str]) -> Message:
+
+def confirm(among: Sequence[str], still_failing: Sequence[str] = ()) -> Message:
+    failures = Message(
+        Advice("failures", verb="Call"), f" to see what still fails in {listing(still_failing)}, at no cost."
+    )
     return Message(
-        Advice("run", verb="Call"),
+        Message(failures, " After the last edit, ") if still_failing else "",
+        Advice("run", verb="call" if still_failing else "Call"),
         Message(" with the same ", Argument("among")) if among else "",
         " for fresh figures, since the runs that chose an edit flatter it. ",
         Advice("undo-patch"),
@@ -55,15 +61,16 @@ def advise(
     edit_id: str,
     run_id: str | None,
     *,
-    obstacle: Literal["outage", "stop", "limit"] | None = None,
+    obstacle: Obstacle | None = None,
     can_improve: bool = True,
     vetoed: bool = False,
+    guarded: bool = True,
 ) -> Message:
-    """For an edit that was not applied. It is `vetoed` if only held-out cases broke."""
+    """For an edit that was not applied. It is `vetoed` if only held-out cases broke, and `guarded` if all were run."""
     read = Advice("failures", {"run_id": str(run_id)}, verb="Call")
     again = Advice("apply-patch", {"candidate": edit_id}, verb="call")
     anyway = Message(again, " and ", Argument("keep", "always"), ", which is free.")
-    tidy = Message(again, " and ", Argument("keep", "unless_worse"), ", which is free.")
+    tidy = Message(again, " and ", Argument("keep", "unless_worse"), ", which is free." if guarded else ".")
     narrow = "What broke is held out, and is not shown. Try" if vetoed else Message(read, " to see what broke, and try")
     match verdict:
         case "worse":
@@ -77,8 +84,9 @@ def advise(
     match obstacle:
         case "outage":
             step = Message("The broken runs say nothing about the edit. Once the agent works again, ", again, ".")
-        case "stop":
-            step = Message("To try it again, ", again, ".")
+        case "stop" | "spending":
+            end = "." if obstacle == "stop" else " and a higher limit. A dry run says what it takes now."
+            step = Message("To try it again, ", again, end)
         case "limit":
             higher = Message(" and a higher ", Argument("max_runs"), ". A dry run says how many it takes now.")
             step = Message("To try it again, ", again, higher)

@@ -88,11 +88,11 @@ class Rule(ABC):
     @property
     @abstractmethod
     def broken(self) -> Sequence[str]:
-        """The cases that were shown to have become worse."""
+        """The cases that became worse, once harm is shown."""
 
     @property
     def fixed(self) -> Sequence[str]:
-        """The cases that were shown to have become better."""
+        """The cases that became better, once a gain is shown."""
         return ()
 
     @property

@@ -6,14 +6,19 @@ from evalcore.patch.candidate import Proposed, copied_prompts, new_findings
 from evalcore.patch.gate_run import GateRun
 from evalcore.patch.rule import Rule
 from evalcore.records.finding import findings_error
-from evalcore.records.patch import EditRecord, PatchResult, Verdict
+from evalcore.records.patch import EditRecord, PatchResult, SizeChange, Verdict
+from evalcore.records.run import Stop
 from evalcore.records.summary import AgentRuns, Estimate
+from evalcore.skill.sections import estimate_tokens
+from evalcore.skill.source import read_start
 from evalcore.suite.reader import read_suite
+from evalcore.text import decode_as_displayed
 from evalcore.wording import count, listing
 
 
 def patch_skill(proposed: Proposed) -> PatchResult:
     result = PatchResult(state="finished", kind="skill", files=proposed.patch.paths, warnings=_warnings(proposed))
+    result = result.replace(size=_size(proposed))
     keep = proposed.request.keep
     if keep == "always":
         tried = [edit for edit in proposed.history.edits() if edit.files == proposed.patch.changes and edit.run_id]
@@ -38,6 +43,7 @@ def patch_skill(proposed: Proposed) -> PatchResult:
             time_limited=decided.time_limited,
             obstructed=decided.obstructed,
             run_id=decided.run_id,
+            cases=decided.cases,
         )
         stands = f"The same edit was tried as {decided.id}, on the same skill and cases, and that verdict stands."
         explanation: str = " ".join(
@@ -61,6 +67,14 @@ def patch_skill(proposed: Proposed) -> PatchResult:
     return _tried(proposed, trying, rule, result)
 
 
+def _size(proposed: Proposed) -> SizeChange | None:
+    files = [folder / "SKILL.md" for folder in (proposed.root, proposed.copy)]
+    if not all(file.is_file() for file in files):
+        return None
+    before, after = (estimate_tokens(decode_as_displayed(read_start(file))) for file in files)
+    return SizeChange(before=before, after=after)
+
+
 def _warnings(proposed: Proposed) -> tuple[str, ...]:
     copies = [(proposed.root, proposed.copy), *proposed.neighbour_copies.items()]
     findings = [finding for folder, copy in copies for finding in new_findings(folder, copy)]
@@ -82,7 +96,8 @@ def _decided(proposed: Proposed, basis: str) -> EditRecord | None:
     """An earlier verdict that settles this request. Only a gain is worth asking about twice."""
     keep = proposed.request.keep
     tried = [edit for edit in proposed.history.edits() if edit.basis == basis and edit.verdict]
-    conclusive = [edit for edit in tried if edit.verdict not in ("unfinished", "unverified")]
+    # An edit that missed its targets was never checked for what it breaks elsewhere.
+    conclusive = [edit for edit in tried if edit.verdict not in ("unfinished", "unverified") and not edit.not_run]
     if conclusive and (keep == "unless_worse" or conclusive[-1].verdict == "better"):
         return conclusive[-1]
     return None
@@ -126,7 +141,7 @@ def _tried(proposed: Proposed, trying: GateRun, rule: Rule, result: PatchResult)
     keep = proposed.request.keep
     edit, (results, summary, stop, _) = trying.execute(rule)
     fixed, broken = tuple(rule.fixed), tuple(rule.broken)
-    time_limited = tuple(rule.time_limited)
+    time_limited, cases = tuple(rule.time_limited), trying.tried_cases(results)
     verdict, agent_runs = rule.verdict, summary.agent_runs.executed
     errors = [record.broken for record in results.stored if record.broken]
     outage = any(error.transient for error in errors)
@@ -141,6 +156,8 @@ def _tried(proposed: Proposed, trying: GateRun, rule: Rule, result: PatchResult)
             obstructed=rule.obstructed,
             agent_runs=agent_runs,
             lost=lost,
+            cases=cases,
+            not_run=tuple(rule.not_run),
         )
     )
     # A fatal error is the reason for the stop, and is not said twice.
@@ -158,6 +175,8 @@ def _tried(proposed: Proposed, trying: GateRun, rule: Rule, result: PatchResult)
         run_id=edit.run_id,
         agent_runs=AgentRuns(executed=agent_runs, reused=trying.reused),
         judge_runs=summary.spent.judge_runs,
+        cases=cases,
+        spent=summary.spent,
         explanation=gate_wording.explain(rule, agent_runs, len(errors), first_error),
     )
     changes = trying.changes_since()
@@ -166,12 +185,19 @@ def _tried(proposed: Proposed, trying: GateRun, rule: Rule, result: PatchResult)
             verdict,
             edit.id,
             edit.run_id,
-            obstacle="outage" if outage else "stop" if stop else "limit" if rule.is_capped else None,
+            obstacle="outage" if outage else _obstacle(rule, stop),
             can_improve=trying.can_improve,
             vetoed=trying.all_held_out(broken),
+            guarded=not rule.not_run,
         )
         outdated = [Message("This verdict may be out of date. ", change) for change in changes]
         return result.replace(next_step=next_step, warnings=(*result.warnings, *outdated))
-    return proposed.apply(
-        edit, result.replace(next_step=gate_wording.confirm(proposed.request.among)), outdated_by=changes
-    )
+    failing = [case.case_id for case in cases if case.after.passed < case.after.trials]
+    next_step = gate_wording.confirm(proposed.request.among, [key for key in failing if not trying.all_held_out([key])])
+    return proposed.apply(edit, result.replace(next_step=next_step), outdated_by=changes)
+
+
+def _obstacle(rule: Rule, stop: Stop | None) -> gate_wording.Obstacle | None:
+    if stop:
+        return "spending" if stop.cause == "limit" else "stop"
+    return "limit" if rule.is_capped else None

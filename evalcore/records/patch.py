@@ -6,7 +6,7 @@ from typing import Literal
 from evalcore.records.base import Advising, Record
 from evalcore.records.obstacle import ObstacleCause
 from evalcore.records.run import State, StopCause
-from evalcore.records.summary import AgentRuns, Estimate
+from evalcore.records.summary import AgentRuns, Estimate, Spent
 from evalcore.records.untrusted import Quoting
 
 Keep = Literal["if_better", "unless_worse", "always"]
@@ -22,7 +22,10 @@ class Edit(Record, frozen=True, extra="forbid"):
 
 
 class PatchRequest(Record, frozen=True):
-    """Exactly one of `edits`, `diff` and `candidate`, which is the id of an earlier edit."""
+    """Exactly one of `edits`, `diff` and `candidate`, which is the id of an earlier edit.
+
+    `targets` are the ids of the cases that the edit is meant to fix.
+    """
 
     reason: str
     edits: tuple[Edit, ...] | None = None
@@ -36,6 +39,32 @@ class PatchRequest(Record, frozen=True):
     runtime: str | None = None
     output_dir: str | None = None
     among: tuple[str, ...] = ()
+    targets: tuple[str, ...] = ()
+    max_tokens: int | None = None
+    max_cost: float | None = None
+
+
+class Tally(Record, frozen=True):
+    """The graded trials of one case with one version of the skill, and their mean score."""
+
+    passed: int
+    trials: int
+    score: float | None
+
+
+class TriedCase(Record, frozen=True):
+    """`before` is the skill as it was, with its stored trials too, and `after` the edited skill."""
+
+    case_id: str
+    before: Tally
+    after: Tally
+
+
+class SizeChange(Record, frozen=True):
+    """The estimated tokens of SKILL.md, without the edit and with it."""
+
+    before: int
+    after: int
 
 
 class Flip(Record, frozen=True):
@@ -76,6 +105,9 @@ class PatchResult(Record, frozen=True):
     next_step: Advising = ""
     warnings: tuple[Advising, ...] = ()
     stop_cause: StopCause | None = None
+    cases: tuple[TriedCase, ...] = ()
+    size: SizeChange | None = None
+    spent: Spent | None = None
 
 
 class FileState(Record, frozen=True):
@@ -116,6 +148,7 @@ class EditRecord(Record, frozen=True):
     `case_changes` is how the checks differ, and `changes` says it in words. The first release stored only the words.
     `new_folders` were made for the patch's files. `among` has the sources of other skills that the caller named.
     `lost` is set where an outage or a refused key left the gate without a bet or a verdict.
+    `not_run` has the cases on which the gate never tried the edit.
     """
 
     format_version: int = 1
@@ -141,6 +174,9 @@ class EditRecord(Record, frozen=True):
     flips: tuple[Flip, ...] = ()
     applied_at: datetime | None = None
     undone_at: datetime | None = None
+    targets: tuple[str, ...] = ()
+    cases: tuple[TriedCase, ...] = ()
+    not_run: tuple[str, ...] = ()
 
     @property
     def in_force(self) -> bool:

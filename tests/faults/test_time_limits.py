@@ -87,10 +87,10 @@ def test_a_comparison_with_timeouts_is_marked(run_shell, tmp_path):
 
 
 def test_the_gate_names_only_the_cases_that_timeouts_moved():
-    once = iter([TIMEOUT, *[FAIL] * 60])
-    before = {"sped": lambda: TIMEOUT, "fixed": lambda: next(once), "stuck": lambda: TIMEOUT, "same": lambda: PASS}
+    before = {"sped": lambda: TIMEOUT, "fixed": lambda: FAIL, "stuck": lambda: TIMEOUT, "same": lambda: PASS}
     after = {"sped": lambda: PASS, "fixed": lambda: PASS, "stuck": lambda: TIMEOUT, "same": lambda: PASS}
-    gate, _ = play(before, after)
+    cached = {name: [run()] for name, run in before.items()} | {"fixed": [TIMEOUT, FAIL]}
+    gate, _ = play(before, after, cached=cached)
     assert (gate.verdict, gate.time_limited) == ("better", ["sped", "stuck"])
 
 

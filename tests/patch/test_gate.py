@@ -2,12 +2,14 @@
 
 import os
 import random
+from functools import partial
 from itertools import product
 from statistics import fmean
 
 import pytest
 
 from evalcore.patch.gate import Gate, Guard
+from evalcore.patch.gate_estimate import runs_to_confirm_a_fix
 from evalcore.patch.rule import FAIL, PASS, Outcome
 
 BASE = [0.05] * 3 + [0.5] * 2 + [0.95] * 5
@@ -104,13 +106,14 @@ def test_a_broken_pair_costs_runs_and_is_not_bet_on():
     assert (ups, gate.runs) == (pytest.approx(UPS, abs=1e-4), 11)
 
 
-def simulate(rng, before, after, targets=(), attempt=1):
-    def arm(chances):
-        return {case: (lambda p=p: PASS if rng.random() < p else FAIL) for case, p in enumerate(chances)}
+def arm(rng, chances):
+    return {case: (lambda p=p: PASS if rng.random() < p else FAIL) for case, p in enumerate(chances)}
 
-    incumbent = arm(before)
+
+def simulate(rng, before, after, targets=(), attempt=1):
+    incumbent = arm(rng, before)
     cached = {case: [FAIL if case in targets else run()] for case, run in incumbent.items()}
-    return play(incumbent, arm(after), attempt=attempt, cached=cached, targets=targets)[0]
+    return play(incumbent, arm(rng, after), attempt=attempt, cached=cached, targets=targets)[0]
 
 
 def fix(chances, cases=1):
@@ -162,3 +165,29 @@ def test_simulation_of_five_useless_edits_in_a_row():
     seen = 100 * fmean(kept for kept, _ in series), fmean(runs for _, runs in series)
     print(f"five in a row: better {seen[0]:.1f}%, {seen[1]:.0f} runs")
     assert seen == pytest.approx((1, 35), abs=3)
+
+
+def test_a_case_that_moved_in_one_run_is_not_said_to_be_improved():
+    gate, _ = fixed((FAIL, PASS), (FAIL, PASS))
+    assert gate.findings(gate.runs) == [
+        "The edit is better: it improves 0, and no case was seen to break.",
+        "It looked better in 1, which is not confirmed.",
+    ]
+
+
+@pytest.mark.parametrize(("before", "fixes"), [(FIVE, 1), (BASE, 1), (BASE, 3)])
+@pytest.mark.parametrize("aimed", [True, False])
+@pytest.mark.slow
+def test_the_estimate_covers_most_fixes_without_being_far_off(before, fixes, aimed):
+    rng, targets, estimates, runs = random.Random(1), range(fixes if aimed else 0), [], []
+    for _ in range(15):
+        cached = {case: [PASS if rng.random() < p and case >= fixes else FAIL] for case, p in enumerate(before)}
+        failing = [targets] if aimed else [[case] for case, (run,) in cached.items() if not run.passed]
+        estimate = runs_to_confirm_a_fix(partial(Gate, cached, targets=targets), cached, failing)
+        for _ in range(20):
+            gate = play(arm(rng, before), arm(rng, fix(before, fixes)), cached=cached, targets=targets)[0]
+            estimates.append(estimate)
+            runs.append(gate.runs)
+    covered = fmean(estimate >= taken for estimate, taken in zip(estimates, runs, strict=True))
+    print(f"estimated {fmean(estimates):.0f} for {fmean(runs):.0f} runs, enough for {covered:.0%}")
+    assert covered >= 0.7 and 1 < fmean(estimates) / fmean(runs) < 1.4

@@ -34,4 +34,5 @@ def test_an_outage_before_any_bet_does_not_raise_the_bar(tmp_path, monkeypatch):
     outage.unlink()
     assert patch(skill, FIX, dry_run=True).estimate.expected_runs == needed
     assert "a higher max_runs" in patch(skill, FIX, max_runs=4).next_step
-    assert patch(skill, FIX, dry_run=True).estimate.expected_runs > needed
+    # As the second edit it must reach 120, which takes five pairs and not four.
+    assert patch(skill, FIX).agent_runs.executed == 11

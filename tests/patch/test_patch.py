@@ -43,7 +43,7 @@ def test_only_a_real_fix_is_kept_and_undo_restores_it(tmp_path, run_shell):
     skill = skill_with(tmp_path)
     run_shell(skill)
     planned = patch(skill, FIX, dry_run=True)
-    assert (planned.state, planned.estimate.expected_runs, planned.estimate.largest_runs) == ("planned", 11, 60)
+    assert (planned.state, planned.estimate.expected_runs, planned.estimate.largest_runs) == ("planned", 17, 60)
     useless, harmful = patch(skill, USELESS), patch(skill, HARM)
     assert (useless.verdict, useless.applied, useless.agent_runs.executed) == ("no_clear_difference", False, 2)
     assert (harmful.verdict, harmful.applied, harmful.broken) == ("worse", False, ("hello",))

@@ -1,0 +1,66 @@
+"""Targets, limits and the figures in the gate's reply, on the shell engine, whose trials cost 100 tokens and $0.25."""
+
+import pytest
+
+import evalcore
+from evalcore import SkilltrialError
+from tests.patch.test_patch import FIX, HARM, USELESS, patch, skill_with, text
+from tests.support.shell_engine import GREET
+from tests.support.suites import SKILL_MD, case, make_skill
+
+pytestmark = pytest.mark.usefixtures("run_shell")
+
+
+def counts(result):
+    return {each.case_id: [(side.passed, side.trials) for side in (each.before, each.after)] for each in result.cases}
+
+
+@pytest.mark.slow
+def test_a_fix_reports_its_counts_cost_and_size(tmp_path, run_shell):
+    skill = skill_with(tmp_path, hello={"holdout": True})
+    run_shell(skill)
+    planned, kept = (patch(skill, FIX, targets=["bye"], dry_run=dry_run) for dry_run in (True, False))
+    assert (kept.verdict, kept.applied, kept.agent_runs.executed) == ("better", True, 11)
+    assert counts(kept) == {"hello": [(1, 1), (2, 2)], "bye": [(0, 5), (5, 5)]}
+    assert (kept.spent.tokens, kept.spent.cost_usd) == (1100, 2.75)
+    assert (kept.size.before, kept.size.after) == (23, 25) and planned.size == kept.size
+    assert planned.estimate.expected_runs >= 11 and planned.estimate.cost_usd == planned.estimate.expected_runs / 4
+    assert f"${planned.estimate.cost_usd:.2f}" in planned.explanation
+
+
+def test_an_edit_that_missed_its_target_is_not_taken_for_harmless(tmp_path, run_shell):
+    skill = skill_with(tmp_path)
+    run_shell(skill)
+    missed = patch(skill, HARM, targets=["bye"])
+    assert (missed.verdict, counts(missed)) == ("no_clear_difference", {"bye": [(0, 1), (0, 2)]})
+    assert "The other case was not run" in missed.explanation and "free" not in missed.next_step
+    tidied = patch(skill, candidate=missed.edit_id, keep="unless_worse")
+    assert (tidied.verdict, tidied.applied, tidied.broken) == ("worse", False, ("hello",))
+
+
+@pytest.mark.parametrize(
+    ("target", "why"), [("byee", 'Did you mean "bye"'), ("hidden", "held out"), ("picked", "only tests triggering")]
+)
+def test_a_target_that_could_show_nothing_is_refused(tmp_path, target, why):
+    picked = {"input": {"prompt": GREET}, "should_trigger": True}
+    skill = make_skill(tmp_path, {"bye": case(GREET), "hidden": case(f"{GREET} ", holdout=True), "picked": picked})
+    with pytest.raises(SkilltrialError, match=why):
+        patch(skill, FIX, targets=[target])
+    assert not evalcore.history(skill).events
+
+
+@pytest.mark.parametrize("limit", [{"max_cost": 0.75}, {"max_tokens": 300}])
+def test_limits_on_money_and_tokens_hold(tmp_path, run_shell, limit):
+    skill = skill_with(tmp_path)
+    run_shell(skill)
+    assert "may be too low" in patch(skill, FIX, targets=["bye"], dry_run=True, **limit).explanation
+    stopped = patch(skill, FIX, targets=["bye"], **limit)
+    assert (stopped.verdict, stopped.stop_cause, stopped.agent_runs.executed) == ("unfinished", "limit", 3)
+    assert text(skill) == SKILL_MD and "a higher limit" in stopped.next_step
+    assert "fixes bye" in patch(skill, candidate=stopped.edit_id, dry_run=True).explanation
+
+
+def test_unless_worse_says_how_little_it_checked(tmp_path):
+    tidied = patch(skill_with(tmp_path), USELESS, keep="unless_worse", targets=["bye"])
+    assert tidied.applied and "ran only once on each case" in tidied.explanation
+    assert any("targets are ignored" in warning for warning in tidied.warnings)
