@@ -70,6 +70,9 @@ if TYPE_CHECKING:
     from evalcore.records.patch import Flip as Flip
     from evalcore.records.patch import PatchRequest as PatchRequest
     from evalcore.records.patch import PatchResult as PatchResult
+    from evalcore.records.previous import Fall as Fall
+    from evalcore.records.previous import PreviousVersion as PreviousVersion
+    from evalcore.records.previous import RegressionCheck as RegressionCheck
     from evalcore.records.review import Deduction as Deduction
     from evalcore.records.review import Dimensions as Dimensions
     from evalcore.records.review import ReviewBatch as ReviewBatch
@@ -137,6 +140,7 @@ _NAMES_BY_MODULE = {
     "records.finding": ("Finding",),
     "records.library": ("AgentList", "Clash", "ConfusionRow", "Duplicate", "LibraryResult", "LibrarySkill", "Overlap"),
     "records.patch": ("Edit", "Flip", "PatchRequest", "PatchResult"),
+    "records.previous": ("Fall", "PreviousVersion", "RegressionCheck"),
     "records.review": ("Deduction", "Dimensions", "ReviewBatch", "ReviewRequest", "ReviewResult", "TierRow"),
     "records.safety": ("SafetyFinding", "Uninspected"),
     "records.summary": (

@@ -22,7 +22,15 @@ _format_option = click.option(
     "--format", "formats", multiple=True, metavar="NAME", help="Also write html, json, junit or markdown. Repeatable."
 )
 _RUN_SECTIONS = {
-    "What to compare": ("--baseline", "--one-sentence", "--among", "--repeats", "--iteration"),
+    "What to compare": (
+        "--baseline",
+        "--against",
+        "--fail-on-regression",
+        "--one-sentence",
+        "--among",
+        "--repeats",
+        "--iteration",
+    ),
     "Which cases": ("--include-case-name", "--exclude-case-name"),
     "What it may spend": ("--dry-run", "--max-runs", "--max-tokens", "--max-cost", "--resume", "--fresh"),
     "Which agent and model": ("--engine", "--model", "--provider", "--base-url", "--api-key", "--engine-kwarg"),
@@ -44,6 +52,11 @@ class _Repeats(click.IntRange):
 @click.command(cls=WithSections, sections=_RUN_SECTIONS)
 @click.argument("paths", nargs=-1)
 @click.option("--baseline/--no-baseline", default=None, help="Also run each case without the skill, for the lift.")
+@click.option("--against", metavar="REF", help="Also run an earlier version: a git revision, a folder or a run's id.")
+@click.option(
+    "--fail-on-regression", is_flag=True,
+    help="With --against: exit with 1 for a fall that further pairs of trials confirm, not for every failed trial.",
+)  # fmt: skip
 @click.option("--one-sentence", metavar="TEXT", help="Also run each case with this rule in place of the skill.")
 @click.option(
     "--among", multiple=True, metavar="SOURCE",

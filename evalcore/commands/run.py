@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
 from itertools import groupby
@@ -47,20 +48,23 @@ def run_each(
 ) -> tuple[list[RunOutcome], Summary]:
     """One run for each skill with its own options, and an outcome for each. They share the limits in `options`."""
     limits = Limits(Budget(options.max_runs, options.max_tokens, options.max_cost))
-    setups = [_set_up(path, own, limits, progress) for path, own in wanted]
-    if any(setup.options.repeats == "auto" for setup in setups):
-        from evalcore.runs.design import with_chosen_repeats
+    with ExitStack() as copies:
+        setups = [_set_up(path, own, limits, progress, copies) for path, own in wanted]
+        if any(setup.options.repeats == "auto" for setup in setups):
+            from evalcore.runs.design import with_chosen_repeats
 
-        setups = with_chosen_repeats(setups)
-    with in_use(setup.store for setup in setups if not options.dry_run):
-        runs = [plan_run(setup) for setup in setups]
-        estimates = list(_estimates(setups, runs, options.max_runs))
-        for message in _announcements(setups, runs, estimates):
-            progress.note(message)
-        if options.dry_run:
-            outcomes = [each.as_planned(estimate) for each, estimate in zip(runs, estimates, strict=True)]
-        else:
-            outcomes = _execute(runs, options, limits, progress)
+            setups = with_chosen_repeats(setups)
+        with in_use(setup.store for setup in setups if not options.dry_run):
+            runs = [plan_run(setup) for setup in setups]
+            estimates = list(_estimates(setups, runs, options.max_runs))
+            # No agent may come across the copy of an earlier version.
+            copies.close()
+            for message in _announcements(setups, runs, estimates):
+                progress.note(message)
+            if options.dry_run:
+                outcomes = [each.as_planned(estimate) for each, estimate in zip(runs, estimates, strict=True)]
+            else:
+                outcomes = _execute(runs, options, limits, progress)
     if len(outcomes) == 1:
         return outcomes, outcomes[0].summary
     from evalcore.runs.batch import summarise_batch
@@ -68,7 +72,9 @@ def run_each(
     return outcomes, summarise_batch([(each.results, each.summary) for each in outcomes], options.max_runs)
 
 
-def _set_up(path: str | Path | None, options: RunOptions, limits: Limits, progress: Progress) -> RunSetup:
+def _set_up(
+    path: str | Path | None, options: RunOptions, limits: Limits, progress: Progress, copies: ExitStack
+) -> RunSetup:
     store = Store.of_skill(locate_after_patches(path, options.output_dir).root, options.output_dir)
     if options.resume:
         suite, findings, options = load_as_it_ran(path, options, store)
@@ -79,11 +85,15 @@ def _set_up(path: str | Path | None, options: RunOptions, limits: Limits, progre
     findings += [finding for folder in tested for finding in lint_skill(folder)]
     findings += notes_on_skills(suite)
     setup = set_up_run(suite, options, store, limits, warnings=list(map(str, findings)), progress=progress)
-    if not (options.among or suite.settings.among):
-        return setup
-    from evalcore.runs.neighbours import among_neighbours
+    if options.among or suite.settings.among:
+        from evalcore.runs.neighbours import among_neighbours
 
-    return among_neighbours(setup)
+        setup = among_neighbours(setup)
+    if options.against is not None or options.fail_on_regression or options.resume:
+        from evalcore.runs.previous.arm import with_previous
+
+        setup = with_previous(setup, copies)
+    return setup
 
 
 def _execute(runs: Sequence[Run], options: RunOptions, limits: Limits, progress: Progress) -> list[RunOutcome]:

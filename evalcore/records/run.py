@@ -9,6 +9,7 @@ from pydantic import model_validator
 from evalcore.records.base import Record, omitted_when
 from evalcore.records.check import CheckRecord
 from evalcore.records.listing import SkillListing
+from evalcore.records.previous import PreviousVersion
 from evalcore.records.trial import Arm, EngineSpec, Isolation, Trial
 
 FORMAT_VERSION = 1
@@ -127,6 +128,8 @@ class RunRecord(Record, frozen=True):
     tests_plugin: bool = False
     neighbours: int | None = None
     listings: tuple[SkillListing, ...] = ()
+    previous: PreviousVersion | None = None
+    fail_on_regression: bool = False
 
     @model_validator(mode="before")
     @classmethod

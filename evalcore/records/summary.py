@@ -4,6 +4,7 @@ from typing import Literal
 
 from evalcore.records.base import Advising, Record
 from evalcore.records.obstacle import ObstacleCause
+from evalcore.records.previous import PreviousVersion, RegressionCheck
 from evalcore.records.run import State, StopCause
 from evalcore.records.untrusted import AgentName, AgentText, Quoting
 from evalcore.stats import Reading
@@ -109,6 +110,7 @@ class Holdout(Record, frozen=True):
     cases: int
     arms: dict[str, ArmSummary]
     lift: Lift | None
+    lift_over_previous: Lift | None = None
 
 
 class Rate(Record, frozen=True):
@@ -164,6 +166,7 @@ class Summary(Record, frozen=True):
 
     Held-out cases count in `holdout`, and in neither `arms` nor a lift. `job_id` is set while `state` is running.
     `observed` says for each arm what its commands did, if that was asked for.
+    `lift_over_previous`, `fixed`, `broken` and `token_change`, which is per trial, compare with `previous`.
     """
 
     state: State
@@ -188,8 +191,18 @@ class Summary(Record, frozen=True):
     environment: str | None = None
     observed: dict[str, tuple[AgentText, ...]] | None = None
     stop_cause: StopCause | None = None
+    previous: PreviousVersion | None = None
+    lift_over_previous: Lift | None = None
+    fixed: tuple[str, ...] = ()
+    broken: tuple[str, ...] = ()
+    token_change: float | None = None
+    regression: RegressionCheck | None = None
 
     @property
     def all_is_well(self) -> bool:
+        if self.regression:
+            # With two versions, the check has run broken trials again. With one, it has seen nothing of them.
+            unchecked = "previous" not in self.arms and self.errors
+            return self.state != "stopped" and self.regression.passed and not unchecked
         tested = [part.arms.get("with_skill") for part in (self, self.holdout) if part]
         return self.state != "stopped" and not any(arm and (arm.failed or arm.errors) for arm in tested)

@@ -11,6 +11,8 @@ DEFAULT_MAX_TURNS = 10
 # An arm's name. with_skill has the skill as it is, and the gate's candidate has it edited. A control has no skill.
 Arm = str
 CONTROL_ARMS: tuple[Arm, ...] = ("without_skill", "one_sentence")
+# An earlier version of the skill, from `against`.
+PREVIOUS: Arm = "previous"
 # Under a trial's HOME.
 PLUGINS_FOLDER = ".plugins"
 
@@ -270,12 +272,16 @@ class TrialSpec(Record, frozen=True):
 
 
 class Trial(Record, frozen=True):
-    """One case, in one arm, once. `spec` is the digest of its TrialSpec."""
+    """One case, in one arm, once. `spec` is the digest of its TrialSpec.
+
+    A `confirming` trial was added because its case fell against the earlier version, so it is in no score.
+    """
 
     case_id: str
     arm: Arm
     repeat: int
     spec: str
+    confirming: bool = omitted_when(False)
 
     @property
     def id(self) -> str:

@@ -3,38 +3,21 @@
 import io
 import os
 import re
-import subprocess
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import unquote
 
 from evalcore.advice import Argument, Message
-from evalcore.errors import MissingFromEnvironment, SkilltrialError
+from evalcore.errors import SkilltrialError
+from evalcore.git import GitFailed, commit_of, git
 from evalcore.text import decode
 from evalcore.wording import listing, printable, quote, shorten
-
-# The modes of a tree's entries.
-LINK, SUBMODULE, EXECUTABLE, PLAIN = "120000", "160000", "100755", "100644"
 
 _SCHEME = re.compile(r"(https?|ssh|git|file)://", re.IGNORECASE)
 _SCP_STYLE = re.compile(r"\w[\w.-]*@\w[\w.-]*:.|\w[\w-]*(\.[\w-]+)+:[^:]+/|\w[\w-]*:[^:]+\.git$")
 _LOGIN = re.compile(r"(?<=://)([^/:]*)(:[^/]*)?@")
 _WEB_PAGE = re.compile(r"(https?://[^/]+/[^/]+/[^/]+|https?://.+?(?=/-/))(?:/-)?/(?:tree|blob)/(.+)", re.IGNORECASE)
-
-_LONGEST_WAIT = 300
-_SETTINGS = ("core.hooksPath=/dev/null", "core.fsmonitor=false", "gc.auto=0", "maintenance.auto=false")
-# Git sets some others for a hook, and they would point to the caller's repository.
-_INHERITED = ("GIT_SSH", "GIT_SSL", "GIT_CONFIG_", "GIT_PROXY", "GIT_HTTP", "GIT_EXEC_PATH")
-_UNATTENDED = {
-    "GIT_TERMINAL_PROMPT": "0",
-    "GIT_ASKPASS": "",
-    "SSH_ASKPASS_REQUIRE": "never",
-    "GCM_INTERACTIVE": "never",
-    "GIT_NO_LAZY_FETCH": "1",
-    "GIT_NO_REPLACE_OBJECTS": "1",
-    "LC_ALL": "C",
-}
 
 
 def is_git_url(text: str) -> bool:
@@ -84,37 +67,11 @@ class Address:
         return text
 
 
-class GitFailed(SkilltrialError):
-    """The message is git's own."""
-
-
 @dataclass(frozen=True)
 class TreeEntry:
     mode: str
     object_id: str
     size: int
-
-
-def git(folder: Path, *arguments: str, protocols: str = "", given: bytes = b"") -> bytes:
-    inherited = {key: value for key, value in os.environ.items() if key[:4] != "GIT_" or key.startswith(_INHERITED)}
-    try:
-        done = subprocess.run(
-            ["git", "-C", str(folder), *(part for setting in _SETTINGS for part in ("-c", setting)), *arguments],
-            env={**inherited, **_UNATTENDED, "GIT_ALLOW_PROTOCOL": protocols},
-            input=given,
-            capture_output=True,
-            timeout=_LONGEST_WAIT,
-            # Without a terminal, ssh cannot ask anything.
-            start_new_session=True,
-            check=False,
-        )
-    except FileNotFoundError:
-        raise MissingFromEnvironment("git was not found. Install it, or give the skill's folder.", "PATH") from None
-    except subprocess.TimeoutExpired:
-        raise GitFailed(f"No answer came in {_LONGEST_WAIT} s.") from None
-    if done.returncode:
-        raise GitFailed(decode(done.stderr))
-    return done.stdout
 
 
 def entries(folder: Path, commit: str) -> dict[str, TreeEntry]:
@@ -125,10 +82,6 @@ def entries(folder: Path, commit: str) -> dict[str, TreeEntry]:
         mode, _, object_id, size = facts.split()
         found[path] = TreeEntry(mode, object_id, int(size) if size.isdigit() else 0)
     return found
-
-
-def commit_of(folder: Path, revision: str) -> str:
-    return git(folder, "rev-parse", "--verify", f"{revision}^{{commit}}").decode().strip()
 
 
 class Remote:

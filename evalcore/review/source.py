@@ -17,11 +17,11 @@ from pathlib import Path
 
 from evalcore.advice import Argument
 from evalcore.errors import SkilltrialError
+from evalcore.git import EXECUTABLE, LINK, PLAIN, SUBMODULE, commit_of, git
 from evalcore.records.review import Source
 from evalcore.records.safety import Uninspected
 from evalcore.records.tree import folders_above
-from evalcore.review import git
-from evalcore.review.git import EXECUTABLE, LINK, PLAIN, SUBMODULE, Address, Remote, TreeEntry, is_git_url
+from evalcore.review.git import Address, Remote, TreeEntry, entries, is_git_url
 from evalcore.skill.leftovers import is_evaluation_output, is_litter
 from evalcore.skill.plugin import MANIFESTS, is_plugin
 from evalcore.skill.source import spelling_on_disk
@@ -139,9 +139,9 @@ def _from_folder(folder: Path, parent: Path) -> Fetched:
         rest = partial(_copy_rest, plugin, folder.resolve(), parent / plugin.name)
         fetched = replace(fetched, plugin=parent / plugin.name, copy_plugin=rest)
     try:
-        commit = git.commit_of(folder, "HEAD")
-        path = decode(git.git(folder, "rev-parse", "--show-prefix")).rstrip("/\n")
-        modified = _differs_from(copy, git.entries(folder, commit))
+        commit = commit_of(folder, "HEAD")
+        path = decode(git(folder, "rev-parse", "--show-prefix")).rstrip("/\n")
+        modified = _differs_from(copy, entries(folder, commit))
     except SkilltrialError:
         return fetched
     return replace(fetched, source=source.replace(commit=commit, path=path or None, modified=modified))
@@ -169,7 +169,7 @@ def _from_remote(
     own_revision, own_path = remote.split(address.page) if address.page else (address.revision, None)
     revision = revision or own_revision
     commit = remote.fetch(revision)
-    everything = git.entries(remote.folder, commit)
+    everything = entries(remote.folder, commit)
     path = _skill_path(everything, path or own_path or None, address.url, several=several)
     prefix = f"{path}/" if path else ""
     tree = {name.removeprefix(prefix): entry for name, entry in everything.items() if name.startswith(prefix)}

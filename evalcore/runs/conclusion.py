@@ -10,7 +10,8 @@ from evalcore.checks.grading import checks_of
 from evalcore.records.grade import CheckResult
 from evalcore.records.obstacle import AGAINST_LOADING, ALWAYS_TOLD, HEADINGS, Obstacle, ObstacleCause, in_order
 from evalcore.records.summary import Holdout, Lift, Summary, Triggering
-from evalcore.records.trial import CONTROL_ARMS, Arm
+from evalcore.records.trial import CONTROL_ARMS, PREVIOUS, Arm
+from evalcore.runs.previous.wording import changes_in_words
 from evalcore.stats import TimedScores
 from evalcore.store.results import CaseResults, Results
 from evalcore.wording import count, listing, quote, shorten
@@ -51,7 +52,7 @@ def conclude(results: Results, summary: Summary) -> Conclusion:
         tried = run.edit_id if run.kind == "gate" else "the skill without each of its sections (an ablation)"
         return _led_by_first(f"These trials tried {tried}.", "They were chosen on the way, so they give no lift.")
     if holdout and not results.cases:
-        return _led_by_first(_held_out(holdout))
+        return _led_by_first(_held_out(holdout), *(changes_in_words(summary) if run.previous else ()))
     tested = summary.arms["with_skill"]
     graded = tested.passed + tested.failed
     with_what = (
@@ -59,11 +60,7 @@ def conclude(results: Results, summary: Summary) -> Conclusion:
     )
     passed = f"{tested.passed} of {count(graded, 'graded trial')} passed" if graded else "no trial was graded"
     headline = f"{with_what}, {passed}."
-    sentences = [headline]
-    if summary.triggering:
-        sentences.append(_triggering_in_words(summary.triggering))
-        if any(record.evidence.triggered and not record.evidence.loaded for record in results.trials):
-            sentences.append("A load that failed counts as a load here, since the agent chose the skill.")
+    sentences = [headline, *_about_triggering(results, summary)]
     comparable = not all(case.trigger_only for case in results.cases)
     if comparable and "without_skill" in run.arms:
         verdicts = _AGAINST_NO_PLUGIN if run.tests_plugin else _AGAINST_NO_SKILL
@@ -71,11 +68,29 @@ def conclude(results: Results, summary: Summary) -> Conclusion:
         sentences.append(headline)
     if comparable and "one_sentence" in run.arms:
         sentences.append(_compare(results, "one_sentence", summary.lift_over_sentence, _AGAINST_ONE_SENTENCE))
-    if comparable and len(run.arms) == 1 and run.skill_digest and graded:
+    if run.previous:
+        lift = [_against_previous(results, summary)] if comparable and PREVIOUS in run.arms else []
+        headline = next(iter(lift), headline)
+        sentences += [*lift, *changes_in_words(summary)]
+    if comparable and len(run.arms) == 1 and not run.previous and run.skill_digest and graded:
         sentences.append("To learn whether that beats having no skill, add --baseline.")
     if holdout:
         sentences.append(_held_out(holdout))
     return Conclusion(headline, sentences)
+
+
+def _about_triggering(results: Results, summary: Summary) -> Iterator[str]:
+    if summary.triggering:
+        yield _triggering_in_words(summary.triggering)
+        if any(record.evidence.triggered and not record.evidence.loaded for record in results.trials):
+            yield "A load that failed counts as a load here, since the agent chose the skill."
+
+
+def _against_previous(results: Results, summary: Summary) -> str:
+    assert summary.previous
+    earlier = summary.previous.label
+    verdicts = (f"It is better than {earlier}", f"It is worse than {earlier}", f"No clear difference from {earlier}")
+    return _compare(results, PREVIOUS, summary.lift_over_previous, verdicts)
 
 
 def _led_by_first(*sentences: str) -> Conclusion:
@@ -86,6 +101,7 @@ def _held_out(holdout: Holdout) -> str:
     tested = holdout.arms["with_skill"]
     score = "" if tested.score is None else f", score {tested.score:.2f}"
     lift = f", lift {figures(holdout.lift)}" if holdout.lift else ""
+    lift += f", lift over previous {figures(holdout.lift_over_previous)}" if holdout.lift_over_previous else ""
     broke = f", {tested.errors} broke" if tested.errors else ""
     passed = f"{tested.passed} of {count(tested.passed + tested.failed, 'trial')} passed with the skill"
     return f"In {count(holdout.cases, 'held-out case')}, counted apart: {passed}{broke}{score}{lift}."
@@ -279,10 +295,12 @@ def _declined(results: CaseResults) -> Iterator[str]:
 
 def _losses(results: Results) -> Iterator[str]:
     run, overall = results.run, results.overall
-    missing = len(run.trials) - len(overall.trials)
+    missing = len(run.trials) - len(overall.trials) - len(overall.confirming)
     if run.state != "planned" and missing:
         yield f"Partial report: {missing} of {count(len(run.trials), 'trial')} did not finish."
-    lost = any(record.evidence.broken and record.evidence.broken.transient for record in overall.trials)
+    lost = any(
+        record.evidence.broken and record.evidence.broken.transient for record in (*overall.trials, *overall.confirming)
+    )
     if run.state != "planned" and (missing or lost) and results.folder and run.kind == "run":
         yield "To run only the trials that are missing or were lost to an outage or a refused key, add --resume."
     if ungraded := sum(not record.outcome and not record.reused_from for record in results.stored):
@@ -293,7 +311,7 @@ def _losses(results: Results) -> Iterator[str]:
             yield f"{broke}, which is over a fifth. Its score rests on the others{no_lift}."
         if (broke := results.held_out.lost_in(arm)) and len(run.arms) > 1:
             yield f"Among the held-out cases, {broke}, which is over a fifth. That arm gives no lift there."
-    for arm in [arm for arm in run.arms if arm in CONTROL_ARMS and not results.lost(arm)]:
+    for arm in [arm for arm in run.arms if arm in (*CONTROL_ARMS, PREVIOUS) and not results.lost(arm)]:
         pairs = list(zip(overall.cases, overall.scores("with_skill"), overall.scores(arm), strict=True))
         lopsided = [case.id for case, tested, control in pairs if bool(tested) != bool(control)]
         if lopsided and any(tested and control for _, tested, control in pairs):

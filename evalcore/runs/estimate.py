@@ -8,6 +8,7 @@ from evalcore.checks.grading import judge_runs
 from evalcore.records.summary import Estimate
 from evalcore.records.trial import EngineSpec
 from evalcore.runs.model_use import describe_models, models_used, notices_of_judges
+from evalcore.runs.previous.regressions import LEAD_TO_CONFIRM, most_further_runs
 from evalcore.runs.run import Run
 from evalcore.runs.setup import RunSetup
 from evalcore.runs.trial_cost import typical_trial
@@ -18,7 +19,7 @@ from evalcore.wording import count, dollars
 def estimate_run(setup: RunSetup, run: Run, runs_left: int | None) -> Estimate:
     """`runs_left` is what the runs before this one are expected to leave of --max-runs."""
     plan, wanted = run.plan, len(run.plan.to_execute)
-    with_retries = run.policy.retries.largest_runs(wanted)
+    with_retries = run.policy.retries.largest_runs(wanted + (most_further_runs(run.record) if run.may_confirm else 0))
     limit = with_retries if runs_left is None else runs_left
     estimate = estimate_cost(
         min(wanted, limit), min(with_retries, limit), run.policy.parallelism, run.record.engine, run.store
@@ -79,7 +80,9 @@ def announcement(setup: RunSetup, run: Run, estimate: Estimate) -> str:
 def _not_executed(run: Run, estimate: Estimate) -> list[str]:
     record, plan = run.record, run.plan
     reused = sum(bool(stored.run_id) for stored in plan.stored.values())
-    controls = len(record.cases) * len(record.arms) * record.repeats - len(record.trials)
+    controls = len(record.cases) * len(record.arms) * record.repeats - sum(
+        not each.confirming for each in record.trials
+    )
     numbers = {
         "reused": reused,
         "done": len(record.trials) - len(plan.trials),
@@ -93,7 +96,12 @@ def _not_executed(run: Run, estimate: Estimate) -> list[str]:
 
 def _further_notes(run: Run, estimate: Estimate) -> Iterator[str]:
     plan = run.plan
-    if estimate.largest_runs > estimate.expected_runs:
+    if run.may_confirm:
+        yield (
+            f"A case that falls gets further pairs of trials, usually 4 to {2 * LEAD_TO_CONFIRM} more runs. "
+            f"With those and retries, at most {estimate.largest_runs}."
+        )
+    elif estimate.largest_runs > estimate.expected_runs:
         yield f"With retries, at most {estimate.largest_runs}."
     if estimate.judge_runs:
         yield f"Model judges add up to {count(estimate.judge_runs, 'run')}, and one for each correction or retry."

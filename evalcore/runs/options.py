@@ -53,6 +53,9 @@ class RunOptions:
     event_attributes: Mapping[str, str] = field(default_factory=dict)
     # Sources of other skills for every arm, on top of the suite's.
     among: Sequence[str] = ()
+    # An earlier version, for the arm `previous`: a git revision, a folder or a run's id.
+    against: str | Path | None = None
+    fail_on_regression: bool = False
 
     @property
     def all_engines(self) -> list[str]:

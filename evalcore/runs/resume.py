@@ -154,6 +154,7 @@ def _options_of(run: RunFolder, options: RunOptions, suite: Suite, store: Store)
         one_sentence=options.one_sentence or (sentence if "one_sentence" in record.arms else None),
         workspace=options.workspace or specs[0].workspace,
         among=options.among or record.among,
+        fail_on_regression=options.fail_on_regression or record.fail_on_regression,
     )
 
 
@@ -309,13 +310,22 @@ def _differences(then: RunRecord, now: RunRecord) -> Iterator[str]:
             yield Message("It ran with ", given, f", not {today or 'without'}. Give the same.")
     if then.engine != now.engine:
         yield "The engine's settings differ. Give the same --engine-kwarg flags, and restore the suite's engine."
-    if then.arms != now.arms:
-        yield f"Its arms are {listing(then.arms)}, not {listing(now.arms)}. Leave out the flags that choose arms."
+    yield from _differences_in_arms(then, now)
     if then.isolation.packages != now.isolation.packages:
         yield "environment.packages has changed since. Restore it."
     if then.isolation != now.isolation:
         yield "The environment's image or settings, or --observe, differ. Restore them."
     yield from _differences_in_cases(then, now)
+
+
+def _differences_in_arms(then: RunRecord, now: RunRecord) -> Iterator[str]:
+    if then.previous != now.previous:
+        how = f"was compared with {then.previous.label}" if then.previous else "had no earlier version"
+        yield Message(f"It {how}. Leave out ", Argument("against"), ".")
+    if then.fail_on_regression != now.fail_on_regression:
+        yield Message("It ran without ", Argument("fail_on_regression"), ". Leave that out.")
+    if then.arms != now.arms:
+        yield f"Its arms are {listing(then.arms)}, not {listing(now.arms)}. Leave out the flags that choose arms."
 
 
 def _differences_in_cases(then: RunRecord, now: RunRecord) -> Iterator[str]:
@@ -327,6 +337,6 @@ def _differences_in_cases(then: RunRecord, now: RunRecord) -> Iterator[str]:
             yield f'The task of "{case.id}" has changed since. Restore it.'
         if not case.graded_like(cases[case.id]) or case.holdout != cases[case.id].holdout:
             yield f'The checks of "{case.id}" have changed since. Restore them, resume, and regrade by the new ones.'
-    if changed := set(then.trials) - set(now.trials):
+    if changed := {trial for trial in then.trials if not trial.confirming} - set(now.trials):
         named = listing(sorted({trial.case_id for trial in changed}))
         yield f"A time limit, a helper skill, the one sentence or --workspace differs for {named}. Restore it."

@@ -9,7 +9,7 @@ from datetime import UTC, datetime, timedelta
 from evalcore.checks.outdated import rests_on_raw_bytes
 from evalcore.errors import SkilltrialError
 from evalcore.records.grade import TrialRecord
-from evalcore.records.trial import CONTROL_ARMS, Trial
+from evalcore.records.trial import CONTROL_ARMS, PREVIOUS, Trial
 from evalcore.runs.input_changes import Frozen
 from evalcore.runs.plan import Plan, Stored
 from evalcore.store.blobs import Blobs
@@ -19,11 +19,13 @@ from evalcore.store.runs import RunFolder, Store
 MAX_AGE = timedelta(days=7)
 
 
-def with_reused_controls(plan: Plan, store: Store, arms: Collection[str] = CONTROL_ARMS) -> Plan:
+def with_reused_controls(plan: Plan, store: Store, arms: Collection[str] = (*CONTROL_ARMS, PREVIOUS)) -> Plan:
     """The newest evidence is taken whatever its grade, and each piece stands for one trial.
 
     A timeout is never taken. The machine or the provider may have been slow that day, which would flatter the skill.
     Nor is a trial that lacked a package or program, which the machine may have by now.
+    A specification names its arm, so `previous` never gets that version's own with_skill or gate trials. Their
+    failures are what prompted the edit, and would flatter it too. Confirming trials were stopped by their outcomes.
     """
     waiting: dict[str, list[Trial]] = defaultdict(list)
     for trial in plan.to_execute:
@@ -31,7 +33,7 @@ def with_reused_controls(plan: Plan, store: Store, arms: Collection[str] = CONTR
             waiting[trial.spec].append(trial)
     found: dict[str, Stored] = {}
     for run, record in sound_trials(store, waiting):
-        if not record.evidence.timed_out and all(
+        if not (record.evidence.timed_out or record.trial.confirming) and all(
             each.cause != "missing_dependency" for each in record.evidence.obstacles
         ):
             trials = waiting[record.trial.spec]

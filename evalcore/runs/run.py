@@ -21,13 +21,14 @@ from evalcore.records.broken import Broken
 from evalcore.records.grade import TrialRecord
 from evalcore.records.run import FORMAT_VERSION, RunRecord, Stop
 from evalcore.records.summary import AgentRuns, Estimate, Summary
-from evalcore.records.trial import Trial
+from evalcore.records.trial import PREVIOUS, Trial
 from evalcore.redaction import Redactor
 from evalcore.runs import resume
 from evalcore.runs.harness import Harness
 from evalcore.runs.input_changes import Frozen, Outline
 from evalcore.runs.limits import Policy
 from evalcore.runs.plan import Plan
+from evalcore.runs.previous.regressions import confirming_round
 from evalcore.runs.reuse import with_reused_controls
 from evalcore.runs.setup import RunSetup, check_plan_in_own_workspace
 from evalcore.runs.summary import summarise
@@ -96,10 +97,17 @@ class Run:
             resumed=resumed,
         )
 
+    @property
+    def may_confirm(self) -> bool:
+        """Whether further pairs may follow the planned trials."""
+        record = self.record
+        is_open = bool(self.plan.trials) or record.state != "finished"
+        return record.fail_on_regression and record.kind == "run" and PREVIOUS in record.arms and is_open
+
     def prepare(self, progress: Progress) -> None:
         """Does once what every trial needs. Raises SkilltrialError, with nothing spent, if trials could not work."""
         # Not by the estimate: a run before this one may stop early, and leave more of the limit than expected.
-        if self.harness and self.plan.to_execute and self.policy.limits.budget.max_runs != 0:
+        if self.harness and (self.plan.to_execute or self.may_confirm) and self.policy.limits.budget.max_runs != 0:
             self.harness.prepare(progress)
 
     async def execute(
@@ -193,6 +201,7 @@ class Run:
     def _rounds(self, folder: RunFolder, schedule: "Schedule") -> Iterator[Sequence[Trial]]:
         if self.choose_round is None:
             yield self.plan.trials
+            yield from self._confirming_rounds(folder, schedule)
             return
         specs = self.plan.digests
         repeats = Counter((trial.case_id, trial.arm) for trial in folder.record.trials)
@@ -207,6 +216,13 @@ class Run:
             folder.save(folder.record.replace(trials=(*folder.record.trials, *trials)))
             yield trials
             graded = [schedule.records[trial.id] for trial in trials if trial.id in schedule.records]
+
+    def _confirming_rounds(self, folder: RunFolder, schedule: "Schedule") -> Iterator[Sequence[Trial]]:
+        while self.may_confirm and (
+            trials := confirming_round(Results(None, folder.record, schedule.records.values()))
+        ):
+            folder.save(folder.record.replace(trials=(*folder.record.trials, *trials)))
+            yield trials
 
     def _summarise(self, results: Results, write_reports: WriteReports | None, notes: list[str]) -> Summary:
         summary = summarise(results)
@@ -298,6 +314,8 @@ def new_record(setup: RunSetup, plan: Plan, warnings: Sequence[str] = ()) -> Run
         among=tuple(map(printable, setup.options.among)),
         neighbours=sum(not (each.tested or each.is_plugin) for each in suite.skills),
         listings=tuple(setup.listings),
+        previous=setup.previous,
+        fail_on_regression=setup.options.fail_on_regression,
         tests_plugin=any(each.tested and each.is_plugin for each in suite.skills),
         notices=harness.notices,
         warnings=tuple(map(Redactor(engine.access.secrets).json, warnings)),

@@ -9,6 +9,7 @@ from evalcore.advice import Argument, Either, Message
 from evalcore.errors import SkilltrialError
 from evalcore.events import Progress
 from evalcore.records.listing import LONGEST_SAFE_DESCRIPTION, SkillListing
+from evalcore.records.previous import PreviousVersion
 from evalcore.records.run import RunKind
 from evalcore.runs.harness import Harness, set_up
 from evalcore.runs.judges import grader_for
@@ -40,6 +41,7 @@ class RunSetup:
     policy: Policy
     warnings: Sequence[str]
     kind: RunKind = "run"
+    previous: PreviousVersion | None = None
 
     @cached_property
     def listings(self) -> Sequence[SkillListing]:

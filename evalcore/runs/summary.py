@@ -9,9 +9,10 @@ from evalcore.advice import FromAgent, Message
 from evalcore.records.grade import TrialRecord
 from evalcore.records.run import RunRecord
 from evalcore.records.summary import AgentRuns, ArmSummary, ErrorGroup, Holdout, Lift, Rate, Spent, Summary, Triggering
-from evalcore.records.trial import Arm
+from evalcore.records.trial import PREVIOUS, Arm
 from evalcore.records.untrusted import reported_name
 from evalcore.runs.conclusion import caveats, conclude
+from evalcore.runs.previous.regressions import fixed_and_broken, regression_check, token_change
 from evalcore.store.evidence import StoredEvidence
 from evalcore.store.results import CaseResults, Results
 from evalcore.store.runs import Store
@@ -23,6 +24,8 @@ def summarise(results: Results) -> Summary:
     own = [record for record in results.stored if not record.reused_from]
     unfinished = "The run is still going, or was killed." if run.state == "running" else None
     models = (record.evidence.model for record in results.overall.trials)
+    regression = regression_check(results)
+    fixed, broken = fixed_and_broken(results, regression)
     summary = Summary(
         state="stopped" if unfinished else run.state,
         reason=_reason(run) or unfinished,
@@ -40,13 +43,19 @@ def summarise(results: Results) -> Summary:
         arms=_arms(results),
         lift=_lift(results, "without_skill"),
         lift_over_sentence=_lift(results, "one_sentence"),
-        errors=group_errors([*results.trials, *results.held_out.trials]),
+        errors=group_errors([*results.trials, *results.held_out.trials, *results.confirming]),
         spent=_spent(results),
         warnings=(*run.warnings, *caveats(results), *run.notices),
         holdout=_holdout(results.held_out),
         triggering=_triggering(results),
         environment=run.environment,
         observed=_observed(results),
+        previous=run.previous,
+        lift_over_previous=_lift(results, PREVIOUS),
+        fixed=fixed,
+        broken=broken,
+        token_change=token_change(results),
+        regression=regression,
     )
     return summary.replace(conclusion=conclude(results, summary).text)
 
@@ -100,7 +109,12 @@ def _lift(results: CaseResults, control: Arm) -> Lift | None:
 def _holdout(held_out: CaseResults) -> Holdout | None:
     if not held_out.cases:
         return None
-    return Holdout(cases=len(held_out.cases), arms=_arms(held_out), lift=_lift(held_out, "without_skill"))
+    return Holdout(
+        cases=len(held_out.cases),
+        arms=_arms(held_out),
+        lift=_lift(held_out, "without_skill"),
+        lift_over_previous=_lift(held_out, PREVIOUS),
+    )
 
 
 def _triggering(results: CaseResults) -> Triggering | None:

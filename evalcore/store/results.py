@@ -31,7 +31,8 @@ _SEE_HELD_OUT = "The case is held out. The user can see more: skilltrial report 
 class CaseResults:
     """Some `cases` of a run, and their `trials` that have an outcome, in the order of case, arm and repeat.
 
-    `run` and `stored` are about the whole run, and `stored` also has the trials that were stopped before an outcome.
+    `run` and `stored` are about the whole run, and `stored` also has the trials that were stopped before an outcome,
+    and the confirming ones.
     `hidden_ids` name the cases of which the reader may see only figures.
     """
 
@@ -51,9 +52,14 @@ class CaseResults:
         self._by_id = {case.id: case for case in self.cases}
         self._cells: dict[tuple[str, Arm], list[TrialRecord]] = defaultdict(list)
         for record in sorted(stored, key=lambda each: each.trial.repeat):
-            if record.outcome and record.trial.case_id in self._by_id:
+            if record.outcome and record.trial.case_id in self._by_id and not record.trial.confirming:
                 self._cells[record.trial.case_id, record.trial.arm].append(record)
         self.trials = [record for case in self.cases for arm in run.arms for record in self.cell(case.id, arm)]
+
+    @property
+    def confirming(self) -> list[TrialRecord]:
+        """The further trials of the whole run that have an outcome."""
+        return [record for record in self.stored if record.trial.confirming and record.outcome]
 
     def only(self, case_ids: Iterable[str]) -> "CaseResults":
         wanted = set(case_ids)

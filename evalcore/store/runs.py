@@ -122,7 +122,7 @@ class RunFolder:
 
     def trial_folder(self, trial: Trial) -> Path:
         folder = self.path / trial.case_id / trial.arm
-        return folder if self.record.repeats == 1 else folder / f"run-{trial.repeat}"
+        return folder if self.record.repeats == 1 and not trial.confirming else folder / f"run-{trial.repeat}"
 
     def save_trial(self, record: TrialRecord) -> None:
         write_record(self.trial_folder(record.trial) / _TRIAL_FILE, record)

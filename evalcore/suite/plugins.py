@@ -49,7 +49,7 @@ def with_plugins(
             part
             for root, itself in plugins.items()
             if root not in taken
-            for part in _parts(itself, taken, prompts, suite_files)
+            for part in plugin_entries(itself, taken, prompts, suite_files)
         ]
         placed = (*parts, *(_placed(each, it) if it and it.plugin.root in plugins else each for each, it in listed))
     except SkilltrialError as error:
@@ -87,7 +87,7 @@ def _placed(skill: SuiteSkill, member: _Member) -> SuiteSkill:
     )
 
 
-def _parts(
+def plugin_entries(
     itself: SuiteSkill, taken: set[Path], prompts: Sequence[str], suite_files: Callable[[Path], Iterable[Path]]
 ) -> Iterator[SuiteSkill]:
     """The plugin without its skills, and then each of those that is not `taken` by an entry of the suite's."""

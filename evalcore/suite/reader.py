@@ -76,7 +76,7 @@ def read_suite(
         from evalcore.suite.plugins import with_plugins
 
         prompts = [text for source in case_sources for text in _texts_in(source.document.get("input"))]
-        skills = with_plugins(entry, skills, prompts, _files_of_suite_in)
+        skills = with_plugins(entry, skills, prompts, files_of_suite_in)
     notes, refusals = files.notes_on([source for source, _ in chosen])
     findings = (*files.findings(), *notes)
     suite = Suite(
@@ -120,7 +120,7 @@ def _texts_in(value: object) -> Iterator[str]:
             yield from _texts_in(item)
 
 
-def _files_of_suite_in(folder: Path) -> Iterator[Path]:
+def files_of_suite_in(folder: Path) -> Iterator[Path]:
     """Of a plugin, or of one of its skills. A file that the skill speaks of is the skill's."""
     yield folder / "evals"
     with suppress(SkilltrialError):

@@ -60,10 +60,10 @@ def _walk_folder(folder: Path) -> "_Walk":
 
 def _walk(suite: Suite, installed: SuiteSkill) -> "_Walk":
     folder = installed.skill.folder
-    return _Walk(folder, installed.origin or folder, installed.entry, _hidden_from_agent(suite, installed))
+    return _Walk(folder, installed.origin or folder, installed.entry, hidden_from_agent(suite, installed))
 
 
-def _hidden_from_agent(suite: Suite, installed: SuiteSkill) -> set[Path]:
+def hidden_from_agent(suite: Suite, installed: SuiteSkill) -> set[Path]:
     """`evals/`, and the suite's files wherever else they lie. A file that the skill speaks of is the skill's."""
     folder = installed.skill.folder.resolve()
     answers = [file for file in suite.answer_files if file.name not in installed.skill.body]

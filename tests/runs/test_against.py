@@ -1,0 +1,225 @@
+"""`run --against`: today's skill beside an earlier version, from git, a folder or a run."""
+
+import hashlib
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+import evalcore
+from evalcore.errors import SkilltrialError
+from tests.support.shell_engine import GREET, SKILL
+from tests.support.suites import SKILL_MD, case, make_skill, write
+
+HOWDY = SKILL_MD.replace("AHOY", "HOWDY")
+
+
+def git(folder, *arguments):
+    command = ["git", "-C", folder, "-c", "user.name=A", "-c", "user.email=a@example.com", *arguments]
+    return subprocess.run(command, check=True, capture_output=True, text=True).stdout.strip()
+
+
+def commit(repository):
+    git(repository, "add", "-A")
+    git(repository, "commit", "-qm", "Change")
+    return git(repository, "rev-parse", "HEAD")
+
+
+def says(word, prompt=GREET, **keys):
+    return case(prompt, expect={"must_contain": [word]}, **keys)
+
+
+@pytest.fixture
+def repository(tmp_path):
+    git(tmp_path, "init", "-q", "-b", "main", "repo")
+    return tmp_path / "repo"
+
+
+@pytest.fixture
+def skill(repository):
+    """It said AHOY at HEAD, and says HOWDY today."""
+    skill = make_skill(repository / "skills", {"ahoy": says("AHOY"), "howdy": says("HOWDY")})
+    commit(repository)
+    write(skill, {"SKILL.md": HOWDY})
+    return skill
+
+
+def state_of(folder):
+    files = (file for file in folder.rglob("*") if file.is_file() and "greeter-workspace" not in file.parts)
+    return {file: (hashlib.sha256(file.read_bytes()).digest(), file.stat().st_mtime_ns) for file in files}
+
+
+def answer(skill, trial):
+    return evalcore.read_trial(skill, trial).text
+
+
+def test_a_revision_is_run_on_todays_cases_and_git_is_left_alone(skill, repository, run_shell):
+    write(skill, {"notes.md": "staged\n"})
+    git(repository, "add", "skills/greeter/notes.md")
+    before = state_of(repository)
+    summary = run_shell(skill, against="HEAD", baseline=True)
+    assert state_of(repository) == before
+    assert list(summary.arms) == ["with_skill", "previous", "without_skill"]
+    assert (summary.fixed, summary.broken) == (("howdy",), ("ahoy",))
+    assert (summary.lift_over_previous.value, summary.lift.value) == (0, 0.5)
+    assert (summary.previous.commit, summary.previous.source) == (git(repository, "rev-parse", "HEAD"), "git")
+    assert summary.previous.changed_files == ("SKILL.md", "notes.md")
+    assert "+++ b/notes.md\n@@ -0,0 +1 @@\n+staged\n" in summary.previous.diff
+    assert "Fixed: howdy. Broken: ahoy." in summary.conclusion
+
+
+def test_only_trials_of_previous_are_reused_for_it(skill, run_shell):
+    write(skill, {"SKILL.md": SKILL_MD})
+    run_shell(skill)
+    write(skill, {"SKILL.md": HOWDY})
+    first = run_shell(skill, against="iteration-1")
+    assert (first.agent_runs.executed, first.agent_runs.reused, first.broken) == (4, 0, ("ahoy",))
+    same_version_from_git = run_shell(skill, against="HEAD")
+    assert (same_version_from_git.agent_runs.executed, same_version_from_git.agent_runs.reused) == (2, 2)
+    assert run_shell(skill, against="HEAD", fresh=True).agent_runs.reused == 0
+
+
+def test_a_folder_of_any_name_gives_its_skill_and_never_its_cases(tmp_path, run_shell):
+    listing = f"{GREET}; ls -R {Path(SKILL).parent}"
+    skill = make_skill(tmp_path, {"hello": says("HOWDY", listing)}, files={"SKILL.md": HOWDY})
+    old = make_skill(tmp_path / "old", files={"helper.py": "pass\n"}).rename(tmp_path / "version one")
+    assert run_shell(skill, against=old).fixed == ("hello",)
+    seen = answer(skill, "hello/previous/1")
+    assert "helper.py" in seen
+    assert "hello.yaml" not in seen
+
+
+def test_the_copy_is_gone_before_an_agent_starts(skill, tmp_path, run_shell, monkeypatch):
+    scratch = tmp_path / "scratch"
+    scratch.mkdir()
+    monkeypatch.setattr("tempfile.tempdir", str(scratch))
+    write(
+        skill,
+        {
+            "evals/cases/ahoy.yaml": says(
+                "copies: 0", f"echo copies: $(find {scratch} -name eval.yaml | wc -l | tr -d ' ')"
+            )
+        },
+    )
+    assert run_shell(skill, against="HEAD", cases=["ahoy"]).arms["previous"].passed == 1
+
+
+def test_an_identical_version_is_not_paid_for(skill, repository, run_shell):
+    commit(repository)
+    write(skill, {"evals/cases/howdy.yaml": says("HOW")})
+    summary = run_shell(skill, against="HEAD")
+    assert (list(summary.arms), summary.previous.state, summary.agent_runs.executed) == (["with_skill"], "same", 2)
+    assert any("HEAD~1" in warning for warning in summary.warnings)
+
+
+def test_a_skill_that_is_new_is_refused_except_in_ci(repository, run_shell):
+    write(repository, {"README.md": "Hello\n"})
+    commit(repository)
+    skill = make_skill(repository, {"hello": says("AHOY")})
+    with pytest.raises(SkilltrialError, match="greeter did not exist at HEAD"):
+        run_shell(skill, against="HEAD")
+    summary = run_shell(skill, against="HEAD", fail_on_regression=True)
+    assert (summary.previous.state, summary.all_is_well) == ("missing", True)
+
+
+def test_a_moved_skill_is_followed(skill, repository, run_shell):
+    git(repository, "checkout", ".")
+    git(repository, "mv", "skills", "moved")
+    moved = repository / "moved/greeter"
+    write(moved, {"notes.md": "New\n"})
+    assert run_shell(moved, against="HEAD", dry_run=True).previous.changed_files == ("notes.md",)
+
+
+def test_the_earlier_version_is_as_a_checkout_would_leave_it(repository, run_shell):
+    files = {".gitignore": "built.txt\n", ".gitattributes": "*.bat eol=crlf\nkept.md export-ignore\n"}
+    skill = make_skill(repository, files={**files, "kept.md": "Kept\n", "built.txt": "Built\n"})
+    (skill / "run.bat").write_bytes(b"dir\r\n")
+    write(repository, {"shared/style.md": "Old style\n"})
+    (skill / "shared").symlink_to("../shared")
+    commit(repository)
+    write(repository, {"shared/style.md": "New style\n"})
+    previous = run_shell(skill, against="HEAD", dry_run=True).previous
+    assert previous.changed_files == ("shared/style.md",)
+    assert "-Old style\n+New style\n" in previous.diff
+
+
+def test_a_name_with_two_meanings_is_refused_with_both_spellings(skill, repository, run_shell):
+    shutil.copytree(skill, "main")
+    with pytest.raises(SkilltrialError, match=r"both a git revision and a folder.*\./main.*main~0"):
+        run_shell(skill, against="main")
+    sources = [run_shell(skill, against=ref, dry_run=True).previous.source for ref in ("./main", "main~0")]
+    assert sources == ["folder", "git"]
+    Path("main/SKILL.md").unlink()
+    assert run_shell(skill, against="main", dry_run=True).previous.source == "git"
+
+
+@pytest.mark.parametrize(
+    ("options", "said"),
+    [
+        ({"against": "--output=x"}, "Give a git revision such as HEAD~1"),
+        ({"against": ""}, "Give a git revision such as HEAD~1"),
+        ({"against": "HEAD~5"}, "has no such revision"),
+        ({"against": "x" * 300}, "has no such revision"),
+        ({"against": "iteration-9"}, 'There is no run "iteration-9"'),
+        ({"against": "."}, "has no SKILL.md"),
+        ({"fail_on_regression": True}, "needs a version to compare with"),
+    ],
+)
+def test_what_names_no_version_is_refused_before_anything_is_stored(skill, run_shell, options, said):
+    with pytest.raises(SkilltrialError, match=said):
+        run_shell(skill, **options)
+    assert not skill.with_name("greeter-workspace").exists()
+
+
+def test_a_shallow_clone_says_how_to_get_the_revision(skill, repository, tmp_path, run_shell):
+    commit(repository)
+    git(tmp_path, "clone", "-q", "--depth=1", repository.as_uri(), "clone")
+    with pytest.raises(SkilltrialError, match=r"shallow clone.*fetch-depth: 0"):
+        run_shell(tmp_path / "clone/skills/greeter", against="HEAD~1")
+
+
+def test_a_fall_is_confirmed_by_pairs_that_stay_out_of_the_lift(skill, run_shell):
+    plain, summary = run_shell(skill, against="HEAD"), run_shell(skill, against="HEAD", fail_on_regression=True)
+    [fall] = summary.regression.falls
+    assert (fall.case_id, fall.verdict, fall.pairs, fall.worse) == ("ahoy", "confirmed", 4, 4)
+    assert (summary.agent_runs.executed, summary.all_is_well) == (2 + 8, False)
+    assert (summary.lift_over_previous, summary.arms["with_skill"].failed) == (plain.lift_over_previous, 1)
+    assert not any("Partial" in warning for warning in summary.warnings)
+    assert "HOWDY" in answer(skill, "ahoy/with_skill/5")
+
+
+def test_one_flaky_trial_does_not_fail_the_run(skill, tmp_path, run_shell):
+    once = f"if grep -q HOWDY {SKILL} && mkdir {tmp_path}/flaked; then echo oops; else echo fine; fi"
+    write(skill, {"evals/cases/ahoy.yaml": says("fine", once)})
+    summary = run_shell(skill, against="HEAD", fail_on_regression=True)
+    assert [(fall.verdict, fall.pairs) for fall in summary.regression.falls] == [("not_confirmed", 2)]
+    assert (summary.arms["with_skill"].failed, summary.broken, summary.all_is_well) == (1, (), True)
+
+
+def test_a_held_out_case_is_confirmed_and_not_named(skill, run_shell):
+    write(skill, {"evals/cases/ahoy.yaml": says("AHOY", holdout=True)})
+    summary = run_shell(skill, against="HEAD", fail_on_regression=True)
+    assert (summary.broken, summary.all_is_well, summary.holdout.lift_over_previous.value) == ((), False, -1)
+    assert "A regression is confirmed in a held-out case" in summary.conclusion
+    assert "ahoy" not in summary.model_dump_json()
+
+
+@pytest.mark.parametrize("max_runs", [1, 4, 7])
+def test_a_resumed_run_keeps_its_earlier_version_though_head_has_moved(skill, repository, run_shell, max_runs):
+    stopped = run_shell(skill, against="HEAD", fail_on_regression=True, max_runs=max_runs)
+    assert (stopped.state, stopped.all_is_well) == ("stopped", False)
+    commit(repository)
+    with pytest.raises(SkilltrialError, match="It was compared with HEAD"):
+        run_shell(skill, resume=True, against="HEAD~1")
+    summary = run_shell(skill, resume=True)
+    assert (summary.run_id, summary.state, summary.agent_runs.executed) == (stopped.run_id, "finished", 12)
+    assert [fall.verdict for fall in summary.regression.falls] == ["confirmed"]
+
+
+def test_a_regrade_compares_the_versions_by_todays_checks(skill, run_shell):
+    run_shell(skill, against="HEAD", fail_on_regression=True)
+    write(skill, {"evals/cases/ahoy.yaml": says("HO")})
+    summary = evalcore.regrade(skill)
+    assert (summary.agent_runs.executed, summary.broken, summary.lift_over_previous.value) == (0, (), 0.5)
+    assert summary.all_is_well
