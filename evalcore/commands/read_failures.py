@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from evalcore.diagnose.failures import FailurePage, failure_page
+from evalcore.diagnose.kept_edit import gate_since_latest_run
 from evalcore.diagnose.trial_page import open_run
 from evalcore.store.runs import Store
 from evalcore.suite.locate import locate
@@ -13,7 +14,8 @@ __all__ = ["FailurePage", "read_failures"]
 def read_failures(
     skill: str | Path | None, run_id: str | None = None, offset: int = 0, *, output_dir: str | Path | None = None
 ) -> FailurePage:
-    """By default of the latest run that is not the edit gate's. Reads stored results, and starts nothing."""
+    """By default of the latest run, or of the gate that has kept an edit since. It starts nothing."""
     location = locate(skill)
     store = Store.of_skill(location.root, output_dir)
-    return failure_page(location, store, open_run(store, run_id), offset)
+    gate = None if run_id else gate_since_latest_run(store)
+    return failure_page(location, store, gate or open_run(store, run_id), offset)

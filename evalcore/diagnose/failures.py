@@ -8,10 +8,10 @@ from evalcore.advice import Advice, FromAgent, Message
 from evalcore.checks.check import Check
 from evalcore.checks.grading import checks_of
 from evalcore.diagnose.causes import Diagnosis, FailureCause, diagnose, mostly_broken, tested_arm
+from evalcore.diagnose.kept_edit import edited_skill_digest, gates_of_kept_edits
 from evalcore.diagnose.trial_page import transcript_text
 from evalcore.errors import SkilltrialError
 from evalcore.records.base import Advising, Record
-from evalcore.records.run import RunRecord
 from evalcore.records.untrusted import Excerpt
 from evalcore.reports.paging import clip, page_of
 from evalcore.runs.input_changes import skill_change
@@ -22,7 +22,7 @@ from evalcore.store.runs import RunFolder, Store
 from evalcore.suite.held_out import held_out_today
 from evalcore.suite.locate import Location
 from evalcore.suite.reader import read_suite
-from evalcore.wording import count, quote
+from evalcore.wording import count, listing, quote
 
 _EXCERPT = 600
 _WHOSE_FAILURES = {
@@ -115,8 +115,8 @@ def failure_page(location: Location, store: Store, run: RunFolder, offset: int) 
     run.require_evidence()
     results = Results.of(run).hold_out(held_out_today(run.record, location))
     found = diagnose(results, store.blobs)
-    changed = _skill_changed(location, run.record, store.blobs)
-    notes = tuple(_notes(results, changed, live=run.is_live))
+    changed = _skill_changed(location, run, store)
+    notes = (*_notes(results, changed, live=run.is_live), *_about_a_gate(results))
 
     @cache
     def described(index: int) -> Failure:
@@ -142,12 +142,23 @@ def _held_out_failed(results: Results) -> int:
     return len({record.trial.case_id for record in tested if record.status == "FAIL"})
 
 
-def _skill_changed(location: Location, run: RunRecord, blobs: Blobs) -> bool | None:
-    suite = read_suite(Location(location.root, location.root / run.suite), wanted=lambda _: False).suite
+def _skill_changed(location: Location, run: RunFolder, store: Store) -> bool | None:
+    suite = read_suite(Location(location.root, location.root / run.record.suite), wanted=lambda _: False).suite
     try:
-        return skill_change(suite, run.skill_digest, blobs) is not None if suite else None
+        was_kept = run.record.kind == "gate" and run.id in gates_of_kept_edits(store)
+        digest = edited_skill_digest(run, store) if was_kept else run.record.skill_digest
+        return skill_change(suite, digest, store.blobs) is not None if suite else None
     except (SkilltrialError, OSError):
         return None
+
+
+def _about_a_gate(results: Results) -> Iterator[str]:
+    if results.run.kind == "gate":
+        trials = {case.id: len(results.cell(case.id, tested_arm(results))) for case in results.cases}
+        if untried := [case for case, number in trials.items() if not number]:
+            yield f"The gate has no trial of the edited skill in {listing(untried)}, so failures there are not shown."
+        if any(0 < number < 3 for number in trials.values()):
+            yield "The gate ran some cases only once or twice, so one that fails now and then may be missing here."
 
 
 def _notes(results: Results, changed: bool | None, *, live: bool) -> Iterator[str]:

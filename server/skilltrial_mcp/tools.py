@@ -164,6 +164,7 @@ async def apply_patch(
     edits: list[Edit] | None = None,
     diff: Annotated[str | None, Field(description="A unified diff, with paths from the skill's folder.")] = None,
     candidate: Annotated[str | None, Field(description="The edit_id of an earlier edit that was not applied.")] = None,
+    targets: Annotated[list[str] | None, Field(description="Ids of the cases it should fix. Saves runs.")] = None,
     keep: Annotated[
         Keep,
         Field(
@@ -172,6 +173,8 @@ async def apply_patch(
         ),
     ] = "if_better",
     max_runs: MaxRuns = None,
+    max_tokens: Annotated[int | None, Field(ge=0)] = None,
+    max_cost: Annotated[float | None, Field(ge=0)] = None,
     dry_run: DryRun = False,
     engine: Engine = None,
     model: Model = None,
@@ -179,7 +182,7 @@ async def apply_patch(
 ) -> PatchResult:
     """Try an edit on a copy of the skill, and apply it if the trials allow. Give one of edits, diff and candidate.
 
-    Returns the verdict, the cases fixed and broken, and the next step. Trials cost the user money, so use dry_run
+    Returns the verdict, each case's counts, and the next step. Trials cost the user money, so use dry_run
     first. If the state is "running", call wait. A patch to evals/ must touch nothing else: it is recorded
     as a change of checks, and shows which stored verdicts it flips.
     """
@@ -188,8 +191,11 @@ async def apply_patch(
         edits=None if edits is None else tuple(edits),
         diff=diff,
         candidate=candidate,
+        targets=tuple(targets or ()),
         keep=keep,
         max_runs=max_runs,
+        max_tokens=max_tokens,
+        max_cost=max_cost,
         dry_run=dry_run,
         engine=engine,
         model=model,

@@ -6,7 +6,7 @@ import evalcore
 from evalcore import SkilltrialError
 from tests.patch.test_patch import FIX, HARM, USELESS, patch, skill_with, text
 from tests.support.shell_engine import GREET
-from tests.support.suites import SKILL_MD, case, make_skill
+from tests.support.suites import SKILL_MD, case, make_skill, write
 
 pytestmark = pytest.mark.usefixtures("run_shell")
 
@@ -64,3 +64,29 @@ def test_unless_worse_says_how_little_it_checked(tmp_path):
     tidied = patch(skill_with(tmp_path), USELESS, keep="unless_worse", targets=["bye"])
     assert tidied.applied and "ran only once on each case" in tidied.explanation
     assert any("targets are ignored" in warning for warning in tidied.warnings)
+
+
+@pytest.mark.slow
+def test_failures_after_a_kept_edit_are_those_of_the_new_version(tmp_path, run_shell):
+    cases = {word.lower(): case(f"{GREET} # {word}", expect={"must_contain": [word]}) for word in ("BYE", "THANKS")}
+    skill = make_skill(tmp_path, cases)
+
+    def failures():
+        page = evalcore.read_failures(skill)
+        return page.run_id, [each.case_id for each in page.failures], page.skill_changed
+
+    first = run_shell(skill).run_id
+    kept = patch(skill, FIX, targets=["bye"])
+    assert "what still fails in thanks" in kept.next_step
+    assert not patch(skill, USELESS, targets=["thanks"]).applied
+    assert failures() == (kept.run_id, ["thanks"], False)
+    assert "AHOY, and BYE" in evalcore.read_failures(skill).failures[0].excerpt
+    edited = text(skill)
+    write(skill, {"SKILL.md": f"{edited}More."})
+    assert failures() == (kept.run_id, ["thanks"], True)
+    write(skill, {"SKILL.md": edited})
+    evalcore.undo_patch(skill)
+    assert failures() == (first, ["bye", "thanks"], False)
+    patch(skill, candidate=kept.edit_id, keep="always")
+    assert failures() == (kept.run_id, ["thanks"], False)
+    assert run_shell(skill).run_id == failures()[0]

@@ -1,0 +1,38 @@
+"""After an edit is kept, the gate's trials of the new version are the latest that tell what still fails."""
+
+from evalcore.runs.input_changes import Frozen
+from evalcore.store.history import History
+from evalcore.store.runs import RunFolder, Store
+
+
+def gates_of_kept_edits(store: Store) -> set[str]:
+    """The ids of the runs that tried an edit which is in force, also where it was refused and applied later."""
+    with store.passing_over_damage():
+        edits = History(store).edits()
+        in_force = {edit.files for edit in edits if edit.kind == "skill" and edit.in_force}
+        return {edit.run_id for edit in edits if edit.kind == "skill" and edit.run_id and edit.files in in_force}
+    return set()
+
+
+def gate_since_latest_run(store: Store) -> RunFolder | None:
+    """The latest gate of a kept edit, unless the cases have been run since, or it used another engine or model."""
+    kept = gates_of_kept_edits(store)
+    latest = next(store.current_runs(), None) if kept else None
+    for gate in store.runs("gate", skip_damaged=True) if kept else ():
+        if latest and latest.record.started_at > gate.record.started_at:
+            break
+        same_agent = not latest or _agent(latest) == _agent(gate)
+        if gate.id in kept and same_agent and not gate.is_cleaned and gate.count_stored_trials():
+            return gate
+    return None
+
+
+def edited_skill_digest(gate: RunFolder, store: Store) -> str | None:
+    """A gate's own record has the digest of the skill before the edit."""
+    trial = next((each for each in gate.record.trials if each.arm == "candidate"), None)
+    skills = Frozen(store.blobs).spec(trial.spec).skills if trial else ()
+    return "+".join(skill.tree for skill in skills if skill.tested and skill.tree) or None
+
+
+def _agent(run: RunFolder) -> tuple[str, str | None]:
+    return run.record.engine.name, run.record.engine.model
