@@ -80,7 +80,9 @@ class Criteria:
         writers = [_definition(check) for check in earlier if not isinstance(check, Rule)]
         # Verdicts from before judges were shown a document's text still hold where there is no document.
         method = [_METHOD, "documents"] if documents_for(checks[0].judge.material, evidence) else _METHOD
-        texts = [json.dumps([method, evidence.record.id, writers, _definition(check)]) for check in checks]
+        other = None if checks[0].judge.engine else evidence.judged_by
+        judge = [other.name, other.provider, other.model] if other else []
+        texts = [json.dumps([method, evidence.record.id, writers, _definition(check), *judge]) for check in checks]
         self._keys = [hashlib.sha256(text.encode()).hexdigest() for text in texts]
 
     def stored(self) -> list[ModelVerdict | None]:

@@ -84,7 +84,10 @@ class _Repeats(click.IntRange):
     help=f"{names_in_words()}. Repeat it for one table across engines.",
 )  # fmt: skip
 @click.option("--provider", metavar="NAME", help="Whose key and endpoint to use.")
-@click.option("--model", metavar="NAME", help="A model's name, or PROVIDER/NAME.")
+@click.option(
+    "--model", "models", multiple=True, metavar="NAME",
+    help="A model's name, or PROVIDER/NAME. Repeat it for one table across models.",
+)  # fmt: skip
 @click.option("--base-url", metavar="URL", help="The model's endpoint.")
 @click.option("--api-key", metavar="KEY", help="Default: the environment, the credentials file, the agent's login.")
 @click.option(

@@ -1,5 +1,6 @@
 """`run`: one run of a skill's suite, or several that share their limits and one answer."""
 
+import os
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
@@ -8,10 +9,12 @@ from functools import partial
 from itertools import groupby
 from pathlib import Path
 
+from evalcore.commands.commit import with_commit
 from evalcore.errors import SkilltrialError
 from evalcore.events import Progress
 from evalcore.patch.interrupted import locate_after_patches
 from evalcore.records.summary import Estimate, Summary
+from evalcore.records.trial import EngineSpec
 from evalcore.reports.files import formats_of, report_writer
 from evalcore.runs.estimate import announcement, estimate_run
 from evalcore.runs.limits import Budget, Limits
@@ -20,9 +23,11 @@ from evalcore.runs.options import RunOptions
 from evalcore.runs.resume import load_as_it_ran
 from evalcore.runs.run import Run, RunOutcome, plan_run
 from evalcore.runs.setup import RunSetup, set_up_run
+from evalcore.runs.several_models import for_each_model
 from evalcore.skill.lint import lint_skill
 from evalcore.store.locks import in_use
 from evalcore.store.runs import Store, without_stores
+from evalcore.suite.engine_file import Model
 from evalcore.suite.locate import locate
 from evalcore.suite.skill_files import notes_on_skills
 from evalcore.wording import count
@@ -33,7 +38,7 @@ Skills = str | Path | Sequence[str | Path] | None
 def run(skill: Skills = None, options: RunOptions | None = None, *, progress: Progress | None = None) -> Summary:
     """Run a skill's suite. Blocks, and starts its own event loop: from async code, call it in a thread.
 
-    With a list of skills, or several `engines` or `iterations`, the summary is a `Batch`.
+    With a list of skills, or several `engines`, `models` or `iterations`, the summary is a `Batch`.
     """
     return run_suites(skill, options or RunOptions(), progress or Progress())[1]
 
@@ -49,7 +54,7 @@ def run_each(
     """One run for each skill with its own options, and an outcome for each. They share the limits in `options`."""
     limits = Limits(Budget(options.max_runs, options.max_tokens, options.max_cost))
     with ExitStack() as copies:
-        setups = [_set_up(path, own, limits, progress, copies) for path, own in wanted]
+        setups = list(_set_up_each(wanted, limits, progress, copies))
         if any(setup.options.repeats == "auto" for setup in setups):
             from evalcore.runs.design import with_chosen_repeats
 
@@ -69,7 +74,19 @@ def run_each(
         return outcomes, outcomes[0].summary
     from evalcore.runs.batch import summarise_batch
 
-    return outcomes, summarise_batch([(each.results, each.summary) for each in outcomes], options.max_runs)
+    ran = [(each.results, each.summary) for each in outcomes]
+    return outcomes, summarise_batch(ran, options.max_runs, by_model=len(options.all_models) > 1)
+
+
+def _set_up_each(
+    wanted: Sequence[tuple[str | Path | None, RunOptions]], limits: Limits, progress: Progress, copies: ExitStack
+) -> Iterator[RunSetup]:
+    """Scores can be set side by side only if one judge gave them, so a skill's first run lends the others its own."""
+    judges: dict[str | Path | None, EngineSpec] = {}
+    for path, own in wanted:
+        setup = _set_up(path, replace(own, judged_by=judges.get(path, own.judged_by)), limits, progress, copies)
+        judges.setdefault(path, setup.grader.judged_by or setup.harness.engine.spec)
+        yield setup
 
 
 def _set_up(
@@ -115,8 +132,9 @@ def _execute(runs: Sequence[Run], options: RunOptions, limits: Limits, progress:
 
     for each in runs:
         each.prepare(progress)
+    runs = [each if each.resumed else replace(each, record=with_commit(each.record, each.suite.root)) for each in runs]
     several = _of_several_skills(runs)
-    if several and options.iterations < 2:
+    if (several or len(options.all_models) > 1) and options.iterations < 2:
         runs = [each.queued() for each in runs]
     if options.event_log:
         from evalcore.reports.event_log import EventLog
@@ -142,14 +160,21 @@ def _execute(runs: Sequence[Run], options: RunOptions, limits: Limits, progress:
 def _each_run(paths: Skills, options: RunOptions) -> list[tuple[str | Path | None, RunOptions]]:
     skills = _each_skill(paths, options)
     _check_options(options, len(skills))
-    engines: Sequence[str | None] = options.all_engines or (None,)
     # Stored evidence stands for one trial, so only the first iteration may take it.
     return [
-        (path, replace(options, engine=engine, output_dir=store, fresh=options.fresh or iteration > 0))
+        (path, replace(own, output_dir=store, fresh=options.fresh or iteration > 0))
         for path, store in skills
         for iteration in range(options.iterations or 1)
-        for engine in engines
+        for own in for_each_model(options, _suites_model(path, options), os.environ)
     ]
+
+
+def _suites_model(path: str | Path | None, options: RunOptions) -> Model:
+    """Its endpoint bears on which engine can use a model. The suite is read for it only where there is a choice."""
+    if len(options.all_engines) < 2 or not options.all_models:
+        return Model()
+    locate_after_patches(path, options.output_dir)
+    return load_runnable(path, options.cases, options.exclude_cases)[0].settings.engine.model
 
 
 def _each_skill(paths: Skills, options: RunOptions) -> list[tuple[str | Path | None, str | Path | None]]:
@@ -186,6 +211,8 @@ def _check_options(options: RunOptions, skills: int) -> None:
             "With several engines, --api-key would be sent to several vendors. Put each key in its own variable, "
             "such as ANTHROPIC_API_KEY, or name the one provider that they all use with --provider."
         )
+    if len(options.all_models) > 1 and options.workspace:
+        raise SkilltrialError("In one --workspace, each model would find the work of the last. Run one at a time.")
     if len(options.all_engines) > 1 and options.workspace:
         raise SkilltrialError("In one --workspace, each engine would find the work of the last. Run one at a time.")
 

@@ -50,7 +50,7 @@ def start_run(skill: SkillPath, options: RunOptions, progress: Progress = _SILEN
         dir=None,
         skill=printable(suite.skill_name),
         engine=", ".join(options.all_engines) or suite.settings.engine.name,
-        model=options.model,
+        model=", ".join(options.all_models) or None,
         conclusion="",
         agent_runs=AgentRuns(executed=0, reused=0),
         arms={},

@@ -15,7 +15,7 @@ from evalcore.records.review import ReviewRequest, ReviewResult
 from evalcore.records.summary import Summary
 from evalcore.runs.options import RunOptions
 
-Result = Summary | PatchResult | ReviewResult | LibraryResult | AblationResult
+Result = Summary | Batch | PatchResult | ReviewResult | LibraryResult | AblationResult
 SkillPath = str | Path | None
 _RESUME = "To start only the rest, repeat the call with --resume."
 

@@ -4,6 +4,7 @@ import os
 from collections import Counter
 from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from evalcore.advice import Advice, Argument, Message
@@ -159,6 +160,7 @@ async def find_flips(suite: Suite, cases: Mapping[str, CaseRecord], store: Store
     for run in store.current_runs(suite=suite.relative_file, skill_name=suite.skill_name, skip_damaged=True):
         if run.is_cleaned:
             continue
+        grader = replace(grader, judged_by=run.record.judged_by)
         same_task = {then.id for then in run.record.cases if then.id in waiting and then.has_task_of(cases[then.id])}
         for trial in [trial for trial in run.record.trials if trial.case_id in same_task]:
             with store.passing_over_damage():

@@ -30,7 +30,7 @@ StopCause = Literal[
     "unsafe",  # a reviewed skill proved Unsafe
     "failure",  # skilltrial could not go on, such as on a full disk
     "partial_source",  # the regraded run had stopped early
-    "queued",  # its turn among several skills had not come
+    "queued",  # its turn among several runs had not come
     "unfinished",  # it is still going, or was killed
 ]
 
@@ -95,6 +95,9 @@ class RunRecord(Record, frozen=True):
     `among` has the sources that the caller named, and `neighbours` counts the other skills that every arm got.
     With `tests_plugin`, what is tested is a whole plugin.
     `listings` say whether the tested description reached the model, where that was in doubt.
+    `other_model` is set if the caller named a model that the suite does not, and `judged_by` if another agent than
+    the run's own was its model judge. `commit` is git's HEAD, from which the skill's folder may have
+    `uncommitted_changes`.
     """
 
     format_version: int
@@ -128,6 +131,10 @@ class RunRecord(Record, frozen=True):
     tests_plugin: bool = False
     neighbours: int | None = None
     listings: tuple[SkillListing, ...] = ()
+    other_model: bool = omitted_when(False)
+    judged_by: EngineSpec | None = omitted_when(None)
+    commit: str | None = omitted_when(None)
+    uncommitted_changes: bool = omitted_when(False)
     previous: PreviousVersion | None = None
     fail_on_regression: bool = False
 

@@ -57,7 +57,8 @@ class Estimate(Record, frozen=True):
 class ArmSummary(Record, frozen=True):
     """`score` is the mean of the cases' mean scores. `timeouts` are among `failed`; `errors` are in no score.
 
-    `obstacles` counts the failed trials whose cause lies in the surroundings.
+    `obstacles` counts the failed trials whose cause lies in the surroundings. `mean_cost_usd` is the agent's, without
+    judges, and is None unless every graded trial has a cost.
     """
 
     passed: int
@@ -71,6 +72,19 @@ class ArmSummary(Record, frozen=True):
     mean_seconds: float | None = None
     loading_unknown: int = 0
     obstacles: dict[str, int] = {}
+    mean_cost_usd: float | None = None
+
+
+class ArmCounts(Record, frozen=True):
+    """Of one case in one arm. Trials that broke are in neither count."""
+
+    passed: int
+    graded: int
+
+
+class CaseCounts(Record, frozen=True):
+    case_id: str
+    arms: dict[str, ArmCounts]
 
 
 class SettlingRun(Record, frozen=True):
@@ -191,6 +205,7 @@ class Summary(Record, frozen=True):
     environment: str | None = None
     observed: dict[str, tuple[AgentText, ...]] | None = None
     stop_cause: StopCause | None = None
+    cases: tuple[CaseCounts, ...] = ()
     previous: PreviousVersion | None = None
     lift_over_previous: Lift | None = None
     fixed: tuple[str, ...] = ()

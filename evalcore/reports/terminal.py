@@ -14,7 +14,7 @@ from evalcore.records.summary import Rate, Spent, Summary
 from evalcore.reports import tables
 from evalcore.runs.batch import labels
 from evalcore.store.results import Results
-from evalcore.wording import count, listing, printable, shorten
+from evalcore.wording import count, dollars, listing, printable, shorten
 
 _MOST_FAILURES = 10
 _WIDTH_OF_A_LOG = 200
@@ -123,7 +123,8 @@ def print_batch(batch: Batch) -> None:
         table.add_row(*(Text(printable(cell)) for cell in row))
     console.print(Text(printable(f"\n{listing(skills, 5)}: all {len(batch.runs)} runs\n"), "bold"))
     console.print(table)
-    where = {c: c.engine if c.skill == batch.skill else f"{c.engine}, in {c.skill}" for c in batch.flaky}
+    agents = {c: f"{c.model} ({c.engine})" if batch.models and c.model else c.engine for c in batch.flaky}
+    where = {c: agent if c.skill == batch.skill else f"{agent}, in {c.skill}" for c, agent in agents.items()}
     lines = [f"Flaky on {where[c]}: {c.case_id} ({c.passed} passed, {c.failed} failed)" for c in batch.flaky]
     # One skill's runs have been shown in full above the table.
     if len(skills) > 1:
@@ -143,11 +144,17 @@ def _batch_rows(batch: Batch) -> list[list[str]]:
         "Recall": lambda run: _rate(run.triggering.recall if run.triggering else None),
         "False triggers": lambda run: _rate(run.triggering.false_trigger_rate if run.triggering else None),
         "Errors": lambda run: str(sum(group.count for group in run.errors)) if run.run_id else _NOTHING,
-        "Tokens": lambda run: _tokens(run.spent) if run.run_id else _NOTHING,
     }
+    if batch.models:
+        # Totals would not compare models, since they include judges and leave out reused trials.
+        columns["Tokens per trial"] = lambda run: _per_trial(run, run.arms["with_skill"].mean_tokens, "{:,.0f}".format)
+        columns["Cost per trial"] = lambda run: _per_trial(run, run.arms["with_skill"].mean_cost_usd, dollars)
+    else:
+        columns["Tokens"] = lambda run: _tokens(run.spent) if run.run_id else _NOTHING
+    first = "Skill" if len({run.skill for run in batch.runs}) > 1 else "Model" if batch.models else "Engine"
     filled = [[heading, *map(show, batch.runs)] for heading, show in columns.items()]
     shown = [
-        ["Skill" if len({run.skill for run in batch.runs}) > 1 else "Engine", *labels(batch.runs)],
+        [first, *labels(batch.runs, batch.models)],
         *(column for column in filled if set(column[1:]) != {_NOTHING}),
     ]
     return [list(row) for row in zip(*shown, strict=True)]
@@ -175,6 +182,10 @@ def _lift(run: Summary) -> str:
     return f"{lift.value:+.2f} ({lift.low:+.2f} to {lift.high:+.2f})" + (
         f", rests on {lift.rests_on}" if lift.rests_on else ""
     )
+
+
+def _per_trial(run: Summary, mean: float | None, show: Callable[[float], str]) -> str:
+    return show(mean) if mean is not None else tables.UNKNOWN if run.run_id else _NOTHING
 
 
 def _tokens(spent: Spent) -> str:

@@ -5,8 +5,11 @@ from collections.abc import Iterable, Sequence
 from typing import Any, TypeVar
 
 from evalcore.advice import Message
-from evalcore.records.batch import Batch, Flaky
+from evalcore.records.batch import Batch, Flaky, ModelComparison
+from evalcore.records.run import RunRecord
 from evalcore.records.summary import AgentRuns, Estimate, Spent, Summary
+from evalcore.records.trial import EngineSpec
+from evalcore.runs.model_comparison import Side, compare_models
 from evalcore.runs.summary import summarise
 from evalcore.store.results import Results
 
@@ -16,12 +19,12 @@ Ran = tuple[Results, Summary]
 Number = TypeVar("Number", int, float)
 
 
-def summarise_batch(ran: Sequence[Ran], max_runs: int | None) -> Batch:
+def summarise_batch(ran: Sequence[Ran], max_runs: int | None, *, by_model: bool = False) -> Batch:
     runs = [summary for _, summary in ran]
     pooled = _pooled(results for results, _ in ran)
     stopped = [run for run in runs if run.stop_cause == "interrupted"] or [run for run in runs if run.reason]
     reasons = list(dict.fromkeys(run.reason or "" for run in stopped))
-    fields = dict(summarise(pooled[0])) if len(pooled) == 1 else _unmixed([summarise(each) for each in pooled])
+    fields = dict(summarise(pooled[0])) if len(pooled) == 1 else _unmixed(pooled, by_model)
     estimates = [run.estimate for run in runs if run.estimate]
     # The times of skills that ran side by side do not add up.
     in_turn = len({results.run.skill_path for results, _ in ran}) == 1
@@ -43,24 +46,55 @@ def summarise_batch(ran: Sequence[Ran], max_runs: int | None) -> Batch:
         "estimate": total_estimate(estimates, max_runs) if estimates else None,
         "warnings": tuple(dict.fromkeys([*(each for r, _ in ran for each in r.run.warnings), *fields["warnings"]])),
     }
-    return Batch(**fields, runs=tuple(runs), flaky=tuple(case for each in pooled for case in _flaky(each)))
+    return Batch(
+        **fields,
+        runs=tuple(runs),
+        flaky=tuple(case for each in pooled for case in _flaky(each)),
+        models=tuple(_model_names([results.run for results, _ in ran])) if by_model else (),
+    )
 
 
-def labels(runs: Sequence[Summary]) -> list[str]:
-    """What tells the runs apart: the engine, and the skill if there are several."""
+def labels(runs: Sequence[Summary], models: Sequence[str] = ()) -> list[str]:
+    """What tells the runs apart: their `models` or else the engine, and the skill if there are several."""
     several_skills = len({run.skill for run in runs}) > 1
-    return [f"{run.skill} on {run.engine}" if several_skills else run.engine for run in runs]
+    agents = zip(runs, models or [run.engine for run in runs], strict=True)
+    return [f"{run.skill} on {agent}" if several_skills else agent for run, agent in agents]
 
 
-def _unmixed(parts: Sequence[Summary]) -> dict[str, Any]:
-    named = list(zip(labels(parts), parts, strict=True))
+def _model_names(runs: Sequence[RunRecord]) -> list[str]:
+    """With the provider and the engine wherever those are needed to tell them apart."""
+    specs = [run.engine for run in runs]
+    several_engines = len({spec.name for spec in specs}) > 1
+
+    def name_of(spec: EngineSpec) -> str:
+        namesakes = {each.provider for each in specs if (each.name, each.model) == (spec.name, spec.model)}
+        model = f"{spec.provider}/{spec.model}" if len(namesakes) > 1 and spec.provider else spec.model
+        return f"{model} ({spec.name})" if model and several_engines else model or spec.name
+
+    return [name_of(spec) for spec in specs]
+
+
+def _unmixed(pooled: Sequence[Results], by_model: bool) -> dict[str, Any]:
+    parts = [summarise(each) for each in pooled]
+    models = _model_names([each.run for each in pooled]) if by_model else []
+    named = list(zip(labels(parts, models), parts, strict=True))
+    conclusions: list[str] = [Message(f"{name}: ", _conclusion(part)) for name, part in named]
+    comparisons: list[ModelComparison] = []
+    by_skill: dict[str, list[Side]] = defaultdict(list)
+    for side in map(Side, models, pooled, parts):
+        by_skill[side.results.run.skill_path].append(side)
+    for sides in by_skill.values():
+        found, sentences = compare_models(sides)
+        comparisons += found
+        conclusions += [Message(f"{sides[0].summary.skill}: " if len(by_skill) > 1 else "", each) for each in sentences]
     everywhere = [each for each in parts[0].warnings if all(each in part.warnings for part in parts)]
     own = [Message(f"{name}: ", each) for name, part in named for each in part.warnings if each not in everywhere]
     return {
         **dict.fromkeys(("run_id", "dir", "model", "lift", "lift_over_sentence")),
         "skill": ", ".join(dict.fromkeys(part.skill for part in parts)),
         "engine": ", ".join(dict.fromkeys(part.engine for part in parts)),
-        "conclusion": Message.joined("\n", (Message(f"{name}: ", _conclusion(part)) for name, part in named)),
+        "conclusion": Message.joined("\n", conclusions),
+        "model_comparisons": tuple(comparisons),
         "arms": {},
         "errors": tuple(
             group.replace(message=f"{name}: {group.message}") for name, part in named for group in part.errors
@@ -75,10 +109,11 @@ def _conclusion(part: Summary) -> str:
 
 
 def _pooled(runs: Iterable[Results]) -> list[Results]:
-    """The iterations of one skill on one engine are repeats of its cases, and are taken as one run."""
-    alike: dict[tuple[str, str], list[Results]] = defaultdict(list)
+    """The iterations of one skill on one engine and model are repeats of its cases, and are taken as one run."""
+    alike: dict[tuple[str | None, ...], list[Results]] = defaultdict(list)
     for results in runs:
-        alike[results.run.skill_path, results.run.engine.name].append(results)
+        engine = results.run.engine
+        alike[results.run.skill_path, engine.name, engine.provider, engine.model].append(results)
     pooled = []
     for iterations in alike.values():
         first = iterations[0].run
@@ -97,7 +132,14 @@ def _flaky(results: Results) -> Iterable[Flaky]:
     for case in results.cases:
         statuses = Counter(record.status for record in results.cell(case.id, "with_skill"))
         if (passed := statuses["PASS"]) and (failed := statuses["FAIL"]):
-            yield Flaky(skill=run.skill_name, engine=run.engine.name, case_id=case.id, passed=passed, failed=failed)
+            yield Flaky(
+                skill=run.skill_name,
+                engine=run.engine.name,
+                case_id=case.id,
+                passed=passed,
+                failed=failed,
+                model=run.engine.model,
+            )
 
 
 def total_estimate(parts: Sequence[Estimate], max_runs: int | None) -> Estimate:

@@ -57,6 +57,8 @@ def engine_warnings(suite: Suite, engine: Engine, options: RunOptions) -> list[s
     # A custom engine's version is the user's own label, with nothing to compare it to.
     compared = same and "custom" not in engine.spec.settings
     warnings = _check_version(configured.version, engine) if compared and configured.version else []
+    if options.models and not options.model:
+        warnings.append(f"{engine.spec.name} cannot use {listing(options.models)}, so it runs on its usual model.")
     if not options.model and (fate_of_model := model_for(engine.spec.name, configured)[1]):
         warnings.append(fate_of_model)
     return warnings + _foreign_tools(suite, engine.spec.name)
@@ -72,6 +74,12 @@ def model_for(engine: str, configured: EngineSettings) -> tuple[Model, str | Non
     if _cannot_speak(engine, configured):
         return Model(), f"{whose}, so {engine} is not given it. Choose one with --model."
     return model, f"{whose}, and {engine} is given it too. Choose another with --provider and --model."
+
+
+def names_other_model(suite: Suite, engine: Engine, options: RunOptions) -> bool:
+    """Whether the caller chose a model that the suite would not have."""
+    written, _ = model_for(engine.spec.name, suite.settings.engine)
+    return bool(options.model) and engine.spec.model != written.name
 
 
 def _cannot_speak(engine: str, configured: EngineSettings) -> bool:

@@ -39,6 +39,7 @@ class JudgeEngines:
         return self.connect(judge, spec.engine, spec.environment, spec.isolation)
 
     def connect(self, judge: ModelJudge, run: EngineSpec, environment: str, isolation: Isolation) -> JudgeAgent:
+        run = self._options.judged_by or run
         key = (judge.model, judge.engine, environment, isolation)
         if key not in self._agents:
             try:
@@ -72,12 +73,11 @@ class JudgeEngines:
     def _engine(self, judge: ModelJudge, run: EngineSpec, environment: str) -> Engine:
         if judge.engine:
             return self._set_up(judge.engine.settings, RunOptions(), environment)
-        if self._harness and not judge.model and self._options.executor == "local":
+        if self._harness and run == self._harness.engine.spec and not judge.model and self._options.executor == "local":
             return self._harness.engine
         written = self._suite.settings.engine
-        options = replace(
-            self._options, engine=run.name, provider=run.provider, model=run.model, model_source="the run"
-        )
+        source = "the first of the runs, so that all have one judge" if self._options.judged_by else "the run"
+        options = replace(self._options, engine=run.name, provider=run.provider, model=run.model, model_source=source)
         if judge.model:
             provider, model = self._split(judge.model, run)
             options = replace(options, provider=provider, model=model)
@@ -141,7 +141,10 @@ def _foreign_vendor(run: EngineSpec, provider: str | None, model: str) -> Vendor
 
 def grader_for(suite: Suite, blobs: Blobs, harness: Harness | None = None, options: RunOptions | None = None) -> Grader:
     """Its redactor masks every key in use. With a `harness`, a judge that could not work is refused now."""
-    judges = JudgeEngines(suite, harness, options or RunOptions())
+    options = options or RunOptions()
+    if harness and options.judged_by == harness.engine.spec:
+        options = replace(options, judged_by=None)
+    judges = JudgeEngines(suite, harness, options)
     secrets = list(harness.secrets) if harness else []
     checks = [check for case in suite.cases for check in case.checks]
     if harness:
@@ -152,4 +155,4 @@ def grader_for(suite: Suite, blobs: Blobs, harness: Harness | None = None, optio
         if harness and check.judge:
             agent = judges.connect(check.judge, harness.engine.spec, harness.environment, harness.isolation)
             secrets += agent.engine.access.secrets
-    return Grader(blobs, redactor_for(suite, secrets), judges.find)
+    return Grader(blobs, redactor_for(suite, secrets), judges.find, options.judged_by)

@@ -8,13 +8,15 @@ from typing import Literal
 from evalcore.advice import Argument
 from evalcore.engines import canonical_name
 from evalcore.errors import SkilltrialError
+from evalcore.records.trial import EngineSpec
 
 
 @dataclass(frozen=True, kw_only=True)
 class RunOptions:
     """None keeps the suite's setting. `cases` and `exclude_cases` are ids or shell-style patterns.
 
-    Each of `engines`, with `engine` before them, gets `iterations` runs. The limits are for all of those together.
+    Each of `engines`, with `engine` before them, gets `iterations` runs on each of `model` and `models` that it can
+    use. The limits are for all of those together.
     """
 
     cases: Sequence[str] = ()
@@ -53,6 +55,9 @@ class RunOptions:
     event_attributes: Mapping[str, str] = field(default_factory=dict)
     # Sources of other skills for every arm, on top of the suite's.
     among: Sequence[str] = ()
+    models: Sequence[str] = ()
+    # The agent that judges where the suite names none, in place of the run's own. A batch sets it.
+    judged_by: EngineSpec | None = None
     # An earlier version, for the arm `previous`: a git revision, a folder or a run's id.
     against: str | Path | None = None
     fail_on_regression: bool = False
@@ -62,8 +67,17 @@ class RunOptions:
         return list(dict.fromkeys(canonical_name(name) for name in (self.engine, *self.engines) if name))
 
     @property
+    def all_models(self) -> list[str]:
+        return list(dict.fromkeys(filter(None, (self.model, *self.models))))
+
+    @property
+    def model_among_several(self) -> str | None:
+        """This run's model, if the same command runs others too."""
+        return self.model if len(self.models) > 1 else None
+
+    @property
     def several(self) -> bool:
-        return len(self.all_engines) > 1 or self.iterations > 1
+        return len(self.all_engines) > 1 or len(self.all_models) > 1 or self.iterations > 1
 
 
 def require_at_least(least: int, **arguments: int | None) -> None:

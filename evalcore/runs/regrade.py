@@ -16,6 +16,7 @@ from evalcore.runs.inputs import Inputs
 from evalcore.runs.judges import grader_for
 from evalcore.runs.limits import Limits, Policy
 from evalcore.runs.load import load_runnable
+from evalcore.runs.options import RunOptions
 from evalcore.runs.plan import Plan, Stored, stored_spec
 from evalcore.runs.run import Run
 from evalcore.store.history import History
@@ -66,7 +67,7 @@ def plan_regrade(
     ask_judges: bool = True,
 ) -> Run:
     records = source.load_trials()
-    grader = grader_for(suite, store.blobs)
+    grader = grader_for(suite, store.blobs, options=RunOptions(judged_by=source.record.judged_by))
     inputs = Inputs(suite, store.blobs, grader.redactor)
     plan, changed = _plan(suite, inputs, source, records, store)
     grader = grader if ask_judges else replace(grader, find_judge=None)

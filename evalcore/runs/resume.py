@@ -92,9 +92,11 @@ class Resumed:
         )
 
 
-def latest_run(store: Store, suite: Suite, engine: str | None, kind: RunKind = "run") -> RunFolder | None:
+def latest_run(
+    store: Store, suite: Suite, engine: str | None, kind: RunKind = "run", model: str | None = None
+) -> RunFolder | None:
     name = printable(suite.skill_name)
-    runs = _resumable(store, kind, suite.relative_file, engine, name)
+    runs = _resumable(store, kind, suite.relative_file, engine, model, name)
     return next((run for run in runs if run.record.skill_name == name), None)
 
 
@@ -105,12 +107,13 @@ def load_as_it_ran(
     if options.iterations > 1:
         raise SkilltrialError("--resume goes on with one run for each engine. Leave out --iteration.")
     location = locate(path)
-    runs = _resumable(store, kind, os.path.relpath(location.require_entry(), location.root), options.engine)
+    model = options.model_among_several
+    runs = _resumable(store, kind, os.path.relpath(location.require_entry(), location.root), options.engine, model)
     # One --output-dir can hold the runs of several skills, and a skill can have been moved.
     run = next((run for run in runs if run.record.skill_path == printable(str(location.root))), None)
     if run is None or options.cases or options.exclude_cases:
         suite, findings = load_runnable(path, options.cases, options.exclude_cases)
-        run = run or latest_run(store, suite, options.engine, kind)
+        run = run or latest_run(store, suite, options.engine, kind, model)
     if run and not (options.cases or options.exclude_cases):
         try:
             suite, findings = load_runnable(path, [case.id for case in run.record.cases])
@@ -122,14 +125,18 @@ def load_as_it_ran(
 
 
 def _resumable(
-    store: Store, kind: RunKind, suite: str, engine: str | None, skill_name: str | None = None
+    store: Store, kind: RunKind, suite: str, engine: str | None, model: str | None, skill_name: str | None = None
 ) -> Iterator[RunFolder]:
     """Regrades and the edit gate's runs have no agents of their own to go on with.
 
     A damaged run on the way is an error: it may be the one that was meant, and to start anew would cost money.
     """
     runs = store.runs(kind, suite=suite, skill_name=skill_name)
-    return (run for run in runs if engine is None or canonical_name(engine) == run.record.engine.name)
+    for run in runs:
+        spec = run.record.engine
+        on_model = model in (None, spec.model, f"{spec.provider}/{spec.model}")
+        if on_model and (engine is None or canonical_name(engine) == spec.name):
+            yield run
 
 
 def _options_of(run: RunFolder, options: RunOptions, suite: Suite, store: Store) -> RunOptions:
@@ -154,6 +161,7 @@ def _options_of(run: RunFolder, options: RunOptions, suite: Suite, store: Store)
         one_sentence=options.one_sentence or (sentence if "one_sentence" in record.arms else None),
         workspace=options.workspace or specs[0].workspace,
         among=options.among or record.among,
+        judged_by=record.judged_by,
         fail_on_regression=options.fail_on_regression or record.fail_on_regression,
     )
 

@@ -67,7 +67,8 @@ def sound_trials(store: Store, specs: Collection[str]) -> Iterator[tuple[RunFold
 def without_outdated_grade(record: TrialRecord, run: RunFolder, blobs: Blobs) -> TrialRecord:
     """Its evidence still stands, and is to be graded again."""
     case = next(case for case in run.record.cases if case.id == record.trial.case_id)
-    return record.replace(outcome=None) if rests_on_raw_bytes(record, case, blobs) else record
+    by_another_judge = run.record.judged_by and any(check.judge for check in case.checks)
+    return record.replace(outcome=None) if by_another_judge or rests_on_raw_bytes(record, case, blobs) else record
 
 
 def _is_reusable(record: TrialRecord, oldest: datetime, store: Store) -> bool:

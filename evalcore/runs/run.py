@@ -24,6 +24,7 @@ from evalcore.records.summary import AgentRuns, Estimate, Summary
 from evalcore.records.trial import PREVIOUS, Trial
 from evalcore.redaction import Redactor
 from evalcore.runs import resume
+from evalcore.runs.engine_choice import names_other_model
 from evalcore.runs.harness import Harness
 from evalcore.runs.input_changes import Frozen, Outline
 from evalcore.runs.limits import Policy
@@ -52,7 +53,7 @@ ChooseRound = Callable[[Sequence[TrialRecord]], Sequence[tuple[str, str]]]
 WriteReports = Callable[[Results, Summary, list[str]], Summary]
 
 _OPEN_FILES_OF_A_TRIAL = 20
-_QUEUED = Stop("queued", "The run's turn among several skills has not come.")
+_QUEUED = Stop("queued", "The run's turn among several runs has not come.")
 
 
 class RunOutcome(NamedTuple):
@@ -262,7 +263,8 @@ class Run:
 def plan_run(setup: RunSetup) -> Run:
     """A new run, which reuses stored controls where it may. With `resume`, what is left of the latest."""
     suite, options, store, engine = setup.suite, setup.options, setup.store, setup.harness.engine
-    if options.resume and (folder := resume.latest_run(store, suite, engine.spec.name, setup.kind)):
+    model = options.model_among_several
+    if options.resume and (folder := resume.latest_run(store, suite, engine.spec.name, setup.kind, model)):
         return _rest_of(setup, resume.Resumed.of(folder))
     if not options.dry_run:
         store.create()
@@ -317,6 +319,8 @@ def new_record(setup: RunSetup, plan: Plan, warnings: Sequence[str] = ()) -> Run
         previous=setup.previous,
         fail_on_regression=setup.options.fail_on_regression,
         tests_plugin=any(each.tested and each.is_plugin for each in suite.skills),
+        other_model=names_other_model(suite, engine, setup.options),
+        judged_by=setup.grader.judged_by,
         notices=harness.notices,
         warnings=tuple(map(Redactor(engine.access.secrets).json, warnings)),
         leak=f"{listing(everywhere)} is also installed for the agent outside the trial" if everywhere else None,

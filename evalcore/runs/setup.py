@@ -165,7 +165,8 @@ def _with_packages(
         return harness
     from evalcore.runs.packages import packages_notice
 
-    resumed = latest_run(store, suite, harness.engine.spec.name, kind) if options.resume else None
+    engine, model = harness.engine.spec.name, options.model_among_several
+    resumed = latest_run(store, suite, engine, kind, model) if options.resume else None
     if resumed and (earlier := resumed.record.isolation.packages) and earlier.as_named == packages:
         packages = earlier
     harness = harness.with_packages(suite, packages, progress, dry_run=options.dry_run)

@@ -44,13 +44,13 @@ def side_by_side(
 
 
 def _why_not(run: Run, earlier: Sequence[RunOutcome]) -> Stop | None:
-    """What stopped an engine would stop it again, but need not stop another."""
+    """What stopped an engine on one model would stop it there again, but need not stop another."""
     limits = run.policy.limits
     if limits.interrupted:
         return limits.interrupted
     for outcome in earlier:
         then = outcome.results.run
-        if outcome.stop and (then.skill_path, then.engine.name) == (run.record.skill_path, run.record.engine.name):
+        if outcome.stop and (then.skill_path, then.engine) == (run.record.skill_path, run.record.engine):
             return outcome.stop
     if not run.plan.to_execute:
         return None

@@ -8,7 +8,19 @@ from evalcore import stats
 from evalcore.advice import FromAgent, Message
 from evalcore.records.grade import TrialRecord
 from evalcore.records.run import RunRecord
-from evalcore.records.summary import AgentRuns, ArmSummary, ErrorGroup, Holdout, Lift, Rate, Spent, Summary, Triggering
+from evalcore.records.summary import (
+    AgentRuns,
+    ArmCounts,
+    ArmSummary,
+    CaseCounts,
+    ErrorGroup,
+    Holdout,
+    Lift,
+    Rate,
+    Spent,
+    Summary,
+    Triggering,
+)
 from evalcore.records.trial import PREVIOUS, Arm
 from evalcore.records.untrusted import reported_name
 from evalcore.runs.conclusion import caveats, conclude
@@ -50,6 +62,7 @@ def summarise(results: Results) -> Summary:
         triggering=_triggering(results),
         environment=run.environment,
         observed=_observed(results),
+        cases=_cases(results),
         previous=run.previous,
         lift_over_previous=_lift(results, PREVIOUS),
         fixed=fixed,
@@ -77,6 +90,7 @@ def _arm(results: CaseResults, arm: Arm) -> ArmSummary:
     # Trigger-only trials are ended early, and the control arms have none.
     early = {case.id for case in results.cases if case.trigger_only}
     whole = [record.evidence for record in records if record.grade and record.trial.case_id not in early] or sound
+    costs = [evidence.usage.cost_usd for evidence in whole]
     return ArmSummary(
         passed=statuses["PASS"],
         failed=statuses["FAIL"],
@@ -89,6 +103,19 @@ def _arm(results: CaseResults, arm: Arm) -> ArmSummary:
         loading_unknown=sum(evidence.loaded is None for evidence in sound),
         mean_tokens=_mean_of_known([evidence.usage.tokens for evidence in whole]),
         mean_seconds=_mean_of_known([evidence.seconds for evidence in whole]),
+        mean_cost_usd=None if None in costs else _mean_of_known(costs),
+    )
+
+
+def _cases(results: CaseResults) -> tuple[CaseCounts, ...]:
+    def counts(cell: Sequence[TrialRecord]) -> ArmCounts:
+        statuses = Counter(record.status for record in cell)
+        return ArmCounts(passed=statuses["PASS"], graded=statuses["PASS"] + statuses["FAIL"])
+
+    return tuple(
+        CaseCounts(case_id=case.id, arms=arms)
+        for case in results.cases
+        if (arms := {arm: counts(cell) for arm in results.run.arms if (cell := results.cell(case.id, arm))})
     )
 
 

@@ -8,6 +8,7 @@ from pydantic import TypeAdapter
 
 from evalcore.records.evidence import Evidence, TranscriptEntry
 from evalcore.records.tree import Tree, with_changes
+from evalcore.records.trial import EngineSpec
 from evalcore.store.blobs import Blobs
 
 if TYPE_CHECKING:
@@ -17,7 +18,10 @@ TRANSCRIPT = TypeAdapter(list[TranscriptEntry], config={"defer_build": True})
 
 
 class StoredEvidence:
-    def __init__(self, evidence: Evidence, blobs: Blobs) -> None:
+    """`judged_by` is the agent that judges it where a suite names none, if that is not the one that left it."""
+
+    def __init__(self, evidence: Evidence, blobs: Blobs, judged_by: EngineSpec | None = None) -> None:
+        self.judged_by = judged_by
         self.record = evidence
         self.blobs = blobs
 

@@ -24,7 +24,7 @@ from evalcore.records.command import Command
 from evalcore.records.evidence import Evidence, Usage
 from evalcore.records.grade import GRADING_METHOD, Grade, TrialRecord
 from evalcore.records.run import CaseRecord
-from evalcore.records.trial import CONTROL_ARMS, TrialSpec
+from evalcore.records.trial import CONTROL_ARMS, EngineSpec, TrialSpec
 from evalcore.redaction import Redactor
 from evalcore.store.blobs import Blobs
 from evalcore.store.evidence import StoredEvidence
@@ -51,11 +51,12 @@ FindJudge = Callable[[ModelJudge, TrialSpec], JudgeAgent]
 
 @dataclass(frozen=True)
 class Grader:
-    """Grades the trials of one run. Without `find_judge` it starts no model."""
+    """Grades the trials of one run. Without `find_judge` it starts no model. `judged_by` is the run's."""
 
     blobs: Blobs
     redactor: Redactor
     find_judge: FindJudge | None = None
+    judged_by: EngineSpec | None = None
 
     async def grade(
         self,
@@ -67,7 +68,7 @@ class Grader:
         tell: Callable[[str], None] = lambda _: None,
     ) -> TrialRecord:
         """A model judge that meets an outage shares the run's pause, of which `tell` is told, and is asked again."""
-        evidence = StoredEvidence(record.evidence, self.blobs)
+        evidence = StoredEvidence(record.evidence, self.blobs, self.judged_by)
         workspace = _Workspace(evidence, spec, self.redactor, self.find_judge, rate_limiter or RateLimiter(), tell)
         outcome, judges = await _grade_case(case, workspace)
         usage = (*record.judge_usage, *workspace.usage)
@@ -77,12 +78,12 @@ class Grader:
 
     async def outcome(self, record: Evidence, case: CaseRecord, spec: TrialSpec) -> Grade | Broken:
         """Stores and spends nothing: a criterion without a stored verdict makes it Broken."""
-        workspace = _Workspace(StoredEvidence(record, self.blobs), spec, self.redactor, find_judge=None)
+        workspace = _Workspace(StoredEvidence(record, self.blobs, self.judged_by), spec, self.redactor, find_judge=None)
         return (await _grade_case(case, workspace)).outcome
 
     def open_questions(self, record: Evidence, case: CaseRecord) -> list[Question]:
         """One for each model judge that `grade` would start."""
-        return open_questions(checks_of(case), StoredEvidence(record, self.blobs))
+        return open_questions(checks_of(case), StoredEvidence(record, self.blobs, self.judged_by))
 
     def _store(self, graded: TrialRecord, case: CaseRecord, run: RunFolder) -> None:
         run.save_trial(graded)

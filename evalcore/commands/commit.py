@@ -1,0 +1,22 @@
+"""The git commit at which a skill was run."""
+
+from pathlib import Path
+
+from evalcore.errors import SkilltrialError
+from evalcore.records.run import RunRecord
+
+
+def with_commit(record: RunRecord, folder: Path) -> RunRecord:
+    """Git obeys the repository's settings, so this is only for a skill whose suite is trusted to run."""
+    folder = folder.resolve()
+    if not any((each / ".git").exists() for each in (folder, *folder.parents)):
+        return record
+    from evalcore.review.git import git
+
+    try:
+        # The second name fails for a folder that the commit does not have.
+        commit = git(folder, "rev-parse", "HEAD", "HEAD:./").split()[0].decode()
+        changes = git(folder, "--no-optional-locks", "status", "--porcelain", "--untracked-files=normal", "--", ".")
+    except SkilltrialError:
+        return record
+    return record.replace(commit=commit, uncommitted_changes=bool(changes))

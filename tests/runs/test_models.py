@@ -1,0 +1,135 @@
+"""Several models in one command. The shell engine's trials see their model in $MODEL, and cost what it says."""
+
+from dataclasses import replace
+
+import pytest
+
+import evalcore
+from evalcore import RunOptions, SkilltrialError
+from evalcore.records.evidence import Usage
+from evalcore.reports.terminal import print_batch
+from evalcore.runs.several_models import for_each_model
+from evalcore.suite.engine_file import Model
+from tests.checks.test_model_judges import judge, stand_in  # noqa: F401
+from tests.support import shell_engine
+from tests.support.shell_engine import GREET, SKILL
+from tests.support.suites import case, entries, make_skill
+
+PRICES = {"small": 0.01, "large": 0.25, "twin": 0.25, "silent": None}
+LARGE_KNOWS = f'if [ "$MODEL" = large ]; then echo AHOY; else {GREET}; fi'
+
+
+class Priced(shell_engine.ShellEngine):
+    def command(self, turn):
+        command = super().command(turn)
+        return replace(command, env={**command.env, "MODEL": self.spec.model or ""})
+
+    def reader(self, turn):
+        reader = super().reader(turn)
+        finish, usage = reader.finish, Usage(input_tokens=90, output_tokens=10, cost_usd=PRICES.get(self.spec.model))
+        reader.finish = lambda exit_code: replace(finish(exit_code), usage=usage)
+        return reader
+
+
+@pytest.fixture
+def run(run_shell, monkeypatch):
+    monkeypatch.setattr(shell_engine, "connect", lambda request, _: Priced(request))
+    return run_shell
+
+
+def pairs(written=None, **options):
+    return [(each.engine, each.model) for each in for_each_model(RunOptions(**options), written or Model(), {})]
+
+
+def test_a_model_goes_to_the_engines_that_can_use_it():
+    both = ["claude_code", "codex"]
+    models = ["haiku", "gpt-5", "anthropic/claude-opus-4-5", "o3", "haiku"]
+    assert pairs(engines=both, models=models) == [
+        ("claude_code", "haiku"),
+        ("claude_code", "anthropic/claude-opus-4-5"),
+        ("codex", "gpt-5"),
+        ("codex", "o3"),
+    ]
+    assert pairs(engines=both, model="haiku") == [("claude_code", "haiku"), ("codex", None)]
+    assert pairs(engines=both, model="qwen3") == [("claude_code", "qwen3"), ("codex", "qwen3")]
+    assert pairs(engine="codex", model="haiku") == [("codex", "haiku")]
+    everywhere = [("claude_code", "gpt-5"), ("codex", "gpt-5")]
+    assert pairs(engines=both, model="gpt-5", provider="proxy") == everywhere
+    assert pairs(Model(base_url="http://127.0.0.1:1"), engines=both, model="gpt-5") == everywhere
+    with pytest.raises(SkilltrialError, match=r'None of the engines .* can use the model "haiku"'):
+        pairs(engines=["codex", "qwen_code"], models=["gpt-5", "haiku"])
+    with pytest.raises(SkilltrialError, match="different providers"):
+        pairs(engine="opencode", models=["openai/gpt-5", "anthropic/haiku"], api_key="k")
+
+
+def test_the_cheaper_model_is_set_against_the_dearer_without_the_skill(tmp_path, run, capsys):
+    skill = make_skill(tmp_path, {"a": case(GREET), "b": case(f"{GREET} # b")})
+    batch = run(skill, models=["large", "small"], baseline=True, repeats=2)
+    assert [each.model for each in batch.runs] == list(batch.models) == ["large", "small"] and not batch.arms
+    [found] = batch.model_comparisons
+    assert (found.with_skill, found.without_skill, found.is_cheaper, found.verdict) == ("small", "large", True, "beats")
+    assert "small is cheaper than large: $0.0100 against $0.25 per trial" in batch.conclusion
+    assert "small with the skill beats large without it: difference +1.00" in batch.conclusion
+    assert batch.runs[0].cases[0].model_dump()["arms"] == {
+        "with_skill": {"passed": 2, "graded": 2},
+        "without_skill": {"passed": 0, "graded": 2},
+    }
+    print_batch(batch)
+    row = next(line.split() for line in capsys.readouterr().out.splitlines() if "iteration-2" in line)
+    assert (row[0], row[2], row[4], *row[-2:]) == ("small", "1.00", "+1.00", "100", "$0.0100")
+
+
+@pytest.mark.parametrize(
+    ("prompt", "repeats", "verdict"),
+    [
+        (LARGE_KNOWS, 2, "too_few_trials"),
+        pytest.param(LARGE_KNOWS, 18, "reaches", marks=pytest.mark.slow),
+        ('[ "$MODEL" = large ] && echo AHOY || echo Hello', 4, "falls_short"),
+        (f"[ -e {SKILL} ] && echo AHOY || echo 'broken: engine' >&2", 2, "unknown"),
+    ],
+)
+def test_reaching_takes_enough_trials(tmp_path, run, prompt, repeats, verdict):
+    batch = run(make_skill(tmp_path, {"a": case(prompt)}), models=["small", "large"], baseline=True, repeats=repeats)
+    assert [each.verdict for each in batch.model_comparisons] == [verdict]
+
+
+@pytest.mark.parametrize(
+    ("other", "repeats", "said"),
+    [("silent", 2, "not reported for every trial of silent"), ("twin", 2, "do not show"), ("small", 1, "do not show")],
+)
+def test_neither_is_called_cheaper_without_proof(tmp_path, run, other, repeats, said):
+    batch = run(make_skill(tmp_path, {"a": case(GREET)}), models=["large", other], baseline=True, repeats=repeats)
+    assert [(each.with_skill, each.is_cheaper) for each in batch.model_comparisons] == [("large", None), (other, None)]
+    assert said in batch.conclusion and "cheaper than" not in batch.conclusion
+
+
+def test_a_model_that_does_not_exist_stops_no_other(tmp_path, run):
+    skill = make_skill(tmp_path, {"a": case("[ $MODEL = typo ] && echo 'broken: model' >&2 || echo AHOY")})
+    batch = run(skill, models=["typo", "small"])
+    assert [each.arms["with_skill"].passed for each in batch.runs] == [0, 1] and not batch.model_comparisons
+
+
+def test_each_model_resumes_its_own_run(tmp_path, run):
+    skill = make_skill(tmp_path, {"a": case(GREET)})
+    run(skill, model="large")
+    assert run(skill, models=["small", "large"], repeats=2, max_runs=1).state == "stopped"
+    batch = run(skill, models=["small", "large"], resume=True)
+    assert [(each.run_id, each.model, each.arms["with_skill"].passed) for each in batch.runs] == [
+        ("iteration-2", "small", 2),
+        ("iteration-3", "large", 2),
+    ]
+
+
+@pytest.mark.slow
+def test_one_judge_grades_all_and_also_what_is_reused_or_regraded(tmp_path, run_shell, stand_in):  # noqa: F811
+    def judges(summary):
+        found = str([entry["grading"] for entry in entries(summary).values()])
+        return [name for name in ("small", "large") if name in found]
+
+    skill = make_skill(tmp_path, {"a": case("echo hi", judge=judge())})
+    assert judges(run_shell(skill, model="small", baseline=True)) == ["small"]
+    batch = run_shell(skill, models=["large", "small"], baseline=True)
+    assert batch.runs[1].agent_runs.reused == 1 and [judges(each) for each in batch.runs] == [["large"], ["large"]]
+    make_skill(tmp_path, {"a": case("echo hi", judge=judge("It is short."))})
+    assert judges(evalcore.regrade(skill, run_id=batch.runs[1].run_id)) == ["large"]
+    assert judges(run_shell(skill, model="small", baseline=True)) == ["small"]
