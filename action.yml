@@ -20,8 +20,16 @@ inputs:
     description: The model's key. Pass it from a secret.
   parallelism:
     description: Trials at a time.
+  compare-with-base:
+    description: If true, also run the skill as the pull request's base has it, and fail only on a confirmed regression.
+    default: "false"
+  github-token:
+    description: The token with which compare-with-base fetches the base.
+    default: ${{ github.token }}
+  agent-version:
+    description: The exact version of the agent to install. Without it, the suite's, or else the one that skilltrial is tested with.
   agent-install-command:
-    description: Shell text that is run first, to install the agent.
+    description: Shell text that installs the agent, in place of the action's own installation.
   skill-up-command:
     description: '"skilltrial run" or "skill-up run", with any further flags.'
     default: skill-up run
@@ -33,8 +41,8 @@ inputs:
 
 outputs:
   exit-code:
-    description: 0 if all is well, 1 if a trial with the skill failed or broke, 2 if the suite could not be run.
-    value: ${{ steps.run.outputs.exit-code }}
+    description: 0 if all is well, 1 if a trial with the skill failed or broke (with compare-with-base, on a regression), 2 if the suite could not be run.
+    value: ${{ steps.run.outputs.exit-code || steps.agents.outputs.exit-code || steps.base.outputs.exit-code }}
   report-dir:
     description: The folder that holds the runs, each in iteration-N.
     value: ${{ steps.run.outputs.report-dir }}
@@ -53,7 +61,28 @@ runs:
       env:
         PYTHON: ${{ steps.python.outputs.python-path }}
       run: bash "$GITHUB_ACTION_PATH/action/install.sh"
-    - name: Install the agent
+    - id: base
+      name: Fetch the base
+      if: inputs.compare-with-base != 'false' && inputs.compare-with-base != ''
+      shell: bash
+      env:
+        SKILLTRIAL_PYTHON: ${{ steps.install.outputs.python }}
+        INPUT_SKILL_TARGET: ${{ inputs.skill-target }}
+        INPUT_COMPARE_WITH_BASE: ${{ inputs.compare-with-base }}
+        INPUT_GITHUB_TOKEN: ${{ inputs.github-token }}
+      run: exec "$SKILLTRIAL_PYTHON" -Es "$GITHUB_ACTION_PATH/action/find_base.py"
+    - id: agents
+      name: Install the agent
+      if: inputs.agent-install-command == ''
+      shell: bash
+      env:
+        SKILLTRIAL_PYTHON: ${{ steps.install.outputs.python }}
+        INPUT_SKILL_TARGET: ${{ inputs.skill-target }}
+        INPUT_ENGINE: ${{ inputs.engine }}
+        INPUT_AGENT_VERSION: ${{ inputs.agent-version }}
+        INPUT_SKILL_UP_COMMAND: ${{ inputs.skill-up-command }}
+      run: exec "$SKILLTRIAL_PYTHON" -Es "$GITHUB_ACTION_PATH/action/install_agents.py"
+    - name: Run agent-install-command
       if: inputs.agent-install-command != ''
       shell: bash
       env:
@@ -71,7 +100,10 @@ runs:
         INPUT_BASE_URL: ${{ inputs.base-url }}
         INPUT_API_KEY: ${{ inputs.api-key }}
         INPUT_PARALLELISM: ${{ inputs.parallelism }}
+        INPUT_COMPARE_WITH_BASE: ${{ inputs.compare-with-base }}
+        INPUT_BASE_COMMIT: ${{ steps.base.outputs.commit }}
+        INPUT_AGENTS_PATH: ${{ steps.agents.outputs.path }}
         INPUT_SKILL_UP_COMMAND: ${{ inputs.skill-up-command }}
         INPUT_SKILL_UP_VERSION: ${{ inputs.skill-up-version }}
         INPUT_OPEN_SANDBOX_API_KEY: ${{ inputs.open-sandbox-api-key }}
-      run: exec "$SKILLTRIAL_PYTHON" -I "$GITHUB_ACTION_PATH/action/run.py"
+      run: exec "$SKILLTRIAL_PYTHON" -Es "$GITHUB_ACTION_PATH/action/run.py"

@@ -1,4 +1,4 @@
-# Copy this to .github/workflows/. It runs each skill on each agent.
+# Copy this to .github/workflows/. It compares each skill with the pull request's base, on each agent.
 name: Skills
 
 on:
@@ -21,10 +21,8 @@ jobs:
         engine: [claude_code, codex]
         include:
           - engine: claude_code
-            package: "@anthropic-ai/claude-code"
             secret: ANTHROPIC_API_KEY
           - engine: codex
-            package: "@openai/codex"
             secret: OPENAI_API_KEY
     steps:
       - uses: actions/checkout@v5
@@ -37,8 +35,8 @@ jobs:
           skill-target: skills/${{ matrix.skill }}
           engine: ${{ matrix.engine }}
           api-key: ${{ secrets[matrix.secret] }}
-          agent-install-command: npm install --global ${{ matrix.package }}
-          skill-up-command: skilltrial run --baseline --max-runs 40
+          compare-with-base: true
+          skill-up-command: skilltrial run --max-runs 60
       - if: ${{ !cancelled() && steps.trial.outputs.report-dir != '' }}
         uses: actions/upload-artifact@v4
         with:
