@@ -142,6 +142,10 @@ class Ablation:
         still_open = (arm for arm in self._arms if self.test_of(arm).wanted)
         return [sum(not self._graded((case, arm)) for case in cases) for arm in still_open]
 
+    def suspected(self) -> int:
+        """How many sections have a fall that is being confirmed."""
+        return sum(bool(test.wanted and test.guard.falling) for test in map(self.test_of, self._arms))
+
     def largest_runs(self) -> int:
         """If every case is flaky, and trials break wherever they may."""
         cases, sections = len(self.cases), len(self.first_looks())

@@ -79,7 +79,7 @@ def _why_not_shown(test: SectionTest, cases: Sequence[CaseRecord]) -> str:
     if test.never_passed:
         return f"Without it, {named(test.never_passed, cases)} never passed, but mostly failed with it too."
     if shaky := [case for case, runs in guard.candidate.items() if not all(run.passed for run in runs)]:
-        return f"Without it, {named(shaky, cases)} failed at first, but further trials showed no fall."
+        return f"Without it, {named(shaky, cases)} failed some trials, too few to show a fall."
     return "Every case passed without it."
 
 

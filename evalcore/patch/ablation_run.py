@@ -65,7 +65,8 @@ class AblationRun:
         plan, warnings = replace(run.plan, trials=first), list(run.record.warnings)
         if self._setup.harness.engine.access.reusable and not self._setup.options.fresh:
             plan = with_reused_controls(plan, run.store, [WHOLE])
-        if left_out := [case.id for case in run.record.cases if case.id not in cases and case.should_trigger is None]:
+        about_work = (case for case in run.record.cases if not case.trigger_only and case.should_trigger is not False)
+        if left_out := [case.id for case in about_work if case.id not in cases]:
             warnings.append(f"Left out, for want of checks or of tools: {named(left_out, run.record.cases)}.")
         return replace(run, plan=plan, record=run.record.replace(trials=tuple(first), warnings=tuple(warnings)))
 
@@ -99,7 +100,9 @@ class AblationRun:
         run, ablation, limit = self._run, self._ablation, self._setup.options.max_runs
         looks, to_confirm = ablation.first_looks(), runs_to_confirm_a_fall()
         least = sum(looks) + len(set(ablation.unsettled) - {each.trial.case_id for each in run.plan.earlier})
-        wanted = least + to_confirm * math.ceil(len(looks) / 2)
+        # Half of the sections are taken to be needed, on top of those that look so already.
+        needed = math.ceil((len(looks) + ablation.suspected()) / 2)
+        wanted = least + to_confirm * needed
         expected, largest = (each if limit is None else min(each, limit) for each in (wanted, ablation.largest_runs()))
         judges = sum(map(judge_runs, ablation.cases.values()))
         estimate = estimate_cost(expected, largest, run.policy.parallelism, run.record.engine, run.store).replace(
@@ -111,8 +114,8 @@ class AblationRun:
         cost = (
             f"Trying {count(len(looks), 'section')} on {count(len(ablation.cases), 'case')} takes about "
             f"{count(wanted, 'agent run')} on {run.record.engine.name}, and at most {ablation.largest_runs():,}. "
-            f"That is {least:,} to look at each, and {to_confirm} to confirm a section that is needed, "
-            "supposing that half are."
+            f"A first look at them takes {least:,}, and each section that is needed takes {to_confirm} more to "
+            f"confirm. The estimate supposes {needed} of those."
         )
         return estimate, Message.joined(" ", filter(None, self._sentences(cost, estimate, is_capped=expected < wanted)))
 

@@ -4,8 +4,10 @@ import pytest
 
 import evalcore
 from evalcore.records.untrusted import for_agent
+from tests.support.agents import scripted_model  # noqa: F401
+from tests.support.model_server import LoadSkill, Say
 from tests.support.shell_engine import SKILL
-from tests.support.suites import case, make_skill, write
+from tests.support.suites import case, cli, make_skill, write
 
 FRONTMATTER = "---\nname: greeter\ndescription: Greets people. Use for greetings.\n---\n"
 BODY = "# Greeter\n\n## Greeting\nSay AHOY.\n\n## History\nSailors have long done so.\n\n## Parting\nSay ADIEU.\n"
@@ -64,6 +66,7 @@ def test_a_limit_leaves_sections_undecided_and_resuming_pays_for_nothing_twice(t
     assert (stopped.state, stopped.stop_cause, stopped.all_is_well) == ("stopped", "limit", False)
     assert verdicts(stopped)["Parting"] == ("undecided",)
     assert all(found in (DECIDED[heading], ("undecided",)) for heading, found in verdicts(stopped).items())
+    assert ablate(skill, resume=True, dry_run=True).estimate.expected_runs >= 23 - stopped.agent_runs.executed
     for _ in range(2):
         resumed = ablate(skill, resume=True)
         assert (verdicts(resumed), resumed.run_id, resumed.agent_runs.executed) == (DECIDED, stopped.run_id, 23)
@@ -118,7 +121,7 @@ def test_one_unlucky_trial_decides_nothing(tmp_path, ablate):
     once = f"grep -q Sailors {SKILL} && mark=whole || mark=cut; mkdir {tmp_path}/$mark 2>/dev/null && exit; {RECITE}"
     result = ablate(skill_with(tmp_path, hello=needs("AHOY", once), bye=needs("ADIEU")))
     assert verdicts(result) == DECIDED
-    assert "failed at first" in result.sections[1].why
+    assert "failed some trials" in result.sections[1].why
 
 
 def test_a_case_that_stops_passing_altogether_clears_no_section(tmp_path, ablate):
@@ -148,3 +151,23 @@ def test_what_could_tell_nothing_is_refused(tmp_path, ablate):
         ablate(skill_with(tmp_path / "a", hello=case(should_trigger=True)))
     with pytest.raises(evalcore.SkilltrialError, match="no section to leave out"):
         ablate(make_skill(tmp_path / "b", files={"SKILL.md": FRONTMATTER}))
+
+
+def test_other_skills_are_installed_in_every_arm(tmp_path, ablate):
+    write(tmp_path / "waver", {"SKILL.md": FRONTMATTER.replace("greeter", "waver") + "Say ADIEU.\n"})
+    skill = skill_with(tmp_path, bye=needs("ADIEU", "cat .skills/*/SKILL.md"), hello=needs("AHOY"))
+    ablate(skill, among=[str(tmp_path / "waver")], max_runs=3)
+    assert verdicts(ablate(skill, resume=True)) == DECIDED | {"Parting": ("not_needed_by_cases",)}
+
+
+@pytest.mark.parametrize("engine", ["claude_code", "codex"])
+def test_a_real_agent_gets_the_skill_without_the_section(tmp_path, model, engine):
+    def script(request):
+        return Say("AHOY" if "Say AHOY" in request.text else "Hello") if request.tool_results else LoadSkill("greeter")
+
+    model.script = script
+    skill = make_skill(tmp_path, files={"SKILL.md": FRONTMATTER + BODY}, engine={"name": engine})
+    ran = cli("ablate", skill, env=model.env())
+    shown = " ".join(ran.out.split())
+    assert ran.code == 0 and "12 agent runs" in shown
+    assert "Greeting 7 6 needed" in shown and "History 10 10 no case needs it" in shown
