@@ -27,8 +27,9 @@ if TYPE_CHECKING:
     help="A case that the edit is meant to fix. The others run only once it has. Repeatable.",
 )  # fmt: skip
 @click.option(
-    "--keep", type=click.Choice(["if_better", "unless_worse", "always"]), default="if_better", show_default=True,
-    help="When to apply an edit of the skill.",
+    "--keep", type=click.Choice(["if_better", "if_no_worse", "unless_worse", "always"]),
+    default="if_better", show_default=True,
+    help="When to apply an edit of the skill. To shorten a skill, use if_no_worse.",
 )  # fmt: skip
 @click.option(
     "--among", multiple=True, metavar="SOURCE",

@@ -20,6 +20,7 @@ from evalcore.patch.candidate import (
 from evalcore.patch.gate import Gate, Guard
 from evalcore.patch.gate_estimate import runs_if_nothing_changes, runs_to_confirm_a_fix
 from evalcore.patch.neighbours import about_vetoes, with_veto_cases
+from evalcore.patch.no_worse import NoWorse
 from evalcore.patch.rule import Outcome, Rule, Step, mean_score
 from evalcore.records.broken import Broken
 from evalcore.records.evidence import Evidence
@@ -173,6 +174,8 @@ class GateRun:
     def _rule(self, cached: Mapping[str, Sequence[Outcome]], max_runs: int | None) -> Rule:
         if self._proposed.request.keep == "unless_worse":
             return Guard(cached, max_runs)
+        if self._proposed.request.keep == "if_no_worse":
+            return NoWorse(cached, max_runs)
         veto_only = {key for key, case in self._plan.cases.items() if case.holdout or case.neighbour}
         return Gate(cached, self._attempt, max_runs, veto_only, self._targets)
 

@@ -27,7 +27,7 @@ def confirm(among: Sequence[str], still_failing: Sequence[str] = ()) -> Message:
 
 
 def keeps(keep: Keep, verdict: Verdict | None) -> bool:
-    return keep == "always" or verdict == "better" or (keep == "unless_worse" and verdict == "no_clear_difference")
+    return keep == "always" or verdict == "better" or (keep != "if_better" and verdict == "no_clear_difference")
 
 
 def explain(rule: Rule, agent_runs: int, errors: int, first_error: str | None) -> str:

@@ -4,6 +4,7 @@ from evalcore.advice import Advice, Argument, Message
 from evalcore.patch import gate_wording
 from evalcore.patch.candidate import Proposed, copied_prompts, new_findings
 from evalcore.patch.gate_run import GateRun
+from evalcore.patch.removed_text import about_removal, removed_from
 from evalcore.patch.rule import Rule
 from evalcore.records.finding import findings_error
 from evalcore.records.patch import EditRecord, PatchResult, SizeChange, Verdict
@@ -17,6 +18,13 @@ from evalcore.wording import count, listing
 
 
 def patch_skill(proposed: Proposed) -> PatchResult:
+    result = _decide(proposed)
+    if places := removed_from(proposed.patch):
+        return result.replace(removed_from=places, explanation=Message(result.explanation, " ", about_removal(places)))
+    return result
+
+
+def _decide(proposed: Proposed) -> PatchResult:
     result = PatchResult(state="finished", kind="skill", files=proposed.patch.paths, warnings=_warnings(proposed))
     result = result.replace(size=_size(proposed))
     keep = proposed.request.keep
@@ -98,6 +106,9 @@ def _decided(proposed: Proposed, basis: str) -> EditRecord | None:
     tried = [edit for edit in proposed.history.edits() if edit.basis == basis and edit.verdict]
     # An edit that missed its targets was never checked for what it breaks elsewhere.
     conclusive = [edit for edit in tried if edit.verdict not in ("unfinished", "unverified") and not edit.not_run]
+    if keep == "if_no_worse":
+        # The other rules look too little to clear an edit. Harm that they showed is shown all the same.
+        return next((edit for edit in reversed(conclusive) if edit.keep == keep or edit.broken), None)
     if conclusive and (keep == "unless_worse" or conclusive[-1].verdict == "better"):
         return conclusive[-1]
     return None

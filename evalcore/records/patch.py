@@ -9,7 +9,7 @@ from evalcore.records.run import State, StopCause
 from evalcore.records.summary import AgentRuns, Estimate, Spent
 from evalcore.records.untrusted import Quoting
 
-Keep = Literal["if_better", "unless_worse", "always"]
+Keep = Literal["if_better", "unless_worse", "always", "if_no_worse"]
 Verdict = Literal["better", "worse", "trade_off", "no_clear_difference", "unfinished", "unverified"]
 
 
@@ -81,7 +81,7 @@ class PatchResult(Record, frozen=True):
     """`verdict` is None while nothing is decided. `kind` says whether the patch edits the skill or its checks.
 
     `time_limited` has the cases that the time limit may have decided, and `obstructed` those that a cause in the
-    surroundings may have.
+    surroundings may have. `removed_from` names the sections and files from which the edit removes text.
     """
 
     state: State
@@ -105,6 +105,7 @@ class PatchResult(Record, frozen=True):
     next_step: Advising = ""
     warnings: tuple[Advising, ...] = ()
     stop_cause: StopCause | None = None
+    removed_from: tuple[str, ...] = ()
     cases: tuple[TriedCase, ...] = ()
     size: SizeChange | None = None
     spent: Spent | None = None

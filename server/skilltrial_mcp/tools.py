@@ -168,8 +168,8 @@ async def apply_patch(
     keep: Annotated[
         Keep,
         Field(
-            description="if_better: apply only if trials show a gain. unless_worse: for tidying and early drafts; "
-            "runs only to confirm a regression. always: apply at once, recorded as unverified."
+            description="if_better: apply only if trials show a gain. if_no_worse: for cuts; reruns every case "
+            "3+ times. unless_worse: for tidying; one look at each case. always: apply at once, unverified."
         ),
     ] = "if_better",
     max_runs: MaxRuns = None,
