@@ -142,10 +142,6 @@ class Ablation:
         still_open = (arm for arm in self._arms if self.test_of(arm).wanted)
         return [sum(not self._graded((case, arm)) for case in cases) for arm in still_open]
 
-    def suspected(self) -> int:
-        """How many sections have a fall that is being confirmed."""
-        return sum(bool(test.wanted and test.guard.falling) for test in map(self.test_of, self._arms))
-
     def largest_runs(self) -> int:
         """If every case is flaky, and trials break wherever they may."""
         cases, sections = len(self.cases), len(self.first_looks())
@@ -160,9 +156,9 @@ class Ablation:
         return sum(outcome is None for outcome in self._trials[cell].values()) >= _MOST_BROKEN
 
 
-def runs_to_confirm_a_fall() -> int:
+def pairs_to_confirm_a_fall() -> int:
     """After the first look, for a case that always passes with the section and never without."""
     guard = SectionGuard({"case": [PASS]})
     for step in guard.steps():
         guard.record(step, [PASS] * len(step.incumbent), [FAIL])
-    return guard.runs - 1
+    return len(guard.candidate["case"]) - 1

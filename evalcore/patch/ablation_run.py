@@ -10,7 +10,7 @@ from evalcore.advice import Advice, Argument, Message
 from evalcore.checks.grading import judge_runs
 from evalcore.errors import SkilltrialError
 from evalcore.events import Progress
-from evalcore.patch.ablation import WHOLE, Ablation, runs_to_confirm_a_fall
+from evalcore.patch.ablation import WHOLE, Ablation, pairs_to_confirm_a_fall
 from evalcore.patch.ablation_result import named, result_of
 from evalcore.patch.candidate import in_copy, patched_copy
 from evalcore.patch.edits import Patch
@@ -98,11 +98,10 @@ class AblationRun:
 
     def _estimate(self) -> tuple[Estimate, str]:
         run, ablation, limit = self._run, self._ablation, self._setup.options.max_runs
-        looks, to_confirm = ablation.first_looks(), runs_to_confirm_a_fall()
+        looks, pairs = ablation.first_looks(), pairs_to_confirm_a_fall()
         least = sum(looks) + len(set(ablation.unsettled) - {each.trial.case_id for each in run.plan.earlier})
-        # Half of the sections are taken to be needed, on top of those that look so already.
-        needed = math.ceil((len(looks) + ablation.suspected()) / 2)
-        wanted = least + to_confirm * needed
+        # Sections that fall in the same case share the whole skill's half of each pair.
+        wanted = least + pairs * (len(looks) + min(len(looks), len(ablation.cases)))
         expected, largest = (each if limit is None else min(each, limit) for each in (wanted, ablation.largest_runs()))
         judges = sum(map(judge_runs, ablation.cases.values()))
         estimate = estimate_cost(expected, largest, run.policy.parallelism, run.record.engine, run.store).replace(
@@ -112,10 +111,9 @@ class AblationRun:
             anew = Message("To start a new ablation, leave out ", Argument("resume"), ".")
             return estimate, Message(f"{run.resumed.folder.id} is complete, so no agent is started. ", anew)
         cost = (
-            f"Trying {count(len(looks), 'section')} on {count(len(ablation.cases), 'case')} takes about "
-            f"{count(wanted, 'agent run')} on {run.record.engine.name}, and at most {ablation.largest_runs():,}. "
-            f"A first look at them takes {least:,}, and each section that is needed takes {to_confirm} more to "
-            f"confirm. The estimate supposes {needed} of those."
+            f"Trying {count(len(looks), 'section')} on {count(len(ablation.cases), 'case')} takes "
+            f"{count(least, 'agent run')} on {run.record.engine.name} if none is needed, and up to {wanted:,} if all "
+            f"are. With flaky cases and broken trials, it is at most {ablation.largest_runs():,}."
         )
         return estimate, Message.joined(" ", filter(None, self._sentences(cost, estimate, is_capped=expected < wanted)))
 

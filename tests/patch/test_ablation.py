@@ -51,11 +51,11 @@ def test_a_dry_run_stores_nothing_and_counts_stored_trials(tmp_path, ablate, run
     skill = skill_with(tmp_path)
     planned = ablate(skill, dry_run=True)
     assert [(each.line, each.tokens) for each in planned.sections] == [(7, 6), (10, 10), (13, 6)]
-    assert (planned.state, planned.estimate.expected_runs) == ("planned", 24)
+    assert (planned.state, planned.estimate.expected_runs) == ("planned", 28)
     assert not (tmp_path / "greeter-workspace").exists()
     run_shell(skill)
     estimate = ablate(skill, dry_run=True).estimate
-    assert (estimate.expected_runs, estimate.cost_usd) == (22, 5.5)
+    assert (estimate.expected_runs, estimate.cost_usd) == (26, 6.5)
     assert dict(ablate(skill).agent_runs) == {"executed": 21, "reused": 2}
 
 
