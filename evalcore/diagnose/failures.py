@@ -8,7 +8,7 @@ from evalcore.advice import Advice, FromAgent, Message
 from evalcore.checks.check import Check
 from evalcore.checks.grading import checks_of
 from evalcore.diagnose.causes import Diagnosis, FailureCause, diagnose, mostly_broken, tested_arm
-from evalcore.diagnose.kept_edit import edited_skill_digest, gates_of_kept_edits
+from evalcore.diagnose.kept_edit import gates_of_kept_edits
 from evalcore.diagnose.trial_page import transcript_text
 from evalcore.errors import SkilltrialError
 from evalcore.records.base import Advising, Record
@@ -145,8 +145,8 @@ def _held_out_failed(results: Results) -> int:
 def _skill_changed(location: Location, run: RunFolder, store: Store) -> bool | None:
     suite = read_suite(Location(location.root, location.root / run.record.suite), wanted=lambda _: False).suite
     try:
-        was_kept = run.record.kind == "gate" and run.id in gates_of_kept_edits(store)
-        digest = edited_skill_digest(run, store) if was_kept else run.record.skill_digest
+        kept = gates_of_kept_edits(store) if run.record.kind == "gate" else {}
+        digest = kept.get(run.id, run.record.skill_digest)
         return skill_change(suite, digest, store.blobs) is not None if suite else None
     except (SkilltrialError, OSError):
         return None

@@ -1,17 +1,20 @@
 """After an edit is kept, the gate's trials of the new version are the latest that tell what still fails."""
 
-from evalcore.runs.input_changes import Frozen
 from evalcore.store.history import History
 from evalcore.store.runs import RunFolder, Store
 
 
-def gates_of_kept_edits(store: Store) -> set[str]:
-    """The ids of the runs that tried an edit which is in force, also where it was refused and applied later."""
+def gates_of_kept_edits(store: Store) -> dict[str, str]:
+    """The runs that tried an edit which is in force, by id, with the digest of the edited skill.
+
+    An edit that was refused and applied later counts too.
+    """
     with store.passing_over_damage():
         edits = History(store).edits()
-        in_force = {edit.files for edit in edits if edit.kind == "skill" and edit.in_force}
-        return {edit.run_id for edit in edits if edit.kind == "skill" and edit.run_id and edit.files in in_force}
-    return set()
+        in_force = {edit.files for edit in edits if edit.in_force}
+        tried = [edit for edit in edits if edit.files in in_force]
+        return {edit.run_id: edit.skill_digest for edit in tried if edit.run_id and edit.skill_digest}
+    return {}
 
 
 def gate_since_latest_run(store: Store) -> RunFolder | None:
@@ -25,13 +28,6 @@ def gate_since_latest_run(store: Store) -> RunFolder | None:
         if gate.id in kept and same_agent and not gate.is_cleaned and gate.count_stored_trials():
             return gate
     return None
-
-
-def edited_skill_digest(gate: RunFolder, store: Store) -> str | None:
-    """A gate's own record has the digest of the skill before the edit."""
-    trial = next((each for each in gate.record.trials if each.arm == "candidate"), None)
-    skills = Frozen(store.blobs).spec(trial.spec).skills if trial else ()
-    return "+".join(skill.tree for skill in skills if skill.tested and skill.tree) or None
 
 
 def _agent(run: RunFolder) -> tuple[str, str | None]:

@@ -2,6 +2,7 @@
 
 import random
 from collections.abc import Callable, Collection, Mapping, Sequence
+from statistics import fmean
 
 from evalcore.patch.rule import FAIL, PASS, Outcome, Rule
 
@@ -15,10 +16,14 @@ _DOUBT = 0.2
 _FIX_HOLDS = 0.95
 
 
-def runs_if_nothing_changes(new_rule: Callable[[], Rule], stored: Stored, failing: Collection[str] = ()) -> int:
-    """A case with nothing stored is taken to pass, unless it is among `failing`."""
+def runs_if_nothing_changes(
+    new_rule: Callable[[], Rule], stored: Stored, failing: Collection[str] = ()
+) -> tuple[int, int]:
+    """The mean, and a number that is probably enough. A case with nothing stored passes, unless it is `failing`."""
     rng = random.Random(0)
-    return _covering([_play(new_rule(), stored, failing, (), rng).runs for _ in range(_PLAYS)])
+    runs = [_play(new_rule(), stored, failing, (), rng).runs for _ in range(_PLAYS)]
+    mean = round(fmean(runs))
+    return mean, max(mean, _covering(runs))
 
 
 def runs_to_confirm_a_fix(new_rule: Callable[[], Rule], stored: Stored, fixes: Sequence[Collection[str]]) -> int:

@@ -32,6 +32,7 @@ from evalcore.records.trial import TrialSpec
 from evalcore.runs.check_changes import differences, in_words, notice_changes
 from evalcore.runs.estimate import by_earlier_runs, estimate_cost
 from evalcore.runs.input_changes import Frozen, Outline, changed_skills
+from evalcore.runs.inputs import skill_digest_of
 from evalcore.runs.limits import Budget, Limits, RetryPolicy
 from evalcore.runs.listeners import Listener
 from evalcore.runs.load import load_runnable
@@ -89,6 +90,7 @@ class GateRun:
         suite = setup.suite
         arms = [Arm(_INCUMBENT, suite), Arm(_CANDIDATE, edited, edited=edited_neighbours(suite, proposed))]
         self._setup = setup = replace(setup, arms=arms)
+        self._edited = edited
         self._suite, self._engine, self.warnings = (
             suite,
             setup.harness.engine,
@@ -206,7 +208,7 @@ class GateRun:
     def _expected_runs(self) -> tuple[int, str, str]:
         """The runs that would probably be enough without a limit, the same in words, and advice."""
         new_rule, targets = partial(self._rule, self._cached, None), self._targets
-        unchanged = runs_if_nothing_changes(new_rule, self._cached, targets)
+        usual, unchanged = runs_if_nothing_changes(new_rule, self._cached, targets)
         words = f"about {count(unchanged, 'agent run')} if it changes nothing"
         if self._proposed.request.keep != "if_better":
             return unchanged, words, ""
@@ -218,7 +220,9 @@ class GateRun:
         fixing = runs_to_confirm_a_fix(
             new_rule, self._cached, [improvable] if targets else [[key] for key in improvable]
         )
-        words += f", about {fixing} to confirm that it fixes {listing(improvable) if targets else 'one case'}"
+        fixed = listing(improvable) if targets else "one case"
+        words = f"about {count(usual, 'agent run')} if it changes nothing"
+        words += f", about {fixing} to confirm that it fixes {fixed}"
         aim = Message(
             " A useless edit costs less if you name the case that it should fix, as in ",
             Either(f"--target {improvable[0]}", f'targets ["{improvable[0]}"]'),
@@ -261,7 +265,8 @@ class GateRun:
         setup.harness.prepare(progress)
         for notice in setup.harness.notices:
             progress.note(notice)
-        edit = self._proposed.record("skill", basis=self.basis, targets=self._targets)
+        digest = skill_digest_of(self._edited)
+        edit = self._proposed.record("skill", basis=self.basis, targets=self._targets, skill_digest=digest)
         on_record = _LinksEditToRun(edit, self._proposed.history)
         record = new_record(setup, self._plan).replace(
             kind="gate", edit_id=on_record.edit.id, trials=(), repeats=rule.budget + 1

@@ -157,7 +157,7 @@ def _tried(proposed: Proposed, trying: GateRun, rule: Rule, result: PatchResult)
     errors = [record.broken for record in results.stored if record.broken]
     outage = any(error.transient for error in errors)
     # Without a bet, none of the chance of a false "better" was used, so the next edit need not be held to more.
-    lost = outage and not rule.has_bet and verdict in ("unfinished", "unverified")
+    lost = (outage or summary.stop_cause == "limit") and not rule.has_bet and verdict in ("unfinished", "unverified")
     edit = proposed.history.save(
         edit.replace(
             verdict=verdict,

@@ -148,8 +148,9 @@ class EditRecord(Record, frozen=True):
     `run_id` is the gate's run, and `basis` a digest of all that the gate's verdict rests on.
     `case_changes` is how the checks differ, and `changes` says it in words. The first release stored only the words.
     `new_folders` were made for the patch's files. `among` has the sources of other skills that the caller named.
-    `lost` is set where an outage or a refused key left the gate without a bet or a verdict.
-    `not_run` has the cases on which the gate never tried the edit.
+    `lost` is set where an outage, a refused key or a limit left the gate without a bet or a verdict.
+    `not_run` has the cases on which the gate never tried the edit. `skill_digest` is the edited skill's, where the
+    gate's run has that of the skill before.
     """
 
     format_version: int = 1
@@ -178,6 +179,7 @@ class EditRecord(Record, frozen=True):
     targets: tuple[str, ...] = ()
     cases: tuple[TriedCase, ...] = ()
     not_run: tuple[str, ...] = ()
+    skill_digest: str | None = None
 
     @property
     def in_force(self) -> bool:

@@ -90,3 +90,9 @@ def test_failures_after_a_kept_edit_are_those_of_the_new_version(tmp_path, run_s
     patch(skill, candidate=kept.edit_id, keep="always")
     assert failures() == (kept.run_id, ["thanks"], False)
     assert run_shell(skill).run_id == failures()[0]
+
+
+def test_a_limit_that_ends_the_gate_before_any_bet_does_not_raise_the_bar(tmp_path):
+    skill = skill_with(tmp_path)
+    assert patch(skill, FIX, targets=["bye"], max_tokens=0).verdict == "unfinished"
+    assert counts(patch(skill, FIX, targets=["bye"]))["bye"] == [(0, 5), (5, 5)]
