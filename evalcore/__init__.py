@@ -58,6 +58,7 @@ if TYPE_CHECKING:
     from evalcore.records.ablation import AblationResult as AblationResult
     from evalcore.records.batch import Batch as Batch
     from evalcore.records.batch import Flaky as Flaky
+    from evalcore.records.batch import ModelComparison as ModelComparison
     from evalcore.records.finding import Finding as Finding
     from evalcore.records.library import AgentList as AgentList
     from evalcore.records.library import Clash as Clash
@@ -136,7 +137,7 @@ _NAMES_BY_MODULE = {
     "events": ("Progress",),
     "probe.traits": ("AgentTraits",),
     "records.ablation": ("AblatedSection", "AblationResult"),
-    "records.batch": ("Batch", "Flaky"),
+    "records.batch": ("Batch", "Flaky", "ModelComparison"),
     "records.finding": ("Finding",),
     "records.library": ("AgentList", "Clash", "ConfusionRow", "Duplicate", "LibraryResult", "LibrarySkill", "Overlap"),
     "records.patch": ("Edit", "Flip", "PatchRequest", "PatchResult"),

@@ -12,6 +12,7 @@ from evalcore.errors import SkilltrialError
 from evalcore.records.base import Advising, Record
 from evalcore.records.patch import EditRecord, Verdict
 from evalcore.records.summary import Lift, Summary
+from evalcore.records.untrusted import Quoting, reported_name
 from evalcore.reports.paging import clip, page_of
 from evalcore.runs.summary import summarise
 from evalcore.store.checksum import read_checked
@@ -27,7 +28,10 @@ _MOST_WARNINGS = 5
 
 
 class HistoryEvent(Record, frozen=True):
-    """`status` is a run's state, or `kept`, `rejected`, `undone` or `undecided`. `score` is with the skill."""
+    """`status` is a run's state, or `kept`, `rejected`, `undone` or `undecided`. `score` is with the skill.
+
+    A run has its `engine`, its `model` if that is known, and its `commit` if the skill was in git.
+    """
 
     kind: Literal["run", "edit", "checks"]
     id: str
@@ -40,6 +44,10 @@ class HistoryEvent(Record, frozen=True):
     reason: str | None = None
     verdict: Verdict | None = None
     run_id: str | None = None
+    engine: str | None = None
+    model: Quoting | None = None
+    commit: str | None = None
+    uncommitted_changes: bool = False
 
 
 class HistoryPage(Record, frozen=True):
@@ -103,17 +111,26 @@ def _edits(record: History) -> list[EditRecord]:
 def _run_event(run: RunFolder) -> HistoryEvent:
     summary = _stored_summary(run) or summarise(Results.of(run))
     regrade = f"A regrade of {run.record.regrade_of}. " if run.record.regrade_of else ""
+    model = run.record.engine.model or (summary.model and reported_name(shorten(summary.model, 100)))
+    what = Message(
+        f"{count(len(run.record.cases), 'case')} on {summary.engine}",
+        Message(" with ", model) if model else "",
+        f", at commit {run.record.commit[:7]}" if run.record.commit else "",
+        " with uncommitted changes" if run.record.uncommitted_changes else "",
+    )
     return HistoryEvent(
         kind="run",
         id=run.id,
         time=run.record.started_at,
         status="running" if run.is_live else summary.state,
-        summary=shorten(
-            Message(f"{regrade}{count(len(run.record.cases), 'case')} on {summary.engine}. ", summary.conclusion), 400
-        ),
+        summary=shorten(Message(regrade, what, ". ", summary.conclusion), 400),
         agent_runs=summary.agent_runs.executed,
         score=None if run.record.chose_its_trials else summary.arms["with_skill"].score,
         lift=summary.lift,
+        engine=summary.engine,
+        model=model,
+        commit=run.record.commit,
+        uncommitted_changes=run.record.uncommitted_changes,
     )
 
 

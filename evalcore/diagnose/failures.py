@@ -10,6 +10,7 @@ from evalcore.checks.grading import checks_of
 from evalcore.diagnose.causes import Diagnosis, FailureCause, diagnose, mostly_broken, tested_arm
 from evalcore.diagnose.kept_edit import gates_of_kept_edits
 from evalcore.diagnose.trial_page import transcript_text
+from evalcore.diagnose.usual_model import note_on_later_runs
 from evalcore.errors import SkilltrialError
 from evalcore.records.base import Advising, Record
 from evalcore.records.untrusted import Excerpt
@@ -116,7 +117,7 @@ def failure_page(location: Location, store: Store, run: RunFolder, offset: int) 
     results = Results.of(run).hold_out(held_out_today(run.record, location))
     found = diagnose(results, store.blobs)
     changed = _skill_changed(location, run, store)
-    notes = (*_notes(results, changed, live=run.is_live), *_about_a_gate(results))
+    notes = (*_notes(results, changed, live=run.is_live), *_about_a_gate(results), *note_on_later_runs(store, run))
 
     @cache
     def described(index: int) -> Failure:

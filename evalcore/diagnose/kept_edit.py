@@ -1,5 +1,6 @@
 """After an edit is kept, the gate's trials of the new version are the latest that tell what still fails."""
 
+from evalcore.diagnose.usual_model import latest_on_usual_model
 from evalcore.store.history import History
 from evalcore.store.runs import RunFolder, Store
 
@@ -21,6 +22,7 @@ def gate_since_latest_run(store: Store) -> RunFolder | None:
     """The latest gate of a kept edit, unless the cases have been run since, or it used another engine or model."""
     kept = gates_of_kept_edits(store)
     latest = next(store.current_runs(), None) if kept else None
+    latest = latest and latest_on_usual_model(store, latest)
     for gate in store.runs("gate", skip_damaged=True) if kept else ():
         if latest and latest.record.started_at > gate.record.started_at:
             break

@@ -5,6 +5,7 @@ import posixpath
 from collections.abc import Iterable, Sequence
 
 from evalcore.advice import Advice, Argument, Message
+from evalcore.diagnose.usual_model import latest_on_usual_model
 from evalcore.documents.model import Binary, NoText
 from evalcore.documents.reading import format_of, read_document
 from evalcore.errors import SkilltrialError
@@ -78,12 +79,12 @@ def trial_page(location: Location, store: Store, trial_id: str, offset: int, fil
 
 
 def open_run(store: Store, run_id: str | None) -> RunFolder:
-    """The named run, or the latest that is not the edit gate's."""
+    """The named run, or the latest on the skill's usual model that is not the edit gate's."""
     paths = list(store.run_paths())
     if run_id and paths:
         return store.open_run(clip(str(run_id), 100))
     if latest := next(store.current_runs(), None):
-        return latest
+        return latest_on_usual_model(store, latest)
     other = f"name another, such as {paths[0].name}" if paths else Message("give the run's ", Argument("output_dir"))
     missing = f"There is no run of this skill in {store.root}."
     raise SkilltrialError(missing, " Make one with ", Advice("run"), ", or ", other, ".")

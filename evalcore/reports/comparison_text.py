@@ -28,7 +28,7 @@ def as_markdown(comparison: Comparison) -> str:
 
 
 def as_json_text(comparison: Comparison) -> str:
-    return json_text(for_agent(comparison))
+    return json_text(for_agent(comparison, exact=True))
 
 
 def aligned(table: list[list[str]]) -> list[str]:

@@ -5,7 +5,7 @@ description only where its name leaves a doubt.
 """
 
 from collections.abc import Callable
-from typing import Annotated, Any
+from typing import Annotated, Any, cast
 
 from mcp.server.mcpserver import Context
 from mcp.types import ToolAnnotations
@@ -23,10 +23,10 @@ from evalcore.commands.validate import Validation, validate_page
 from evalcore.jobs import calls
 from evalcore.jobs.kinds import Result
 from evalcore.records.ablation import AblationResult
+from evalcore.records.batch import Batch
 from evalcore.records.library import LibraryResult
 from evalcore.records.patch import Edit, Keep, PatchRequest, PatchResult
 from evalcore.records.review import ReviewRequest, ReviewResult
-from evalcore.records.summary import Summary
 from evalcore.runs.options import RunOptions
 from skilltrial_mcp.blocking import Notifier, in_thread
 from skilltrial_mcp.trimming import trimmed, trimmed_undo
@@ -69,8 +69,14 @@ async def run_case(
     model: Model = None,
     resume: Resume = False,
     among: Among = None,
-) -> Summary:
-    """Run a skill's cases on a real agent. Returns scores, and the lift with its interval.
+    models: Annotated[list[str] | None, Field(description="To compare. Each gets a run.")] = None,
+    engines: list[str] | None = None,
+    one_sentence: Annotated[str | None, Field(description="Also run with this rule in the skill's place.")] = None,
+    fresh: Annotated[bool, Field(description="Reuse no stored control trials.")] = False,
+    max_tokens: Annotated[int | None, Field(ge=0)] = None,
+    max_cost: Annotated[float | None, Field(ge=0, description="In USD.")] = None,
+) -> Batch:
+    """Run a skill's cases on a real agent. Returns scores, each case's counts, and the lift with its interval.
 
     Trials cost the user money, so use dry_run first. If the state is "running", call wait; if "stopped", resume.
     The engine and model default to the suite's. To try an edit, use apply_patch instead.
@@ -85,8 +91,15 @@ async def run_case(
         model=model,
         resume=resume,
         among=among or (),
+        models=models or (),
+        engines=engines or (),
+        one_sentence=one_sentence,
+        fresh=fresh,
+        max_tokens=max_tokens,
+        max_cost=max_cost,
     )
-    return trimmed(await in_thread(lambda: calls.start_run(skill, options, Notifier(context))))
+    # The schema is a batch's, which also fits one run: that only lacks the batch's own keys.
+    return cast(Batch, trimmed(await in_thread(lambda: calls.start_run(skill, options, Notifier(context)))))
 
 
 async def check_library(

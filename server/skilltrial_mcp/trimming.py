@@ -6,16 +6,20 @@ from typing import Any, TypeVar, cast
 from evalcore.commands.undo_patch import UndoResult
 from evalcore.jobs.kinds import Result
 from evalcore.records.base import Record
-from evalcore.records.summary import Summary
+from evalcore.records.batch import Batch
+from evalcore.records.summary import CaseCounts, Summary
 from evalcore.reports.paging import fits, page_of
 from evalcore.wording import shorten
 
 Reply = TypeVar("Reply", bound=Result)
 # The most items in a list and characters in a text, from the mildest cut to the hardest.
 _LIMITS = ((100, 2000), (50, 1000), (25, 600), (12, 400), (6, 300), (3, 150), (1, 60))
+_MOST_CASES = (40, 20, 10, 5, 2)
 
 
 def trimmed(reply: Reply) -> Reply:
+    if isinstance(reply, Summary):
+        reply = cast(Reply, _without_details(reply))
     shorter = reply
     for most, longest in _LIMITS:
         if fits(shorter):
@@ -27,6 +31,31 @@ def trimmed(reply: Reply) -> Reply:
         cut["warnings"] += (f"Left out to keep this reply short: {'; '.join(losses)}. {_where(reply)}",)
         shorter = cast(Reply, reply.replace(**cut))
     return shorter
+
+
+def _without_details(reply: Summary) -> Summary:
+    """What a reader can best do without goes first: what a batch says twice, and then the cases that did best."""
+    shorter = reply
+    if isinstance(reply, Batch) and not fits(reply):
+        reply = shorter = reply.replace(runs=[run.replace(conclusion="", warnings=()) for run in reply.runs])
+    for most in _MOST_CASES:
+        if fits(shorter):
+            break
+        if (cut := _with_worst_cases(reply, most)) != reply:
+            loss = f"Left out to keep this reply short: the counts of all but the {most} cases that failed most."
+            shorter = cut.replace(warnings=(*cut.warnings, f"{loss} {_where(reply)}"))
+    return shorter
+
+
+def _with_worst_cases(reply: Summary, most: int) -> Summary:
+    def failures(case: CaseCounts) -> int:
+        return tested.graded - tested.passed if (tested := case.arms.get("with_skill")) else 0
+
+    if isinstance(reply, Batch):
+        reply = reply.replace(runs=[_with_worst_cases(run, most) for run in reply.runs])
+    if len(reply.cases) <= most:
+        return reply
+    return reply.replace(cases=sorted(reply.cases, key=failures, reverse=True)[:most])
 
 
 def trimmed_undo(reply: UndoResult) -> UndoResult:

@@ -1,5 +1,6 @@
 """Several models in one command. The shell engine's trials see their model in $MODEL, and cost what it says."""
 
+import subprocess
 from dataclasses import replace
 
 import pytest
@@ -13,7 +14,7 @@ from evalcore.suite.engine_file import Model
 from tests.checks.test_model_judges import judge, stand_in  # noqa: F401
 from tests.support import shell_engine
 from tests.support.shell_engine import GREET, SKILL
-from tests.support.suites import case, entries, make_skill
+from tests.support.suites import case, entries, make_skill, write
 
 PRICES = {"small": 0.01, "large": 0.25, "twin": 0.25, "silent": None}
 LARGE_KNOWS = f'if [ "$MODEL" = large ]; then echo AHOY; else {GREET}; fi'
@@ -133,3 +134,37 @@ def test_one_judge_grades_all_and_also_what_is_reused_or_regraded(tmp_path, run_
     make_skill(tmp_path, {"a": case("echo hi", judge=judge("It is short."))})
     assert judges(evalcore.regrade(skill, run_id=batch.runs[1].run_id)) == ["large"]
     assert judges(run_shell(skill, model="small", baseline=True)) == ["small"]
+
+
+def test_failures_stay_with_the_usual_model(tmp_path, run):
+    skill = make_skill(tmp_path, {"a": case("echo Hello")})
+    run(skill, models=["large", "small"])
+    assert evalcore.read_failures(skill).run_id == "iteration-1"
+    run(skill, model="small")
+    assert evalcore.read_failures(skill).run_id == "iteration-3"
+    run(skill)
+    run(skill, model="small")
+    page = evalcore.read_failures(skill)
+    assert page.run_id == "iteration-4" and "other models: iteration-5 (small)" in page.notes[-1]
+    assert evalcore.read_trial(skill, "a/with_skill/1").trial_id.startswith("iteration-4/")
+    assert evalcore.read_failures(skill, "iteration-5").notes == ()
+
+
+def test_history_names_the_model_and_the_commit(tmp_path, run):
+    def git(*arguments):
+        command = ["git", "-C", tmp_path, "-c", "user.name=A", "-c", "user.email=a@example.com", *arguments]
+        return subprocess.run(command, check=True, capture_output=True, text=True).stdout.strip()
+
+    skill = make_skill(tmp_path)
+    git("init")
+    git("commit", "--allow-empty", "-m", "Start")
+    run(skill)
+    git("add", ".")
+    git("commit", "-m", "Add the skill")
+    run(skill, model="small")
+    write(skill, {"notes.md": "New."})
+    run(skill, model="large")
+    head, events = git("rev-parse", "HEAD"), evalcore.history(skill).events
+    found = [(each.model, each.commit, each.uncommitted_changes) for each in events]
+    assert found == [("large", head, True), ("small", head, False), (None, None, False)]
+    assert events[1].summary.startswith(f"1 case on shell with small, at commit {head[:7]}. ")
