@@ -79,6 +79,11 @@ class EventLog(Listener):
         self._write("iteration_started", iteration=self._iteration, engine=run.record.engine.name, dir=str(run.path))
 
     def trial_started(self, trial: Trial) -> None:
+        if trial.id not in self._indexes:
+            # A confirming trial was in no plan.
+            self._total += 1
+            self._tasks_before += 1
+            self._indexes[trial.id] = self._tasks_before
         self._running[trial.id] = time.monotonic()
         self._write("case_started", **self._task(trial))
         self._write_progress("executing")

@@ -19,7 +19,9 @@ def result_document(results: CaseResults, summary: Summary) -> dict[str, Any]:
     """result.json has an entry for each trial, and the summary beside them."""
     run, engine = results.run, results.run.engine
     cases = {case.id: case for case in results.cases}
-    tokens = [record.evidence.usage.tokens for record in results.trials if record.evidence.workspace]
+    tokens = [
+        record.evidence.usage.tokens for record in (*results.trials, *results.confirming) if record.evidence.workspace
+    ]
     total_tokens = _total(tokens)
     judge_tokens = _total([usage.tokens for record in results.stored for usage in record.judge_usage])
     observed = {"engine": engine.name, "provider": engine.provider, "model": summary.model, "version": engine.version}
@@ -135,6 +137,7 @@ def benchmark_document(results: Results, summary: Summary) -> dict[str, Any]:
         "runs": [entry for entries in runs.values() for entry in entries],
         "run_summary": arms | {"delta": _delta(runs["with_skill"], runs["without_skill"]) if summary.lift else None},
         "lift": summary.lift and summary.lift.model_dump(),
+        **({"lift_over_previous": summary.lift_over_previous.model_dump()} if summary.lift_over_previous else {}),
         "notes": [Message(summary.conclusion), *summary.warnings],
     }
 

@@ -4,7 +4,7 @@ import re
 
 from evalcore.advice import Message
 from evalcore.records.summary import Summary
-from evalcore.reports import tables
+from evalcore.reports import previous, tables
 from evalcore.store.results import Results
 from evalcore.wording import count, printable
 
@@ -19,7 +19,13 @@ def render(results: Results, summary: Summary) -> str:
     blocks = [f"# {escape(tables.title(results, summary))}"]
     if summary.reason:
         blocks.append(f"**Stopped early.** {escape(summary.reason)}")
-    blocks += [escape(Message(summary.conclusion)), table(rows), f"Spent: {escape(tables.spending(summary))}."]
+    blocks += [
+        escape(Message(summary.conclusion)),
+        table(previous.with_change_column(rows, summary)),
+        f"Spent: {escape(tables.spending(summary))}.",
+    ]
+    if summary.previous and summary.previous.diff:
+        blocks += [f"## {escape(previous.diff_heading(summary))}", fenced(summary.previous.diff, "diff")]
     if failures := list(tables.failures(results)):
         blocks.append("## Failures with the skill")
     for failure in failures:
@@ -37,6 +43,12 @@ def render(results: Results, summary: Summary) -> str:
 def table(rows: list[list[str]]) -> str:
     lines = [f"| {' | '.join(map(escape, row))} |" for row in rows]
     return "\n".join([lines[0], f"|{' --- |' * len(rows[0])}", *lines[1:]])
+
+
+def fenced(text: str, language: str) -> str:
+    """No run of backticks in the text can close it."""
+    fence = "`" * (1 + max([2, *map(len, re.findall("`+", text))]))
+    return f"{fence}{language}\n{printable(text).rstrip()}\n{fence}"
 
 
 def bullets(items: list[str]) -> str:

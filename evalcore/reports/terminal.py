@@ -10,13 +10,15 @@ from rich.text import Text
 
 from evalcore.advice import Message
 from evalcore.records.batch import Batch
-from evalcore.records.summary import Rate, Spent, Summary
-from evalcore.reports import tables
+from evalcore.records.summary import Lift, Rate, Spent, Summary
+from evalcore.reports import previous, tables
 from evalcore.runs.batch import labels
 from evalcore.store.results import Results
 from evalcore.wording import count, dollars, listing, printable, shorten
 
 _MOST_FAILURES = 10
+_MOST_LINES_OF_A_DIFF = 30
+_DIFF_STYLES = {"file": "bold", "added": "green", "removed": "red", "context": "dim"}
 _WIDTH_OF_A_LOG = 200
 _COLOURS = {r"^(\d+)/\1 passed|^PASS": "green", r"^0/\d+ passed|^FAIL": "red", r"ERROR|UNGRADED|timeouts?": "yellow"}
 _NOTHING = "-"
@@ -30,6 +32,7 @@ def print_report(
     in_log = not console.is_terminal
     console.print(_text(f"\n{tables.title(results, summary)}\n", "bold"), soft_wrap=True)
     console.print(_table(results, summary))
+    _print_diff(console, summary)
     _print_failures(console, list(tables.failures(shown)))
     errors = [f"{group.cause} ({count(group.count, 'trial')}): {group.message}" for group in summary.errors]
     errors += [
@@ -61,13 +64,23 @@ def empty_table(headings: Iterable[str]) -> Table:
 
 
 def _table(results: Results, summary: Summary) -> Table:
-    table = empty_table(["Case", *summary.arms])
-    for case_id, *cells in tables.case_rows(results):
+    headings, *rows = previous.with_change_column([["Case", *summary.arms], *tables.case_rows(results)], summary)
+    table = empty_table(headings)
+    for case_id, *cells in rows:
         table.add_row(_text(case_id), *map(_coloured, cells))
     table.add_row()
     for row in tables.total_rows(results, summary):
         table.add_row(*row)
     return table
+
+
+def _print_diff(console: Console, summary: Summary) -> None:
+    if lines := previous.diff_lines(summary):
+        console.print(_text(f"\n{previous.diff_heading(summary)}", "bold"))
+    for kind, line in lines[:_MOST_LINES_OF_A_DIFF]:
+        console.print(_text(f"  {shorten(line, 600)}", _DIFF_STYLES[kind]), soft_wrap=True)
+    if len(lines) > _MOST_LINES_OF_A_DIFF:
+        console.print("  ... The diff goes on in benchmark.md.")
 
 
 def _print_failures(console: Console, failures: list[tables.FailedCase]) -> None:
@@ -140,7 +153,9 @@ def _batch_rows(batch: Batch) -> list[list[str]]:
         "Run": _run_name,
         "Score": _score,
         "Passed": _passed,
-        "Lift (95% interval)": _lift,
+        "Lift (95% interval)": lambda run: _lift(run.lift),
+        "Over previous": lambda run: _lift(run.lift_over_previous),
+        "Broken": lambda run: listing(run.broken, 3) or _NOTHING,
         "Recall": lambda run: _rate(run.triggering.recall if run.triggering else None),
         "False triggers": lambda run: _rate(run.triggering.false_trigger_rate if run.triggering else None),
         "Errors": lambda run: str(sum(group.count for group in run.errors)) if run.run_id else _NOTHING,
@@ -176,8 +191,8 @@ def _passed(run: Summary) -> str:
     return f"{arm.passed}/{graded}" if (graded := arm.passed + arm.failed) else _NOTHING
 
 
-def _lift(run: Summary) -> str:
-    if not (lift := run.lift):
+def _lift(lift: Lift | None) -> str:
+    if not lift:
         return _NOTHING
     return f"{lift.value:+.2f} ({lift.low:+.2f} to {lift.high:+.2f})" + (
         f", rests on {lift.rests_on}" if lift.rests_on else ""

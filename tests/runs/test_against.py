@@ -1,14 +1,17 @@
 """`run --against`: today's skill beside an earlier version, from git, a folder or a run."""
 
 import hashlib
+import json
 import shutil
 import subprocess
 from pathlib import Path
+from xml.etree import ElementTree
 
 import pytest
 
 import evalcore
 from evalcore.errors import SkilltrialError
+from evalcore.runs.previous.regressions import verdict_after
 from tests.support.shell_engine import GREET, SKILL
 from tests.support.suites import SKILL_MD, case, make_skill, write
 
@@ -223,3 +226,82 @@ def test_a_regrade_compares_the_versions_by_todays_checks(skill, run_shell):
     summary = evalcore.regrade(skill)
     assert (summary.agent_runs.executed, summary.broken, summary.lift_over_previous.value) == (0, (), 0.5)
     assert summary.all_is_well
+
+
+def test_every_report_has_the_comparison(skill, run_shell):
+    write(skill, {"notes.md": "````\n<script>alert(1)</script>\n"})
+    options = {"against": "HEAD", "fail_on_regression": True, "event_log": "events.jsonl"}
+    summary = run_shell(skill, formats=["html", "junit", "markdown"], **options)
+    folder = Path(summary.dir)
+    markdown, page = (folder / "benchmark.md").read_text(), (folder / "report.html").read_text()
+    assert "| ahoy | FAIL (0.00) | PASS (1.00) | regression |" in markdown
+    assert "`````diff\n--- a/SKILL.md\n" in markdown
+    assert "<ins>+&lt;script&gt;alert(1)&lt;/script&gt;</ins>" in page
+    assert "Lift over the earlier version" in page
+    assert "-previous-2" not in page
+    suite = ElementTree.parse(folder / "report.xml").find("testsuite")
+    assert {test.get("name"): [each.tag for each in test] for test in suite.iter("testcase")} == {
+        "ahoy": ["failure"],
+        "howdy": [],
+    }
+    assert (suite.get("tests"), suite.get("failures")) == ("2", "1")
+    assert suite.find("properties/property[@name='broken']").get("value") == "ahoy"
+    progress = json.loads(Path("events.jsonl").read_text().splitlines()[-2])["payload"]
+    assert (progress["completed_tasks"], progress["task_total"]) == (12, 12)
+
+
+def test_a_case_that_failed_before_too_is_no_regression_in_junit_either(skill, run_shell):
+    write(skill, {"evals/cases/ahoy.yaml": says("NEVER")})
+    summary = run_shell(skill, against="HEAD", fail_on_regression=True, formats=["junit"])
+    assert (summary.all_is_well, summary.agent_runs.executed) == (True, 4)
+    assert ElementTree.parse(Path(summary.dir, "report.xml")).getroot().get("failures") == "0"
+
+
+def test_a_case_whose_trials_all_break_is_not_passed(skill, run_shell):
+    broken = case(GREET, judge={"type": "script", "script_path": "evals/judge.sh"})
+    write(skill, {"evals/cases/ahoy.yaml": broken, "evals/judge.sh": "#!/bin/sh\nkill -9 $$\n"})
+    summary = run_shell(skill, against="HEAD", fail_on_regression=True)
+    assert ([fall.verdict for fall in summary.regression.falls], summary.all_is_well) == (["undecided"], False)
+
+
+def chance_to_confirm(before, after, pairs=0, lead=0):
+    """Exactly, for a case with these chances of passing."""
+    if (verdict := verdict_after(pairs, lead)) != "undecided":
+        return float(verdict == "confirmed")
+    worse, better = before * (1 - after), after * (1 - before)
+    steps = {1: worse, -1: better, 0: 1 - worse - better}
+    return sum(chance * chance_to_confirm(before, after, pairs + 1, lead + step) for step, chance in steps.items())
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "percent"), [(0.95, 0.95, 0), (0.5, 0.5, 0.5), (1, 0.5, 16.4), (0.95, 0.05, 87.8), (1, 0, 100)]
+)
+def test_the_rates_in_the_docs(before, after, percent):
+    falls_in_one_repeat = before * (1 - after)
+    assert round(100 * falls_in_one_repeat * chance_to_confirm(before, after), 1) == percent
+
+
+@pytest.fixture
+def plugin(repository):
+    """Since HEAD, its greeter has changed, a second skill is gone, and a script has come."""
+    plugin = repository / "desk"
+    entry = {"schema_version": "v1alpha1", "environment": {"type": "none"}, "engine": {"name": "claude_code"}}
+    files = {
+        ".claude-plugin/plugin.json": '{"name": "desk"}',
+        "skills/greeter/SKILL.md": SKILL_MD,
+        "skills/other/SKILL.md": SKILL_MD.replace("greeter", "other"),
+        "evals/eval.yaml": entry | {"cases": {"files": ["evals/cases/*.yaml"]}},
+        "evals/cases/hello.yaml": says("AHOY"),
+    }
+    write(plugin, files)
+    commit(repository)
+    shutil.rmtree(plugin / "skills/other")
+    write(plugin, {"skills/greeter/SKILL.md": HOWDY, "scripts/new.sh": "true\n"})
+    return plugin
+
+
+def test_a_plugin_is_compared_as_a_whole_and_resumed(plugin, run_shell):
+    stopped = run_shell(plugin, against="HEAD", max_runs=1)
+    assert stopped.previous.changed_files == ("skills/greeter/SKILL.md", "skills/other/SKILL.md", "scripts/new.sh")
+    assert run_shell(plugin, resume=True).broken == ("hello",)
+    assert run_shell(plugin, against="iteration-1", dry_run=True).previous.state == "same"

@@ -9,7 +9,7 @@ from evalcore.errors import SkilltrialError
 from evalcore.records.patch import EditRecord, FileChange
 from evalcore.records.run import RunRecord
 from evalcore.records.summary import Summary
-from evalcore.reports import tables
+from evalcore.reports import previous, tables
 from evalcore.reports.html import pages
 from evalcore.reports.html.excerpts import Excerpt, diff
 from evalcore.reports.html.exhibits import Exhibits, FileExhibit
@@ -28,6 +28,7 @@ _ARM_LABELS = {
     "with_skill": "With the skill",
     "without_skill": "No skill",
     "one_sentence": "One sentence",
+    "previous": "Earlier version",
     "candidate": "With the edit",
 }
 _MOST_RUNS = 20
@@ -55,6 +56,8 @@ def render(results: Results, summary: Summary, shown: CaseResults) -> str:
         rows=rows,
         filters=[(tag, FILTERS[tag], number) for tag, number in counts.items() if number or tag in ("failed", "error")],
         views=views_of(shown.trials, run, store.blobs),
+        changes=previous.changes(summary),
+        diff_lines=previous.diff_lines(summary),
         costs=_costs(summary),
         spending=tables.spending(summary),
         loaded=tables.loaded(summary.arms["with_skill"]),

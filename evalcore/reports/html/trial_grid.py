@@ -11,7 +11,7 @@ from evalcore.errors import SkilltrialError
 from evalcore.observation.summary import describe
 from evalcore.records.grade import CheckResult, TrialRecord
 from evalcore.records.run import CaseRecord
-from evalcore.records.trial import CONTROL_ARMS, Arm
+from evalcore.records.trial import CONTROL_ARMS, PREVIOUS, Arm
 from evalcore.reports.html.excerpts import Transcript, transcript_of
 from evalcore.reports.html.exhibits import Exhibits, InlineMedia, Limits, exhibits_of
 from evalcore.reports.mock_calls import describe_calls
@@ -62,7 +62,7 @@ class Row:
 
 def rows_of(results: CaseResults, prefix: str = "case") -> list[Row]:
     planned: dict[tuple[str, Arm], list[int]] = {}
-    for trial in results.run.trials:
+    for trial in [trial for trial in results.run.trials if not trial.confirming]:
         planned.setdefault((trial.case_id, trial.arm), []).append(trial.repeat)
     rows = []
     for number, case in enumerate(results.cases, 1):
@@ -89,8 +89,8 @@ def _tags(case: CaseRecord, record: TrialRecord | None) -> list[str]:
     control = record.trial.arm in CONTROL_ARMS
     missed = record.grade is not None and record.evidence.loaded is False and case.should_trigger is not False
     holds = {
-        "failed": record.status == "FAIL" and not control,
-        "control-failed": record.status == "FAIL" and control,
+        "failed": record.status == "FAIL" and not (control or record.trial.arm == PREVIOUS),
+        "control-failed": record.status == "FAIL" and (control or record.trial.arm == PREVIOUS),
         "error": record.status == "ERROR",
         "unloaded": missed and not control,
     }
@@ -99,7 +99,9 @@ def _tags(case: CaseRecord, record: TrialRecord | None) -> list[str]:
 
 def _is_lower(cells: list[Cell]) -> bool:
     scores = {cell.arm: round(cell.score, 9) for cell in cells if cell.score is not None}
-    return "with_skill" in scores and any(scores.get(arm, 0) > scores["with_skill"] for arm in CONTROL_ARMS)
+    return "with_skill" in scores and any(
+        scores.get(arm, 0) > scores["with_skill"] for arm in (*CONTROL_ARMS, PREVIOUS)
+    )
 
 
 @dataclass(frozen=True)
