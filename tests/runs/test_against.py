@@ -303,5 +303,6 @@ def plugin(repository):
 def test_a_plugin_is_compared_as_a_whole_and_resumed(plugin, run_shell):
     stopped = run_shell(plugin, against="HEAD", max_runs=1)
     assert stopped.previous.changed_files == ("skills/greeter/SKILL.md", "skills/other/SKILL.md", "scripts/new.sh")
+    assert "-The greeting is AHOY.\n+The greeting is HOWDY." in stopped.previous.diff
     assert run_shell(plugin, resume=True).broken == ("hello",)
     assert run_shell(plugin, against="iteration-1", dry_run=True).previous.state == "same"

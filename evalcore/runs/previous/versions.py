@@ -108,7 +108,10 @@ def _entries(suite: Suite, today: SuiteSkill, folder: Path) -> Iterator[SuiteSki
     if today.is_plugin:
         skills = {each.skill.folder.resolve() for each in suite.skills if each.of_plugin}
         answers = [path for path in in_same_places if own / path.relative_to(folder) not in skills]
-        itself = replace(today, skill=replace(today.skill, folder=folder))
+        # Today's entry has been extended to leave out today's skills.
+        written = (each for each in suite.settings.skills or () if (suite.root / each.path).resolve() == own)
+        entry = next(written, SkillEntry.model_construct(path="."))
+        itself = replace(today, skill=replace(today.skill, folder=folder), entry=entry)
         prompts = [case.prompt for case in suite.cases]
         yield from plugin_entries(itself, set(), prompts, lambda each: [*files_of_suite_in(each), *answers])
     else:
