@@ -141,9 +141,10 @@ def _stored_summary(run: RunFolder) -> Summary | None:
     except (OSError, ValueError):
         return None
     # A stored conclusion is plain text, in which the skills' names that the agent gave could not be marked,
-    # nor the advice to a skill that was tested alone be worded for its reader.
+    # nor the advice to a skill that was tested alone, or on settling a lift, be worded for its reader.
     triggering = reported.summary.triggering
     needs_wording = triggering and (triggering.other_skills or triggering.neighbours == 0)
+    needs_wording = needs_wording or any(isinstance(each, Lift) and each.to_settle for _, each in reported.summary)
     return reported.summary if reported.end_time == run.record.ended_at and not needs_wording else None
 
 

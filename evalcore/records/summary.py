@@ -117,6 +117,12 @@ class Lift(Record, frozen=True):
         """Both in one phrase, such as "timeouts and tool_denied". It is empty if the lift can be taken as it is."""
         return " and ".join([*(["timeouts"] if self.rests_on_timeouts else []), *self.rests_on_obstacles])
 
+    @property
+    def remark(self) -> str:
+        """What to say beside the figures where there is no room for a sentence. A clear lift needs nothing."""
+        readings = {"too_few_trials": "too few trials to tell", "little_difference": "little difference"}
+        return f"rests on {self.rests_on}" if self.rests_on else readings.get(self.reading or "", "")
+
 
 class Holdout(Record, frozen=True):
     """The held-out cases' own figures."""

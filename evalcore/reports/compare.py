@@ -15,9 +15,10 @@ from evalcore.errors import SkilltrialError
 from evalcore.records.base import Record
 from evalcore.records.grade import TRIGGER_CHECK
 from evalcore.records.obstacle import ObstacleCause, in_order
-from evalcore.records.summary import Lift, Triggering
+from evalcore.records.summary import AgentRuns, Lift, Spent, Triggering
 from evalcore.records.untrusted import AgentName, Quoting, reported_name
-from evalcore.runs.conclusion import decided_by_obstacles, decided_by_time_limit, figures
+from evalcore.runs.conclusion import decided_by_obstacles, decided_by_time_limit, numbers
+from evalcore.runs.settling import how_to_settle, scores_if_unsettled, with_reading
 from evalcore.store.checksum import ChecksumMismatch, read_checked
 from evalcore.store.results import Results, too_many_lost
 from evalcore.store.runs import RunFolder
@@ -132,6 +133,8 @@ class TrialResult(BaseModel, defer_build=True):
 class _Summary(BaseModel, defer_build=True):
     state: str = "finished"
     triggering: Triggering | None = None
+    spent: Spent | None = None
+    agent_runs: AgentRuns | None = None
 
 
 class ResultFile(BaseModel, defer_build=True):
@@ -280,7 +283,11 @@ def _contrast(before: ResultFile, after: ResultFile, label: str) -> Contrast:
     elif difference and rests:
         sentences.append(decided_by_time_limit(measure, difference, {"the baseline": old, label: new}))
     elif difference:
-        sentences.append(_conclude(difference, label, measure))
+        scores = [[run.scores(case_id, as_passes=as_passes) for case_id in shared] for run in (before, after)]
+        trials = len(before.cases) + len(after.cases)
+        difference = with_reading(difference, scores[0], scores[1], trials, _cost_of_a_trial(before, after))
+        sentences.append(_conclude(difference, label, measure) + f"{scores_if_unsettled(difference, *scores)}.")
+        sentences += how_to_settle(difference, "A new run of each, without control arms,")
     if found and lost:
         sentences.append(f"The difference of {label} is withheld, because {lost}, which is over a fifth.")
     sentences += _triggering(before, after)
@@ -323,8 +330,26 @@ def _triggering(before: ResultFile, after: ResultFile) -> Iterator[str]:
 
 
 def _conclude(difference: Lift, label: str, measure: str) -> str:
-    verdict = "is better" if difference.low > 0 else "is worse" if difference.high < 0 else "shows no clear difference"
-    return f"{label} {verdict}: {measure} {figures(difference)}, over {count(difference.cases, 'case')}."
+    verdict = {
+        "higher": f"{label} is better",
+        "lower": f"{label} is worse",
+        "little_difference": f"{label} makes little difference on these cases",
+        "too_few_trials": f"Too few trials to tell whether {label} is better or worse",
+    }[stats.reading(difference.low, difference.high)]
+    return f"{verdict}: {measure} {numbers(difference)}, over {count(difference.cases, 'case')}"
+
+
+def _cost_of_a_trial(*runs: ResultFile) -> float | None:
+    """The mean of the runs' own figures, if each has one."""
+    each = [
+        run.summary.spent.cost_usd / run.summary.agent_runs.executed
+        for run in runs
+        if run.summary.spent
+        and run.summary.spent.cost_usd
+        and run.summary.agent_runs
+        and run.summary.agent_runs.executed
+    ]
+    return sum(each) / len(each) if len(each) == len(runs) else None
 
 
 def _token_increase(before: ResultFile, after: ResultFile, shared: list[str]) -> float | None:

@@ -194,9 +194,7 @@ def _passed(run: Summary) -> str:
 def _lift(lift: Lift | None) -> str:
     if not lift:
         return _NOTHING
-    return f"{lift.value:+.2f} ({lift.low:+.2f} to {lift.high:+.2f})" + (
-        f", rests on {lift.rests_on}" if lift.rests_on else ""
-    )
+    return f"{lift.value:+.2f} ({lift.low:+.2f} to {lift.high:+.2f})" + (f", {lift.remark}" if lift.remark else "")
 
 
 def _per_trial(run: Summary, mean: float | None, show: Callable[[float], str]) -> str:

@@ -207,7 +207,7 @@ def _lift(results: Results, control: Arm) -> Lift:
     value, low, high = (formulas.BEST * figure for figure in (found.value, found.low, found.high))
     conclude = _conclusions if control == "without_skill" else stats.direction
     rests = stats.rests_on_timeouts(results.timed_scores(control), results.timed_scores("with_skill"), conclude)
-    return Lift(
+    lift = Lift(
         value=value,
         low=low,
         high=high,
@@ -215,6 +215,8 @@ def _lift(results: Results, control: Arm) -> Lift:
         rests_on_timeouts=rests,
         rests_on_obstacles=results.deciding_obstacles(control, conclude),
     )
+    # The protocol fixes the repeats, so a review names no run that would settle it.
+    return lift if lift.rests_on else lift.replace(reading=stats.reading(found.low, found.high))
 
 
 def _conclusions(control: Sequence[stats.Scores], treated: Sequence[stats.Scores]) -> tuple[int, str]:

@@ -12,19 +12,35 @@ from evalcore.records.obstacle import AGAINST_LOADING, ALWAYS_TOLD, HEADINGS, Ob
 from evalcore.records.summary import Holdout, Lift, Summary, Triggering
 from evalcore.records.trial import CONTROL_ARMS, PREVIOUS, Arm
 from evalcore.runs.previous.wording import changes_in_words
-from evalcore.stats import TimedScores
+from evalcore.runs.settling import how_to_settle, scores_if_unsettled
+from evalcore.stats import TimedScores, reading
 from evalcore.store.results import CaseResults, Results
 from evalcore.wording import count, listing, quote, shorten
 
 ADD_INSTALLED = Either("add --among installed", 'give among ["installed"]')
 
-# What to say if the skill is better, if it is worse, and if the interval includes 0.
-_AGAINST_NO_SKILL = ("The skill helps", "The skill does harm", "No clear difference from having no skill")
-_AGAINST_NO_PLUGIN = ("The plugin helps", "The plugin does harm", "No clear difference from having no plugin")
-_AGAINST_ONE_SENTENCE = (
+
+class _Verdicts(NamedTuple):
+    """What to say of each reading of a lift."""
+
+    higher: str
+    lower: str
+    little_difference: str
+    too_few_trials: str
+
+
+_AGAINST_NO_SKILL = _Verdicts(
+    "The skill helps",
+    "The skill does harm",
+    "The skill makes little difference on these cases",
+    "Too few trials to tell whether the skill helps",
+)
+_AGAINST_NO_PLUGIN = _Verdicts(*(verdict.replace("skill", "plugin") for verdict in _AGAINST_NO_SKILL))
+_AGAINST_ONE_SENTENCE = _Verdicts(
     "It beats its one sentence",
     "Its one sentence does better",
-    "No clear difference from one sentence",
+    "Its one sentence does about as well on these cases",
+    "Too few trials to tell whether it beats its one sentence",
 )
 
 
@@ -65,9 +81,10 @@ def conclude(results: Results, summary: Summary) -> Conclusion:
     if comparable and "without_skill" in run.arms:
         verdicts = _AGAINST_NO_PLUGIN if run.tests_plugin else _AGAINST_NO_SKILL
         headline = _compare(results, "without_skill", summary.lift, verdicts)
-        sentences.append(headline)
+        sentences += [headline, *how_to_settle(summary.lift)]
     if comparable and "one_sentence" in run.arms:
         sentences.append(_compare(results, "one_sentence", summary.lift_over_sentence, _AGAINST_ONE_SENTENCE))
+        sentences += how_to_settle(summary.lift_over_sentence)
     if run.previous:
         lift = [_against_previous(results, summary)] if comparable and PREVIOUS in run.arms else []
         headline = next(iter(lift), headline)
@@ -108,7 +125,7 @@ def _held_out(holdout: Holdout) -> str:
 
 
 def figures(lift: Lift) -> str:
-    return _numbers(lift) + (f" (rests on {lift.rests_on})" if lift.rests_on else "")
+    return numbers(lift) + (f" ({lift.remark})" if lift.remark else "")
 
 
 def decided_by_time_limit(measure: str, lift: Lift, sides: Mapping[str, Sequence[TimedScores]]) -> str:
@@ -120,7 +137,7 @@ def decided_by_time_limit(measure: str, lift: Lift, sides: Mapping[str, Sequence
     )
     decided = "decided" if any(set(own) == {None} for own in scores.values()) else "may have decided"
     return (
-        f"The time limit {decided} this result: {measure} {_numbers(lift)}, over {count(lift.cases, 'case')}. "
+        f"The time limit {decided} this result: {measure} {numbers(lift)}, over {count(lift.cases, 'case')}. "
         f"{timeouts} ran out of time. A timeout scores 0, so raise timeout_seconds and run again, unless speed is "
         "what you test."
     )
@@ -133,7 +150,7 @@ def decided_by_obstacles(
     shared = [all(pair) for pair in zip(*sides.values(), strict=True)]
     met = {name: [cause for case in compress(cases, shared) for _, cause in case] for name, cases in sides.items()}
     sentences = [
-        f"The surroundings may have decided this result: {measure} {_numbers(lift)}, over {count(lift.cases, 'case')}.",
+        f"The surroundings may have decided this result: {measure} {numbers(lift)}, over {count(lift.cases, 'case')}.",
         *(_how_often(cause, met) for cause in lift.rests_on_obstacles),
         *(["Timeouts may have decided it too."] if lift.rests_on_timeouts else []),
         "Unless that is what you test, mend it and run again before you judge the skill.",
@@ -146,11 +163,11 @@ def _how_often(cause: ObstacleCause, met: Mapping[str, Sequence[ObstacleCause | 
     return f"{HEADINGS[cause]} ({cause}): {', '.join(counts)}."
 
 
-def _numbers(lift: Lift) -> str:
+def numbers(lift: Lift) -> str:
     return f"{lift.value:+.2f}, 95% interval {lift.low:+.2f} to {lift.high:+.2f}"
 
 
-def _compare(results: Results, control: Arm, lift: Lift | None, verdicts: tuple[str, str, str]) -> str:
+def _compare(results: Results, control: Arm, lift: Lift | None, verdicts: _Verdicts) -> str:
     if leak := results.leak(control):
         return f"The lift over {control} is withheld, because the skill could reach that arm: {leak}."
     if lost := results.lost(control):
@@ -162,9 +179,9 @@ def _compare(results: Results, control: Arm, lift: Lift | None, verdicts: tuple[
         return decided_by_obstacles(measure, lift, {arm: results.obstructed_scores(arm) for arm in arms})
     if lift.rests_on_timeouts:
         return decided_by_time_limit(measure, lift, {arm: results.timed_scores(arm) for arm in arms})
-    better, worse, unclear = verdicts
-    verdict = better if lift.low > 0 else worse if lift.high < 0 else unclear
-    return f"{verdict}: lift {figures(lift)}, over {count(lift.cases, 'case')}."
+    verdict = verdicts._asdict()[reading(lift.low, lift.high)]
+    scores = scores_if_unsettled(lift, results.scores(control), results.scores("with_skill"))
+    return f"{verdict}: lift {numbers(lift)}, over {count(lift.cases, 'case')}{scores}."
 
 
 def _triggering_in_words(found: Triggering) -> str:

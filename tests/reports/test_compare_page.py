@@ -21,12 +21,12 @@ def test_three_runs_on_a_page(tmp_path, page):
     ]
     file = tmp_path / "compare.html"
     ran = cli("compare", *runs, "--fail-on-regression", "--format=html", "--output", file)
-    assert ran.code == 1 and "two shows no clear difference" in ran.out
+    assert ran.code == 1 and "Too few trials to tell whether two is better or worse" in ran.out
     assert str(tmp_path) not in file.read_text()
 
     page.goto(file.as_uri())
     assert page.inner_text("h1") == "Größe 技能"
-    assert page.inner_text(".lead").startswith("two shows no clear difference: pass rate +0.00")
+    assert page.inner_text(".lead").startswith("Too few trials to tell whether two is better or worse: pass rate +0.00")
     assert page.locator(".lift").count() == 1 and "three cannot be measured" in page.inner_text("main")
     assert "Fail Regression, three. The runs have no case in common." in page.inner_text("[aria-label=Gates]")
     cases = page.get_by_role("region", name="Cases").get_by_role("rowheader")

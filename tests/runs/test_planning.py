@@ -1,3 +1,4 @@
+from pathlib import Path
 from random import Random
 
 import pytest
@@ -116,3 +117,39 @@ def test_the_gates_trials_of_a_kept_edit_inform_the_plan(tmp_path, run_shell):
 def test_repeats_that_are_no_number_are_refused(tmp_path, run_shell):
     with pytest.raises(evalcore.SkilltrialError, match='Give a number, or "auto"'):
         run_shell(skill_with(tmp_path, 1), repeats="many")
+
+
+def test_too_few_trials_come_with_a_run_that_settles_it(tmp_path, run_shell):
+    skill = skill_with(tmp_path, 2, 1)
+    first = run_shell(skill, formats=["markdown", "html"])
+    advised = first.lift.to_settle
+    assert first.lift.reading == "too_few_trials" and "(a score of 1.00 against 0.33)" in first.conclusion
+    size = f"would probably settle it ({6 * advised.repeats} agent runs, about ${1.5 * advised.repeats:.2f})"
+    assert f"repeats {advised.repeats} and fresh true {size}" in first.conclusion
+    for name in ("benchmark.md", "report.html"):
+        assert f"--repeats {advised.repeats} --fresh {size}" in Path(first.dir, name).read_text().replace("\\", "")
+    second = run_shell(skill, repeats=advised.repeats, fresh=True)
+    assert (second.lift.reading, second.lift.to_settle) == ("higher", None)
+    assert (second.agent_runs.executed, second.spent.cost_usd) == (advised.agent_runs, advised.cost_usd)
+
+
+@pytest.mark.parametrize(("cases", "reading"), [(15, "too_few_trials"), (16, "little_difference")])
+def test_little_difference_takes_an_interval_within_the_bounds(cases, reading):
+    found = stats.lift([[1.0]] * cases, [[1.0]] * cases)
+    assert stats.reading(found.low, found.high) == reading
+
+
+def test_a_skill_that_makes_little_difference_is_told_so(tmp_path, run_shell):
+    summary = run_shell(skill_with(tmp_path, 0, 1), repeats=16, parallelism=4)
+    assert (summary.lift.reading, summary.lift.to_settle) == ("little_difference", None)
+    assert "The skill makes little difference on these cases" in summary.conclusion
+    assert "settle" not in summary.conclusion
+
+
+def test_compare_names_the_runs_that_would_settle_it(tmp_path, run_shell):
+    skill = skill_with(tmp_path, 2)
+    runs = [run_shell(skill, baseline=False).dir for _ in range(2)]
+    [contrast] = evalcore.compare(runs).comparisons
+    advised = contrast.difference.to_settle
+    assert (advised.agent_runs, advised.cost_usd) == (4 * advised.repeats, advised.repeats)
+    assert f"--repeats {advised.repeats} --fresh" in contrast.conclusion

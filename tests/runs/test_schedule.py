@@ -152,7 +152,7 @@ def test_idle_checks_and_a_skill_that_was_never_loaded_are_named(tmp_path, run_s
     summary = run_shell(make_skill(tmp_path, {"a": idle}), baseline=True)
     assert read_json(summary.dir)["always_passed"] == [{"case_id": "a", "check": "expect.must_contain"}]
     assert "a (expect.must_contain)" in "".join(summary.warnings) and "never loaded" in "".join(summary.warnings)
-    assert "No clear difference" in summary.conclusion
+    assert "Too few trials to tell" in summary.conclusion
 
 
 def test_a_case_without_checks_has_no_score_and_is_no_failure(tmp_path, run_shell):

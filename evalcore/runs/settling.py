@@ -1,0 +1,46 @@
+"""The two readings of an interval that includes 0, and the run that would settle the question."""
+
+from collections.abc import Sequence
+
+from evalcore import stats
+from evalcore.advice import Either, Message
+from evalcore.records.summary import Lift, SettlingRun
+from evalcore.runs.power import AUTO_REPEATS, repeats_to_settle
+from evalcore.stats import Scores
+from evalcore.wording import count, dollars
+
+
+def with_reading(
+    lift: Lift, control: Sequence[Scores], treated: Sequence[Scores], trials_per_repeat: int, trial_cost: float | None
+) -> Lift:
+    """A lift that rests on timeouts or on the surroundings gets none, since more of the same would not help."""
+    if lift.rests_on:
+        return lift
+    reading = stats.reading(lift.low, lift.high)
+    if reading != "too_few_trials" or not (repeats := repeats_to_settle(control, treated)):
+        return lift.replace(reading=reading)
+    runs = repeats * trials_per_repeat
+    cost = None if trial_cost is None else round(runs * trial_cost, 4)
+    return lift.replace(reading=reading, to_settle=SettlingRun(repeats=repeats, agent_runs=runs, cost_usd=cost))
+
+
+def scores_if_unsettled(lift: Lift, control: Sequence[Scores], treated: Sequence[Scores]) -> str:
+    """The end of a sentence. Without the scores, "too few trials" would read like "no difference"."""
+    if lift.reading != "too_few_trials":
+        return ""
+    shared = [pair for pair in zip(treated, control, strict=True) if all(pair)]
+    scores = " against ".join(f"{stats.mean_score(arm):.2f}" for arm in zip(*shared, strict=True))
+    return f" (a score of {scores})"
+
+
+def how_to_settle(lift: Lift | None, what: str = "A new run") -> list[str]:
+    """One sentence if the trials were too few, and otherwise none."""
+    if not (lift and lift.reading == "too_few_trials"):
+        return []
+    if not (run := lift.to_settle):
+        return ["More repeats are unlikely to settle it, so add cases on which the two should differ."]
+    options = Either(f"--repeats {run.repeats} --fresh", f"repeats {run.repeats} and fresh true")
+    size = count(run.agent_runs, "agent run") + (f", about {dollars(run.cost_usd)}" if run.cost_usd else "")
+    cheaper = ", though adding cases on which the two should differ may cost less"
+    end = cheaper if run.repeats > AUTO_REPEATS[-1] else ""
+    return [Message(f"{what} with ", options, f" would probably settle it ({size}){end}.")]
