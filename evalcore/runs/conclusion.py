@@ -88,7 +88,7 @@ def conclude(results: Results, summary: Summary) -> Conclusion:
     if run.previous:
         lift = [_against_previous(results, summary)] if comparable and PREVIOUS in run.arms else []
         headline = next(iter(lift), headline)
-        sentences += [*lift, *changes_in_words(summary)]
+        sentences += [*lift, *changes_in_words(summary), *how_to_settle(summary.lift_over_previous)]
     if comparable and len(run.arms) == 1 and not run.previous and run.skill_digest and graded:
         sentences.append("To learn whether that beats having no skill, add --baseline.")
     if holdout:
@@ -106,7 +106,12 @@ def _about_triggering(results: Results, summary: Summary) -> Iterator[str]:
 def _against_previous(results: Results, summary: Summary) -> str:
     assert summary.previous
     earlier = summary.previous.label
-    verdicts = (f"It is better than {earlier}", f"It is worse than {earlier}", f"No clear difference from {earlier}")
+    verdicts = _Verdicts(
+        f"It is better than {earlier}",
+        f"It is worse than {earlier}",
+        f"It differs little from {earlier} on these cases",
+        f"Too few trials to tell whether it is better or worse than {earlier}",
+    )
     return _compare(results, PREVIOUS, summary.lift_over_previous, verdicts)
 
 
