@@ -21,6 +21,7 @@ from evalcore.patch.gate import Gate, Guard
 from evalcore.patch.gate_estimate import runs_if_nothing_changes, runs_to_confirm_a_fix
 from evalcore.patch.neighbours import about_vetoes, with_veto_cases
 from evalcore.patch.no_worse import NoWorse
+from evalcore.patch.removed_text import removed_from
 from evalcore.patch.rule import Outcome, Rule, Step, mean_score
 from evalcore.records.broken import Broken
 from evalcore.records.evidence import Evidence
@@ -216,7 +217,8 @@ class GateRun:
         if not improvable and targets:
             return unchanged, words, " Every stored trial of the targets passed, so they are unlikely to show a gain."
         if not improvable:
-            return unchanged, words, " Every case that could show a gain passes already, so consider unless_worse."
+            rule = "if_no_worse" if removed_from(self._proposed.patch) else "unless_worse"
+            return unchanged, words, f" Every case that could show a gain passes already, so consider {rule}."
         fixing = runs_to_confirm_a_fix(
             new_rule, self._cached, [improvable] if targets else [[key] for key in improvable]
         )

@@ -65,12 +65,16 @@ def advise(
     can_improve: bool = True,
     vetoed: bool = False,
     guarded: bool = True,
+    keep: Keep = "if_better",
+    is_cut: bool = False,
 ) -> Message:
     """For an edit that was not applied. It is `vetoed` if only held-out cases broke, and `guarded` if all were run."""
     read = Advice("failures", {"run_id": str(run_id)}, verb="Call")
     again = Advice("apply-patch", {"candidate": edit_id}, verb="call")
     anyway = Message(again, " and ", Argument("keep", "always"), ", which is free.")
-    tidy = Message(again, " and ", Argument("keep", "unless_worse"), ", which is free." if guarded else ".")
+    tidy_by = "if_no_worse" if is_cut else "unless_worse"
+    tidy = Message(again, " and ", Argument("keep", tidy_by), ", which is free." if guarded and not is_cut else ".")
+    retry = again if keep == "if_better" else Message(again, " and ", Argument("keep", keep))
     narrow = "What broke is held out, and is not shown. Try" if vetoed else Message(read, " to see what broke, and try")
     match verdict:
         case "worse":
@@ -83,15 +87,15 @@ def advise(
             return Message("Every case that could show a gain passes already. Add a harder case, or ", tidy)
     match obstacle:
         case "outage":
-            step = Message("The broken runs say nothing about the edit. Once the agent works again, ", again, ".")
+            step = Message("The broken runs say nothing about the edit. Once the agent works again, ", retry, ".")
         case "stop" | "spending":
             end = "." if obstacle == "stop" else " and a higher limit. A dry run says what it takes now."
-            step = Message("To try it again, ", again, end)
+            step = Message("To try it again, ", retry, end)
         case "limit":
             higher = Message(" and a higher ", Argument("max_runs"), ". A dry run says how many it takes now.")
-            step = Message("To try it again, ", again, higher)
+            step = Message("To try it again, ", retry, higher)
         case None if verdict == "unfinished":
             step = Message(read, ", and mend the cases that are flaky or broke.")
         case None:
-            step = Message("Remove the cause, then ", again, ".")
+            step = Message("Remove the cause, then ", retry, ".")
     return Message(step, " To apply it unverified, ", anyway)

@@ -18,15 +18,13 @@ from evalcore.wording import count, listing
 
 
 def patch_skill(proposed: Proposed) -> PatchResult:
-    result = _decide(proposed)
-    if places := removed_from(proposed.patch):
-        return result.replace(removed_from=places, explanation=Message(result.explanation, " ", about_removal(places)))
-    return result
-
-
-def _decide(proposed: Proposed) -> PatchResult:
     result = PatchResult(state="finished", kind="skill", files=proposed.patch.paths, warnings=_warnings(proposed))
-    result = result.replace(size=_size(proposed))
+    places = removed_from(proposed.patch)
+    result = _decide(proposed, result.replace(size=_size(proposed), removed_from=places))
+    return result.replace(explanation=Message(result.explanation, " ", about_removal(places))) if places else result
+
+
+def _decide(proposed: Proposed, result: PatchResult) -> PatchResult:
     keep = proposed.request.keep
     if keep == "always":
         tried = [edit for edit in proposed.history.edits() if edit.files == proposed.patch.changes and edit.run_id]
@@ -143,7 +141,11 @@ def _without_runs(
     if kept:
         return proposed.apply(edit, result.replace(next_step=gate_wording.confirm(proposed.request.among)))
     next_step = gate_wording.advise(
-        verdict, edit.id, result.run_id, obstacle="limit" if verdict == "unfinished" else None
+        verdict,
+        edit.id,
+        result.run_id,
+        obstacle="limit" if verdict == "unfinished" else None,
+        keep=proposed.request.keep,
     )
     return result.replace(next_step=next_step)
 
@@ -200,6 +202,8 @@ def _tried(proposed: Proposed, trying: GateRun, rule: Rule, result: PatchResult)
             can_improve=trying.can_improve,
             vetoed=trying.all_held_out(broken),
             guarded=not rule.not_run,
+            keep=keep,
+            is_cut=bool(result.removed_from),
         )
         outdated = [Message("This verdict may be out of date. ", change) for change in changes]
         return result.replace(next_step=next_step, warnings=(*result.warnings, *outdated))

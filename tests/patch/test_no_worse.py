@@ -117,7 +117,10 @@ def test_a_needed_section_stays_and_a_dead_one_goes(tmp_path, run_shell):
     again = patch(skill, NEEDED, keep="if_no_worse")
     assert (again.applied, again.agent_runs.executed) == (False, 0)
     # One look at each case does not stand in for this rule's.
-    assert patch(skill, DEAD).verdict == "no_clear_difference"
+    looked_once = patch(skill, DEAD)
+    assert looked_once.verdict == "no_clear_difference" and "if_no_worse" in looked_once.next_step
+    # Without the rule's name, following the advice would look for a gain.
+    assert "if_no_worse" in patch(skill, DEAD, keep="if_no_worse", max_runs=2).next_step
     kept = patch(skill, DEAD, keep="if_no_worse")
     assert (kept.applied, kept.agent_runs.executed, "History" in text(skill)) == (True, 26, False)
     assert 'removes text from "History". The cases vouch only for what they test' in kept.explanation
