@@ -5,7 +5,7 @@ description only where its name leaves a doubt.
 """
 
 from collections.abc import Callable
-from typing import Annotated, Any, cast
+from typing import Annotated, Any, Literal, cast
 
 from mcp.server.mcpserver import Context
 from mcp.types import ToolAnnotations
@@ -62,7 +62,10 @@ async def run_case(
     skill: Skill,
     cases: Annotated[list[str] | None, Field(description="Ids or patterns. Default: all.")] = None,
     baseline: Annotated[bool | None, Field(description="Also run without the skill, for the lift.")] = None,
-    repeats: Annotated[int | None, Field(ge=1, description="Trials for each case and arm.")] = None,
+    repeats: Annotated[
+        Annotated[int, Field(ge=1)] | Literal["auto"] | None,
+        Field(description="Trials for each case and arm. auto: enough for an answer."),
+    ] = None,
     max_runs: MaxRuns = None,
     dry_run: DryRun = False,
     engine: Engine = None,
