@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from evalcore.patch.gate import Guard
-from evalcore.patch.gate_run import _outcome as outcome_of
+from evalcore.patch.gate_run import outcome_of
 from evalcore.patch.rule import FAIL, PASS, Outcome, Step
 from evalcore.records.ablation import SectionVerdict
 from evalcore.records.grade import TrialRecord

@@ -247,7 +247,7 @@ class GateRun:
 
         def graded(key: str, arm: str) -> list[Outcome]:
             records = results.overall.cell(key, arm)
-            found = (_outcome(each.outcome, each.evidence, self._plan.cases[key]) for each in records)
+            found = (outcome_of(each.outcome, each.evidence, self._plan.cases[key]) for each in records)
             return [outcome for outcome in found if outcome]
 
         tried = {record.trial.case_id for record in results.stored}
@@ -356,7 +356,7 @@ class Rounds:
         for each in records:
             if each.trial.arm == arm:
                 case = self._cases[each.trial.case_id]
-                found[case.id].append(_outcome(each.outcome, each.evidence, case))
+                found[case.id].append(outcome_of(each.outcome, each.evidence, case))
         return [found[case].pop(0) if found[case] else None for case in cases]
 
 
@@ -374,7 +374,7 @@ def _surroundings(suite: Suite, spec: TrialSpec) -> object:
     return suite.settings.model_dump(include={"engine", "environment"}), places
 
 
-def _outcome(graded: Grade | Broken | None, evidence: Evidence, case: CaseRecord) -> Outcome | None:
+def outcome_of(graded: Grade | Broken | None, evidence: Evidence, case: CaseRecord) -> Outcome | None:
     if isinstance(graded, Grade) and graded.score is not None:
         passed = graded.status == "PASS"
         obstacle = obstacle_behind(graded, evidence, case)
@@ -400,7 +400,7 @@ async def _cached_outcomes(
         same_checks = any(then.id == case.id and then.graded_like(case) for then in run.record.cases)
         graded = record.grade if same_checks else None
         evidence = record.evidence
-        if outcome := _outcome(
+        if outcome := outcome_of(
             graded or await grader.outcome(evidence, case, unedited.specs[trial.spec]), evidence, case
         ):
             cached[case.id].append(outcome)
