@@ -163,7 +163,7 @@ def _about_a_gate(results: Results) -> Iterator[str]:
 
 
 def _notes(results: Results, changed: bool | None, *, live: bool) -> Iterator[str]:
-    run, trials = results.run, results.overall.trials
+    run, trials = results.run, [*results.overall.trials, *results.confirming]
     if run.kind in _WHOSE_FAILURES:
         yield _WHOSE_FAILURES[run.kind]
     if changed:

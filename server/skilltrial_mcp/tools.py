@@ -78,6 +78,10 @@ async def run_case(
     fresh: Annotated[bool, Field(description="Reuse no stored control trials.")] = False,
     max_tokens: Annotated[int | None, Field(ge=0)] = None,
     max_cost: Annotated[float | None, Field(ge=0, description="In USD.")] = None,
+    against: Annotated[
+        str | None, Field(description="Earlier version: git revision, absolute folder or run id.")
+    ] = None,
+    fail_on_regression: Annotated[bool, Field(description="Confirm each fall with more trials.")] = False,
 ) -> Batch:
     """Run a skill's cases on a real agent. Returns scores, each case's counts, and the lift with its interval.
 
@@ -97,6 +101,8 @@ async def run_case(
         models=models or (),
         engines=engines or (),
         one_sentence=one_sentence,
+        against=against,
+        fail_on_regression=fail_on_regression,
         fresh=fresh,
         max_tokens=max_tokens,
         max_cost=max_cost,

@@ -283,7 +283,7 @@ def test_the_rates_in_the_docs(before, after, percent):
 
 @pytest.fixture
 def plugin(repository):
-    """Since HEAD, its greeter has changed, a second skill is gone, and a script has come."""
+    """Since HEAD, its greeter has changed, a second skill is gone, and a script has come, which this engine lacks."""
     plugin = repository / "desk"
     entry = {"schema_version": "v1alpha1", "environment": {"type": "none"}, "engine": {"name": "claude_code"}}
     files = {
@@ -302,7 +302,7 @@ def plugin(repository):
 
 def test_a_plugin_is_compared_as_a_whole_and_resumed(plugin, run_shell):
     stopped = run_shell(plugin, against="HEAD", max_runs=1)
-    assert stopped.previous.changed_files == ("skills/greeter/SKILL.md", "skills/other/SKILL.md", "scripts/new.sh")
+    assert stopped.previous.changed_files == ("skills/greeter/SKILL.md", "skills/other/SKILL.md")
     assert "-The greeting is AHOY.\n+The greeting is HOWDY." in stopped.previous.diff
     assert run_shell(plugin, resume=True).broken == ("hello",)
     assert run_shell(plugin, against="iteration-1", dry_run=True).previous.state == "same"

@@ -11,7 +11,6 @@ from evalcore.advice import Argument, Message
 from evalcore.errors import SkilltrialError
 from evalcore.records.previous import PreviousVersion
 from evalcore.records.trial import PREVIOUS
-from evalcore.redaction import Redactor
 from evalcore.runs.plan import Arm
 from evalcore.runs.previous.checkout import Repository
 from evalcore.runs.previous.difference import difference
@@ -49,10 +48,11 @@ def with_previous(setup: RunSetup, copies: ExitStack) -> RunSetup:
         if not options.fail_on_regression:
             raise SkilltrialError(_is_missing(suite, previous), " Name a later revision, or leave out ", _AGAINST, ".")
         return _with_arm(setup, previous.replace(state="missing"), None, _is_missing(suite, previous))
-    files, diff = difference(version, suite, Redactor(setup.harness.engine.access.secrets))
+    files, diff = difference(version, suite, setup.harness.engine)
     if not files:
-        return _with_arm(setup, previous.replace(state="same"), None, _is_same(previous))
-    return _with_arm(setup, previous.replace(changed_files=files, diff=diff), version, *_lacks_plugin(version))
+        return _with_arm(setup, previous.replace(state="same"), None, _is_same(previous), *_about_plugin(suite))
+    notes = [*_about_plugin(suite), *_lacks_plugin(version)]
+    return _with_arm(setup, previous.replace(changed_files=files, diff=diff), version, *notes)
 
 
 def _with_arm(setup: RunSetup, previous: PreviousVersion, version: Suite | None, *warnings: str) -> RunSetup:
@@ -147,6 +147,15 @@ def _is_same(previous: PreviousVersion) -> str:
     if previous.ref != "HEAD":
         return said
     return Message(said, " To test your last commit, give ", Argument("against", "HEAD~1"), ".")
+
+
+def _about_plugin(suite: Suite) -> list[str]:
+    return [
+        f"Only the skill's own files are compared, and not the rest of its plugin {each.skill.name}. To compare that "
+        "too, run a suite in the plugin's folder."
+        for each in suite.skills
+        if each.is_plugin and not each.tested
+    ]
 
 
 def _lacks_plugin(version: Suite) -> list[str]:

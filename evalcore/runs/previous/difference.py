@@ -6,6 +6,7 @@ import posixpath
 from collections.abc import Iterator
 from pathlib import Path
 
+from evalcore.engines.protocol import Engine
 from evalcore.redaction import Redactor
 from evalcore.suite.model import Suite
 from evalcore.suite.skill_files import skill_files
@@ -16,9 +17,10 @@ _LARGEST_SHOWN_FILE = 500_000
 _LONGEST_DIFF = 20_000
 
 
-def difference(before: Suite, after: Suite, redactor: Redactor) -> tuple[tuple[str, ...], str]:
+def difference(before: Suite, after: Suite, engine: Engine) -> tuple[tuple[str, ...], str]:
     """The paths that differ, and their unified diff. SKILL.md comes first, so that a cut spares it."""
-    old, new = _files(before), _files(after)
+    redactor = Redactor(engine.access.secrets)
+    old, new = (_files(each, takes_plugins=engine.capabilities.takes_plugins) for each in (before, after))
     paths = sorted(old.keys() | new.keys(), key=lambda path: (posixpath.basename(path) != "SKILL.md", path))
     changed = [path for path in paths if not _is_same(old.get(path), new.get(path), redactor)]
     lines = [printable(line) for path in changed for line in _diff(path, old.get(path), new.get(path), redactor)]
@@ -29,11 +31,11 @@ def difference(before: Suite, after: Suite, redactor: Redactor) -> tuple[tuple[s
     return tuple(map(printable, changed)), diff
 
 
-def _files(suite: Suite) -> dict[str, Path]:
-    tested = [each for each in suite.skills if each.tested]
+def _files(suite: Suite, *, takes_plugins: bool) -> dict[str, Path]:
+    tested = [each for each in suite.skills if each.tested and (takes_plugins or not each.is_plugin)]
     files = {}
     for each in tested:
-        in_plugin = each.plugin.path if each.plugin and each.of_plugin else None
+        in_plugin = each.plugin.path if takes_plugins and each.plugin and each.of_plugin else None
         place = in_plugin or (f"skills/{each.skill.install_name}" if len(tested) > 1 or each.of_plugin else ".")
         files |= {posixpath.normpath(f"{place}/{path}"): file for path, file in skill_files(suite, each).files.items()}
     return files

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from evalcore.advice import Either, Message
 from evalcore.records.previous import Fall
 from evalcore.records.summary import Summary
 from evalcore.wording import count, listing
@@ -23,7 +24,8 @@ def changes_in_words(summary: Summary) -> Iterator[str]:
         yield "No case fell enough to need further pairs, so there is no regression."
     yield from map(fall_in_words, check.falls if check else ())
     if summary.broken and not check:
-        yield "A few trials can differ by chance. To confirm a fall with further pairs, add --fail-on-regression."
+        confirm = Either("add --fail-on-regression", "give fail_on_regression")
+        yield Message("A few trials can differ by chance. To confirm a fall with further pairs, ", confirm, ".")
     if tokens := round(summary.token_change or 0):
         yield f"A trial takes {count(abs(tokens), 'token')} {'more' if tokens > 0 else 'less'} than before."
 
