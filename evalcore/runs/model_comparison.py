@@ -12,6 +12,8 @@ from evalcore.records.batch import ModelComparison, Reach
 from evalcore.records.obstacle import in_order
 from evalcore.records.summary import Lift, Summary
 from evalcore.runs.conclusion import figures
+from evalcore.runs.settling import how_to_settle, runs_per_repeat, with_reading
+from evalcore.runs.trial_cost import TrialCost
 from evalcore.store.results import Results
 from evalcore.wording import count, dollars
 
@@ -53,7 +55,7 @@ def compare_models(sides: Sequence[Side]) -> tuple[list[ModelComparison], list[s
                 comparison, sentence = _compare(tested, control, is_cheaper=True if cheaper else None)
                 comparisons.append(comparison)
                 said.append(sentence)
-        sentences.append(" ".join(said))
+        sentences.append(Message.joined(" ", said))
     if len(sides) > 1 and not with_baseline:
         sentences.append(
             Message("To learn whether one with the skill reaches another without it, ", _ADD_BASELINE, ".")
@@ -124,7 +126,8 @@ def _compare(tested: Side, control: Side, *, is_cheaper: bool | None) -> tuple[M
     if is_cheaper and one is not None and other is not None:
         sentence += f" Those trials cost {dollars(one)} and {dollars(other)} each."
     if verdict == "too_few_trials":
-        sentence += " More repeats narrow the interval."
+        difference = _with_settling_run(difference, tested.results, control.results)
+        sentence = Message.joined(" ", [sentence, *how_to_settle(difference, "A new run of these two")])
     return found.replace(verdict=verdict, difference=difference), sentence
 
 
@@ -139,6 +142,19 @@ def _difference(tested: Results, control: Results) -> Lift | None:
         **vars(found),
         rests_on_timeouts=stats.rests_on_timeouts(*timed, _reach_of),
         rests_on_obstacles=in_order(stats.rests_on_obstacles(*obstructed, _reach_of)),
+    )
+
+
+def _with_settling_run(difference: Lift, tested: Results, control: Results) -> Lift:
+    shared = {case.id for case in tested.cases} & {case.id for case in control.cases}
+    scores = control.only(shared).scores("without_skill"), tested.only(shared).scores("with_skill")
+    costs = [TrialCost.of(each.stored).cost_usd for each in (tested, control)]
+    return with_reading(
+        difference,
+        *scores,
+        runs_per_repeat(tested) + runs_per_repeat(control),
+        None if None in costs else sum(filter(None, costs)) / len(costs),
+        lambda low, high: _reach(low, high) != "too_few_trials",
     )
 
 

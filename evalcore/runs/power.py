@@ -16,6 +16,14 @@ _ADVISED_REPEATS = (*AUTO_REPEATS, 15, 20, 30, 50)
 _SIMULATED_RUNS = 400
 _Z_80 = 0.84
 
+# Given an interval's ends, it says whether the question is answered.
+Answered = Callable[[float, float], bool]
+
+
+def is_settled(low: float, high: float) -> bool:
+    """To show that there is little difference settles the question too."""
+    return stats.reading(low, high) != "too_few_trials"
+
 
 @dataclass(frozen=True)
 class Forecast:
@@ -29,31 +37,25 @@ class Forecast:
         """From each case's scores so far. The small prior keeps a few equal scores from passing for certainty."""
         return cls(*([(sum(scores) + 0.1) / (len(scores) + 0.2) for scores in arm] for arm in (control, treated)))
 
-    def chance_of_answer(self, repeats: int) -> float:
-        """The chance that the interval of a new run leaves out 0."""
-        return self._chance(repeats, lambda reading: reading in ("higher", "lower"))
+    def chance_of_answer(self, repeats: int, answered: Answered = lambda low, high: low > 0 or high < 0) -> float:
+        """For a new run. Unless told otherwise, an answer is an interval that leaves out 0."""
+        random = Random(0)
+        control, treated = (_simulated(arm, repeats, random) for arm in (self.control, self.treated))
+        return sum(answered(*stats.interval(a, b)) for a, b in zip(control, treated, strict=True)) / _SIMULATED_RUNS
 
     def fewest_repeats(self) -> int | None:
         return next((each for each in AUTO_REPEATS if self.chance_of_answer(each) >= ENOUGH_CHANCE), None)
 
-    def chance_of_settling(self, repeats: int) -> float:
-        """To show that there is little difference settles the question too."""
-        return self._chance(repeats, lambda reading: reading != "too_few_trials")
 
-    def _chance(self, repeats: int, wanted: Callable[[stats.Reading], bool]) -> float:
-        random = Random(0)
-        control, treated = (_simulated(arm, repeats, random) for arm in (self.control, self.treated))
-        readings = (stats.reading(*stats.interval(a, b)) for a, b in zip(control, treated, strict=True))
-        return sum(map(wanted, readings)) / _SIMULATED_RUNS
-
-
-def repeats_to_settle(control: Sequence[Scores], treated: Sequence[Scores]) -> int | None:
+def repeats_to_settle(
+    control: Sequence[Scores], treated: Sequence[Scores], answered: Answered = is_settled
+) -> int | None:
     """For a new run of the cases whose scores left the question open. None if no run of a sensible size would do."""
     shared = [(a, b) for a, b in zip(control, treated, strict=True) if a and b]
     tried = min(len(scores) for pair in shared for scores in pair)
     forecast = Forecast.of(*zip(*shared, strict=True))
     larger = (each for each in _ADVISED_REPEATS if each > tried)
-    return next((each for each in larger if forecast.chance_of_settling(each) >= ENOUGH_CHANCE), None)
+    return next((each for each in larger if forecast.chance_of_answer(each, answered) >= ENOUGH_CHANCE), None)
 
 
 def detectable_lift(cases: int, repeats: int) -> float | None:

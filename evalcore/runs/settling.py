@@ -5,23 +5,35 @@ from collections.abc import Sequence
 from evalcore import stats
 from evalcore.advice import Either, Message
 from evalcore.records.summary import Lift, SettlingRun
-from evalcore.runs.power import AUTO_REPEATS, repeats_to_settle
+from evalcore.runs.power import AUTO_REPEATS, Answered, is_settled, repeats_to_settle
 from evalcore.stats import Scores
+from evalcore.store.results import CaseResults
 from evalcore.wording import count, dollars
 
 
 def with_reading(
-    lift: Lift, control: Sequence[Scores], treated: Sequence[Scores], trials_per_repeat: int, trial_cost: float | None
+    lift: Lift,
+    control: Sequence[Scores],
+    treated: Sequence[Scores],
+    trials_per_repeat: int,
+    trial_cost: float | None,
+    answered: Answered = is_settled,
 ) -> Lift:
     """A lift that rests on timeouts or on the surroundings gets none, since more of the same would not help."""
     if lift.rests_on:
         return lift
     reading = stats.reading(lift.low, lift.high)
-    if reading != "too_few_trials" or not (repeats := repeats_to_settle(control, treated)):
+    if answered(lift.low, lift.high) or not (repeats := repeats_to_settle(control, treated, answered)):
         return lift.replace(reading=reading)
     runs = repeats * trials_per_repeat
     cost = None if trial_cost is None else round(runs * trial_cost, 4)
     return lift.replace(reading=reading, to_settle=SettlingRun(repeats=repeats, agent_runs=runs, cost_usd=cost))
+
+
+def runs_per_repeat(results: CaseResults) -> int:
+    """Of the whole run, since the same command would run every arm and the held-out cases again."""
+    unrunnable = {each.trial.case_id for each in results.stored if each.broken and each.broken.cause == "needs_tools"}
+    return len({(trial.case_id, trial.arm) for trial in results.run.trials if trial.case_id not in unrunnable})
 
 
 def scores_if_unsettled(lift: Lift, control: Sequence[Scores], treated: Sequence[Scores]) -> str:

@@ -25,7 +25,7 @@ from evalcore.records.trial import PREVIOUS, Arm
 from evalcore.records.untrusted import reported_name
 from evalcore.runs.conclusion import caveats, conclude
 from evalcore.runs.previous.regressions import fixed_and_broken, regression_check, token_change
-from evalcore.runs.settling import with_reading
+from evalcore.runs.settling import runs_per_repeat, with_reading
 from evalcore.runs.trial_cost import TrialCost
 from evalcore.store.evidence import StoredEvidence
 from evalcore.store.results import CaseResults, Results
@@ -134,13 +134,7 @@ def _lift(results: CaseResults, control: Arm) -> Lift | None:
     rests = stats.rests_on_timeouts(results.timed_scores(control), results.timed_scores("with_skill"))
     lift = Lift(**vars(difference), rests_on_timeouts=rests, rests_on_obstacles=results.deciding_obstacles(control))
     cost = TrialCost.of(results.stored).cost_usd
-    return with_reading(lift, results.scores(control), results.scores("with_skill"), _runs_per_repeat(results), cost)
-
-
-def _runs_per_repeat(results: CaseResults) -> int:
-    """Of the whole run, since the same command would run every arm and the held-out cases again."""
-    unrunnable = {each.trial.case_id for each in results.stored if each.broken and each.broken.cause == "needs_tools"}
-    return len({(trial.case_id, trial.arm) for trial in results.run.trials if trial.case_id not in unrunnable})
+    return with_reading(lift, results.scores(control), results.scores("with_skill"), runs_per_repeat(results), cost)
 
 
 def _holdout(held_out: CaseResults) -> Holdout | None:
