@@ -11,7 +11,7 @@ def with_commit(record: RunRecord, folder: Path) -> RunRecord:
     folder = folder.resolve()
     if not any((each / ".git").exists() for each in (folder, *folder.parents)):
         return record
-    from evalcore.review.git import git
+    from evalcore.git import git
 
     try:
         # The second name fails for a folder that the commit does not have.

@@ -26,18 +26,18 @@ _MOST_WORDS_IN_A_NAME = 6
 def for_agent(result: BaseModel, *, exact: bool = False) -> Any:
     """The JSON that a tool returns, and that its command prints with --json. Its figures are rounded unless `exact`."""
     data = result.model_dump(mode="json", context=_FOR_AGENT)
-    return data if exact else _rounded(data)
+    return data if exact else rounded(data)
 
 
-def _rounded(value: Any) -> Any:
+def rounded(value: Any) -> Any:
     """To four decimals, or to four digits where that keeps more, so that a small cost or bound never becomes 0."""
     match value:
         case float():
             return round(value, 4) if abs(value) >= 0.1 else float(f"{value:.4g}")
         case list():
-            return list(map(_rounded, value))
+            return list(map(rounded, value))
         case dict():
-            return {key: _rounded(each) for key, each in value.items()}
+            return {key: rounded(each) for key, each in value.items()}
     return value
 
 

@@ -8,6 +8,7 @@ from evalcore.checks.grading import checks_of
 from evalcore.records.grade import TrialRecord
 from evalcore.records.run import CaseRecord
 from evalcore.records.summary import Summary
+from evalcore.records.untrusted import rounded
 from evalcore.runs.conclusion import always_passed
 from evalcore.store.outputs import assertion_summary, assertions, evaluation
 from evalcore.store.results import CaseResults, Results, obstacle_behind
@@ -36,7 +37,7 @@ def result_document(results: CaseResults, summary: Summary) -> dict[str, Any]:
         "judge_tokens": judge_tokens,
         "overall_tokens": _total([total_tokens, judge_tokens]),
         "observed_configuration": _without_empty(observed),
-        "summary": summary.model_dump(mode="json"),
+        "summary": rounded(summary.model_dump(mode="json")),
         "always_passed": [{"case_id": case_id, "check": name} for case_id, name in always_passed(results)],
         "case_results": [_trial_result(record, cases[record.trial.case_id]) for record in results.trials],
     }

@@ -150,9 +150,11 @@ def print_batch(batch: Batch) -> None:
 def _batch_rows(batch: Batch) -> list[list[str]]:
     """The headings, then a row for each run. A column in which no run has anything is left out."""
     columns: dict[str, Callable[[Summary], str]] = {
+        "Engine": lambda run: run.engine if batch.models and run.engine != batch.engine else _NOTHING,
         "Run": _run_name,
         "Score": _score,
         "Passed": _passed,
+        "Without the skill": lambda run: _score(run, "without_skill") if batch.models else _NOTHING,
         "Lift (95% interval)": lambda run: _lift(run.lift),
         "Over previous": lambda run: _lift(run.lift_over_previous),
         "Broken": lambda run: listing(run.broken, 3) or _NOTHING,
@@ -181,8 +183,8 @@ def _run_name(run: Summary) -> str:
     return f"{run.run_id} (stopped)" if run.state == "stopped" else run.run_id
 
 
-def _score(run: Summary) -> str:
-    score = run.arms["with_skill"].score
+def _score(run: Summary, arm: str = "with_skill") -> str:
+    score = run.arms[arm].score if arm in run.arms else None
     return _NOTHING if score is None else f"{score:.2f}"
 
 

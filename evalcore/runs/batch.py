@@ -64,12 +64,12 @@ def labels(runs: Sequence[Summary], models: Sequence[str] = ()) -> list[str]:
 def _model_names(runs: Sequence[RunRecord]) -> list[str]:
     """With the provider and the engine wherever those are needed to tell them apart."""
     specs = [run.engine for run in runs]
-    several_engines = len({spec.name for spec in specs}) > 1
 
     def name_of(spec: EngineSpec) -> str:
         namesakes = {each.provider for each in specs if (each.name, each.model) == (spec.name, spec.model)}
         model = f"{spec.provider}/{spec.model}" if len(namesakes) > 1 and spec.provider else spec.model
-        return f"{model} ({spec.name})" if model and several_engines else model or spec.name
+        on_several = len({each.name for each in specs if each.model == spec.model}) > 1
+        return f"{model} ({spec.name})" if model and on_several else model or spec.name
 
     return [name_of(spec) for spec in specs]
 

@@ -31,12 +31,9 @@ def for_each_model(options: RunOptions, written: Model, environ: Mapping[str, st
             "variable, such as ANTHROPIC_API_KEY."
         )
     pairs: list[tuple[str | None, str | None]] = []
-    if len(engines) < 2:
-        pairs += [(next(iter(engines), None), model) for model in models or [None]]
-    else:
-        for engine in engines:
-            usable = [model for model in models if _can_use(engine, model, options, written, environ)]
-            pairs += [(engine, model) for model in usable or [None]]
+    for engine in engines or [""]:
+        usable = [each for each in models if len(engines) < 2 or _can_use(engine, each, options, written, environ)]
+        pairs += [(engine or None, model) for model in usable] if usable else [(engine or None, None)]
     if unused := [model for model in models if all(model != taken for _, taken in pairs)]:
         raise SkilltrialError(
             f"None of the engines ({listing(engines)}) can use the model {quote(unused[0])}. Add one that can with ",

@@ -77,7 +77,7 @@ def test_the_cheaper_model_is_set_against_the_dearer_without_the_skill(tmp_path,
     }
     print_batch(batch)
     row = next(line.split() for line in capsys.readouterr().out.splitlines() if "iteration-2" in line)
-    assert (row[0], row[2], row[4], *row[-2:]) == ("small", "1.00", "+1.00", "100", "$0.0100")
+    assert (row[0], *row[2:6], *row[-2:]) == ("small", "1.00", "4/4", "0.00", "+1.00", "100", "$0.0100")
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,5 @@
 """`run_case` on several models and engines."""
 
-import json
-
 import pytest
 
 from tests.server.support import call, in_memory, over_stdio
@@ -43,7 +41,6 @@ async def test_a_long_reply_loses_the_cases_that_passed_before_its_conclusion(tm
     assert "cases that failed most" in reply["warnings"][-1] and "[...]" not in reply["conclusion"]
 
 
-@pytest.mark.needs("claude", "codex")
 async def test_on_the_real_agents(tmp_path, model, monkeypatch):
     def script(request):
         if "greeter" in request.skills and not request.tool_results:
@@ -64,7 +61,6 @@ async def test_on_the_real_agents(tmp_path, model, monkeypatch):
     )
     assert [run["lift"]["value"] for run in reply["runs"]] == [1, 1, 1]
     cheaper = [(each["with_skill"], each["without_skill"]) for each in reply["model_comparisons"] if each["is_cheaper"]]
-    assert cheaper == [("claude-haiku-4-5 (claude_code)", "claude-opus-4-5 (claude_code)")]
+    assert cheaper == [("claude-haiku-4-5", "claude-opus-4-5")]
     shown = cli("wait", skill).out
-    print(shown, len(json.dumps(reply)), reply["warnings"])
     assert reply["runs"][2]["arms"]["with_skill"]["mean_cost_usd"] is None and "Cost per trial" in shown
