@@ -287,7 +287,7 @@ def _contrast(before: ResultFile, after: ResultFile, label: str) -> Contrast:
         trials = len(before.cases) + len(after.cases)
         difference = with_reading(difference, scores[0], scores[1], trials, _cost_of_a_trial(before, after))
         sentences.append(_conclude(difference, label, measure) + f"{scores_if_unsettled(difference, *scores)}.")
-        sentences += how_to_settle(difference, "A new run of each, without control arms,")
+        sentences += how_to_settle(difference, "Running both again, without control arms and")
     if found and lost:
         sentences.append(f"The difference of {label} is withheld, because {lost}, which is over a fifth.")
     sentences += _triggering(before, after)

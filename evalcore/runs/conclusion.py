@@ -88,7 +88,7 @@ def conclude(results: Results, summary: Summary) -> Conclusion:
     if run.previous:
         lift = [_against_previous(results, summary)] if comparable and PREVIOUS in run.arms else []
         headline = next(iter(lift), headline)
-        sentences += [*lift, *changes_in_words(summary), *how_to_settle(summary.lift_over_previous)]
+        sentences += [*lift, *how_to_settle(summary.lift_over_previous), *changes_in_words(summary)]
     if comparable and len(run.arms) == 1 and not run.previous and run.skill_digest and graded:
         sentences.append("To learn whether that beats having no skill, add --baseline.")
     if holdout:

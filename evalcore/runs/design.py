@@ -127,7 +127,7 @@ def _in_words(design: _Design, estimate: Estimate, repeats: int, *, auto: bool) 
             f"with {these} is {percent}."
         )
         if chance < ENOUGH_CHANCE:
-            yield _what_would_do(design.forecast.fewest_repeats(), repeats, auto=auto)
+            yield from _what_would_do(design.forecast.fewest_repeats(), repeats, auto=auto)
         if auto:
             yield "Those trials chose the repeats, so none of them is reused."
     elif auto:
@@ -140,13 +140,14 @@ def _in_words(design: _Design, estimate: Estimate, repeats: int, *, auto: bool) 
             yield f"{size}, a lift of about {estimate.detectable_lift:.2f} or more would probably show."
 
 
-def _what_would_do(needed: int | None, repeats: int, *, auto: bool) -> str:
-    if needed is None or needed <= repeats:
-        return f"More repeats, up to {AUTO_REPEATS[-1]}, would not bring it to {ENOUGH_CHANCE:.0%}."
+def _what_would_do(needed: int | None, repeats: int, *, auto: bool) -> Iterator[str]:
     enough = f"It takes {needed} repeats to reach {ENOUGH_CHANCE:.0%}"
-    if auto:
-        return f"{enough}, which the limits do not allow."
-    return Message(f"{enough}. To have them chosen for you, use ", Argument("repeats", "auto"), ".")
+    if needed is None:
+        yield f"No number of repeats up to {AUTO_REPEATS[-1]} brings it to {ENOUGH_CHANCE:.0%}."
+    elif needed > repeats and auto:
+        yield f"{enough}, which the limits do not allow."
+    elif needed > repeats:
+        yield Message(f"{enough}. To have them chosen for you, use ", Argument("repeats", "auto"), ".")
 
 
 def _stored_scores(setup: RunSetup, plan: Plan, cases: Mapping[str, CaseRecord], control: str) -> _Scores:

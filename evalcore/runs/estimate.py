@@ -27,7 +27,7 @@ def estimate_run(setup: RunSetup, run: Run, runs_left: int | None) -> Estimate:
     judged = [*plan.to_execute[:limit], *(trial for trial in plan.trials if trial.id in plan.stored)]
     judges = sum(judge_runs(plan.cases[trial.case_id]) for trial in judged)
     estimate = estimate.replace(judge_runs=judges, models=models_used(setup, plan), repeats=run.record.repeats)
-    if run.resumed or not (setup.options.dry_run or setup.options.repeats == "auto"):
+    if run.resumed or run.record.leak or not (setup.options.dry_run or setup.options.repeats == "auto"):
         return estimate
     from evalcore.runs.design import with_design
 

@@ -127,7 +127,7 @@ def _compare(tested: Side, control: Side, *, is_cheaper: bool | None) -> tuple[M
         sentence += f" Those trials cost {dollars(one)} and {dollars(other)} each."
     if verdict == "too_few_trials":
         difference = _with_settling_run(difference, tested.results, control.results)
-        sentence = Message.joined(" ", [sentence, *how_to_settle(difference, "A new run of these two")])
+        sentence = Message.joined(" ", [sentence, *how_to_settle(difference, "Running these two again")])
     return found.replace(verdict=verdict, difference=difference), sentence
 
 

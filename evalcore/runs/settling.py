@@ -45,14 +45,14 @@ def scores_if_unsettled(lift: Lift, control: Sequence[Scores], treated: Sequence
     return f" (a score of {scores})"
 
 
-def how_to_settle(lift: Lift | None, what: str = "A new run") -> list[str]:
+def how_to_settle(lift: Lift | None, what: str = "Running it again") -> list[str]:
     """One sentence if the trials were too few, and otherwise none."""
     if not (lift and lift.reading == "too_few_trials"):
         return []
     if not (run := lift.to_settle):
-        return ["More repeats are unlikely to settle it, so add cases on which the two should differ."]
+        return ["More repeats are unlikely to settle that, so add cases on which the two should differ."]
     options = Either(f"--repeats {run.repeats} --fresh", f"repeats {run.repeats} and fresh true")
     size = count(run.agent_runs, "agent run") + (f", about {dollars(run.cost_usd)}" if run.cost_usd else "")
     cheaper = ", though adding cases on which the two should differ may cost less"
     end = cheaper if run.repeats > AUTO_REPEATS[-1] else ""
-    return [Message(f"{what} with ", options, f" would probably settle it ({size}){end}.")]
+    return [Message(f"{what} with ", options, f" would probably settle that ({size}){end}.")]

@@ -1,3 +1,4 @@
+import shutil
 from pathlib import Path
 from random import Random
 
@@ -64,6 +65,7 @@ def test_auto_takes_three_while_nothing_is_stored_and_says_what_that_shows(tmp_p
     assert list(tmp_path.iterdir()) == [skill]
 
 
+@pytest.mark.slow
 def test_auto_takes_the_fewest_repeats_and_reuses_no_trial_that_chose_them(tmp_path, run_shell):
     skill = skill_with(tmp_path, 2, 1)
     assert run_shell(skill).lift.low < 0
@@ -102,6 +104,7 @@ def test_scores_under_other_checks_or_models_are_no_basis_for_a_plan(tmp_path, r
     assert run_shell(skill, dry_run=True).estimate.chance_of_answer is None
 
 
+@pytest.mark.slow
 def test_the_gates_trials_of_a_kept_edit_inform_the_plan(tmp_path, run_shell):
     skill = skill_with(tmp_path, 3)
     file = skill / "SKILL.md"
@@ -119,12 +122,13 @@ def test_repeats_that_are_no_number_are_refused(tmp_path, run_shell):
         run_shell(skill_with(tmp_path, 1), repeats="many")
 
 
+@pytest.mark.slow
 def test_too_few_trials_come_with_a_run_that_settles_it(tmp_path, run_shell):
     skill = skill_with(tmp_path, 2, 1)
     first = run_shell(skill, formats=["markdown", "html"])
     advised = first.lift.to_settle
     assert first.lift.reading == "too_few_trials" and "(a score of 1.00 against 0.33)" in first.conclusion
-    size = f"would probably settle it ({6 * advised.repeats} agent runs, about ${1.5 * advised.repeats:.2f})"
+    size = f"would probably settle that ({6 * advised.repeats} agent runs, about ${1.5 * advised.repeats:.2f})"
     assert f"repeats {advised.repeats} and fresh true {size}" in first.conclusion
     for name in ("benchmark.md", "report.html"):
         assert f"--repeats {advised.repeats} --fresh {size}" in Path(first.dir, name).read_text().replace("\\", "")
@@ -139,6 +143,7 @@ def test_little_difference_takes_an_interval_within_the_bounds(cases, reading):
     assert stats.reading(found.low, found.high) == reading
 
 
+@pytest.mark.slow
 def test_a_skill_that_makes_little_difference_is_told_so(tmp_path, run_shell):
     summary = run_shell(skill_with(tmp_path, 0, 1), repeats=16, parallelism=4)
     assert (summary.lift.reading, summary.lift.to_settle) == ("little_difference", None)
@@ -153,3 +158,26 @@ def test_compare_names_the_runs_that_would_settle_it(tmp_path, run_shell):
     advised = contrast.difference.to_settle
     assert (advised.agent_runs, advised.cost_usd) == (4 * advised.repeats, advised.repeats)
     assert f"--repeats {advised.repeats} --fresh" in contrast.conclusion
+
+
+@pytest.mark.slow
+def test_the_lift_over_an_earlier_version_is_read_and_planned_for(tmp_path, run_shell):
+    skill = skill_with(tmp_path, 2, 1)
+    file = skill / "SKILL.md"
+    file.write_text(file.read_text().replace("AHOY", "Howdy"))
+    run_shell(skill, baseline=False)
+    against = {"against": str(shutil.copytree(skill, tmp_path / "old" / skill.name)), "baseline": False}
+    file.write_text(file.read_text().replace("Howdy", "AHOY"))
+    assert run_shell(skill, dry_run=True, **against).estimate.chance_of_answer is None
+    first = run_shell(skill, **against)
+    assert f"repeats {first.lift_over_previous.to_settle.repeats} and fresh true" in first.conclusion
+    second = run_shell(skill, repeats="auto", **against)
+    assert (second.lift_over_previous.reading, second.agent_runs.reused) == ("higher", 0)
+
+
+@pytest.mark.slow
+def test_two_models_that_too_few_trials_compared_get_a_run_that_settles_it(tmp_path, run_shell):
+    skill = skill_with(tmp_path, 2, 1)
+    advised = run_shell(skill, models=["a", "b"]).model_comparisons[0].difference.to_settle
+    second = run_shell(skill, models=["a", "b"], repeats=advised.repeats, fresh=True)
+    assert (second.model_comparisons[0].verdict, second.agent_runs.executed) == ("beats", advised.agent_runs)
