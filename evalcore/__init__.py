@@ -71,6 +71,9 @@ if TYPE_CHECKING:
     from evalcore.records.patch import Flip as Flip
     from evalcore.records.patch import PatchRequest as PatchRequest
     from evalcore.records.patch import PatchResult as PatchResult
+    from evalcore.records.patch import SizeChange as SizeChange
+    from evalcore.records.patch import Tally as Tally
+    from evalcore.records.patch import TriedCase as TriedCase
     from evalcore.records.previous import Fall as Fall
     from evalcore.records.previous import PreviousVersion as PreviousVersion
     from evalcore.records.previous import RegressionCheck as RegressionCheck
@@ -140,7 +143,7 @@ _NAMES_BY_MODULE = {
     "records.batch": ("Batch", "Flaky", "ModelComparison"),
     "records.finding": ("Finding",),
     "records.library": ("AgentList", "Clash", "ConfusionRow", "Duplicate", "LibraryResult", "LibrarySkill", "Overlap"),
-    "records.patch": ("Edit", "Flip", "PatchRequest", "PatchResult"),
+    "records.patch": ("Edit", "Flip", "PatchRequest", "PatchResult", "SizeChange", "Tally", "TriedCase"),
     "records.previous": ("Fall", "PreviousVersion", "RegressionCheck"),
     "records.review": ("Deduction", "Dimensions", "ReviewBatch", "ReviewRequest", "ReviewResult", "TierRow"),
     "records.safety": ("SafetyFinding", "Uninspected"),

@@ -136,9 +136,9 @@ def _print_patch(result: "PatchResult") -> None:
 
 def _spending(result: "PatchResult") -> Iterator[str]:
     yield count(result.agent_runs.executed, "agent run")
-    if result.spent and result.spent.tokens:
+    if result.spent.tokens:
         yield count(result.spent.tokens, "token")
-    if result.spent and result.spent.cost_usd:
+    if result.spent.cost_usd:
         yield dollars(result.spent.cost_usd)
 
 

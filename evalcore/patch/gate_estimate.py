@@ -22,8 +22,7 @@ def runs_if_nothing_changes(
     """The mean, and a number that is probably enough. A case with nothing stored passes, unless it is `failing`."""
     rng = random.Random(0)
     runs = [_play(new_rule(), stored, failing, (), rng).runs for _ in range(_PLAYS)]
-    mean = round(fmean(runs))
-    return mean, max(mean, _covering(runs))
+    return round(fmean(runs)), _covering(runs)
 
 
 def runs_to_confirm_a_fix(new_rule: Callable[[], Rule], stored: Stored, fixes: Sequence[Collection[str]]) -> int:

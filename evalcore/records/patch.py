@@ -108,7 +108,7 @@ class PatchResult(Record, frozen=True):
     removed_from: tuple[str, ...] = ()
     cases: tuple[TriedCase, ...] = ()
     size: SizeChange | None = None
-    spent: Spent | None = None
+    spent: Spent = Spent.model_construct()
 
 
 class FileState(Record, frozen=True):
