@@ -93,6 +93,7 @@ if TYPE_CHECKING:
     from evalcore.records.summary import Lift as Lift
     from evalcore.records.summary import ModelUse as ModelUse
     from evalcore.records.summary import Rate as Rate
+    from evalcore.records.summary import SettlingRun as SettlingRun
     from evalcore.records.summary import Spent as Spent
     from evalcore.records.summary import Summary as Summary
     from evalcore.records.summary import Triggering as Triggering
@@ -156,6 +157,7 @@ _NAMES_BY_MODULE = {
         "Lift",
         "ModelUse",
         "Rate",
+        "SettlingRun",
         "Spent",
         "Summary",
         "Triggering",
