@@ -11,7 +11,7 @@ from evalcore.records.grade import CheckResult
 from evalcore.records.obstacle import AGAINST_LOADING, ALWAYS_TOLD, HEADINGS, Obstacle, ObstacleCause, in_order
 from evalcore.records.summary import Holdout, Lift, Summary, Triggering
 from evalcore.records.trial import CONTROL_ARMS, PREVIOUS, Arm
-from evalcore.runs.previous.wording import changes_in_words
+from evalcore.runs.previous.wording import changes_in_words, confirmed_in_words
 from evalcore.runs.settling import how_to_settle, scores_if_unsettled
 from evalcore.stats import TimedScores, reading
 from evalcore.store.results import CaseResults, Results
@@ -87,8 +87,11 @@ def conclude(results: Results, summary: Summary) -> Conclusion:
         sentences += how_to_settle(summary.lift_over_sentence)
     if run.previous:
         lift = [_against_previous(results, summary)] if comparable and PREVIOUS in run.arms else []
-        headline = next(iter(lift), headline)
-        sentences += [*lift, *how_to_settle(summary.lift_over_previous), *changes_in_words(summary)]
+        # A confirmed regression is the answer, whatever the mean over all cases does.
+        confirmed = confirmed_in_words(summary)
+        headline = next(iter([*confirmed, *lift]), headline)
+        settling = () if confirmed else how_to_settle(summary.lift_over_previous)
+        sentences += [*lift, *settling, *changes_in_words(summary)]
     if comparable and len(run.arms) == 1 and not run.previous and run.skill_digest and graded:
         sentences.append("To learn whether that beats having no skill, add --baseline.")
     if holdout:

@@ -13,7 +13,7 @@ from evalcore.runs.run import Run
 from evalcore.runs.setup import RunSetup
 from evalcore.runs.trial_cost import typical_trial
 from evalcore.store.runs import Store
-from evalcore.wording import count, dollars
+from evalcore.wording import count, dollars, listing
 
 
 def estimate_run(setup: RunSetup, run: Run, runs_left: int | None) -> Estimate:
@@ -96,6 +96,8 @@ def _not_executed(run: Run, estimate: Estimate) -> list[str]:
 
 def _further_notes(run: Run, estimate: Estimate) -> Iterator[str]:
     plan = run.plan
+    if (previous := run.record.previous) and previous.changed_files:
+        yield f"The earlier version is {previous.label}, which differs in {listing(previous.changed_files, 4)}."
     if run.may_confirm:
         yield (
             f"A case that falls gets further pairs of trials, usually 4 to {2 * LEAD_TO_CONFIRM} more runs. "

@@ -237,6 +237,7 @@ def test_every_report_has_the_comparison(skill, run_shell):
     assert "| ahoy | FAIL (0.00) | PASS (1.00) | regression |" in markdown
     assert "`````diff\n--- a/SKILL.md\n" in markdown
     assert "<ins>+&lt;script&gt;alert(1)&lt;/script&gt;</ins>" in page
+    assert 'id="answer">A regression is confirmed in ahoy' in page
     assert "Lift over the earlier version" in page
     assert "-previous-2" not in page
     suite = ElementTree.parse(folder / "report.xml").find("testsuite")
@@ -306,3 +307,26 @@ def test_a_plugin_is_compared_as_a_whole_and_resumed(plugin, run_shell):
     assert "-The greeting is AHOY.\n+The greeting is HOWDY." in stopped.previous.diff
     assert run_shell(plugin, resume=True).broken == ("hello",)
     assert run_shell(plugin, against="iteration-1", dry_run=True).previous.state == "same"
+
+
+def test_a_skill_that_is_its_repository_has_its_submodule_as_it_was(tmp_path, run_shell):
+    skill, library = make_skill(tmp_path), tmp_path / "greeter/library"
+    write(library, {"words.md": "Old\n"})
+    for folder in (library, skill):
+        git(folder, "init", "-q")
+        commit(folder)
+    write(library, {"words.md": "New\n"})
+    commit(library)
+    summary = run_shell(skill, against="HEAD", dry_run=True)
+    assert summary.previous.diff.endswith("+++ b/library/words.md\n@@ -1 +1 @@\n-Old\n+New\n")
+    assert summary.previous.changed_files == ("library/words.md",)
+
+
+def test_cleaning_keeps_what_a_kept_run_needs_and_a_cleaned_run_says_so(skill, run_shell):
+    run_shell(skill)
+    write(skill, {"SKILL.md": SKILL_MD.replace("AHOY", "HOWDY, AHOY")})
+    run_shell(skill, against="HEAD", max_runs=1)
+    evalcore.clean(skill, keep=1, older_than=0)
+    with pytest.raises(SkilltrialError, match="iteration-1 was cleaned"):
+        run_shell(skill, against="iteration-1")
+    assert run_shell(skill, resume=True).fixed == ("howdy",)

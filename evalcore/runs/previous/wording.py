@@ -30,6 +30,11 @@ def changes_in_words(summary: Summary) -> Iterator[str]:
         yield f"A trial takes {count(abs(tokens), 'token')} {'more' if tokens > 0 else 'less'} than before."
 
 
+def confirmed_in_words(summary: Summary) -> list[str]:
+    falls = summary.regression.falls if summary.regression else ()
+    return [fall_in_words(fall) for fall in falls if fall.verdict == "confirmed"]
+
+
 def fall_in_words(fall: Fall) -> str:
     case = fall.case_id or "a held-out case"
     seen = f"in {count(fall.pairs, 'further pair')}, today's version did worse in {fall.worse}"
