@@ -11,7 +11,7 @@ from evalcore.records.broken import Broken
 from evalcore.records.evidence import Evidence
 from evalcore.records.grade import TrialRecord
 from evalcore.records.run import Stop
-from evalcore.records.trial import CONTROL_ARMS, Trial
+from evalcore.records.trial import CONTROL_ARMS, PREVIOUS, Trial
 from evalcore.runs.limits import Policy
 from evalcore.runs.listeners import Listener
 from evalcore.runs.plan import Plan
@@ -146,7 +146,7 @@ class Schedule:
         broken = record.broken
         # A fault in stored evidence says nothing of the provider today. That of its judge does.
         is_old = record.trial.id in self._plan.stored and record.evidence.broken
-        if broken and broken.cause == "skill_not_offered":
+        if broken and broken.cause == "skill_not_offered" and record.trial.arm != PREVIOUS:
             self._not_offered = broken
         if broken and broken.fatal and not is_old:
             self._abort(Stop("fatal_error", broken.message), record.evidence.broken)

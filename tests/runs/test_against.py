@@ -330,3 +330,11 @@ def test_cleaning_keeps_what_a_kept_run_needs_and_a_cleaned_run_says_so(skill, r
     with pytest.raises(SkilltrialError, match="iteration-1 was cleaned"):
         run_shell(skill, against="iteration-1")
     assert run_shell(skill, resume=True).fixed == ("howdy",)
+
+
+@pytest.mark.parametrize(("refused", "passes"), [("AHOY", True), ("HOWDY", False)])
+def test_a_version_that_the_agent_refuses_gets_no_further_pairs(skill, run_shell, refused, passes):
+    prompt = f"if grep -qs {refused} {SKILL}; then echo 'broken: skill_not_offered' >&2; else echo fine; fi"
+    write(skill, {"evals/cases/ahoy.yaml": says("fine", prompt)})
+    summary = run_shell(skill, against="HEAD", fail_on_regression=True, baseline=passes, cases=["ahoy"])
+    assert (summary.all_is_well, summary.agent_runs.executed) == (passes, len(summary.arms))

@@ -72,6 +72,9 @@ def confirming_round(results: Results) -> list[Trial]:
     """One more pair for each case whose fall is still open. The two versions take turns to go first."""
     run, trials = results.run, []
     for case_id in _suspects(results.overall):
+        if "skill_not_offered" in _causes(results.overall.cell(case_id, "with_skill")):
+            # Every further trial would break in the same way.
+            continue
         own = [trial for trial in run.trials if trial.case_id == case_id and trial.arm in ARMS]
         repeat = max(trial.repeat for trial in own) + 1
         if _fall(results, case_id).verdict == "undecided" and repeat <= run.repeats + MOST_TRIED_PAIRS:
@@ -94,8 +97,13 @@ def _suspects(results: CaseResults) -> Iterator[str]:
         if before and after:
             if fmean(_gain(old, new) for old in before for new in after) <= _SLACK - _SUSPICIOUS_FALL:
                 yield case.id
-        elif any(each.broken and each.broken.cause != "needs_tools" for cell in cells for each in cell):
+        # Nothing can fall from a version that the agent will not even load.
+        elif _causes(cells[0]) - {"needs_tools", "skill_not_offered"} or _causes(cells[1]) - {"needs_tools"}:
             yield case.id
+
+
+def _causes(records: Sequence[TrialRecord]) -> set[str]:
+    return {record.broken.cause for record in records if record.broken}
 
 
 def _fall(results: CaseResults, case_id: str) -> Fall:
