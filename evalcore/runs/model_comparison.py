@@ -45,7 +45,7 @@ def compare_models(sides: Sequence[Side]) -> tuple[list[ModelComparison], list[s
     """With the sentences that say the same. Two of which neither is known to be cheaper are compared both ways."""
     sides = [side for side in sides if any(side.results.scores("with_skill"))]
     with_baseline = [side for side in sides if "without_skill" in side.summary.arms]
-    comparisons, sentences = [], []
+    comparisons, sentences = [], list[str]()
     for first, second in combinations(sides, 2):
         cheaper = _cheaper(first, second)
         ordered = (second, first) if cheaper is second else (first, second)
