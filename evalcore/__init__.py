@@ -86,7 +86,9 @@ if TYPE_CHECKING:
     from evalcore.records.safety import SafetyFinding as SafetyFinding
     from evalcore.records.safety import Uninspected as Uninspected
     from evalcore.records.summary import AgentRuns as AgentRuns
+    from evalcore.records.summary import ArmCounts as ArmCounts
     from evalcore.records.summary import ArmSummary as ArmSummary
+    from evalcore.records.summary import CaseCounts as CaseCounts
     from evalcore.records.summary import ErrorGroup as ErrorGroup
     from evalcore.records.summary import Estimate as Estimate
     from evalcore.records.summary import Holdout as Holdout
@@ -150,7 +152,9 @@ _NAMES_BY_MODULE = {
     "records.safety": ("SafetyFinding", "Uninspected"),
     "records.summary": (
         "AgentRuns",
+        "ArmCounts",
         "ArmSummary",
+        "CaseCounts",
         "ErrorGroup",
         "Estimate",
         "Holdout",
