@@ -33,7 +33,7 @@ def difference(before: Suite, after: Suite, engine: Engine) -> tuple[tuple[str, 
 
 def _files(suite: Suite, *, takes_plugins: bool) -> dict[str, Path]:
     tested = [each for each in suite.skills if each.tested and (takes_plugins or not each.is_plugin)]
-    files = {}
+    files: dict[str, Path] = {}
     for each in tested:
         in_plugin = each.plugin.path if takes_plugins and each.plugin and each.of_plugin else None
         place = in_plugin or (f"skills/{each.skill.install_name}" if len(tested) > 1 or each.of_plugin else ".")
