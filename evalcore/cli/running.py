@@ -43,10 +43,11 @@ _RUN_SECTIONS = {
 
 
 class _Repeats(click.IntRange):
-    name = 'number of repeats. Give a whole number, or "auto"'
-
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
-        return value if value == "auto" else super().convert(value, param, ctx)
+        try:
+            return value if value == "auto" else super().convert(value, param, ctx)
+        except click.BadParameter:
+            self.fail(f"{value} is no number of repeats. Give 1 or more, or auto.", param, ctx)
 
 
 @click.command(cls=WithSections, sections=_RUN_SECTIONS)

@@ -18,8 +18,6 @@ from evalcore.store.reviews import REVIEW_FILE, ReviewFolder, find_reviews, run_
 from evalcore.store.runs import Store
 from evalcore.wording import listing
 
-_DERIVED = {"figures", "evaluations", "safety"}
-
 
 def publish_review(path: str | Path) -> ReviewResult:
     folder = _find(Path(path).expanduser().absolute())
@@ -30,12 +28,18 @@ def publish_review(path: str | Path) -> ReviewResult:
         # A damaged file's address is not asked for its commits.
         subject = stored.subject if damage else stored.subject.replace(moved_on=moved_on(stored.subject.source))
         review = compose(subject, folder.store)
-        if review.model_dump(include=_DERIVED) != stored.model_dump(include=_DERIVED):
+        if _derived(review) != _derived(stored):
             _refuse(["Its figures are not those of its runs. Compose them again: skilltrial review --regrade", *damage])
         _refuse(damage)
         review = _sealed(review, stored)
         folder.save(review)
     return result_of(review, folder)
+
+
+def _derived(review: Review) -> dict[str, object]:
+    """Without the lifts' readings, which follow from their intervals, and which earlier reviews lack."""
+    readings = {"figures": {"lift": {"reading"}, "lift_over_sentence": {"reading"}}}
+    return review.model_dump(include={"figures", "evaluations", "safety"}, exclude=readings)
 
 
 def _sealed(review: Review, stored: Review) -> Review:
