@@ -81,7 +81,7 @@ def _say_conclusion(result: "AblationResult") -> None:
         say(f"Stopped early. {result.reason}")
     for line in filter(None, (result.conclusion, result.next_step)):
         say(Message(line))
-    if result.spent:
+    if result.run_id:
         spent = [count(result.agent_runs.executed, "agent run")]
         spent += [count(result.spent.tokens, "token")] if result.spent.tokens else []
         spent += [dollars(result.spent.cost_usd)] if result.spent.cost_usd else []

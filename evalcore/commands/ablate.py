@@ -31,7 +31,7 @@ def ablate_skill(
     options, progress = options or RunOptions(), progress or Progress()
     if options.several or options.workspace:
         raise SkilltrialError("An ablation is one run, on one engine and model, with a fresh workspace for each trial.")
-    options = replace(options, engine=next(iter(options.all_engines), None))
+    options = replace(options, engine=next(iter(options.all_engines), None), model=next(iter(options.all_models), None))
     store = Store.of_skill(locate_after_patches(skill, options.output_dir).root, options.output_dir)
     if options.resume:
         suite, findings, options = load_as_it_ran(skill, options, store, "ablation")

@@ -36,7 +36,7 @@ class AblationResult(Record, frozen=True):
     cases: tuple[str, ...] = ()
     held_out_cases: int = 0
     agent_runs: AgentRuns = AgentRuns.model_construct(executed=0, reused=0)
-    spent: Spent | None = None
+    spent: Spent = Spent.model_construct()
     estimate: Estimate | None = None
     run_id: str | None = None
     job_id: str | None = None

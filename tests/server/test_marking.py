@@ -123,6 +123,8 @@ async def test_no_tool_or_command_shows_the_agents_text_unmarked(tmp_path):
             await reader.call("read_trial", trial_id="rules/with_skill/1", file=file)
         await reader.call("apply_patch", **EDIT, max_runs=12)
         await reader.call("apply_patch", **EDIT, keep="always")
+        await reader.call("ablate_skill", cases=["crash"])
+        assert "ablate_skill.errors.message" in reader.marked
         await reader.call("propose_case", case={"id": "new", **case()})
         await reader.call("review_skill", suite=str(skill / "evals/eval.yaml"), dry_run=True)
         for tool in ("undo_patch", "history", "validate", "scan_skill"):
