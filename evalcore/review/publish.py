@@ -5,6 +5,7 @@ import json
 from collections.abc import Iterator
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import Any
 
 from evalcore.advice import Message
 from evalcore.errors import SkilltrialError
@@ -39,7 +40,8 @@ def publish_review(path: str | Path) -> ReviewResult:
 def _derived(review: Review) -> dict[str, object]:
     """Without the lifts' readings, which follow from their intervals, and which earlier reviews lack."""
     readings = {"figures": {"lift": {"reading"}, "lift_over_sentence": {"reading"}}}
-    return review.model_dump(include={"figures", "evaluations", "safety"}, exclude=readings)
+    left_out: dict[str, Any] = {**readings, "evaluations": {"__all__": readings}}
+    return review.model_dump(include={"figures", "evaluations", "safety"}, exclude=left_out)
 
 
 def _sealed(review: Review, stored: Review) -> Review:

@@ -81,10 +81,9 @@ def conclude(results: Results, summary: Summary) -> Conclusion:
     if comparable and "without_skill" in run.arms:
         verdicts = _AGAINST_NO_PLUGIN if run.tests_plugin else _AGAINST_NO_SKILL
         headline = _compare(results, "without_skill", summary.lift, verdicts)
-        sentences += [headline, *how_to_settle(summary.lift)]
+        sentences.append(headline)
     if comparable and "one_sentence" in run.arms:
         sentences.append(_compare(results, "one_sentence", summary.lift_over_sentence, _AGAINST_ONE_SENTENCE))
-        sentences += how_to_settle(summary.lift_over_sentence)
     if run.previous:
         lift = [_against_previous(results, summary)] if comparable and PREVIOUS in run.arms else []
         # A confirmed regression is the answer, whatever the mean over all cases does.
@@ -189,7 +188,8 @@ def _compare(results: Results, control: Arm, lift: Lift | None, verdicts: _Verdi
         return decided_by_time_limit(measure, lift, {arm: results.timed_scores(arm) for arm in arms})
     verdict = verdicts._asdict()[reading(lift.low, lift.high)]
     scores = scores_if_unsettled(lift, results.scores(control), results.scores("with_skill"))
-    return f"{verdict}: lift {numbers(lift)}, over {count(lift.cases, 'case')}{scores}."
+    found = f"{verdict}: lift {numbers(lift)}, over {count(lift.cases, 'case')}{scores}."
+    return Message.joined(" ", [found, *how_to_settle(lift)])
 
 
 def _triggering_in_words(found: Triggering) -> str:

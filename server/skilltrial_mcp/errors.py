@@ -30,7 +30,7 @@ class _ErrorTerms(ToolTerms):
 
 def tool_error(tool: str, error: BaseException) -> str:
     if isinstance(error, ValidationError) and error.title.endswith("Arguments"):
-        problems = (f"{'.'.join(map(str, each['loc']))}: {each['msg']}." for each in error.errors())
+        problems = (f"{_argument_at(each['loc'])}: {each['msg']}." for each in error.errors())
         message = f"{' '.join(problems)} Correct the arguments, and call {tool} again."
     elif isinstance(error, MissingFromEnvironment):
         message = Message(_for_tools(error.message), "\n", _how_to_pass(error.variables))
@@ -41,6 +41,11 @@ def tool_error(tool: str, error: BaseException) -> str:
     while len(json.dumps(printable(marked(message)))) > LARGEST_REPLY:
         message = shorten(message, len(message) * 3 // 4)
     return printable(marked(message))
+
+
+def _argument_at(location: tuple[int | str, ...]) -> str:
+    """Without pydantic's labels for the types that an argument may have, such as constrained-int."""
+    return ".".join(str(part) for part in location if not str(part).startswith(("constrained-", "literal[")))
 
 
 def _for_tools(message: Message) -> str:
