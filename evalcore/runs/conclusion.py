@@ -89,8 +89,7 @@ def conclude(results: Results, summary: Summary) -> Conclusion:
         # A confirmed regression is the answer, whatever the mean over all cases does.
         confirmed = confirmed_in_words(summary)
         headline = next(iter([*confirmed, *lift]), headline)
-        settling = () if confirmed else how_to_settle(summary.lift_over_previous)
-        sentences += [*lift, *settling, *changes_in_words(summary)]
+        sentences += [*lift, *changes_in_words(summary)]
     if comparable and len(run.arms) == 1 and not run.previous and run.skill_digest and graded:
         sentences.append("To learn whether that beats having no skill, add --baseline.")
     if holdout:
@@ -114,7 +113,7 @@ def _against_previous(results: Results, summary: Summary) -> str:
         f"It differs little from {earlier} on these cases",
         f"Too few trials to tell whether it is better or worse than {earlier}",
     )
-    return _compare(results, PREVIOUS, summary.lift_over_previous, verdicts)
+    return _compare(results, PREVIOUS, summary.lift_over_previous, verdicts, advise=not confirmed_in_words(summary))
 
 
 def _led_by_first(*sentences: str) -> Conclusion:
@@ -174,7 +173,7 @@ def numbers(lift: Lift) -> str:
     return f"{lift.value:+.2f}, 95% interval {lift.low:+.2f} to {lift.high:+.2f}"
 
 
-def _compare(results: Results, control: Arm, lift: Lift | None, verdicts: _Verdicts) -> str:
+def _compare(results: Results, control: Arm, lift: Lift | None, verdicts: _Verdicts, *, advise: bool = True) -> str:
     if leak := results.leak(control):
         return f"The lift over {control} is withheld, because the skill could reach that arm: {leak}."
     if lost := results.lost(control):
@@ -189,7 +188,7 @@ def _compare(results: Results, control: Arm, lift: Lift | None, verdicts: _Verdi
     verdict = verdicts._asdict()[reading(lift.low, lift.high)]
     scores = scores_if_unsettled(lift, results.scores(control), results.scores("with_skill"))
     found = f"{verdict}: lift {numbers(lift)}, over {count(lift.cases, 'case')}{scores}."
-    return Message.joined(" ", [found, *how_to_settle(lift)])
+    return Message.joined(" ", [found, *how_to_settle(lift)]) if advise else found
 
 
 def _triggering_in_words(found: Triggering) -> str:

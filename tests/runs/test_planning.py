@@ -170,7 +170,7 @@ def test_the_lift_over_an_earlier_version_is_read_and_planned_for(tmp_path, run_
     file.write_text(file.read_text().replace("Howdy", "AHOY"))
     assert run_shell(skill, dry_run=True, **against).estimate.chance_of_answer is None
     first = run_shell(skill, **against)
-    assert f"repeats {first.lift_over_previous.to_settle.repeats} and fresh true" in first.conclusion
+    assert first.conclusion.count(f"repeats {first.lift_over_previous.to_settle.repeats} and fresh true") == 1
     second = run_shell(skill, repeats="auto", **against)
     assert (second.lift_over_previous.reading, second.agent_runs.reused) == ("higher", 0)
 
