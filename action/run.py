@@ -66,7 +66,8 @@ def with_comparison(flags: list[str], inputs: Mapping[str, str], chosen: argpars
 
 
 def arguments_for(inputs: Mapping[str, str], chosen: argparse.Namespace, suite: Suite) -> list[str]:
-    options = RunOptions(engine=next(iter(chosen.engine), None), provider=chosen.provider, model=chosen.model)
+    provider, model = (getattr(chosen, name) or inputs[name] or None for name in ("provider", "model"))
+    options = RunOptions(engine=next(iter(chosen.engine), None), provider=provider, model=model)
     request = engine_request(suite, options, os.environ)
     vendor = "anthropic" if request.name == "claude_code" else "openai"
     variable = f"{variable_prefix(request.provider or vendor)}_BASE_URL"
@@ -77,7 +78,9 @@ def arguments_for(inputs: Mapping[str, str], chosen: argparse.Namespace, suite: 
     elif request.provider == "dashscope":
         os.environ.setdefault(variable, DASHSCOPE[vendor])
     names = ("engine", "provider", "model", "parallelism", "api_key")
-    arguments = [f"--{name.replace('_', '-')}={inputs[name]}" for name in names if inputs[name]]
+    # --model repeats, so the input would otherwise be run beside the flag that overrides it.
+    given = {**inputs, "model": "" if chosen.model else inputs["model"]}
+    arguments = [f"--{name.replace('_', '-')}={given[name]}" for name in names if given[name]]
     if request.name == "codex" and "bypass_sandbox" not in request.kwargs:
         # Codex's own sandbox does not start on GitHub's runners.
         arguments.append("--engine-kwarg=bypass_sandbox=true")

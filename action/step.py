@@ -58,11 +58,11 @@ class Step:
         return os.path.abspath(self.inputs["skill_target"])
 
     def further_flags(self) -> tuple[list[str], argparse.Namespace]:
-        """The flags in skill-up-command, and the settings that matter here, in which those flags win over inputs."""
+        """The flags in skill-up-command, and the values of those that matter here. `engine` includes the input's."""
         parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False, exit_on_error=False)
         parser.add_argument("--background", action="store_true")
         for name in ("output-dir", "provider", "model", "against"):
-            parser.add_argument(f"--{name}", default=self.inputs.get(name) or None)
+            parser.add_argument(f"--{name}")
         for name in ("engine", "include-case-name", "exclude-case-name"):
             parser.add_argument(f"--{name}", action="append", default=[])
         try:

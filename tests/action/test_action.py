@@ -130,3 +130,11 @@ def test_a_resumed_run_is_reported(tmp_path):
     evalcore.run(skill, evalcore.RunOptions(max_runs=1, output_dir=tmp_path / "skill-up-workspace"))
     ran = step("Run the suite", tmp_path, {"skill-target": "greeter", "skill-up-command": "skilltrial run --resume"})
     assert "| b |" in ran.summary
+
+
+@pytest.mark.slow
+def test_a_model_in_the_command_takes_the_place_of_the_input(tmp_path):
+    make_skill(tmp_path, {"hello": case("result['final_message'] = 'AHOY'")}, engine=engine())
+    inputs = {"skill-target": "greeter", "model": "m1", "skill-up-command": "skilltrial run --model m2"}
+    [title] = re.findall(r"(?m)^# .*", step("Run the suite", tmp_path, inputs).summary)
+    assert "m2" in title
