@@ -89,7 +89,8 @@ def conclude(results: Results, summary: Summary) -> Conclusion:
         # A confirmed regression is the answer, whatever the mean over all cases does.
         confirmed = confirmed_in_words(summary)
         headline = next(iter([*confirmed, *lift]), headline)
-        sentences += [*lift, *changes_in_words(summary)]
+        changes = [each for each in changes_in_words(summary) if each not in confirmed]
+        sentences = [*confirmed, *sentences, *lift, *changes]
     if comparable and len(run.arms) == 1 and not run.previous and run.skill_digest and graded:
         sentences.append("To learn whether that beats having no skill, add --baseline.")
     if holdout:

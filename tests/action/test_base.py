@@ -94,6 +94,7 @@ def test_a_regression_fails_the_step_and_the_summary_has_both_versions(pull_requ
     ran = pull_request({"skills/greeter/SKILL.md": SKILL_MD.replace("AHOY", "Hello")}).check_out().run()
     assert (ran.code, ran.outputs["exit-code"]) == (1, "1"), ran.log
     assert "| Case | with_skill | previous |" in ran.summary and "| hello | FAIL (0.00) | PASS (1.00) |" in ran.summary
+    assert ran.summary.splitlines()[2].startswith("A regression is confirmed in hello")
     assert ran.commands[0].startswith("::error title=hello failed on mine,file=skills/greeter/evals/cases/hello.yaml")
 
 
