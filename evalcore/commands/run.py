@@ -9,13 +9,13 @@ from functools import partial
 from itertools import groupby
 from pathlib import Path
 
-from evalcore.commands.commit import with_commit
 from evalcore.errors import SkilltrialError
 from evalcore.events import Progress
 from evalcore.patch.interrupted import locate_after_patches
 from evalcore.records.summary import Estimate, Summary
 from evalcore.records.trial import EngineSpec
 from evalcore.reports.files import formats_of, report_writer
+from evalcore.runs.commit import with_commit
 from evalcore.runs.estimate import announcement, estimate_run
 from evalcore.runs.limits import Budget, Limits
 from evalcore.runs.load import load_runnable

@@ -18,6 +18,7 @@ from evalcore.records.ablation import AblatedSection, AblationResult
 from evalcore.records.patch import FileChange, FileState
 from evalcore.records.run import CaseRecord
 from evalcore.records.summary import AgentRuns, Estimate
+from evalcore.runs.commit import with_commit
 from evalcore.runs.estimate import by_earlier_runs, estimate_cost
 from evalcore.runs.limits import RetryPolicy
 from evalcore.runs.load import load_runnable
@@ -68,7 +69,8 @@ class AblationRun:
         about_work = (case for case in run.record.cases if not case.trigger_only and case.should_trigger is not False)
         if left_out := [case.id for case in about_work if case.id not in cases]:
             warnings.append(f"Left out, for want of checks or of tools: {named(left_out, run.record.cases)}.")
-        return replace(run, plan=plan, record=run.record.replace(trials=tuple(first), warnings=tuple(warnings)))
+        record = with_commit(run.record, self._setup.suite.root)
+        return replace(run, plan=plan, record=record.replace(trials=tuple(first), warnings=tuple(warnings)))
 
     def _going_on(self, run: Run) -> Run:
         """A trial that was lost is run again only while something is still open."""
@@ -127,7 +129,7 @@ class AblationRun:
             yield Message(Argument("max_runs"), f" allows {estimate.largest_runs}, so sections may stay undecided.")
         if estimate.judge_runs:
             yield f"Model judges add about {count(estimate.judge_runs, 'run')}."
-        yield by_earlier_runs(estimate)
+        yield by_earlier_runs(estimate, for_runs=True)
         yield describe_models(estimate.models)
         yield from notices_of_judges(self._setup, self._run.plan)
 

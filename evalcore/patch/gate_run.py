@@ -194,10 +194,10 @@ class GateRun:
             estimate = estimate.replace(judge_runs=math.ceil(expected * judges / len(self._cases)))
             doubt = Message(f" Model judges add about {count(estimate.judge_runs, 'run')}.", doubt)
         estimate = estimate.replace(models=models_used(self._setup, self._plan))
-        usage = by_earlier_runs(estimate)
+        usage = by_earlier_runs(estimate, for_runs=True)
         cost = Message(
             f"Trying the edit on {self._engine.spec.name} takes {words}, and at most {rule.budget}.",
-            f" {usage.removesuffix('.')} for {count(expected, 'run')}." if usage else "",
+            f" {usage}" if usage else "",
             *self._low_limits(needed, estimate),
             doubt,
         )
@@ -243,7 +243,10 @@ class GateRun:
                 yield Message(" ", Argument(name), f" may be too low for a verdict: allow {use}.")
 
     def tried_cases(self, results: Results) -> tuple[TriedCase, ...]:
-        """From the run and not from the rule, which never hears of a round that was cut short."""
+        """From the run and not from the rule, which never hears of a round that was cut short.
+
+        A held-out case is left out, since its counts would show which edits suit it.
+        """
 
         def graded(key: str, arm: str) -> list[Outcome]:
             records = results.overall.cell(key, arm)
@@ -258,7 +261,7 @@ class GateRun:
                 after=_tally(graded(key, _CANDIDATE)),
             )
             for key in self._cases
-            if key in tried
+            if key in tried and not self._plan.cases[key].holdout
         )
 
     def execute(self, rule: Rule) -> tuple[EditRecord, RunOutcome]:

@@ -208,7 +208,7 @@ def _tried(proposed: Proposed, trying: GateRun, rule: Rule, result: PatchResult)
         outdated = [Message("This verdict may be out of date. ", change) for change in changes]
         return result.replace(next_step=next_step, warnings=(*result.warnings, *outdated))
     failing = [case.case_id for case in cases if case.after.passed < case.after.trials]
-    next_step = gate_wording.confirm(proposed.request.among, [key for key in failing if not trying.all_held_out([key])])
+    next_step = gate_wording.confirm(proposed.request.among, failing)
     return proposed.apply(edit, result.replace(next_step=next_step), outdated_by=changes)
 
 

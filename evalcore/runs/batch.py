@@ -87,6 +87,12 @@ def _unmixed(pooled: Sequence[Results], by_model: bool) -> dict[str, Any]:
         found, sentences = compare_models(sides)
         comparisons += found
         conclusions += [Message(f"{sides[0].summary.skill}: " if len(by_skill) > 1 else "", each) for each in sentences]
+    lifts = (lift for part in parts for lift in (part.lift, part.lift_over_sentence, part.lift_over_previous))
+    if any(lift and lift.to_settle for lift in lifts):
+        conclusions.append(
+            "Each number of agent runs above is for repeating only what its sentence is about. Leave the other "
+            "models, engines or skills out of that run, or it will take more."
+        )
     everywhere = [each for each in parts[0].warnings if all(each in part.warnings for part in parts)]
     own = [Message(f"{name}: ", each) for name, part in named for each in part.warnings if each not in everywhere]
     return {

@@ -12,7 +12,7 @@ from evalcore.records.obstacle import AGAINST_LOADING, ALWAYS_TOLD, HEADINGS, Ob
 from evalcore.records.summary import Holdout, Lift, Summary, Triggering
 from evalcore.records.trial import CONTROL_ARMS, PREVIOUS, Arm
 from evalcore.runs.previous.wording import changes_in_words, confirmed_in_words
-from evalcore.runs.settling import how_to_settle, scores_if_unsettled
+from evalcore.runs.settling import how_to_settle, is_complete, scores_if_unsettled
 from evalcore.stats import TimedScores, reading
 from evalcore.store.results import CaseResults, Results
 from evalcore.wording import count, listing, quote, shorten
@@ -127,7 +127,10 @@ def _held_out(holdout: Holdout) -> str:
     lift = f", lift {figures(holdout.lift)}" if holdout.lift else ""
     lift += f", lift over previous {figures(holdout.lift_over_previous)}" if holdout.lift_over_previous else ""
     broke = f", {tested.errors} broke" if tested.errors else ""
-    passed = f"{tested.passed} of {count(tested.passed + tested.failed, 'trial')} passed with the skill"
+    graded = tested.passed + tested.failed
+    passed = (
+        f"{tested.passed} of {count(graded, 'trial')} passed" if graded else "no trial was graded"
+    ) + " with the skill"
     return f"In {count(holdout.cases, 'held-out case')}, counted apart: {passed}{broke}{score}{lift}."
 
 
@@ -189,7 +192,7 @@ def _compare(results: Results, control: Arm, lift: Lift | None, verdicts: _Verdi
     verdict = verdicts._asdict()[reading(lift.low, lift.high)]
     scores = scores_if_unsettled(lift, results.scores(control), results.scores("with_skill"))
     found = f"{verdict}: lift {numbers(lift)}, over {count(lift.cases, 'case')}{scores}."
-    return Message.joined(" ", [found, *how_to_settle(lift)]) if advise else found
+    return Message.joined(" ", [found, *how_to_settle(lift)]) if advise and is_complete(results) else found
 
 
 def _triggering_in_words(found: Triggering) -> str:

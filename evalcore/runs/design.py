@@ -131,7 +131,8 @@ def _in_words(design: _Design, estimate: Estimate, repeats: int, *, auto: bool) 
         if auto:
             yield "Those trials chose the repeats, so none of them is reused."
     elif auto:
-        yield f"Too few trials are stored to choose the repeats by, so the run has {these}."
+        limited = ", which is the most that the limits allow" if repeats < _USUAL_REPEATS else ""
+        yield f"Too few trials are stored to choose the repeats by, so the run has {these}{limited}."
     if chance < ENOUGH_CHANCE:
         size = f"With {count(design.cases, 'scored case')} and {these}"
         if estimate.detectable_lift is None:

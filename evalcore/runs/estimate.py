@@ -46,8 +46,11 @@ def estimate_cost(expected: int, largest: int, at_once: int, engine: EngineSpec,
     )
 
 
-def by_earlier_runs(estimate: Estimate) -> str:
-    """A sentence with the money, tokens and time that are known. It is empty if none is."""
+def by_earlier_runs(estimate: Estimate, *, for_runs: bool = False) -> str:
+    """A sentence with the money, tokens and time that are known. It is empty if none is.
+
+    `for_runs` adds the number of runs that they are for, where the reader was told several.
+    """
     known = [
         *([dollars(estimate.cost_usd)] if estimate.cost_usd else []),
         *([count(estimate.tokens, "token")] if estimate.tokens else []),
@@ -55,7 +58,8 @@ def by_earlier_runs(estimate: Estimate) -> str:
     if not known:
         return ""
     time = "" if estimate.minutes is None else f" and {max(estimate.minutes, 0.1)} min"
-    return f"By earlier runs, about {', '.join(known)}{time}."
+    runs = f" for {count(estimate.expected_runs, 'run')}" if for_runs else ""
+    return f"By earlier runs, about {', '.join(known)}{time}{runs}."
 
 
 def announcement(setup: RunSetup, run: Run, estimate: Estimate) -> str:

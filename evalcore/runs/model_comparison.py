@@ -12,7 +12,7 @@ from evalcore.records.batch import ModelComparison, Reach
 from evalcore.records.obstacle import in_order
 from evalcore.records.summary import Lift, Summary
 from evalcore.runs.conclusion import figures
-from evalcore.runs.settling import how_to_settle, runs_per_repeat, with_reading
+from evalcore.runs.settling import how_to_settle, is_complete, runs_per_repeat, with_reading
 from evalcore.runs.trial_cost import TrialCost
 from evalcore.store.results import Results
 from evalcore.wording import count, dollars
@@ -127,7 +127,10 @@ def _compare(tested: Side, control: Side, *, is_cheaper: bool | None) -> tuple[M
         sentence += f" Those trials cost {dollars(one)} and {dollars(other)} each."
     if verdict == "too_few_trials":
         difference = _with_settling_run(difference, tested.results, control.results)
-        sentence = Message.joined(" ", [sentence, *how_to_settle(difference, "Running these two again")])
+        if is_complete(tested.results) and is_complete(control.results):
+            sentence = Message.joined(" ", [sentence, *how_to_settle(difference, "Running these two again")])
+        else:
+            difference = difference.replace(to_settle=None)
     return found.replace(verdict=verdict, difference=difference), sentence
 
 

@@ -30,6 +30,11 @@ def with_reading(
     return lift.replace(reading=reading, to_settle=SettlingRun(repeats=repeats, agent_runs=runs, cost_usd=cost))
 
 
+def is_complete(results: CaseResults) -> bool:
+    """A run that stopped early is to be resumed. What it has so far is no ground for buying a new one."""
+    return results.run.state == "finished"
+
+
 def runs_per_repeat(results: CaseResults) -> int:
     """Of the whole run, since the same command would run every arm and the held-out cases again."""
     unrunnable = {each.trial.case_id for each in results.stored if each.broken and each.broken.cause == "needs_tools"}

@@ -25,7 +25,7 @@ from evalcore.records.trial import PREVIOUS, Arm
 from evalcore.records.untrusted import reported_name
 from evalcore.runs.conclusion import caveats, conclude
 from evalcore.runs.previous.regressions import fixed_and_broken, regression_check, token_change
-from evalcore.runs.settling import runs_per_repeat, with_reading
+from evalcore.runs.settling import is_complete, runs_per_repeat, with_reading
 from evalcore.runs.trial_cost import TrialCost
 from evalcore.store.evidence import StoredEvidence
 from evalcore.store.results import CaseResults, Results
@@ -134,7 +134,8 @@ def _lift(results: CaseResults, control: Arm) -> Lift | None:
     rests = stats.rests_on_timeouts(results.timed_scores(control), results.timed_scores("with_skill"))
     lift = Lift(**vars(difference), rests_on_timeouts=rests, rests_on_obstacles=results.deciding_obstacles(control))
     cost = TrialCost.of(results.stored).cost_usd
-    return with_reading(lift, results.scores(control), results.scores("with_skill"), runs_per_repeat(results), cost)
+    lift = with_reading(lift, results.scores(control), results.scores("with_skill"), runs_per_repeat(results), cost)
+    return lift if is_complete(results) else lift.replace(to_settle=None)
 
 
 def _holdout(held_out: CaseResults) -> Holdout | None:

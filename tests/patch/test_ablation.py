@@ -6,6 +6,7 @@ import evalcore
 from evalcore.records.untrusted import for_agent
 from tests.support.agents import scripted_model  # noqa: F401
 from tests.support.model_server import LoadSkill, Say
+from tests.support.repositories import git
 from tests.support.shell_engine import SKILL
 from tests.support.suites import case, cli, make_skill, write
 
@@ -171,3 +172,14 @@ def test_a_real_agent_gets_the_skill_without_the_section(tmp_path, model, engine
     shown = " ".join(ran.out.split())
     assert ran.code == 0 and "12 agent runs" in shown
     assert "Greeting 7 6 needed" in shown and "History 10 10 no case needs it" in shown
+
+
+def test_history_names_its_commit_and_the_plan_says_what_its_money_is_for(tmp_path, ablate):
+    skill = skill_with(tmp_path)
+    git(skill, "init")
+    git(skill, "add", ".")
+    git(skill, "commit", "--message=Greet")
+    ablate(skill, max_runs=2)
+    assert evalcore.history(skill).events[0].commit == git(skill, "rev-parse", "HEAD").strip()
+    planned = ablate(skill, dry_run=True, fresh=True)
+    assert "about $7.00" in planned.conclusion and " for 28 runs." in planned.conclusion

@@ -21,7 +21,7 @@ def test_a_fix_reports_its_counts_cost_and_size(tmp_path, run_shell):
     run_shell(skill)
     planned, kept = (patch(skill, FIX, targets=["bye"], dry_run=dry_run) for dry_run in (True, False))
     assert (kept.verdict, kept.applied, kept.agent_runs.executed) == ("better", True, 11)
-    assert counts(kept) == {"hello": [(1, 1), (2, 2)], "bye": [(0, 5), (5, 5)]}
+    assert counts(kept) == {"bye": [(0, 5), (5, 5)]} and "hello" not in kept.model_dump_json()
     assert (kept.spent.tokens, kept.spent.cost_usd) == (1100, 2.75)
     assert (kept.size.before, kept.size.after) == (23, 25) and planned.size == kept.size
     assert planned.estimate.expected_runs >= 11 and planned.estimate.cost_usd == planned.estimate.expected_runs / 4

@@ -189,6 +189,8 @@ def test_a_fall_is_confirmed_by_pairs_that_stay_out_of_the_lift(skill, run_shell
     assert (summary.agent_runs.executed, summary.all_is_well) == (2 + 8, False)
     assert (summary.lift_over_previous, summary.arms["with_skill"].failed) == (plain.lift_over_previous, 1)
     assert not any("Partial" in warning for warning in summary.warnings)
+    assert summary.conclusion.count("A regression is confirmed") == 1
+    assert ". A regression is confirmed in ahoy" in evalcore.history(skill).events[0].summary[:150]
     assert "HOWDY" in answer(skill, "ahoy/with_skill/5")
 
 

@@ -168,3 +168,20 @@ def test_history_names_the_model_and_the_commit(tmp_path, run):
     found = [(each.model, each.commit, each.uncommitted_changes) for each in events]
     assert found == [("large", head, True), ("small", head, False), (None, None, False)]
     assert events[1].summary.startswith(f"1 case on shell with small, at commit {head[:7]}. ")
+
+
+def test_a_stopped_run_is_to_be_resumed_and_not_bought_again(tmp_path, run):
+    skill = make_skill(tmp_path, {"a": case(GREET), "b": case(f"{GREET} # b", holdout=True)})
+    batch = run(skill, models=["small", "twin"], baseline=True, max_runs=6)
+    finished, stopped = batch.runs
+    assert (stopped.lift.reading, stopped.lift.to_settle) == ("too_few_trials", None)
+    assert "settle" not in stopped.conclusion and "counted apart: no trial was graded" in stopped.conclusion
+    assert [each.difference.to_settle for each in batch.model_comparisons] == [None, None]
+    assert finished.lift.to_settle and batch.conclusion.count("settle") == 1
+    assert "Leave the other models, engines or skills out of that run" in batch.conclusion
+
+
+def test_auto_says_when_the_limits_chose_the_repeats(tmp_path, run):
+    skill = make_skill(tmp_path, {"a": case(GREET)})
+    batch = run(skill, models=["small", "large"], baseline=True, repeats="auto", max_runs=5, dry_run=True)
+    assert "has 1 repeat, which is the most that the limits allow" in batch.runs[0].estimate.design
