@@ -135,7 +135,7 @@ def test_a_refusal_in_the_worker_keeps_its_type(tmp_path):
 
 def test_a_crash_in_the_worker_names_its_log(tmp_path):
     with pytest.raises(SkilltrialError, match=r"(?s)fault in skilltrial.*TypeError.*worker\.log"):
-        start_run(make_skill(tmp_path), RunOptions(engine="shell", repeats="two"))
+        start_run(make_skill(tmp_path), RunOptions(engine="shell", max_runs="two"))
     assert "Traceback" in (tmp_path / "greeter-workspace/jobs/job-1/worker.log").read_text()
 
 

@@ -84,7 +84,9 @@ def test_every_report_takes_an_arm_of_any_name(folder, tmp_path, capsys):
     run = known.run.model_copy(update={"arms": (*known.run.arms, arm), "trials": trials})
     results = Results(tmp_path, run, [*known.stored, *extra])
     summary = summarise(results)
-    assert summary.arms[arm].score == summary.arms["with_skill"].score and summary.lift == summarise(known).lift
+    assert summary.arms[arm].score == summary.arms["with_skill"].score
+    # Only the run that would settle the lift differs, since it has the extra arm too.
+    assert summary.lift.model_dump(exclude={"to_settle"}) == summarise(known).lift.model_dump(exclude={"to_settle"})
     assert report_writer(FORMATS)(results, summary, []) == summary
     print_report(results, summary)
     assert arm in capsys.readouterr().out
