@@ -24,8 +24,9 @@ _VERDICTS = {"needed": "needed", "not_needed_by_cases": "no case needs it", "und
 @click.option("--max-cost", type=click.FloatRange(min=0), metavar="USD", help="Start no trial after this cost.")
 @click.option("--resume", is_flag=True, help="Go on with the latest ablation.")
 @click.option("--fresh", is_flag=True, help="Reuse no stored trial of the whole skill.")
-@click.option("--engine", metavar="NAME", help="Overrides the suite's engine.")
-@click.option("--model", metavar="NAME", help="A model's name, or PROVIDER/NAME.")
+# Taken as lists so that a second one, which `run` allows, is refused and does not silently replace the first.
+@click.option("--engine", "engines", multiple=True, metavar="NAME", help="Overrides the suite's engine.")
+@click.option("--model", "models", multiple=True, metavar="NAME", help="A model's name, or PROVIDER/NAME.")
 @click.option("--runtime", metavar="TYPE", help="Overrides environment.type.")
 @click.option("--parallelism", type=click.IntRange(1, 256), metavar="N", help="Trials at a time.")
 @background_option

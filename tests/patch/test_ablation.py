@@ -183,3 +183,9 @@ def test_history_names_its_commit_and_the_plan_says_what_its_money_is_for(tmp_pa
     assert evalcore.history(skill).events[0].commit == git(skill, "rev-parse", "HEAD").strip()
     planned = ablate(skill, dry_run=True, fresh=True)
     assert "about $7.00" in planned.conclusion and " for 28 runs." in planned.conclusion
+
+
+@pytest.mark.parametrize("twice", ["--model a --model b", "--engine codex --engine claude_code"])
+def test_a_second_model_or_engine_is_refused_and_not_dropped(tmp_path, twice):
+    refused = cli("ablate", skill_with(tmp_path), "--dry-run", *twice.split())
+    assert "on one engine and model" in refused.err
