@@ -9,7 +9,7 @@ from evalcore.parsing.yaml_source import Map, as_json
 from evalcore.records.base import Record
 from evalcore.records.finding import Finding, findings_error
 from evalcore.suite.case_text import case_source
-from evalcore.suite.documents import read_document
+from evalcore.suite.documents import case_files_in, read_document
 from evalcore.suite.evals_json import Translation, entry_document, once_each, translate
 from evalcore.suite.evals_json.values import Notes
 from evalcore.suite.held_out import conceal, held_out_files
@@ -35,11 +35,13 @@ def import_suite(file: str | Path, output: str | Path | None = None, engine: str
     folder = Path(os.path.abspath(os.path.expanduser(output))) if output else _usual_folder(suite)
     entry = folder / ENTRY_NAMES[0]
     root = root_above(entry)
-    translation = translate(suite.file, read_document(suite.file), suite.root, root)
-    files = {folder / "cases" / f"{case['id']}.yaml": _case_text(case, notes) for case, notes in translation.cases}
+    sources = case_files_in(suite.file) if suite.file.is_dir() else [suite.file]
+    translations = [translate(source, read_document(source), suite.root, root) for source in sources]
+    cases = [case for translation in translations for case in translation.cases]
+    files = {folder / "cases" / f"{case['id']}.yaml": _case_text(case, notes) for case, notes in cases}
     elsewhere = root != suite.root and (suite.root / "SKILL.md").is_file()
     settings = entry_document(
-        translation,
+        any(translation.has_baseline for translation in translations),
         choose_engine(engine),
         [os.path.relpath(path, root) for path in files],
         os.path.relpath(suite.root, root) if elsewhere else None,
@@ -48,10 +50,11 @@ def import_suite(file: str | Path, output: str | Path | None = None, engine: str
     if taken := [str(path) for path in (*files, folder / ENTRY_NAMES[1]) if os.path.lexists(path)]:
         raise SkilltrialError(f"Nothing is overwritten, and these exist: {listing(taken, 3)}. Give another --output.")
     _write_all(files)
-    warnings = [*_left_behind(translation), *_unmet(Location(root, entry))]
-    return ImportResult(
-        suite=str(entry), cases=len(translation.cases), created=tuple(map(str, files)), warnings=tuple(warnings)
-    )
+    warnings = [
+        *(each for translation in translations for each in _left_behind(translation)),
+        *_unmet(Location(root, entry)),
+    ]
+    return ImportResult(suite=str(entry), cases=len(cases), created=tuple(map(str, files)), warnings=tuple(warnings))
 
 
 def _readable(location: Location) -> Suite:

@@ -29,6 +29,7 @@ from evalcore.store.locks import in_use
 from evalcore.store.runs import Store, without_stores
 from evalcore.suite.engine_file import Model
 from evalcore.suite.locate import locate
+from evalcore.suite.repository import skills_to_run
 from evalcore.suite.skill_files import notes_on_skills
 from evalcore.wording import count
 
@@ -38,14 +39,14 @@ Skills = str | Path | Sequence[str | Path] | None
 def run(skill: Skills = None, options: RunOptions | None = None, *, progress: Progress | None = None) -> Summary:
     """Run a skill's suite. Blocks, and starts its own event loop: from async code, call it in a thread.
 
-    With a list of skills, or several `engines`, `models` or `iterations`, the summary is a `Batch`.
+    With several skills, or several `engines`, `models` or `iterations`, the summary is a `Batch`.
     """
     return run_suites(skill, options or RunOptions(), progress or Progress())[1]
 
 
 def run_suites(paths: Skills, options: RunOptions, progress: Progress) -> tuple[list[RunOutcome], Summary]:
     """`run`, with each run's trials. Raises SkilltrialError, before any agent has started, if one cannot be made."""
-    return run_each(_each_run(paths, options), options, progress)
+    return run_each(_each_run(_with_suites_below(paths, progress), options), options, progress)
 
 
 def run_each(
@@ -157,7 +158,13 @@ def _execute(runs: Sequence[Run], options: RunOptions, limits: Limits, progress:
     return [outcome for outcomes in by_skill for outcome in outcomes]
 
 
-def _each_run(paths: Skills, options: RunOptions) -> list[tuple[str | Path | None, RunOptions]]:
+def _with_suites_below(paths: Skills, progress: Progress) -> list[str | Path | None]:
+    """A repository, a folder of skills or a plugin without a suite stands for those of its skills that have one."""
+    given = [paths] if paths is None or isinstance(paths, str | Path) else without_stores(paths)
+    return [each for path in given or [None] for each in skills_to_run(path, progress.note) or [path]]
+
+
+def _each_run(paths: Sequence[str | Path | None], options: RunOptions) -> list[tuple[str | Path | None, RunOptions]]:
     skills = _each_skill(paths, options)
     _check_options(options, len(skills))
     # Stored evidence stands for one trial, so only the first iteration may take it.
@@ -177,12 +184,12 @@ def _suites_model(path: str | Path | None, options: RunOptions) -> Model:
     return load_runnable(path, options.cases, options.exclude_cases)[0].settings.engine.model
 
 
-def _each_skill(paths: Skills, options: RunOptions) -> list[tuple[str | Path | None, str | Path | None]]:
+def _each_skill(
+    paths: Sequence[str | Path | None], options: RunOptions
+) -> list[tuple[str | Path | None, str | Path | None]]:
     """Each with its store. A store is one skill's, so several skills get a folder each in --output-dir."""
-    if paths is None or isinstance(paths, str | Path):
-        return [(paths, options.output_dir)]
-    if len(paths := without_stores(paths)) < 2:
-        return [(next(iter(paths), None), options.output_dir)]
+    if len(paths) == 1:
+        return [(paths[0], options.output_dir)]
     roots = [locate(path).root for path in paths]
     keys = [root.name if options.output_dir else str(root.resolve()) for root in roots]
     if twice := [key for key, times in Counter(keys).items() if times > 1]:

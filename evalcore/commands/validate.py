@@ -17,13 +17,13 @@ from evalcore.sandboxes import ENVIRONMENTS
 from evalcore.skill.discovery import find_skills, has_skills_below
 from evalcore.skill.document import read_skill
 from evalcore.skill.lint import lint_skill
-from evalcore.skill.plugin import is_plugin
 from evalcore.store.runs import Store, without_stores
 from evalcore.suite.entry_file import NO_ALLOW_LIST
 from evalcore.suite.held_out import conceal, held_out_files
 from evalcore.suite.locate import Location
 from evalcore.suite.model import Case, Suite
 from evalcore.suite.reader import read_suite
+from evalcore.suite.repository import skills_below
 from evalcore.suite.services import unreachable_services
 from evalcore.suite.skill_files import files_of_folder, notes_on_folder, notes_on_skills, skill_files
 
@@ -80,9 +80,9 @@ def validate(skill: str | Path | Sequence[str | Path] | None = None, *, show_hol
     `skill` may also be a plugin, a folder of skills, or a list of paths.
     """
     paths = [skill] if isinstance(skill, str | Path) else without_stores(skill or ())
-    named = [locate_after_patches(path) for path in paths] or [locate_after_patches(None)]
-    locations = list(dict.fromkeys(each for location in named for each in _with_skills_below(location)))
-    if locations == named[:1]:
+    named = {path: locate_after_patches(path) for path in paths or [None]}
+    locations = list(dict.fromkeys(each for path in named for each in _with_skills_below(path, named[path])))
+    if locations == list(named.values())[:1]:
         return _validate_one(locations[0], show_holdout=show_holdout, with_size=True)
     results = [_validate_one(location, show_holdout=show_holdout, with_size=False) for location in locations]
     # Suites that install the same skill find the same in it.
@@ -95,11 +95,11 @@ def validate(skill: str | Path | Sequence[str | Path] | None = None, *, show_hol
     return _validation(findings, None, sum(counted) if counted else None).replace(skills=skills)
 
 
-def _with_skills_below(location: Location) -> list[Location]:
-    has_suite = bool(location.entry or location.trigger_sets)
-    if (has_suite and not is_plugin(location.root)) or not has_skills_below(location.root):
-        return [location]
-    return [*([location] if has_suite else []), *map(locate_after_patches, find_skills([location.root]))]
+def _with_skills_below(path: str | Path | None, location: Location) -> list[Location]:
+    below = list(map(locate_after_patches, skills_below(path, location)))
+    if location.has_suite and location.is_plugin and has_skills_below(location.root):
+        return [location, *map(locate_after_patches, find_skills([location.root]))]
+    return below or [location]
 
 
 def _validate_one(location: Location, *, show_holdout: bool, with_size: bool) -> Validation:

@@ -17,6 +17,20 @@ def read_document(path: Path) -> Map | Items:
     return parse_yaml(source)
 
 
+def case_files_in(folder: Path) -> list[Path]:
+    """Of a suite that has no entry file, but a folder with an eval.json for each case."""
+    return sorted(file for file in folder.glob("[!.]*/eval.json") if file.is_file())
+
+
+def other_tool_of(document: Map | Items) -> str | None:
+    """The tool whose suite this is, if it is in a format that skilltrial does not read."""
+    if not isinstance(document, Map) or document.keys() & {"cases", "input", "evals"}:
+        return None
+    if "skill" in document and document.keys() & {"tasks", "tasks_from"}:
+        return "waza"
+    return "promptfoo" if {"prompts", "providers"} <= document.keys() else None
+
+
 def is_yaml(path: Path) -> bool:
     return path.suffix.lower() in (".yaml", ".yml")
 

@@ -2,7 +2,7 @@
 
 import glob
 import os
-from collections.abc import Iterator
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,18 +11,26 @@ from evalcore.advice import Argument, Either
 from evalcore.errors import SkilltrialError
 from evalcore.parsing.yaml_source import SourceError
 from evalcore.skill.plugin import is_plugin
-from evalcore.suite.documents import is_native, read_document
+from evalcore.suite.documents import case_files_in, is_native, other_tool_of, read_document
 from evalcore.wording import listing
 
 ENTRY_NAMES = ("eval.yaml", "eval.yml")
 _LEVELS_UP = 10
 _LEVELS_BESIDE = 5
 _SKILL_HOMES = ("", "skills", "skills/*", ".*/skills", "plugins/*/skills")
+# Only the top of a repository is searched this widely, since any other folder may be as large as a disk.
+_DEEP_HOMES = ("*", "*/skills", "*/*/skills", "*/*/.*/skills")
+# Where a repository keeps the suite of a skill, apart from the skill.
+_SUITE_FOLDERS = ("evals/{}", "evals/skills/{}", "*/evals/{}", "*/{}/evals")
+_SUITE_FILES = ("evals/{}.json", "evals/cases/{}.json")
 
 
 @dataclass(frozen=True)
 class Location:
-    """`entry` is None for a skill without a suite, or with several `trigger_sets` to choose from."""
+    """`entry` is None for a skill without a suite, or with several `trigger_sets` to choose from.
+
+    It is a folder where each case has an eval.json, and there is no entry file.
+    """
 
     root: Path
     entry: Path | None
@@ -31,6 +39,10 @@ class Location:
     @property
     def _has_neither_skill_nor_suite(self) -> bool:
         return self.entry is None and not (self.root / "SKILL.md").is_file() and not self.is_plugin
+
+    @property
+    def has_suite(self) -> bool:
+        return bool(self.entry or self.trigger_sets)
 
     @property
     def is_plugin(self) -> bool:
@@ -82,9 +94,9 @@ def locate(path: str | Path | None) -> Location:
     if given.is_file():
         return locate(given.parent) if given.name.lower() == "skill.md" else _of_file(given)
     if entry := _entry_in(given / "evals"):
-        return Location(given, entry)
+        return _of_file(entry) if _is_another_tools(entry) else Location(given, entry)
     if entry := _entry_in(given):
-        return Location(root_above(entry), entry)
+        return _of_file(entry) if _is_another_tools(entry) else Location(root_above(entry), entry)
     if not (given / "SKILL.md").is_file() and not (given / "evals").is_dir() and _holds_results(given):
         raise SkilltrialError(
             f"{given} holds results. Give the skill's folder instead. ",
@@ -93,7 +105,7 @@ def locate(path: str | Path | None) -> Location:
             Argument("output_dir"),
             " a store.",
         )
-    found = _json_in(given / "evals") or _json_in(given)
+    found = _json_in(given / "evals") or _json_in(given) or _case_folders_of(given) or _kept_elsewhere(given)
     if not found:
         return Location(given, None)
     root = given if (given / "SKILL.md").is_file() else _of_file(found[0]).root
@@ -113,7 +125,56 @@ def _holds_results(folder: Path) -> bool:
 
 
 def _entry_in(folder: Path) -> Path | None:
-    return next((folder / name for name in ENTRY_NAMES if (folder / name).is_file()), None)
+    """Another tool's eval.yaml gives way to a suite that can be run."""
+    entry = next((folder / name for name in ENTRY_NAMES if (folder / name).is_file()), None)
+    return None if entry and _is_another_tools(entry) and _json_in(folder) else entry
+
+
+def _is_another_tools(entry: Path) -> bool:
+    with suppress(OSError, SourceError):
+        # Every command comes here, so the usual file is not parsed.
+        return b"cases:" not in entry.read_bytes() and other_tool_of(read_document(entry)) is not None
+    return False
+
+
+def _case_folders_of(given: Path) -> list[Path]:
+    """At the top of a repository, evals/NAME/eval.json is a skill's whole suite if there is such a skill."""
+    folder = given if given.name == "evals" else given / "evals"
+    files = case_files_in(folder)
+    of_skills = not (folder.parent / "SKILL.md").is_file() and any(
+        _skills_in(folder.parent, glob.escape(file.parent.name)) for file in files
+    )
+    return [folder] if files and not of_skills else []
+
+
+def _kept_elsewhere(skill: Path) -> list[Path]:
+    """The nearest suite outside the skill that leads back to it, up to the top of its repository."""
+    if not (skill / "SKILL.md").is_file() or (skill / ".git").exists():
+        return []
+    name = glob.escape(skill.name)
+    for above in skill.parents[:_LEVELS_BESIDE]:
+        is_top = (above / ".git").exists()
+        # Outside a repository, the folders beside the skill's may be other projects.
+        in_repository = is_top or any((each / ".git").exists() for each in above.parents)
+        patterns = [each for each in _SUITE_FOLDERS if in_repository or not each.startswith("*")]
+        folders = [above / path for each in patterns for path in sorted(glob.glob(each.format(name), root_dir=above))]
+        choices = [
+            *map(_suites_in, folders),
+            *([file] for each in _SUITE_FILES if (file := above / each.format(skill.name)).is_file()),
+            _json_in(above / "evals") or _case_folders_of(above),
+        ]
+        for files in choices:
+            if own := [file for file in files if _skill_of(file) == skill]:
+                return own
+        if is_top:
+            break
+    return []
+
+
+def _suites_in(folder: Path) -> list[Path]:
+    single = [folder / "eval.json"] if (folder / "eval.json").is_file() else []
+    refused = [entry] if (entry := _entry_in(folder)) and _is_another_tools(entry) else []
+    return _json_in(folder) or single or ([folder] if case_files_in(folder) else refused)
 
 
 def _json_in(folder: Path) -> list[Path]:
@@ -135,17 +196,16 @@ def _holds_triggers(file: Path) -> bool:
 
 
 def _of_file(file: Path) -> Location:
-    root, name = root_above(file), None
+    root = root_above(file)
     if (root / "SKILL.md").is_file():
         return Location(root, file)
     with suppress(SourceError):
-        if is_native(file, document := read_document(file)):
+        if is_native(file, document := read_document(file)) and not other_tool_of(document):
             return Location(file.parent if _starts_beside(file, document) else root, file)
-        from evalcore.suite.evals_json import skill_name_of
-
-        name = skill_name_of(document)
+    here = Path.cwd()
+    at_hand = (folder for folder in (here, *here.parents) if (folder / "SKILL.md").is_file())
     unfound = root if file.parent.name == "evals" else file.parent
-    return Location(next(_skills_for(file, name), unfound), file)
+    return Location(_skill_of(file, also_in=[here]) or next(at_hand, unfound), file)
 
 
 def _starts_beside(file: Path, document: object) -> bool:
@@ -156,23 +216,35 @@ def _starts_beside(file: Path, document: object) -> bool:
     return False
 
 
-def _skills_for(file: Path, name: str | None) -> Iterator[Path]:
-    """For a file outside any skill: one that it or a folder above it names, else the one at hand."""
-    above = file.parents[:_LEVELS_BESIDE]
-    names = [name] if name else [file.stem, *(folder.name.removesuffix("-workspace") for folder in above[:2])]
-    here = Path.cwd()
-    for folder in (*above, here):
-        for each in filter(None, names):
-            if len(found := _skills_in(folder, glob.escape(each))) == 1:
-                yield found[0]
-    if file.parent.name == "evals" and len(found := _skills_in(file.parent.parent, "*")) == 1:
-        yield found[0]
-    yield from (folder for folder in (here, *here.parents) if (folder / "SKILL.md").is_file())
+def _skill_of(suite: Path, also_in: Sequence[Path] = ()) -> Path | None:
+    """The skill that a suite lies in, else the one that it or a folder above it names, else the only one there is."""
+    if ((root := root_above(suite)) / "SKILL.md").is_file():
+        return root
+    above = suite.parents[:_LEVELS_BESIDE]
+    by_place = [suite.stem, *(folder.name.removesuffix("-workspace") for folder in above[:2])]
+    for names in (_names_in(suite), by_place):
+        for folder in (*above, *also_in):
+            for name in filter(None, names):
+                if len(found := _skills_in(folder, glob.escape(name))) == 1:
+                    return found[0]
+    folder = suite if suite.is_dir() else suite.parent
+    return found[0] if folder.name == "evals" and len(found := _skills_in(folder.parent, "*")) == 1 else None
+
+
+def _names_in(suite: Path) -> list[str]:
+    """The name that the suite gives its skill. Case files that disagree give none."""
+    from evalcore.suite.evals_json import skill_name_of
+
+    names = set()
+    for file in case_files_in(suite) if suite.is_dir() else [suite]:
+        with suppress(SourceError):
+            names.add(skill_name_of(read_document(file)))
+    return [name for name in names if name] if len(names - {None}) == 1 else []
 
 
 def _skills_in(folder: Path, pattern: str) -> list[Path]:
     """Those of the first home that has any: the later ones often hold installed copies."""
-    for home in _SKILL_HOMES:
+    for home in (*_SKILL_HOMES, *(_DEEP_HOMES if (folder / ".git").exists() and pattern != "*" else ())):
         if found := glob.glob(os.path.join(home, pattern, "SKILL.md"), root_dir=folder):
             return [(folder / path).parent for path in found]
     return []

@@ -122,6 +122,8 @@ class Suite:
     @property
     def own_path(self) -> Path:
         """The suite's folder, or only its file where that lies among the skill's own, as a trigger set may."""
+        if self.file.is_dir():
+            return self.file
         apart = not self.translated or re.search("eval|test|trigger", self.file.parent.name, re.IGNORECASE)
         return self.file.parent if apart else self.file
 

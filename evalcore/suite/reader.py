@@ -19,7 +19,7 @@ from evalcore.skill.document import read_skill
 from evalcore.skill.plugin import is_plugin
 from evalcore.suite.case_file import CaseFile
 from evalcore.suite.cases import id_problem, resolve_case
-from evalcore.suite.documents import is_native, read_document
+from evalcore.suite.documents import case_files_in, is_native, other_tool_of, read_document
 from evalcore.suite.entry_file import EntryFile, report_idle_settings
 from evalcore.suite.locate import Location, json_suites_in, locate
 from evalcore.suite.model import Case, Loaded, Suite, SuiteSkill
@@ -30,6 +30,11 @@ if TYPE_CHECKING:
     from evalcore.suite.evals_json import Translation
     from evalcore.suite.evals_json.values import Notes
 
+_OF_ANOTHER_TOOL = (
+    "This is a {0} suite, a format that skilltrial cannot run or import. Run it with {0}. To use skilltrial as well, "
+    "put the prompts and checks into the skill's evals/evals.json, "
+    'as in {{"evals": [{{"prompt": "...", "assertions": ["..."]}}]}}.'
+)
 _OF_A_REVIEW = {"environment": {"type": "auto"}, "engine": {"name": "codex"}}
 
 
@@ -135,7 +140,7 @@ def files_of_suite_in(folder: Path) -> Iterator[Path]:
 def _report_passed_over(entry: Source, root: Path, ids: set[str], sources: list[Source]) -> None:
     """A file that was imported has the suite's own ids, and is not named."""
     used = {entry.path, *(source.path for source in sources)}
-    for file in [file for file in json_suites_in(entry.path.parent) if file not in used]:
+    for file in [file for file in json_suites_in(entry.path.parent) if file not in used and entry.path.is_file()]:
         cases = SuiteFiles(root, check_files=False).open_cases(file)
         if any(str(case.document.get("id")) not in ids for case in cases):
             entry.report(
@@ -167,7 +172,7 @@ def _case_paths(entry: Source, root: Path) -> list[Path]:
             if not found:
                 entry.report("error", where, f'No file matches "{item}". Patterns start at the skill\'s folder.')
             paths += found
-        elif problem := missing_path(root, item, "case file", os.path.isfile):
+        elif problem := missing_path(root, item, "case file", _holds_cases):
             entry.report("error", where, f"cases.files[{index}]: {problem}")
         elif path in named:
             entry.report("error", where, f'"{item}" is listed twice. To run it more often, set cases.repeats.')
@@ -176,6 +181,10 @@ def _case_paths(entry: Source, root: Path) -> list[Path]:
             paths.append(path)
     _report_other_suffix(entry, root, listed if isinstance(listed, list) else [], set(paths))
     return list(dict.fromkeys(paths))
+
+
+def _holds_cases(path: Path) -> bool:
+    return os.path.isfile(path) or bool(case_files_in(path))
 
 
 def _report_other_suffix(entry: Source, root: Path, listed: list[object], found: set[Path]) -> None:
@@ -247,15 +256,23 @@ class SuiteFiles:
 
     def open_entry(self, path: Path, engine: str) -> tuple[Source | None, list[Source]]:
         """The entry, if it can be read, and the cases that the same file holds."""
+        if path.is_dir():
+            from evalcore.suite.evals_json import entry_document
+
+            cases = self.open_cases(path)
+            graded = any(case.document["tag"] != "trigger" for case in cases if case.translated)
+            return self._source(path, entry_document(graded, engine, [path.name]), translated=True), cases
         source, content = self._open(path)
         if content is None or isinstance(content, Map):
             return (None if content is None else source), []
         from evalcore.suite.evals_json import entry_document
 
-        source.document, source.translated = entry_document(content, engine, [path.name]), True
+        source.document, source.translated = entry_document(content.has_baseline, engine, [path.name]), True
         return source, self._cases_in(path, content)
 
     def open_cases(self, path: Path) -> list[Source]:
+        if path.is_dir():
+            return [source for file in case_files_in(path) for source in self.open_cases(file)]
         source, content = self._open(path)
         if content is None:
             return []
@@ -278,6 +295,8 @@ class SuiteFiles:
         source = self._source(path, Map(1))
         try:
             document = read_document(path)
+            if tool := other_tool_of(document):
+                raise SourceError(1, _OF_ANOTHER_TOOL.format(tool))
             if not (isinstance(document, Map) and is_native(path, document)):
                 from evalcore.suite.evals_json import translate
 

@@ -1,5 +1,6 @@
 """Translates evals.json and trigger sets into the documents of a YAML suite, with the lines that they came from."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable
 from contextlib import suppress
@@ -45,7 +46,11 @@ def translate(file: Path, document: Map | Items, skill: Path, root: Path | None 
     for number, (line, entry) in enumerate(entries, 1):
         if isinstance(entry, Map) and any(not is_blank(entry.get(key)) for key in PROMPTS):
             own = Notes(file)
-            cases.append((case_document(entry, number, setting, own), own))
+            case = case_document(entry, number, setting, own)
+            # Each such file starts its numbers anew, so only its folder tells its cases from the others'.
+            if file.name == "eval.json" and re.fullmatch(r"(case|query)-\d+", case["id"]):
+                case["id"] = lined(file.parent.name + (f"-{case['id']}" if len(entries) > 1 else ""), line)
+            cases.append((case, own))
         else:
             notes.add("error", line, 'This case has no task. Make it an object with a "prompt" or a "query".')
     remarks = {key: around.lines[key] for key in _FOR_READERS if key in around}
@@ -54,7 +59,7 @@ def translate(file: Path, document: Map | Items, skill: Path, root: Path | None 
     )
 
 
-def entry_document(translation: Translation, engine: str, files: list[str], skill: str | None = None) -> Map:
+def entry_document(has_baseline: bool, engine: str, files: list[str], skill: str | None = None) -> Map:
     """The settings that these files have no place for. `skill` is needed if the entry file lies outside it."""
     document: Map = lined(
         {
@@ -63,7 +68,7 @@ def entry_document(translation: Translation, engine: str, files: list[str], skil
             "engine": {"name": engine},
             "skills": skill and [{"path": skill}],
             "cases": {"files": files, "parallelism": 4},
-            "benchmark": {"enabled": translation.has_baseline},
+            "benchmark": {"enabled": has_baseline},
         },
         1,
     )
