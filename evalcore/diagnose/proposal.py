@@ -25,10 +25,10 @@ from evalcore.store.atomic import write_atomically
 from evalcore.suite.case_file import CaseFile
 from evalcore.suite.case_text import case_source, line_end_of, with_listed
 from evalcore.suite.cases import id_problem, resolve_case
-from evalcore.suite.documents import is_native, is_yaml, read_document
+from evalcore.suite.documents import is_native, is_yaml, other_tool_of, read_document
 from evalcore.suite.entry_file import EntryFile
 from evalcore.suite.held_out import case_id_of, conceal, find_case_files, held_out_id, listed_files
-from evalcore.suite.locate import Location, locate
+from evalcore.suite.locate import Location, is_another_tools, locate
 from evalcore.suite.model import Case, Suite
 from evalcore.suite.reader import SuiteFiles
 from evalcore.suite.skills import resolve_skills
@@ -59,6 +59,11 @@ def propose(
     """The caller must hold `lock_folder`. `new_suite` gives the text of an entry file, for a skill that has none."""
     location, translated = _yaml_suite(location)
     entry_file = location.entry or location.root / "evals/eval.yaml"
+    if is_another_tools(entry_file):
+        raise SkilltrialError(
+            f"{entry_file} is a {other_tool_of(read_document(entry_file))} suite, so skilltrial can neither add to it "
+            "nor put its own there. Rename that file, or add the case to the skill's evals/evals.json yourself."
+        )
     entry = _entry_bytes(location, new_suite, translated)
     source = case_source(dict(case) if isinstance(case, Mapping) else case, line_end_of(entry))
     draft = Draft(location.root, entry_file, entry, source)

@@ -3,7 +3,7 @@
 import codecs
 from pathlib import Path
 
-from evalcore.parsing.yaml_source import Items, Map, parse_yaml, read_bytes
+from evalcore.parsing.yaml_source import Items, Map, SourceError, parse_yaml, read_bytes
 
 
 def read_document(path: Path) -> Map | Items:
@@ -20,6 +20,17 @@ def read_document(path: Path) -> Map | Items:
 def case_files_in(folder: Path) -> list[Path]:
     """Of a suite that has no entry file, but a folder with an eval.json for each case."""
     return sorted(file for file in folder.glob("[!.]*/eval.json") if file.is_file())
+
+
+def refuse_other_tools(document: Map | Items) -> None:
+    """Raises SourceError for a suite that skilltrial knows and does not read."""
+    if tool := other_tool_of(document):
+        raise SourceError(
+            1,
+            f"This is a {tool} suite, a format that skilltrial cannot run or import. Run it with {tool}. To use "
+            "skilltrial as well, put the prompts and checks into the skill's evals/evals.json, "
+            'as in {"evals": [{"prompt": "...", "assertions": ["..."]}]}.',
+        )
 
 
 def other_tool_of(document: Map | Items) -> str | None:

@@ -94,9 +94,9 @@ def locate(path: str | Path | None) -> Location:
     if given.is_file():
         return locate(given.parent) if given.name.lower() == "skill.md" else _of_file(given)
     if entry := _entry_in(given / "evals"):
-        return _of_file(entry) if _is_another_tools(entry) else Location(given, entry)
+        return _of_file(entry) if is_another_tools(entry) else Location(given, entry)
     if entry := _entry_in(given):
-        return _of_file(entry) if _is_another_tools(entry) else Location(root_above(entry), entry)
+        return _of_file(entry) if is_another_tools(entry) else Location(root_above(entry), entry)
     if not (given / "SKILL.md").is_file() and not (given / "evals").is_dir() and _holds_results(given):
         raise SkilltrialError(
             f"{given} holds results. Give the skill's folder instead. ",
@@ -127,10 +127,10 @@ def _holds_results(folder: Path) -> bool:
 def _entry_in(folder: Path) -> Path | None:
     """Another tool's eval.yaml gives way to a suite that can be run."""
     entry = next((folder / name for name in ENTRY_NAMES if (folder / name).is_file()), None)
-    return None if entry and _is_another_tools(entry) and _json_in(folder) else entry
+    return None if entry and is_another_tools(entry) and (_json_in(folder) or _json_in(folder / "evals")) else entry
 
 
-def _is_another_tools(entry: Path) -> bool:
+def is_another_tools(entry: Path) -> bool:
     with suppress(OSError, SourceError):
         # Every command comes here, so the usual file is not parsed.
         return b"cases:" not in entry.read_bytes() and other_tool_of(read_document(entry)) is not None
@@ -173,7 +173,7 @@ def _kept_elsewhere(skill: Path) -> list[Path]:
 
 def _suites_in(folder: Path) -> list[Path]:
     single = [folder / "eval.json"] if (folder / "eval.json").is_file() else []
-    refused = [entry] if (entry := _entry_in(folder)) and _is_another_tools(entry) else []
+    refused = [entry] if (entry := _entry_in(folder)) and is_another_tools(entry) else []
     return _json_in(folder) or single or ([folder] if case_files_in(folder) else refused)
 
 

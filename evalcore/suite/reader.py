@@ -19,7 +19,7 @@ from evalcore.skill.document import read_skill
 from evalcore.skill.plugin import is_plugin
 from evalcore.suite.case_file import CaseFile
 from evalcore.suite.cases import id_problem, resolve_case
-from evalcore.suite.documents import case_files_in, is_native, other_tool_of, read_document
+from evalcore.suite.documents import case_files_in, is_native, read_document, refuse_other_tools
 from evalcore.suite.entry_file import EntryFile, report_idle_settings
 from evalcore.suite.locate import Location, json_suites_in, locate
 from evalcore.suite.model import Case, Loaded, Suite, SuiteSkill
@@ -30,11 +30,6 @@ if TYPE_CHECKING:
     from evalcore.suite.evals_json import Translation
     from evalcore.suite.evals_json.values import Notes
 
-_OF_ANOTHER_TOOL = (
-    "This is a {0} suite, a format that skilltrial cannot run or import. Run it with {0}. To use skilltrial as well, "
-    "put the prompts and checks into the skill's evals/evals.json, "
-    'as in {{"evals": [{{"prompt": "...", "assertions": ["..."]}}]}}.'
-)
 _OF_A_REVIEW = {"environment": {"type": "auto"}, "engine": {"name": "codex"}}
 
 
@@ -295,8 +290,7 @@ class SuiteFiles:
         source = self._source(path, Map(1))
         try:
             document = read_document(path)
-            if tool := other_tool_of(document):
-                raise SourceError(1, _OF_ANOTHER_TOOL.format(tool))
+            refuse_other_tools(document)
             if not (isinstance(document, Map) and is_native(path, document)):
                 from evalcore.suite.evals_json import translate
 

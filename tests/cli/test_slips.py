@@ -59,7 +59,7 @@ def test_a_path_of_the_wrong_kind_is_called_what_it_is(tmp_path, run_shell):
     (message,) = messages(skill / "evals/cases/hello.yaml")
     assert "This is a case" in message and "--include-case-name" in message
     with pytest.raises(SkilltrialError, match=r"no SKILL\.md and no suite\. Give a skill's folder, such as: greeter"):
-        run_shell(tmp_path)
+        evalcore.list_cases(tmp_path)
     for results in (run_shell(skill).dir, tmp_path / "greeter-workspace"):
         with pytest.raises(SkilltrialError, match="holds results"):
             evalcore.regrade(results)

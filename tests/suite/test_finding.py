@@ -150,8 +150,15 @@ def test_another_tools_suite_is_refused_by_name_and_left_alone(tmp_path, place, 
     for command in (evalcore.run, evalcore.import_suite):
         with pytest.raises(evalcore.SkilltrialError, match=f"This is a {tool} suite"):
             command(skill)
-    with pytest.raises(evalcore.SkilltrialError, match=f"This is a {tool} suite"):
+    with pytest.raises(evalcore.SkilltrialError, match=f"is a {tool} suite"):
         evalcore.propose_case(skill, {"input": {"prompt": "Hi"}, "should_trigger": True}, write=True)
     assert (top / place).read_bytes() == before
     write(skill, {"evals/evals.json": SUITE})
     assert ids(skill) == ["case-1"]
+
+
+def test_a_proposed_case_does_not_overwrite_another_tools_suite(tmp_path):
+    write(tmp_path, {"SKILL.md": SKILL_MD, "evals/eval.yaml": WAZA, "evals/evals.json": SUITE})
+
+    with pytest.raises(evalcore.SkilltrialError, match="is a waza suite"):
+        evalcore.propose_case(tmp_path, {"input": {"prompt": "Hi"}, "should_trigger": True}, write=True)
