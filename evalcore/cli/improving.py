@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 @click.command("apply-patch")
 @click.argument("skill", required=False)
-@click.option("--reason", required=True, metavar="TEXT", help="What the patch is for. It goes on record.")
+@click.option("--reason", metavar="TEXT", help="What the patch is for. It goes on record. A candidate has its own.")
 @click.option("--edits", metavar="FILE_OR_JSON", help='[{"path": ..., "old": ..., "new": ...}], or - for stdin.')
 @click.option("--diff", metavar="FILE", help="A unified diff, or - for stdin.")
 @click.option("--candidate", metavar="EDIT_ID", help="An earlier edit, such as edit-2.")
@@ -54,7 +54,7 @@ def apply_patch(skill: str | None, background: bool, as_json: bool, **options: A
     from evalcore.commands.apply_patch import apply_patch
     from evalcore.jobs.calls import start_patch
 
-    request = _request(options)
+    request = _request(options | {"reason": options["reason"] or ""})
     with TerminalProgress() as progress:
         result = (start_patch if background else apply_patch)(skill, request, progress)
     return show_patch(result, as_json)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from contextlib import nullcontext
 from pathlib import Path
 
-from evalcore.advice import Advice
+from evalcore.advice import Advice, Argument
 from evalcore.errors import SkilltrialError
 from evalcore.events import Progress
 from evalcore.patch.candidate import WITH_KEEP_ALWAYS, Proposed, patched_copy, patched_neighbours
@@ -25,8 +25,8 @@ from evalcore.wording import listing
 
 def apply_patch(skill: str | Path | None, request: PatchRequest, progress: Progress | None = None) -> PatchResult:
     """Raises SkilltrialError, with nothing changed and nothing spent, if the patch cannot be tried."""
-    if not request.reason.strip():
-        raise SkilltrialError("The reason is blank. Say what the patch is for: it goes on record.")
+    if not request.reason.strip() and request.candidate is None:
+        raise SkilltrialError("Say in ", Argument("reason"), " what the patch is for. It goes on record.")
     if [request.edits, request.diff, request.candidate].count(None) != 2:
         raise SkilltrialError("Give exactly one of edits, diff and candidate.")
     location = locate(skill)
@@ -38,6 +38,8 @@ def apply_patch(skill: str | Path | None, request: PatchRequest, progress: Progr
         earlier = _candidate(request.candidate, history) if request.candidate is not None else None
         among = request.among or (earlier.among if earlier else ())
         request = request.replace(among=absolute_sources(among, location.root))
+        if earlier and not request.reason.strip():
+            request = request.replace(reason=earlier.reason)
         if earlier and earlier.status == "undecided" and request.keep == "if_better":
             request = request.replace(targets=request.targets or earlier.targets)
         patch, neighbours = _read_patch(location, request, earlier, scope, history)

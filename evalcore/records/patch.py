@@ -24,10 +24,11 @@ class Edit(Record, frozen=True, extra="forbid"):
 class PatchRequest(Record, frozen=True):
     """Exactly one of `edits`, `diff` and `candidate`, which is the id of an earlier edit.
 
-    `targets` are the ids of the cases that the edit is meant to fix.
+    `targets` are the ids of the cases that the edit is meant to fix. Only a candidate may come without a
+    `reason`, and then keeps the one that it had.
     """
 
-    reason: str
+    reason: str = ""
     edits: tuple[Edit, ...] | None = None
     diff: str | None = None
     candidate: str | None = None

@@ -182,7 +182,7 @@ async def propose_case(
 async def apply_patch(
     context: Context,
     skill: Skill,
-    reason: Annotated[str, Field(description="Why, in a sentence. It goes on record.")],
+    reason: Annotated[str, Field(description="Why, in a sentence. Required, except with candidate.")] = "",
     edits: list[Edit] | None = None,
     diff: Annotated[str | None, Field(description="A unified diff, with paths from the skill's folder.")] = None,
     candidate: Annotated[str | None, Field(description="The edit_id of an earlier edit that was not applied.")] = None,

@@ -78,6 +78,16 @@ def test_a_rejected_candidate_is_applied_later_without_runs(tmp_path):
         patch(skill, candidate=tried.edit_id, keep="always")
 
 
+@pytest.mark.slow
+def test_only_a_candidate_may_come_without_a_reason(tmp_path):
+    skill = skill_with(tmp_path)
+    tried = patch(skill, TRADE)
+    with pytest.raises(SkilltrialError, match="Say in --reason"):
+        evalcore.apply_patch(skill, PatchRequest(edits=[TRADE], keep="always"))
+    assert cli("apply-patch", skill, "--candidate", tried.edit_id, "--keep", "always", "--json").json["applied"]
+    assert [edit.reason for edit in History(Store.of_skill(skill, None)).edits()] == ["A reason."] * 2
+
+
 @pytest.mark.parametrize(("limit", "spent"), [(3, 0), (9, 8)])
 def test_max_runs(tmp_path, limit, spent):
     result = patch(skill_with(tmp_path), FIX, max_runs=limit)
