@@ -112,6 +112,14 @@ class Check(ABC):
     def tools_named(self) -> list[str]:
         return []
 
+    def unseen_on(self, engine: str) -> str | None:
+        """What it looks at that this engine does not show, so that it could not be decided there."""
+        return None
+
+    def caveat_on(self, engine: str) -> str | None:
+        """Why it may decide otherwise on this engine, as the rest of a sentence about its case."""
+        return None
+
     @property
     def turn(self) -> int | None:
         """The turn of a conversation that it looks at."""
@@ -150,7 +158,7 @@ class Check(ABC):
             # A file's name need not be UTF-8, and a grade must be.
             evidence=well_formed(verdict.found),
             guard=self.guard,
-            weight=self.record.weight,
+            weight=0 if self.record.with_skill_only else self.record.weight,
             fraction=verdict.fraction,
             member=self.record.member,
             judged_by=judged_by,
@@ -228,6 +236,11 @@ class Rule(CheckWith[P]):
         """Whether it is a prohibition, which is better made a guard if it is not one where it stands."""
         return self.is_limit
 
+    @property
+    def may_take_long(self) -> bool:
+        """Whether deciding it can take seconds, in which the event loop must go on serving other trials."""
+        return False
+
     # The rest follows from the above.
 
     @property
@@ -239,11 +252,15 @@ class Rule(CheckWith[P]):
 
     @property
     def guard(self) -> bool:
+        return self.record.may_guard and not self.record.with_skill_only and self._met_by_doing_nothing
+
+    @property
+    def _met_by_doing_nothing(self) -> bool:
         return self.stage == "failure" or self.is_limit
 
     @property
     def needs_tools(self) -> bool:
-        return self.reads != "answer" and not self.guard
+        return self.reads != "answer" and not self._met_by_doing_nothing
 
     @property
     def needs_sandbox(self) -> bool:
@@ -268,6 +285,14 @@ class Rule(CheckWith[P]):
         except DamagedFile as error:
             return self.result(Verdict(self.stage == "failure", str(error)))
 
+    async def check_async(self, evidence: StoredEvidence) -> CheckResult:
+        """As `check`, without holding up the event loop."""
+        if not self.may_take_long:
+            return self.check(evidence)
+        from anyio import to_thread
+
+        return await to_thread.run_sync(self.check, evidence, abandon_on_cancel=True)
+
     @classmethod
     def joined(cls, checks: Sequence[Self], weight: float) -> list[Self]:
         """The suite's default and the case's own, in that order, as the case's checks."""
@@ -283,10 +308,10 @@ class Rule(CheckWith[P]):
 
     @classmethod
     async def run_judge(cls, checks: Sequence[Self], context: JudgeContext) -> Judgement:
-        results = [check.check(context.evidence) for check in checks if check.stage == "failure"]
+        results = [await check.check_async(context.evidence) for check in checks if check.stage == "failure"]
         success = [check for check in checks if check.stage != "failure"]
         if all(result.passed for result in results):
-            results += [check.check(context.evidence) for check in success]
+            results += [await check.check_async(context.evidence) for check in success]
         else:
             results += [check.skipped("a failure rule held") for check in success]
         return Judgement.requiring_all(results)
@@ -323,7 +348,10 @@ def _restored(annotation: Any, value: Any) -> Any:
     if origin is Annotated:
         return _restored(arguments[0], value)
     if origin in (Union, UnionType):
-        return value if value is None else _restored(arguments[0], value)
+        # A mapping is a section, where a value may be either that or text.
+        sections = [each for each in arguments if isinstance(each, type) and issubclass(each, Section)]
+        chosen = sections[0] if sections and isinstance(value, dict) else arguments[0]
+        return value if value is None else _restored(chosen, value)
     if origin is list:
         return [_restored(arguments[0], item) for item in value]
     if origin is None and isinstance(annotation, type) and issubclass(annotation, Section):

@@ -13,9 +13,11 @@ from evalcore.checks.context import JudgeContext, Question, Workspace
 from evalcore.checks.verdict import CannotJudge
 from evalcore.errors import SkilltrialError
 from evalcore.records.broken import Broken
+from evalcore.records.check import CheckRecord
 from evalcore.records.evidence import Evidence
 from evalcore.records.grade import TRIGGER_CHECK, CheckResult, Grade, JudgeResult, JudgeSkillUsed
 from evalcore.records.run import CaseRecord
+from evalcore.records.trial import CONTROL_ARMS
 from evalcore.store.evidence import StoredEvidence
 from evalcore.wording import listing
 
@@ -27,9 +29,13 @@ class Graded(NamedTuple):
     judges: tuple[JudgeResult, ...] = ()
 
 
-def checks_of(case: CaseRecord) -> Sequence[Check]:
-    """A stored case's checks, each as the class of its kind."""
-    return [_class_of(record.kind)(record) for record in case.checks]
+def checks_of(case: CaseRecord, arm: str | None = None) -> Sequence[Check]:
+    """A stored case's checks, each as the class of its kind. With `arm`, those that are decided in it."""
+    return [_class_of(record.kind)(record) for record in _records_in(case, arm)]
+
+
+def _records_in(case: CaseRecord, arm: str | None) -> list[CheckRecord]:
+    return [record for record in case.checks if not (record.with_skill_only and arm in CONTROL_ARMS)]
 
 
 async def grade(checks: Sequence[Check], evidence: StoredEvidence, workspace: Workspace) -> Graded:
@@ -41,7 +47,7 @@ async def grade(checks: Sequence[Check], evidence: StoredEvidence, workspace: Wo
         results = [check.skipped(why) for check in checks] or [_unfinished_conversation(why)]
         return Graded(Grade(status="FAIL", score=0.0, checks=tuple(results)), _skipped_judges(checks, why))
     try:
-        results = [check.check(evidence) for check in _expect_checks(checks)]
+        results = [await check.check_async(evidence) for check in _expect_checks(checks)]
     except CannotJudge as error:
         return Graded(error.broken)
     if all(result.passed for result in results):
@@ -58,7 +64,8 @@ def score(results: Sequence[CheckResult]) -> float:
     """The weighted share of checks passed. Guards earn nothing, unless they are all there is, and breaking one is 0."""
     if any(result.guard and not result.passed and not result.skipped for result in results):
         return 0.0
-    earning = [result for result in results if not result.guard] or results
+    scored = [result for result in results if result.weight]
+    earning = [result for result in scored if not result.guard] or scored
     return sum(result.weight * result.credit for result in earning) / sum(result.weight for result in earning)
 
 
@@ -192,9 +199,9 @@ def with_trigger(outcome: Grade | Broken, should_trigger: bool, evidence: Eviden
     )
 
 
-def judge_runs(case: CaseRecord) -> int:
+def judge_runs(case: CaseRecord, arm: str | None = None) -> int:
     """How many model judges a trial of the case starts, if none has to correct itself."""
-    if not (judged := [record for record in case.checks if record.judge]):
+    if not (judged := [record for record in _records_in(case, arm) if record.judge]):
         return 0
     from evalcore.checks.criteria import CriterionCheck, asks_about_loading
 

@@ -39,6 +39,14 @@ def require_whole_workspace(evidence: StoredEvidence) -> None:
         raise evidence_cut(listing(evidence.cut_files, 3) or "the whole workspace")
 
 
+def created_files(evidence: StoredEvidence) -> list[str]:
+    """The sorted paths of the files and links that the workspace started without. Raises CannotJudge."""
+    if not evidence.all_listed:
+        raise evidence_cut("the full list of the workspace's files")
+    changes = evidence.changes.items()
+    return sorted(path for path, node in changes if node.kind in ("file", "link") and path not in evidence.start)
+
+
 def evidence_cut(what: str) -> CannotJudge:
     message = f"A check needs {what}, which was unreadable or too large to keep. Have the case leave less behind."
     if format_of(what):

@@ -111,6 +111,9 @@ class Weaknesses:
         failed = [check for check, passed in results if passed is False]
         earns = not any(check.guard or check.stage == "expect" for check in failed)
         for check, passed in results:
+            # The author has said what it is to earn.
+            if check.record.with_skill_only or not check.record.may_guard:
+                continue
             # A prohibition among the success rules is sound while an idle agent cannot collect its share.
             if passed and not check.guard and (not _only_forbids(check) or (earns and whole)):
                 yield self._free_credit(check)

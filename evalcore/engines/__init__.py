@@ -44,6 +44,8 @@ class EngineEntry(NamedTuple):
     package: str | None = None
     # The agent's own tools. Their names are not unified, so a rule that names one works on this engine alone.
     tools: tuple[str, ...] = ()
+    # Where its names are not Claude Code's: those of its tools that do what one of Claude Code's does, with that name.
+    claude_code_tools: tuple[tuple[str, str], ...] = ()
     # The vendor whose API it speaks, if it speaks only one.
     vendor: Vendor | None = None
     # It speaks several APIs, and must be told a model's provider.
@@ -88,6 +90,7 @@ _BUILT_IN = (
         program="codex",
         package="@openai/codex",
         tools=("command_execution", "file_change", "web_search"),
+        claude_code_tools=(("command_execution", "Bash"), ("web_search", "WebSearch")),
         vendor="openai",
         has_sandbox=True,
         user_skills=(".agents/skills", ".codex/skills"),
@@ -103,6 +106,10 @@ _BUILT_IN = (
         program="opencode",
         package="opencode-ai",
         tools=("apply_patch", "bash", "edit", "glob", "grep", "read", "skill", "task", "webfetch", "write"),
+        claude_code_tools=(
+            *(("bash", "Bash"), ("glob", "Glob"), ("grep", "Grep"), ("read", "Read")),
+            *(("task", "Agent"), ("webfetch", "WebFetch")),
+        ),
         needs_provider=True,
         user_skills=(".config/opencode/skills", ".opencode/skills", ".claude/skills", ".agents/skills"),
         project_skills=(".opencode/skills", ".claude/skills", ".agents/skills"),
@@ -118,6 +125,11 @@ _BUILT_IN = (
         tools=(
             *("agent", "edit", "glob", "grep_search", "read_file", "run_shell_command", "skill"),
             *("web_fetch", "web_search", "write_file"),
+        ),
+        claude_code_tools=(
+            *(("agent", "Agent"), ("edit", "Edit"), ("glob", "Glob"), ("grep_search", "Grep"), ("read_file", "Read")),
+            *(("run_shell_command", "Bash"), ("web_fetch", "WebFetch"), ("web_search", "WebSearch")),
+            ("write_file", "Write"),
         ),
         vendor="openai",
         user_skills=(".qwen/skills", ".agents/skills"),

@@ -46,7 +46,8 @@ def _pattern(pattern: str) -> str:
         reason = decode(error.args[0])
         raise ValueError(
             f'"{pattern}" is not a valid regular expression ({reason}). '
-            "Escape literal symbols with \\; RE2 has no look-around and no back-references."
+            "Escape literal symbols with \\; RE2 has no look-around and no back-references. "
+            "For those, output_matches and file_matches also take JavaScript's patterns, written as {js: '...'}."
         ) from error
     return pattern
 

@@ -171,7 +171,7 @@ async def find_flips(suite: Suite, cases: Mapping[str, CaseRecord], store: Store
                 spec = stored_spec(trial.spec, suite, store.blobs)
                 waiting.pop(trial.case_id, None)
                 status: str = UNKNOWN
-                if not grader.open_questions(record.evidence, cases[trial.case_id]):
+                if not grader.open_questions(record.evidence, cases[trial.case_id], trial.arm):
                     outcome = await grader.outcome(record.evidence, cases[trial.case_id], spec)
                     status = record.replace(outcome=outcome).status
                 turned[trial.case_id, trial.arm, record.status, status] += 1

@@ -1,6 +1,7 @@
 """A check as it is stored. `evalcore.checks.grading.checks_of` gives the typed checks, which can be decided."""
 
 from dataclasses import dataclass, field
+from operator import not_
 from typing import Annotated, Any, Literal
 
 from pydantic import Field
@@ -76,6 +77,9 @@ class CheckRecord:
 
     `content` is the digest of the suite's files that it needs, once a run has frozen them. `member` is the id of its
     judge in a `judges` list. A criterion's `value` is its text, and `judge` says who decides it.
+
+    Without `may_guard`, a prohibition earns its weight. A check that is `with_skill_only` is left out in the control
+    arms, and so stays out of the score.
     """
 
     stage: Stage
@@ -85,3 +89,5 @@ class CheckRecord:
     content: str | None = None
     member: str | None = None
     judge: ModelJudge | None = None
+    may_guard: Annotated[bool, Field(exclude_if=bool)] = True
+    with_skill_only: Annotated[bool, Field(exclude_if=not_)] = False

@@ -107,4 +107,8 @@ def _lacking(checks: Collection[Check], others: Collection[Check]) -> list[Check
 
 
 def _said(check: Check) -> str:
-    return check.expected.rstrip(".") + (f" (weight {check.record.weight:g})" if check.record.weight != 1 else "")
+    record = check.record
+    notes = [f"weight {record.weight:g}"] if record.weight != 1 else []
+    notes += ["only with the skill"] if record.with_skill_only else []
+    notes += [] if record.may_guard else ["not as a guard"]
+    return check.expected.rstrip(".") + (f" ({', '.join(notes)})" if notes else "")

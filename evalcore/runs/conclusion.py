@@ -250,13 +250,16 @@ def always_passed(results: CaseResults) -> list[tuple[str, str]]:
     """Case ids and names of the checks that cannot tell the skill from no skill. Guards are not meant to."""
     found = []
     for case in results.cases:
-        arms = [_check_results(results, case.id, arm) for arm in ("with_skill", "without_skill")]
-        if all(arms):
-            only_guards = all(check.guard for check in checks_of(case))
+        with_skill, without = (_check_results(results, case.id, arm) for arm in ("with_skill", "without_skill"))
+        if with_skill and without:
+            checks = checks_of(case, "without_skill")
+            # The others have no weight, and no result in a control arm.
+            trials = [[result for result in each if result.weight] for each in (*with_skill, *without)]
+            only_guards = all(check.guard for check in checks)
             found += [
                 (case.id, check.name)
-                for index, check in enumerate(checks_of(case))
-                if (only_guards or not check.guard) and all(each[index].passed for arm in arms for each in arm)
+                for index, check in enumerate(checks)
+                if (only_guards or not check.guard) and all(each[index].passed for each in trials)
             ]
     return found
 

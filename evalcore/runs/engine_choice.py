@@ -61,6 +61,12 @@ def engine_warnings(suite: Suite, engine: Engine, options: RunOptions) -> list[s
         warnings.append(f"{engine.spec.name} cannot use {listing(options.models)}, so it runs on its usual model.")
     if not options.model and (fate_of_model := model_for(engine.spec.name, configured)[1]):
         warnings.append(fate_of_model)
+    warnings += dict.fromkeys(
+        f'Case "{case.id}" {caveat}'
+        for case in suite.cases
+        for check in case.checks
+        if not case.holdout and (caveat := check.caveat_on(engine.spec.name))
+    )
     return warnings + _foreign_tools(suite, engine.spec.name)
 
 

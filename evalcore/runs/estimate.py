@@ -25,7 +25,7 @@ def estimate_run(setup: RunSetup, run: Run, runs_left: int | None) -> Estimate:
         min(wanted, limit), min(with_retries, limit), run.policy.parallelism, run.record.engine, run.store
     )
     judged = [*plan.to_execute[:limit], *(trial for trial in plan.trials if trial.id in plan.stored)]
-    judges = sum(judge_runs(plan.cases[trial.case_id]) for trial in judged)
+    judges = sum(judge_runs(plan.cases[trial.case_id], trial.arm) for trial in judged)
     estimate = estimate.replace(judge_runs=judges, models=models_used(setup, plan), repeats=run.record.repeats)
     if run.resumed or run.record.leak or not (setup.options.dry_run or setup.options.repeats == "auto"):
         return estimate

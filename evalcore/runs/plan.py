@@ -182,6 +182,12 @@ def _interleaved(cases: Sequence[Case], arms: Sequence[Arm], repeats: int) -> It
 
 
 def _why_unrunnable(engine: Engine, case: Case) -> Broken | None:
+    if unseen := next(filter(None, (check.unseen_on(engine.spec.name) for check in case.checks)), None):
+        message = (
+            f"A check looks at {unseen}, a tool of Claude Code, which {engine.spec.name} does not show. "
+            "Run this case with --engine claude_code, or check the files or the answer instead."
+        )
+        return Broken(cause="needs_tools", message=message)
     if engine.capabilities.has_tools or not case.needs_tools:
         return None
     message = (

@@ -120,7 +120,7 @@ def _judge_runs(grader: Grader, plan: Plan, records: list[TrialRecord]) -> int:
     """Refuses now if a judge that is needed could not be started."""
     runs = 0
     for record in [record for record in records if record.trial.id in plan.stored]:
-        for question in grader.open_questions(record.evidence, plan.cases[record.trial.case_id]):
+        for question in grader.open_questions(record.evidence, plan.cases[record.trial.case_id], record.trial.arm):
             if grader.find_judge:
                 grader.find_judge(question.judge, plan.specs[record.trial.spec])
                 runs += 1

@@ -77,7 +77,11 @@ class Schedule:
         """From the store if it is there, or else from an agent. None if the trial has to be left out."""
         stored, earlier = self._plan.stored.get(trial.id), self.records.get(trial.id)
         case = self._plan.cases[trial.case_id]
-        if stored and (stop := self._budget.out_of_usage()) and self._grader.open_questions(stored.evidence, case):
+        if (
+            stored
+            and (stop := self._budget.out_of_usage())
+            and self._grader.open_questions(stored.evidence, case, trial.arm)
+        ):
             self._leave_out(stop)
             return None
         if not self._plan.needs_agent(trial):

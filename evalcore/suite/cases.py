@@ -98,6 +98,9 @@ def _report_case(source: Source, written: CaseFile, case: Case) -> None:
     ):
         keys = '"assertions"' if source.translated else '"expect" or "judge"'
         source.report("warning", (), f'Case "{case.id}" has no checks, so it is ungraded. Add {keys}.')
+    if case.checks and all(check.record.with_skill_only for check in case.checks):
+        message = 'Every check is "with_skill_only", which leaves nothing to score. Add a check, or remove that key.'
+        source.report("error", ("judges" if written.judges else "judge",), message)
     if case.prompt.startswith("TODO:"):
         source.report("warning", ("input", "prompt"), "The prompt is still a placeholder. Write a real request.")
     turns = len(written.input.turns) or 1

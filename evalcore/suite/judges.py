@@ -102,6 +102,8 @@ class Judge(Section, frozen=True):
     answer_file: InnerPath | None = None
     timeout_seconds: Limit = 0
     weight: Weight | None = None
+    guards: bool = True
+    with_skill_only: bool = False
     criteria: list[Text] = []
     model: Text | None = None
     engine: Deferred[EngineSettings] | None = None
@@ -150,6 +152,8 @@ class Judge(Section, frozen=True):
         for key, owner in _OWNERS.items():
             if self.type not in (None, owner) and getattr(self, key) and (self.type, key) != ("tests", "command"):
                 raise ValueError(f'a {self.type} judge would never look at "{key}". Remove it, or use type: {owner}.')
+        if not self.guards and self.type not in (None, "rule_based"):
+            raise ValueError(f'a {self.type} judge has no guards. Remove "guards".')
         for one, other in (("script_path", "command"), ("model", "engine")):
             if getattr(self, one) and getattr(self, other):
                 raise ValueError(f'give "{one}" or "{other}", not both. Remove one.')
@@ -185,6 +189,9 @@ class Judge(Section, frozen=True):
         )
 
     def checks(self) -> list[Check]:
+        return [check.replace(may_guard=self.guards, with_skill_only=self.with_skill_only) for check in self._checks()]
+
+    def _checks(self) -> list[Check]:
         match self.type:
             case "rule_based":
                 return [

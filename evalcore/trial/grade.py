@@ -81,9 +81,9 @@ class Grader:
         workspace = _Workspace(StoredEvidence(record, self.blobs, self.judged_by), spec, self.redactor, find_judge=None)
         return (await _grade_case(case, workspace)).outcome
 
-    def open_questions(self, record: Evidence, case: CaseRecord) -> list[Question]:
+    def open_questions(self, record: Evidence, case: CaseRecord, arm: str) -> list[Question]:
         """One for each model judge that `grade` would start."""
-        return open_questions(checks_of(case), StoredEvidence(record, self.blobs, self.judged_by))
+        return open_questions(checks_of(case, arm), StoredEvidence(record, self.blobs, self.judged_by))
 
     def _store(self, graded: TrialRecord, case: CaseRecord, run: RunFolder) -> None:
         run.save_trial(graded)
@@ -95,7 +95,7 @@ class Grader:
 
 async def _grade_case(case: CaseRecord, workspace: "_Workspace") -> Graded:
     """By its checks, and by `should_trigger` in the arms that have the skill."""
-    checks, evidence = checks_of(case), workspace.evidence
+    checks, evidence = checks_of(case, workspace.spec.arm), workspace.evidence
     await _read_documents(checks, evidence)
     if case.should_trigger is None or workspace.spec.arm in CONTROL_ARMS:
         return await grade(checks, evidence, workspace)

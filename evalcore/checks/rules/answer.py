@@ -4,39 +4,51 @@ import re
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import Annotated, Any, Generic, Literal, NamedTuple, Self, TypeVar
 
 from pydantic import Field, model_validator
 
-from evalcore.checks.check import ANYWHERE, IN_EXPECT, IN_JUDGE, P, Rule
-from evalcore.checks.verdict import Verdict
-from evalcore.parsing.fields import Pattern, Text, compile_pattern
+from evalcore.checks import as_claude_code
+from evalcore.checks.check import ANYWHERE, IN_EXPECT, IN_JUDGE, P, Reads, Rule
+from evalcore.checks.patterns import AnyPattern, EitherPattern, count_in, has_javascript, occurs_in, show_pattern
+from evalcore.checks.verdict import Verdict, created_files
+from evalcore.parsing.fields import Text, compile_pattern
 from evalcore.parsing.section import Section
 from evalcore.records.check import Stage
 from evalcore.store.evidence import StoredEvidence
-from evalcore.wording import listing, quote
+from evalcore.wording import count, listing, quote
 
 # A pattern that spells out one text. A loose one, such as \d+, matches a prompt without being its answer.
 _LITERAL = r"(\(\?[ims]+\))?([^\\.*+?\[\](){}|^$]|\\[\Wb])+"
 
-
-def show_pattern(pattern: str) -> str:
-    return f"/{pattern}/"
+N = TypeVar("N", bound=AnyPattern)
 
 
-class Matcher(NamedTuple):
-    """Texts or patterns, of which all, any or none must occur. `show` words one of them."""
+class Matcher(NamedTuple, Generic[N]):
+    """Texts or patterns, of which all, any or none must occur. `show` words one of them.
 
-    all: Sequence[str] = ()
-    any: Sequence[str] = ()
-    none: Sequence[str] = ()
-    show: Callable[[str], str] = quote
+    With `times`, each of `all` must occur exactly that often.
+    """
+
+    all: Sequence[N] = ()
+    any: Sequence[N] = ()
+    none: Sequence[N] = ()
+    show: Callable[[Any], str] = quote
+    times: int | None = None
 
     def describe(self, subject: str) -> str:
-        wanted = {"with": self.all, "with one of": self.any, "without": self.none}
+        every = f"with exactly {count(self.times, 'occurrence')} of" if self.times else "with"
+        wanted = {every: self.all, "with one of": self.any, "without": self.none}
         return f"{subject} {' and '.join(f'{word} {self._list(texts)}' for word, texts in wanted.items() if texts)}"
 
-    def match(self, occurs: Callable[[str], bool], subject: str) -> Verdict:
+    def match_patterns(self, text: str, subject: str, adapt: Callable[[N], AnyPattern] = lambda same: same) -> Verdict:
+        """`adapt` gives the pattern to look for in the place of each. Raises CannotJudge."""
+        for pattern in self.all if self.times else ():
+            if (found := count_in(text, adapt(pattern))) != self.times:
+                return Verdict(False, f"{subject} has {self.show(pattern)} {count(found, 'time')}")
+        return self.match(lambda pattern: occurs_in(text, adapt(pattern)), subject)
+
+    def match(self, occurs: Callable[[N], bool], subject: str) -> Verdict:
         present = {needle for needle in (*self.all, *self.any, *self.none) if occurs(needle)}
         problems = []
         if missing := [needle for needle in self.all if needle not in present]:
@@ -55,13 +67,14 @@ class Matcher(NamedTuple):
     def only_forbids(self) -> bool:
         return not (self.all or self.any)
 
-    def required(self) -> list[list[str]]:
+    def required(self) -> list[list[N]]:
         return [[text] for text in self.all] + ([list(self.any)] if self.any else [])
 
     def forbidden_in(self, stage: Stage) -> Sequence[str]:
-        return (*self.all, *self.any) if stage == "failure" else self.none
+        needles = (*self.all, *self.any) if stage == "failure" else self.none
+        return [needle for needle in needles if isinstance(needle, str)]
 
-    def _list(self, needles: Sequence[str]) -> str:
+    def _list(self, needles: Sequence[N]) -> str:
         return listing(map(self.show, needles))
 
 
@@ -84,7 +97,7 @@ class _AnswerRule(Rule[P]):
 
     @property
     @abstractmethod
-    def matcher(self) -> Matcher: ...
+    def matcher(self) -> Matcher[str]: ...
 
     def describe(self) -> str:
         return self.matcher.describe("an answer")
@@ -111,7 +124,7 @@ class MustContainCheck(_AnswerRule[list[Text]]):
     with_default = "merge"
 
     @property
-    def matcher(self) -> Matcher:
+    def matcher(self) -> Matcher[str]:
         return Matcher(all=self.params)
 
 
@@ -123,7 +136,7 @@ class MustContainAnyCheck(_AnswerRule[list[Text]]):
     is_limit = False
 
     @property
-    def matcher(self) -> Matcher:
+    def matcher(self) -> Matcher[str]:
         return Matcher(any=self.params)
 
 
@@ -134,7 +147,7 @@ class MustNotContainCheck(_AnswerRule[list[Text]]):
     with_default = "merge"
 
     @property
-    def matcher(self) -> Matcher:
+    def matcher(self) -> Matcher[str]:
         return Matcher(none=self.params)
 
 
@@ -150,35 +163,95 @@ class OutputContainsCheck(_AnswerRule[TextMatcher]):
     is_limit = False
 
     @property
-    def matcher(self) -> Matcher:
+    def matcher(self) -> Matcher[str]:
         return Matcher(self.params.all, self.params.any, self.params.none)
 
 
 class PatternMatcher(Lists, frozen=True):
-    all: list[Pattern] = []
-    any: list[Pattern] = []
-    none: list[Pattern] = Field(default=[], alias="not")
+    all: list[EitherPattern] = []
+    any: list[EitherPattern] = []
+    none: list[EitherPattern] = Field(default=[], alias="not")
+    count: Annotated[int, Field(ge=1)] | None = None
+
+    @model_validator(mode="after")
+    def _has_something_to_count(self) -> Self:
+        if self.count and not self.all:
+            raise ValueError('"count" says how often each pattern of "all" must occur. Put the pattern there.')
+        return self
+
+    @property
+    def matcher(self) -> Matcher[AnyPattern]:
+        return Matcher(self.all, self.any, self.none, show_pattern, self.count)
+
+    @property
+    def has_javascript(self) -> bool:
+        return has_javascript(*self.all, *self.any, *self.none)
 
 
-class OutputMatchesCheck(_AnswerRule[PatternMatcher]):
+class OutputMatches(PatternMatcher, frozen=True):
+    part: Literal["answer", "trace", "created_files", "mcp_calls"] = Field(default="answer", alias="in")
+
+
+class _Part(NamedTuple):
+    name: str
+    reads: Reads
+    text: Callable[[StoredEvidence], str]
+
+
+_PARTS = {
+    "answer": _Part("answer", "answer", lambda evidence: evidence.record.final_message),
+    "trace": _Part("trace", "tool_calls", as_claude_code.trace),
+    "created_files": _Part("list of created files", "files", lambda evidence: "\n".join(created_files(evidence))),
+    "mcp_calls": _Part("list of MCP calls", "tool_calls", as_claude_code.mcp_calls),
+}
+
+
+class OutputMatchesCheck(Rule[OutputMatches]):
     kind = "output_matches"
     stages = IN_JUDGE
     is_limit = False
 
     @property
-    def matcher(self) -> Matcher:
-        return Matcher(self.params.all, self.params.any, self.params.none, show_pattern)
+    def reads(self) -> Reads:
+        return _PARTS[self.params.part].reads
+
+    @property
+    def only_forbids(self) -> bool:
+        return self.params.matcher.only_forbids
+
+    @property
+    def may_take_long(self) -> bool:
+        return self.params.has_javascript
+
+    @property
+    def forbidden_texts(self) -> Sequence[str]:
+        return self.params.matcher.forbidden_in(self.stage) if self.reads == "answer" else ()
+
+    def describe(self) -> str:
+        name = _PARTS[self.params.part].name
+        return self.params.matcher.describe("an answer" if self.reads == "answer" else f"a {name}")
 
     def decide(self, evidence: StoredEvidence) -> Verdict:
-        answer = evidence.record.final_message
-        return self.matcher.match(lambda pattern: compile_pattern(pattern).search(answer) is not None, "the answer")
+        part = _PARTS[self.params.part]
+        return self.params.matcher.match_patterns(part.text(evidence), f"the {part.name}")
+
+    def caveat_on(self, engine: str) -> str | None:
+        if self.params.part != "trace" or engine == "claude_code":
+            return None
+        return (
+            f"has a pattern on the trace, which for {engine} is rebuilt from the messages, calls and results. "
+            "A pattern for anything else that Claude Code prints finds nothing there."
+        )
 
     def required_texts(self, prompt: str, root: Path) -> list[list[str]]:
-        def text_in_prompt(pattern: str) -> str:
+        def text_in_prompt(pattern: AnyPattern) -> str:
+            if not isinstance(pattern, str):
+                return ""
             found = re.fullmatch(_LITERAL, pattern) and compile_pattern(pattern).search(prompt)
             return found[0] if found else ""
 
-        return [[text_in_prompt(pattern) for pattern in options] for options in self.matcher.required()]
+        required = self.params.matcher.required() if self.reads == "answer" else []
+        return [[text_in_prompt(pattern) for pattern in options] for options in required]
 
 
 class ExitCodeCheck(Rule[int]):

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from functools import cache
 from itertools import zip_longest
 from pathlib import Path
+from typing import Any
 
 from pydantic import Field
 
@@ -19,12 +20,13 @@ from evalcore.checks.file_text import (
     only_inside_formulas,
     with_caveat,
 )
-from evalcore.checks.rules.answer import Lists, Matcher, show_pattern
-from evalcore.checks.verdict import CannotJudge, DamagedFile, Verdict, evidence_cut, judge_fault
+from evalcore.checks.patterns import AnyPattern, EitherSelectivePattern, has_javascript
+from evalcore.checks.rules.answer import Matcher, PatternMatcher
+from evalcore.checks.verdict import CannotJudge, DamagedFile, Verdict, created_files, evidence_cut, judge_fault
 from evalcore.documents.model import Document
 from evalcore.documents.reading import format_of
 from evalcore.parsing import globs
-from evalcore.parsing.fields import ExistingFile, Glob, InnerPath, SelectivePattern, Text, compile_pattern
+from evalcore.parsing.fields import ExistingFile, Glob, InnerPath, Text, compile_pattern
 from evalcore.parsing.section import Section
 from evalcore.records.tree import Node, Tree, folders_above, look_up
 from evalcore.store.evidence import StoredEvidence
@@ -210,11 +212,16 @@ class FilesUnchangedCheck(Rule[list[Glob]]):
         return before
 
 
-class FileMatches(Lists, frozen=True):
+class _OneGlob(Section, frozen=True):
     path: Glob
-    all: list[SelectivePattern] = []
-    any: list[SelectivePattern] = []
-    none: list[SelectivePattern] = Field(default=[], alias="not")
+
+
+class FileMatches(PatternMatcher, _OneGlob, frozen=True):
+    """Its `path` comes first, as in the names of the checks that are stored."""
+
+    all: list[EitherSelectivePattern] = []
+    any: list[EitherSelectivePattern] = []
+    none: list[EitherSelectivePattern] = Field(default=[], alias="not")
 
 
 class FileMatchesCheck(Rule[FileMatches]):
@@ -227,8 +234,12 @@ class FileMatchesCheck(Rule[FileMatches]):
     paths_are_globs = True
 
     @property
-    def matcher(self) -> Matcher:
-        return Matcher(self.params.all, self.params.any, self.params.none, show_pattern)
+    def matcher(self) -> Matcher[AnyPattern]:
+        return self.params.matcher
+
+    @property
+    def may_take_long(self) -> bool:
+        return self.params.has_javascript
 
     @property
     def paths(self) -> Sequence[str]:
@@ -272,6 +283,26 @@ class FileMatchesCheck(Rule[FileMatches]):
             certain = damaged and (matcher.none or self.stage == "failure" or not unknown)
             raise damaged[0] if certain else unknown[0]
         return Verdict(bool(fitting), listing(fitting or lacking, 3) or why_no_file(pattern, evidence))
+
+
+class FilesCreatedCheck(Rule[list[Glob]]):
+    kind = "files_created"
+    stages = ANYWHERE
+    reads = "files"
+    is_limit = False
+    with_default = "merge"
+
+    def describe(self) -> str:
+        return listing(f"a new file that matches {pattern}" for pattern in self.params)
+
+    def decide(self, evidence: StoredEvidence) -> Verdict:
+        created = created_files(evidence)
+        found = {glob: [glob] if glob in created else paths_matching(glob, created) for glob in self.params}
+        if missing := [glob for glob, paths in found.items() if not paths]:
+            others = listing(paths_matching("**", created), 5) or "no file"
+            return Verdict(False, f"no new file matches {listing(missing)}; the agent created {others}")
+        paths = dict.fromkeys(path for paths in found.values() for path in paths)
+        return Verdict(True, f"the agent created {listing(paths)}")
 
 
 def files_with_text(pattern: str, evidence: StoredEvidence) -> Tree:
@@ -329,8 +360,10 @@ def select_files(pattern: str, tree: Tree, evidence: StoredEvidence, *, whole_fo
     return {path: node for path, node in nodes.items() if node and node.kind == "file"}
 
 
-def _search(matcher: Matcher, path: str, document: Document) -> Verdict:
+def _search(matcher: Matcher[Any], path: str, document: Document) -> Verdict:
     """Raises CannotJudge if calculating a workbook's formulas could change the verdict."""
+    if matcher.times or has_javascript(*matcher.all, *matcher.any, *matcher.none):
+        return _search_as_it_is(matcher, path, document)
     text = document.text
     plain = text.replace("\r\n", "\n")
 
@@ -355,6 +388,22 @@ def _search(matcher: Matcher, path: str, document: Document) -> Verdict:
     if document.uncalculated and holds_with_results(against) != verdict.holds:
         raise not_calculated(f"the values of the formulas in {path}")
     return verdict
+
+
+def _search_as_it_is(matcher: Matcher[AnyPattern], path: str, document: Document) -> Verdict:
+    """Nothing tells whether a formula's result could change a count, or match a JavaScript pattern."""
+    if document.uncalculated:
+        raise not_calculated(f"the values of the formulas in {path}")
+
+    def adapt(pattern: AnyPattern) -> AnyPattern:
+        if document.format != "PDF":
+            return pattern
+        return across_lines(pattern) if isinstance(pattern, str) else pattern.replace(js=across_lines(pattern.js))
+
+    # JavaScript takes a carriage return for the end of a line, and RE2 sees one only if it asks.
+    patterns = (*matcher.all, *matcher.any, *matcher.none)
+    keeps_returns = all(not isinstance(each, str) or r"\r" in each for each in patterns)
+    return matcher.match_patterns(document.text if keeps_returns else document.text.replace("\r\n", "\n"), path, adapt)
 
 
 def _lack(path: str, wanted: str, evidence: StoredEvidence) -> str | None:

@@ -9,7 +9,7 @@ from pydantic import AfterValidator, Field, model_validator
 
 from evalcore.checks.check import ANYWHERE, Rule
 from evalcore.checks.file_text import document_of, not_calculated
-from evalcore.checks.rules.answer import show_pattern
+from evalcore.checks.patterns import show_pattern
 from evalcore.checks.rules.files import read_file, why_no_file
 from evalcore.checks.rules.shape import WithEquals, same, show
 from evalcore.checks.verdict import Verdict

@@ -9,7 +9,7 @@ from pydantic import Field
 
 from evalcore.checks.check import IN_JUDGE, Rule
 from evalcore.checks.rules.answer import Lists, Matcher
-from evalcore.checks.rules.tools import Tool, ToolRule, tool_calls
+from evalcore.checks.rules.tools import Tool, ToolRule
 from evalcore.checks.verdict import Verdict
 from evalcore.parsing.fields import Text
 from evalcore.records.evidence import Evidence
@@ -50,7 +50,7 @@ class _ResponseRule(_TurnRule[T]):
 
     @property
     @abstractmethod
-    def matcher(self) -> Matcher: ...
+    def matcher(self) -> Matcher[str]: ...
 
     def describe(self) -> str:
         return self.matcher.describe(f"an answer in turn {self.turn}")
@@ -71,7 +71,7 @@ class TurnResponseContainsCheck(_ResponseRule[TurnContains]):
     kind = "turn_response_contains"
 
     @property
-    def matcher(self) -> Matcher:
+    def matcher(self) -> Matcher[str]:
         return Matcher(self.params.contains_all, self.params.contains_any)
 
     def required_texts(self, prompt: str, root: Path) -> list[list[str]]:
@@ -88,7 +88,7 @@ class TurnResponseNotContainsCheck(_ResponseRule[TurnLacks]):
     only_forbids = True
 
     @property
-    def matcher(self) -> Matcher:
+    def matcher(self) -> Matcher[str]:
         return Matcher(none=self.params.not_contains)
 
     @property
@@ -107,7 +107,7 @@ class ToolCalledInTurnCheck(_TurnRule[ToolInTurn], ToolRule[ToolInTurn]):
         return f"a call of {self.params.describe()} in turn {self.turn}"
 
     def decide_in_turn(self, evidence: StoredEvidence) -> Verdict:
-        number, found = self.params.look_for(tool_calls(evidence, self.turn))
+        number, found = self.params.look_for(evidence, self.turn)
         return Verdict(number > 0, found)
 
 
@@ -120,7 +120,7 @@ class ToolNotCalledInTurnCheck(_TurnRule[ToolInTurn], ToolRule[ToolInTurn]):
         return f"turn {self.turn} without a call of {self.params.describe()}"
 
     def decide_in_turn(self, evidence: StoredEvidence) -> Verdict:
-        number, found = self.params.look_for(tool_calls(evidence, self.turn))
+        number, found = self.params.look_for(evidence, self.turn)
         return Verdict(number == 0, found)
 
 
