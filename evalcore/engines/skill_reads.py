@@ -37,8 +37,8 @@ def read_by_shell(turn: Turn, command: str, output: str, *, succeeded: bool) -> 
     """
     if "SKILL.md" not in command or not output.strip():
         return None
-    commands = list(_simple_commands(command))
-    files = list(_printed_files(commands, str(turn.workspace)))
+    commands = list(simple_commands(command))
+    files = list(printed_files(commands, str(turn.workspace)))
     for skill in _by_path(turn, files):
         if _shows(skill, output) and not _only_searches(commands):
             return skill.name
@@ -111,7 +111,7 @@ def _is_file_of(skill: SkillSpec, file: str, turn: Turn) -> bool:
     return installed == file or (file.endswith("/SKILL.md") and fnmatchcase(installed, file))
 
 
-def _printed_files(commands: list[list[str]], folder: str) -> Iterator[str]:
+def printed_files(commands: list[list[str]], folder: str) -> Iterator[str]:
     for (program, *arguments), following in zip(commands, [*commands[1:], []], strict=False):
         if program == "cd" and arguments:
             folder = posixpath.join(folder, arguments[-1])
@@ -122,7 +122,7 @@ def _printed_files(commands: list[list[str]], folder: str) -> Iterator[str]:
             yield from (posixpath.join(folder, argument) for argument in arguments)
 
 
-def _simple_commands(script: str) -> Iterator[list[str]]:
+def simple_commands(script: str) -> Iterator[list[str]]:
     lexer = shlex.shlex(script, posix=True, punctuation_chars=_OPERATORS)
     lexer.whitespace, lexer.whitespace_split, lexer.commenters = " \t\r", True, ""
     commands: list[list[str]] = [[]]
@@ -136,7 +136,7 @@ def _simple_commands(script: str) -> Iterator[list[str]]:
         pass  # An unpaired quote, as in a here-document. What came before it still counts.
     for words in filter(None, commands):
         if len(words) == 3 and posixpath.basename(words[0]) in _SHELLS and words[1] in ("-c", "-lc"):
-            yield from _simple_commands(words[2])
+            yield from simple_commands(words[2])
         else:
             yield words
 

@@ -28,6 +28,12 @@ def trial_parents() -> tuple[Path, ...]:
     return tuple(dict.fromkeys(folder.resolve() for folder in (Path(tempfile.gettempdir()), _SHORT_PARENT)))
 
 
+def is_in_trial(path: Path) -> bool:
+    """Whether the path is in a trial's workspace, which may be long gone."""
+    below = (path.relative_to(parent).as_posix() for parent in trial_parents() if path.is_relative_to(parent))
+    return any(re.match(rf"{_PREFIX}\w+/workspace(/|$)", each) for each in below)
+
+
 def make_root(name: str | None, parent: Path | None = None) -> Path:
     root = _new_folder(name, parent or trial_parents()[0])
     _locks[root] = os.open(root, _FOLDER)
