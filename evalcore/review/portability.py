@@ -89,7 +89,9 @@ def _loading(folder: Path) -> Iterator[Deduction]:
 
 def _broken_links(folder: Path, machine_paths: list[Deduction]) -> Iterator[Deduction]:
     taken = {(each.file, each.line) for each in machine_paths}
-    for page, mention, message in find_broken_links(folder):
+    for page, mention, message, doubtful in find_broken_links(folder):
+        if doubtful:
+            continue
         # A link to someone's home folder is one fault, not two.
         if (printable(page), mention.line) not in taken or not _MACHINE_PATH.search(quote(mention.path)):
             yield Deduction(kind="broken_link", message=message, file=printable(page), line=mention.line)

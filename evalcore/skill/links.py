@@ -18,9 +18,16 @@ if TYPE_CHECKING:
 
 # In inline code, these more likely mean the user's project than the skill's folder of the same name.
 _PROJECT_FOLDERS = {"app", "build", "config", "dist", "doc", "docs", "evals", "lib", "output", "src", "test", "tests"}
+# These mean the skill's own folder even where it has none, as when only SKILL.md was copied. A project may have the
+# second kind too.
+_OWN_FOLDERS = ("references", "reference")
+_USUAL_FOLDERS = (*_OWN_FOLDERS, "scripts", "assets", "templates", "examples", "resources")
+_LEVELS_UP = 5
 
 # Every run lints its skill, and many skills name no path, so these are compiled only when first used.
-_MAY_HOLD_A_PATH = r"\]\(|\]:|`[^`\n/]*/"
+_MAY_HOLD_A_PATH = r"\]\(|\]:|`[^`\n/]*/|references?/"
+_PLAIN_PATH = r"(?<![^\s(\"'@])(?:\./)?references?/[\w./-]*\w\.[A-Za-z]\w*(?![\w/*{<-])"
+_OF_THE_PROJECT = r"(?i)\b(project|repo|repository|codebase|workspace|app|user)s?\b"
 _SKILL_FOLDER = r"^(\$\{?(CLAUDE_)?SKILL_DIR\}?|\{baseDir\})/"
 _URL = r"(?i)[a-z][a-z0-9+.-]*:|//|www\.|[\w.-]+\.(com|org|net|io|dev|ai)(/|$)"
 _PLACEHOLDER = r"[{}<>$*|\[\]\u2026\x00-\x1f]|\.\.\.|(^|/)path/to/|\b(XXX+|NNN+|YYYY)|^[^./]*$"
@@ -28,7 +35,8 @@ _SAMPLE_NAME = r"(?i)/(foo|bar|name|x|your[\w-]*|my[_-][\w-]*)\.\w+$"
 _CODE_PATH = r"(?:(?:python3?|bash|sh|node|ruby|cat|source|uv run) )?(\S+/\S+\.[A-Za-z]\w*)(?: .*)?"
 # A file that the text gives as an example, or tells the agent to make, need not exist.
 _NOT_BUNDLED = (
-    r"(?i)\b(e\.g\.|(for example|examples?:?|such as|like|if|creat\w+|writ\w+|sav\w+|generat\w+|produc\w+|add)\b)"
+    r"(?i)\b(e\.g\.|may (also )?(contain|have|hold)\b"
+    r"|(for example|examples?:?|such as|like|if|creat\w+|writ\w+|sav\w+|generat\w+|produc\w+|add)\b)"
     r"([^.;]|\.\S){0,80}$|\ban? +$"
 )
 
@@ -39,14 +47,19 @@ class Mention(NamedTuple):
     line: int
     path: str
     certain: bool
+    speaks_of_project: bool = False
 
 
 class BrokenLink(NamedTuple):
-    """`page` is the file that holds the mention, by its path from the skill's folder."""
+    """`page` is the file that holds the mention, by its path from the skill's folder.
+
+    It is `doubtful` if the path may as well mean a file of the user's project.
+    """
 
     page: str
     mention: Mention
     message: str
+    doubtful: bool = False
 
 
 def broken_links(folder: Path) -> list[Finding]:
@@ -62,7 +75,13 @@ def find_broken_links(folder: Path) -> Iterator[BrokenLink]:
     while waiting:
         page = waiting.popleft()
         for path, mention in _targets(folder, page).items():
-            if message := _problem(folder, path, mention):
+            top = path.partition("/")[0]
+            if not mention.certain and not spelling_on_disk(folder, top):
+                # One missing folder is one cause, however many of its files are named.
+                if top not in seen:
+                    seen.add(top)
+                    yield BrokenLink(page, mention, _missing_folder(folder, path), doubtful=top not in _OWN_FOLDERS)
+            elif message := _problem(folder, path, mention):
                 yield BrokenLink(page, mention, message)
             elif path not in seen and _is_own_markdown(folder, path):
                 seen.add(path)
@@ -78,7 +97,7 @@ def _targets(folder: Path, page: str) -> dict[str, Mention]:
     targets: dict[str, Mention] = {}
     for mention in _find_mentions(source.body if page == "SKILL.md" else source.text):
         path = _locate(folder, page, mention)
-        if mention.certain or _is_in_own_folder(folder, path):
+        if mention.certain or _is_in_own_folder(folder, path) or _is_in_usual_folder(folder, page, path, mention):
             targets.setdefault(path, mention)
     return targets
 
@@ -98,6 +117,27 @@ def _locate(folder: Path, page: str, mention: Mention) -> str:
 def _is_in_own_folder(folder: Path, path: str) -> bool:
     top = path.partition("/")[0]
     return top not in _PROJECT_FOLDERS and not top.startswith(".") and top in names_in(folder)
+
+
+def _is_in_usual_folder(folder: Path, page: str, path: str, mention: Mention) -> bool:
+    top = path.partition("/")[0]
+    if top in _OWN_FOLDERS:
+        return True
+    if top not in _USUAL_FOLDERS or page != "SKILL.md" or mention.speaks_of_project:
+        return False
+    # A skill that lives in a project or a plugin may mean a file there.
+    return not any(os.path.exists(above / path) for above in Path(os.path.abspath(folder)).parents[:_LEVELS_UP])
+
+
+def _missing_folder(folder: Path, path: str) -> str:
+    top, _, rest = path.partition("/")
+    cause = f"The path {quote(path)} names no file in the skill, which has no {top}/ folder."
+    moved = (posixpath.join(other, rest) for other in ("", *names_in(folder)) if other != "evals")
+    if found := next((other for other in moved if os.path.isfile(folder / other)), None):
+        return f"{cause} Did you mean {quote(found)}?"
+    if top in _OWN_FOLDERS:
+        return f"{cause} Add the folder, or correct the path."
+    return f"{cause} Add the folder. If the file is the project's, say so in that sentence."
 
 
 def _is_own_markdown(folder: Path, path: str) -> bool:
@@ -144,10 +184,17 @@ def _in_block(block: "Token") -> Iterator[Mention | None]:
     first_line = block.map[0] + 1 if block.map else 1
     if block.type == "definition" and not block.meta["label"].startswith("^"):
         yield _from_link(first_line, block.meta["url"])
-    position, line, prose = 0, first_line, ""
+    position, line, prose, in_link = 0, first_line, "", False
+    words = " ".join(token.content for token in block.children or [] if token.type == "text")
+    of_project = bool(re.search(_OF_THE_PROJECT, words))
     for token in block.children or []:
+        in_link = token.type == "link_open" or (in_link and token.type != "link_close")
         if token.type == "code_inline":
-            yield _from_code(line, token.content, prose)
+            yield _from_code(line, token.content, prose, of_project=of_project)
+        elif token.type == "text" and not in_link:
+            for found in re.finditer(_PLAIN_PATH, token.content):
+                before = prose + token.content[max(found.start() - 100, 0) : found.start()]
+                yield _from_code(line, found[0], before, of_project=of_project)
         elif token.type in ("link_open", "image") and "label" not in token.meta:
             yield _from_link(line, str(token.attrs.get("href") or token.attrs.get("src", "")))
         end = _skip(token, block.content, position)
@@ -176,11 +223,11 @@ def _from_link(line: int, target: str) -> Mention | None:
     return Mention(line, re.sub(r":\d+(-\d+)?$", "", path), certain=True)
 
 
-def _from_code(line: int, code: str, prose_before: str) -> Mention | None:
+def _from_code(line: int, code: str, prose_before: str, *, of_project: bool) -> Mention | None:
     match = re.fullmatch(_CODE_PATH, code) if len(code) < 300 else None
     if match is None or re.search(_NOT_BUNDLED, prose_before):
         return None
     path, anchored = re.subn(_SKILL_FOLDER, "", match[1])
     if re.match(_URL, path) or re.search(_PLACEHOLDER, path) or re.search(_SAMPLE_NAME, path) or "?" in path:
         return None
-    return Mention(line, path, certain=bool(anchored))
+    return Mention(line, path, certain=bool(anchored), speaks_of_project=of_project)

@@ -7,8 +7,10 @@ from pathlib import Path
 
 from evalcore.records.finding import Finding, Severity
 from evalcore.skill import claude_code, codex
+from evalcore.skill.arguments import replaced_text
 from evalcore.skill.document import folder_name
 from evalcore.skill.frontmatter import sound_entries
+from evalcore.skill.keys import idle_keys
 from evalcore.skill.links import broken_links
 from evalcore.skill.plugin import MANIFESTS
 from evalcore.skill.reading import Fault, Reading
@@ -41,7 +43,7 @@ def lint_skill(folder: Path) -> list[Finding]:
             _finding(folder, "error", excess.cause, "That is too much to check, and Claude Code may skip the skill.")
         ]
     findings = [*_agent_findings(folder, readings), *_name_findings(folder, source), *_nesting_findings(folder)]
-    findings += [*_command_findings(folder, source), *broken_links(folder)]
+    findings += [*_command_findings(folder, source), *broken_links(folder), *_slips(folder, source)]
     return sorted(findings, key=lambda found: (found.file != str(folder / "SKILL.md"), found.file, found.line))
 
 
@@ -133,6 +135,13 @@ def _name_findings(folder: Path, source: Source) -> list[Finding]:
         consequence = "Codex lists the skill by its name and Claude Code by its folder."
         return [_finding(folder, "warning", Cause(line, text, "Make the two the same."), consequence)]
     return []
+
+
+def _slips(folder: Path, source: Source) -> list[Finding]:
+    """What loads without complaint, and does not do what its author meant."""
+    slips = [(cause, "Claude Code and Codex ignore it.") for cause in idle_keys(sound_entries(source.block or ""))]
+    slips += filter(None, [replaced_text(source)])
+    return [_finding(folder, "warning", cause, consequence) for cause, consequence in slips]
 
 
 def _command_findings(folder: Path, source: Source) -> list[Finding]:

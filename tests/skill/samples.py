@@ -60,6 +60,7 @@ class Sample:
 
 
 CLEAN = [
+    Sample("own-keys", with_keys("agents: all\nmodels: any\nversion: 1\nallowedTools: Read\nallowed-tools: Read")),
     Sample("plain", with_keys("name: plain\nlicense: MIT")),
     Sample("crlf", with_keys("name: crlf").replace("\n", "\r\n")),
     Sample("crlf-colon", described("Use when: sorting").replace("\n", "\r\n")),
@@ -170,6 +171,16 @@ ONE_AGENT = [
 ]
 
 MISREAD = [
+    Sample(
+        "underscored-key",
+        with_keys("disable_model_invocation: true"),
+        [warning(3, 'ignore it. Did you mean "disable-model-invocation"?')],
+    ),
+    Sample("hyphenated-key", with_keys("when-to-use: For lists."), [warning(3, 'Did you mean "when_to_use"?')]),
+    Sample("misspelt-key", with_keys("user-invokable: false"), [warning(3, 'Did you mean "user-invocable"?')]),
+    Sample("camel-key", with_keys("disableModelInvocation: true"), [warning(3, '"disable-model-invocation"?')]),
+    Sample("key-in-metadata", with_keys("metadata:\n  disable-model-invocation: true"), [warning(4, "top level")]),
+    Sample("key-of-codex", with_keys("allow_implicit_invocation: false"), [warning(3, "agents/openai.yaml")]),
     Sample(
         "hash", described("Fixes bug #12"), [warning(2, 'Codex and Claude Code read the description as "Fixes bug"')]
     ),

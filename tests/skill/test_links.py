@@ -68,6 +68,29 @@ def test_broken_paths(folder, body, line, words):
     assert lint_skill(folder) == [finding]
 
 
+@pytest.mark.parametrize(
+    ("body", "words"),
+    [
+        ("Read `references/guide.md`, then `references/more.md`.", "has no references/ folder. Add the folder"),
+        ("Read references/guide.md.", "has no references/ folder"),
+        ("Read `references/units.md`.", 'Did you mean "reference/units.md"?'),
+        ("Run `python scripts/id.py`.", "has no scripts/ folder"),
+        ("Run the project's `scripts/test.sh`.", None),
+        ("Run `scripts/shared.sh`.", None),
+        ("Save it as references/out.md. See example.com/references/a.md and references/*.md.", None),
+        ("Look at `config/app.yaml` and `src/main.py`.", None),
+    ],
+)
+def test_a_usual_folder_that_is_missing_altogether(tmp_path, body, words):
+    for name in ("sorter/reference/units.md", "scripts/shared.sh"):
+        (tmp_path / name).parent.mkdir(parents=True)
+        (tmp_path / name).touch()
+
+    findings = links_in(tmp_path / "sorter", body)
+
+    assert [words in each.message for each in findings] == ([True] if words else [])
+
+
 def test_linked_pages_are_checked_once_and_others_not_at_all(folder):
     page = folder / "references/units.md"
     page.write_text("[up](../SKILL.md) [self](units.md) [from the root](scripts/scale.py)\n\n[a](gone.md)")

@@ -7,6 +7,7 @@ import subprocess
 
 import pytest
 
+from evalcore.skill.arguments import PLACEHOLDER
 from evalcore.skill.lint import read_as_agents
 from tests.skill.samples import PLAIN, READABLE, TOO_LARGE, Sample
 from tests.support.model_server import ScriptedModel
@@ -74,6 +75,15 @@ def test_claude_code(tmp_path, model):
             assert " ".join(description.split()) == readings[name].description, name
         else:
             assert is_stand_in(description, skills / name / "SKILL.md"), name
+
+
+def test_claude_code_replaces_the_placeholders_that_lint_expects(tmp_path, model):
+    line = r"$0 $1. $2, x$1 $$1 $1/mo $1,5 $1é \\$1 $1.50 $1,000 $10 $01 $1x ${1} $(1)"
+    Sample("probe", f"{PLAIN}{line}").install(tmp_path / ".claude/skills")
+
+    text = first_request(["claude", "-p", "/probe" + " ARG" * 12], tmp_path, model, CLAUDE_ENV)
+
+    assert re.sub(PLACEHOLDER, "ARG", line) in text
 
 
 def is_stand_in(description, file):
