@@ -60,8 +60,9 @@ def _renamed(call: ToolCall, command: str | None) -> Iterator[ToolCall]:
     names = {own: name for entry in ENGINES.values() for own, name in entry.claude_code_tools}
     if call.name == _PATCH_TOOL:
         for change in call.arguments.get("changes") or ():
-            if name := _MADE_BY_PATCH.get(change.get("kind")):
-                yield ToolCall(name=name, id=call.id, arguments={"file_path": change.get("path")})
+            match change:
+                case {"kind": str(kind), "path": path} if kind in _MADE_BY_PATCH:
+                    yield ToolCall(name=_MADE_BY_PATCH[kind], id=call.id, arguments={"file_path": path})
     elif call.name in names:
         arguments = {re.sub("(?<=[a-z])([A-Z])", r"_\1", key).lower(): value for key, value in call.arguments.items()}
         yield call.replace(name=names[call.name], arguments=arguments | ({"command": command} if command else {}))

@@ -97,7 +97,7 @@ class Weaknesses:
             yield self._warn((), not_at_start("a path" if case.holdout else path))
         results = [(check, self._idle.passes(check)) for check in case.checks]
         if whole and results and all(passed for _, passed in results):
-            only_guards = all(check.guard for check in case.checks)
+            only_guards = all(check.guard or _is_scored_prohibition(check) for check in case.checks)
             # Such a case is about triggering, and its guards say what else must not happen.
             if only_guards and case.should_trigger is not None:
                 return
@@ -147,6 +147,10 @@ def _described(checks: Sequence[Check]) -> str:
 
 def _only_forbids(check: Check) -> bool:
     return isinstance(check, Rule) and check.only_forbids
+
+
+def _is_scored_prohibition(check: Check) -> bool:
+    return not check.record.may_guard and (check.stage == "failure" or _only_forbids(check))
 
 
 def _place(document: Map, expect: tuple[str, ...], check: Check, checks: Sequence[Check]) -> tuple[str | int, ...]:

@@ -18,7 +18,7 @@ Cause = Literal[
     "suspended",  # it timed out or lost its connection, and skilltrial was suspended meanwhile
     "engine",  # the agent's program crashed or printed no result
     "skill_not_offered",
-    "needs_tools",  # the case needs tools and the engine has none
+    "needs_tools",  # the case needs tools that the engine lacks
     "setup",
     "judge",
     "conversation",  # a capture found nothing, or the simulated user broke

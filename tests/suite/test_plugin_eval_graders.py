@@ -12,7 +12,7 @@ from evalcore.parsing.yaml_source import parse_yaml
 from evalcore.suite.evals_json.values import Notes
 from evalcore.suite.plugin_eval.graders import Grader, Setting, judges_of
 from tests.checks.test_model_judges import stand_in  # noqa: F401
-from tests.support.model_server import LoadSkill, Say, Shell, sequence
+from tests.support.model_server import Call, LoadSkill, Say, Shell, sequence
 from tests.support.shell_engine import GREET
 from tests.support.suites import case, entries, make_skill, write
 
@@ -217,7 +217,10 @@ def test_any_name_gives_an_id_of_its_own():
 def test_the_same_graders_serve_both_real_agents(tmp_path, model, monkeypatch, engine):
     for name, value in model.env().items():
         monkeypatch.setenv(name, value)
-    model.script = sequence(LoadSkill("greeter"), Shell("echo made > out.txt"), Say("AHOY"))
+    patch = Shell("apply_patch <<'EOF'\n*** Begin Patch\n*** Add File: b.md\n+b\n*** End Patch\nEOF")
+    add_file = patch if engine == "codex" else Call("Write", {"file_path": "b.md", "content": "b"})
+    find = Call("find", {"id": 7}, "mcp__db") if engine == "codex" else Call("mcp__db__find", {"id": 7})
+    model.script = sequence(LoadSkill("greeter"), Shell("echo made > out.txt"), add_file, find, Say("AHOY"))
     graders = [
         used("Skill", r'"skill"\s*:\s*"(?:[\w-]+:)?greeter"', max=1),
         used("Bash", '"command":"echo made', max=1),
@@ -225,13 +228,22 @@ def test_the_same_graders_serve_both_real_agents(tmp_path, model, monkeypatch, e
         order("Skill", "Bash"),
         regex(r'^\{"type":"assistant".*"type":"text","text":"AHOY"', flags="m", target="trace"),
         regex(r'"name":"Bash","input":\{"command":"echo made', target="trace"),
-        regex("^out.txt$", target="files"),
+        regex(r"^b.md\nout.txt$", target="files"),
+        used("Write", max=1),
+        regex(r'^{"tool":"mcp__db__find","input":{"id":7},"output":"Ada","verdict":"ok"}$', target="mock_calls"),
         regex('"subtype":"init"', target="trace"),
     ]
-    cases = {"a": case(judges=judges(*graders)), "reads": case("Read.", judges=judges(used("Read", min=0, max=0)))}
-    summary = evalcore.run(make_skill(tmp_path, cases), evalcore.RunOptions(engine=engine))
+    cases = {
+        "a": case(judges=judges(*graders, mocks="other")),
+        "reads": case("Read.", judges=judges(used("Read", min=0, max=0))),
+    }
+    mcp = {"servers": [{"name": "db", "mode": "mocked", "config_ref": "evals/db.yaml"}]}
+    skill = make_skill(
+        tmp_path, cases, mcp=mcp, files={"evals/db.yaml": {"tool_responses": {"find": {"default": "Ada"}}}}
+    )
+    summary = evalcore.run(skill, evalcore.RunOptions(engine=engine))
     found, is_claude = entries(summary), engine == "claude_code"
-    assert verdicts(found["a/with_skill/1"]) == [*[True] * 7, is_claude]
+    assert verdicts(found["a/with_skill/1"]) == [*[True] * 9, is_claude]
     assert found["reads/with_skill/1"]["status"] == ("PASS" if is_claude else "ERROR")
     told = summary.model_dump_json()
     assert ("is rebuilt" in told, "calls of Read, a tool of Claude Code" in told) == (not is_claude,) * 2
