@@ -90,7 +90,9 @@ def missing_path(root: Path, path: str, kind: str, exists: Callable[[Path], bool
         return f"this must be the path of a {kind}, not its text. Save the text in the skill, and give that path."
     if exists(root / path):
         return None
-    likely = [other for other in (f"evals/{path}", path.replace("\\", "/")) if exists(root / other)]
+    likely = [
+        other for other in (f"evals/{path}", f"evals/fixtures/{path}", path.replace("\\", "/")) if exists(root / other)
+    ]
     fix = f'Write "{likely[0]}"' if likely else "Create it or correct the path"
     return f'there is no {kind} "{path}". {fix}: paths start at the skill\'s folder.'
 

@@ -1,6 +1,7 @@
 """Turns a YAML mapping into a model, and everything wrong with it into findings."""
 
 import importlib
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -14,6 +15,9 @@ from evalcore.records.finding import Finding, Severity
 from evalcore.wording import nearest, quote, suggest
 
 _LABELS = {"title", "description", "tag"}
+_LISTS_OF_PATHS = r"files(_\w+)?|test_files|include|exclude|collect_artifacts"
+# Lists of mappings that people write as one text, with what comes before that text in an item.
+_BEFORE_TEXT = {"setup_steps": "run", "skills": "path", "turns": "role: user, content"}
 
 
 @dataclass
@@ -29,6 +33,7 @@ class Source:
     findings: list[Finding] = field(default_factory=list)
     translated: bool = False
     partial: bool = False
+    how_to_grade: str = 'Add "expect" or "judge".'
 
     def report(self, severity: Severity, where: tuple[str | int, ...] | int, message: str) -> None:
         line = where if isinstance(where, int) else line_of(self.document, where)
@@ -40,10 +45,12 @@ class Section(BaseModel, frozen=True, defer_build=True, extra="forbid", protecte
 
     An unknown key is an error where ignoring it would change a result, which is anywhere in a `strict` section,
     and a warning elsewhere. `misplaced` maps keys that belong in another section to that section, or to "" for the top.
+    `synonyms` maps what people write for a key to the key.
     """
 
     strict: ClassVar[bool] = True
     misplaced: ClassVar[dict[str, str]] = {}
+    synonyms: ClassVar[dict[str, str]] = {}
 
     def replace(self, **changes: Any) -> Self:
         """A copy with these fields changed. The values are not validated again, since that needs their file."""
@@ -75,9 +82,26 @@ class Section(BaseModel, frozen=True, defer_build=True, extra="forbid", protecte
         if inner and outer in known:
             nested = f"{key.replace('.', ': {')}: ...{'}' * key.count('.')}"
             return "error", f'"{key}" does nothing with a dot in it. Put "{inner}" under "{outer}", as in {nested}.'
-        if cls.strict or nearest(key, set(known) - _LABELS, cutoff=0.8):
+        if nearest(key, set(known) - _LABELS, cutoff=0.8):
             return "error", f'Unknown key "{key}". {suggest(key, known)}'
+        meant = cls.synonyms.get("_".join(_words(key))) or _by_words(key, known)
+        guess = meant and f'Did you mean "{meant}"?'
+        if cls.strict:
+            return "error", f'Unknown key "{key}". {guess or suggest(key, known)}'
+        if guess:
+            return "warning", f'Unknown key "{key}" is ignored. {guess}'
         return "warning", f'Unknown key "{key}" is ignored. Remove it, or make it a comment.'
+
+
+def _words(key: str) -> list[str]:
+    return re.sub(r"(?<=[a-z])(?=[A-Z])|[-_]", " ", key).lower().split()
+
+
+def _by_words(key: str, known: list[str]) -> str | None:
+    """The one key that starts with these words, as `setup_steps` does with `setup`, or has them in another order."""
+    words = _words(key)
+    fitting = [each for each in known if _words(each)[: len(words)] == words or sorted(_words(each)) == sorted(words)]
+    return fitting[0] if words and len(fitting) == 1 else None
 
 
 S = TypeVar("S", bound=Section)
@@ -89,7 +113,9 @@ def parse(model: type[S], source: Source) -> S | None:
         return model.model_validate(source.document, context=source)
     except ValidationError as error:
         for detail in error.errors():
-            source.report("error", detail["loc"], _explain(detail))
+            # A translated file has other keys than the document, and the message quotes the path.
+            names_key = not (source.translated and detail["loc"][:1] == ("context",))
+            source.report("error", detail["loc"], _explain(detail, names_key=names_key))
         return None
 
 
@@ -103,7 +129,7 @@ def _left_blank(value: Any) -> bool:
     return isinstance(value, Scalar) and (value.is_null or not value)
 
 
-def _explain(detail: ErrorDetails) -> str:
+def _explain(detail: ErrorDetails, *, names_key: bool) -> str:
     steps = [step for step in detail["loc"] if step != "[key]"]
     place = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in steps).lstrip(".")
     given, context = detail["input"], detail.get("ctx", {})
@@ -111,10 +137,12 @@ def _explain(detail: ErrorDetails) -> str:
         case "missing":
             return f"{place} is missing or blank. Add it."
         case "value_error":
-            return f"{place}: {context['error']}" if place else str(context["error"])
+            problem = str(context["error"])
+            if not names_key:
+                return problem[:1].upper() + problem[1:]
+            return f"{place}: {problem}" if place else problem
         case "list_type" | "tuple_type":
-            example = quote(given, 40) if isinstance(given, str) else "..."
-            return f"{place} must be a list. Write it as [{example}], or put each item on a line that starts with -."
+            return f"{place} must be a list{_how_to_list(str(steps[-1]) if steps else '', given)}"
         case "string_type":
             return f'{place} must be text. Put it in quotes if it has ": " or starts with [ or {{.'
         case "model_type" | "dict_type":
@@ -125,6 +153,20 @@ def _explain(detail: ErrorDetails) -> str:
         case _:
             wanted = detail["msg"].removeprefix("Input should ").split(", unable to")[0]
             return f"{place} must {wanted}, not {quote(str(given), 40)}."
+
+
+def _how_to_list(key: str, given: object) -> str:
+    """Advice that is followed to the letter must give what was meant, and ["true"] would be valid and wrong."""
+    of_paths, before = re.fullmatch(_LISTS_OF_PATHS, key), _BEFORE_TEXT.get(key)
+    if isinstance(given, Scalar) and given.plain and given.lower() in ("true", "false", "yes", "no", "on", "off"):
+        wanted = 'paths, such as ["notes.md", "src/**"]' if of_paths else "the values that you mean"
+        return f", not {given}. Give a list of {wanted}, or remove the key."
+    items = ["..."]
+    if isinstance(given, str) and len(given) <= 80:
+        items = [quote(part.strip()) for part in (re.split(r",\s+", given) if of_paths else [given])]
+    if before:
+        items = [f"{{{before}: {item}}}" for item in items]
+    return f". Write it as [{', '.join(items)}], or put each item on a line that starts with -."
 
 
 def deferred_schema(

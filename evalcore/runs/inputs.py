@@ -180,7 +180,8 @@ class Inputs:
         """A fixture may be a whole repository, with the suite and the tested skill in it."""
         suite = self._suite
         if not suite.file.resolve().is_relative_to(fixture.resolve()):
-            return set()
+            # A case's own folder may be its fixture.
+            return {file.resolve() for file in suite.answer_files if file.name == "eval.json"}
         skills = [each.skill.folder / name for each in suite.skills if each.tested for name in ("", "SKILL.md")]
         return {path.resolve() for path in (suite.root / "evals", *suite.answer_files, *skills)}
 

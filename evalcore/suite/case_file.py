@@ -82,6 +82,15 @@ class CaseFile(Section, frozen=True):
         **dict.fromkeys(Constraints.model_fields, "constraints"),
         **dict.fromkeys(("success", "failure", "script_path", "criteria"), "judge"),
     }
+    synonyms = {
+        **dict.fromkeys(("checks", "assert", "asserts"), "expect"),
+        **dict.fromkeys(("graders", "scorers"), "judges"),
+        **dict.fromkeys(("trigger", "triggers", "should_not_trigger"), "should_trigger"),
+        **dict.fromkeys(("fixture", "fixtures"), "context.repo_fixture"),
+        "held_out": "holdout",
+        "timeout": "constraints.timeout_seconds",
+        "mocks": "command_mocks",
+    }
 
     id: Text | None = None
     title: str = ""

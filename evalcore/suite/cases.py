@@ -96,8 +96,7 @@ def _report_case(source: Source, written: CaseFile, case: Case) -> None:
         and not source.partial
         and not any(found.severity == "error" for found in source.findings)
     ):
-        keys = '"assertions"' if source.translated else '"expect" or "judge"'
-        source.report("warning", (), f'Case "{case.id}" has no checks, so it is ungraded. Add {keys}.')
+        source.report("warning", (), f'Case "{case.id}" has no checks, so it is ungraded. {source.how_to_grade}')
     if case.checks and all(check.record.with_skill_only for check in case.checks):
         message = 'Every check is "with_skill_only", which leaves nothing to score. Add a check, or remove that key.'
         source.report("error", ("judges" if written.judges else "judge",), message)

@@ -35,6 +35,11 @@ class SetupStep(_Settings, frozen=True):
 
 class EnvironmentSettings(_Settings, frozen=True):
     misplaced = dict.fromkeys(("pip", "npm"), "environment.packages")
+    synonyms = {
+        **dict.fromkeys(("before", "install", "init", "setup_commands", "setup_script", "steps"), "setup_steps"),
+        **dict.fromkeys(("dependencies", "deps", "requirements"), "packages"),
+        **dict.fromkeys(("variables", "vars", "env_vars"), "env"),
+    }
 
     type: Literal["none", "sandbox", "docker", "confined", "auto", "opensandbox"]
     env: dict[str, str] = {}
@@ -95,6 +100,12 @@ class RetryPolicy(_Settings, frozen=True):
 
 class Cases(_Settings, frozen=True):
     misplaced = {**dict.fromkeys(Defaults.model_fields, "defaults"), **_JUDGES}
+    synonyms = {
+        **dict.fromkeys(("runs", "trials", "repetitions", "samples"), "repeats"),
+        **dict.fromkeys(("parallel", "concurrency", "workers"), "parallelism"),
+        "timeout": "defaults.timeout_seconds",
+        "retries": "retry_policy",
+    }
 
     files: list[Text]
     defaults: Deferred[Defaults] = Defaults.model_construct()
@@ -120,6 +131,18 @@ class EntryFile(_Settings, frozen=True):
         **dict.fromkeys(("success", "failure", "script_path", "criteria"), "judge"),
         "expect": "cases.defaults",
         "packages": "environment",
+    }
+    synonyms = {
+        **dict.fromkeys(("other_skills", "extra_skills", "neighbours", "neighbors", "distractors"), "among"),
+        **dict.fromkeys(("setup", "setup_steps"), "environment.setup_steps"),
+        **dict.fromkeys(("runs", "trials"), "cases.repeats"),
+        **dict.fromkeys(("graders", "scorers"), "judges"),
+        "env": "environment.env",
+        "model": "engine.model.name",
+        "timeout": "cases.defaults.timeout_seconds",
+        "baseline": "benchmark.enabled",
+        "mcp_servers": "mcp.servers",
+        "mocks": "command_mocks",
     }
 
     schema_version: Literal["v1alpha1"]

@@ -309,6 +309,7 @@ class SuiteFiles:
         sources = [self._source(path, document, translated=True) for document, _ in translation.cases]
         for source, (document, notes) in zip(sources, translation.cases, strict=True):
             self._notes[id(source)], source.partial = notes, bool(notes.refusals)
+            source.how_to_grade = notes.how_to_grade
             # Whatever hides a held-out case from an editing agent goes by its file.
             if "holdout" in document:
                 notes.refuse(document.line, "A held-out case needs a file of its own. Use: skilltrial import")

@@ -17,6 +17,8 @@ from evalcore.wording import count
 
 _FOR_READERS = ("$schema", "schema_version", "version", "description", "notes", "scope", "scope_note")
 _LISTS = ("evals", "cases", "queries", "test_cases", "tests")
+_TRIGGER_SECTIONS = ("trigger", "triggers", "triggering", "trigger_tests", "trigger_evals")
+_SIDES = {**SIDES, "positive": True, "negative": False}
 
 
 @dataclass(frozen=True)
@@ -110,19 +112,41 @@ def split(document: Map | Items) -> tuple[list[At], Map]:
     """The cases, and the keys around them. Raises SourceError if the document has no known shape."""
     if isinstance(document, Items):
         return [At(document.lines[index], item) for index, item in enumerate(document)], Map(1)
-    lists = [key for key in document if key in (*_LISTS, *SIDES) and isinstance(document[key], Items)]
+    lists = [key for key in document if key in (*_LISTS, *_SIDES) and isinstance(document[key], Items)]
+    sections = {key: found for key in document if key in _TRIGGER_SECTIONS and (found := _triggers_in(document, key))}
     # In a single case, "tests" would be a list of checks.
     if text_of(document, *PROMPTS) and set(lists) <= {"tests"}:
         return [At(document.line, document)], Map(1)
-    if not lists:
+    if not lists and not sections:
         raise SourceError(
             next((document.lines[key] for key in _LISTS if key in document), document.line),
             'No list of cases was found. Write {"evals": [{"prompt": ...}]}, '
             'or for a trigger set [{"query": ..., "should_trigger": true}].',
         )
-    cases = [_on_side(entry, key) if key in SIDES else entry for key in lists for entry in entries_of(document, key)]
-    around = {key: At(document.lines[key], value) for key, value in document.items() if key not in lists}
+    cases = [_on_side(entry, key) if key in _SIDES else entry for key in lists for entry in entries_of(document, key)]
+    cases += [entry for entries in sections.values() for entry in entries]
+    around = {key: At(document.lines[key], value) for key, value in document.items() if key not in (*lists, *sections)}
     return cases, lined(around, document.line)
+
+
+def _triggers_in(document: Map, key: str) -> list[At]:
+    """They get ids of their own, so that adding a case to either list renames none in the other."""
+    section = document[key]
+    if isinstance(section, Map) and section.keys() <= {*_SIDES, *_FOR_READERS}:
+        groups = {
+            side.replace("_", "-"): [_on_side(entry, side) for entry in entries_of(section, side)]
+            for side in section
+            if side in _SIDES
+        }
+    else:
+        entries = entries_of(document, key) if isinstance(section, Items) else []
+        are_cases = all(isinstance(each, Map) and each.keys() & SIDES.keys() for _, each in entries)
+        groups = {"trigger": entries if are_cases else []}
+    return [
+        At(line, lined({"id": f"{name}-{number}", **entry}, line))
+        for name, entries in groups.items()
+        for number, (line, entry) in enumerate(entries, 1)
+    ]
 
 
 def is_trigger_set(document: Map | Items) -> bool:
@@ -145,4 +169,4 @@ def _are_triggers(document: Map | Items) -> list[bool]:
 
 def _on_side(entry: At, side: str) -> At:
     keys = entry.value if isinstance(entry.value, Map) else {"query": entry.value}
-    return At(entry.line, lined({"should_trigger": SIDES[side], **keys}, entry.line))
+    return At(entry.line, lined({"should_trigger": _SIDES[side], **keys}, entry.line))

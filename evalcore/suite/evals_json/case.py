@@ -9,7 +9,7 @@ from pathlib import Path
 from evalcore.parsing.yaml_source import Map, as_json
 from evalcore.suite.evals_json import inputs, judges
 from evalcore.suite.evals_json.values import At, Notes, entries_of, is_blank, lined, text_of, truth_of
-from evalcore.wording import nearest
+from evalcore.wording import listing, nearest
 
 PROMPTS = ("prompt", "question", "task", "query", "input", "user_prompt")
 NAMES = ("skill_name", "skill")
@@ -17,9 +17,10 @@ SIDES = {"should_trigger": True, "should_not_trigger": False}
 _TITLES = ("name", "eval_name", "title", "slug")
 _IDS = ("id", "eval_id")
 _ROUTING = (*SIDES, "expected_skill", "acceptable_skills")
+_OUTCOMES = ("expected_output", "ground_truth")
 _FOR_READERS = (
-    *("expected_output", "ground_truth", "description", "trap", "category", "area", "case_set"),
-    *("notes", "note", "tags", "rationale", "reason", "manual_review_expected"),
+    *(*_OUTCOMES, "description", "trap", "category", "area", "case_set"),
+    *("notes", "note", "tags", "rationale", "reason", "manual_review_expected", "kind", "owner", "top_k"),
 )
 _ACTING = (*PROMPTS, *judges.KEYS, *inputs.KEYS, *_ROUTING, "timeout_seconds", "holdout")
 _NOT_APPLIED = {
@@ -54,6 +55,12 @@ def case_document(case: Map, number: int, setting: Setting, notes: Notes) -> Map
     should_trigger, section = _should_trigger(case, setting.names, notes), graders.section()
     trigger_only = should_trigger is not None and not any(section.values())
     _report_keys(case, notes)
+    _report_other_skills(case, setting.names, notes)
+    if outcome := next((key for key in _OUTCOMES if text_of(case, key)), None):
+        notes.how_to_grade = (
+            f'"{outcome}" is only for readers. To have a model judge the result by it, '
+            'copy it into the case\'s checks: "assertions": ["..."].'
+        )
     given = text_of(case, *_IDS)
     numbered = f"{setting.names[0]} - {given or number}" if setting.names and not trigger_only else None
     context = lined({**context, "git": {"init": True} if graders.needs_git else None}, case.line)
@@ -118,8 +125,16 @@ def _should_trigger(case: Map, names: Sequence[str], notes: Notes) -> bool | Non
     return False
 
 
+def _report_other_skills(case: Map, names: Sequence[str], notes: Notes) -> None:
+    """`skills` lists those that the agent should have."""
+    listed = [str(entry.value) for entry in entries_of(case, "skills")]
+    if others := [name for name in listed if names and name.rpartition(":")[2] not in names]:
+        message = f'"skills" lists {listing(others)}, but only "{names[0]}" is installed. Add the others with --among.'
+        notes.add("warning", case.lines["skills"], message)
+
+
 def _report_keys(case: Map, notes: Notes) -> None:
-    known = (*_ACTING, *_IDS, *_TITLES, *_FOR_READERS, *NAMES)
+    known = (*_ACTING, *_IDS, *_TITLES, *_FOR_READERS, *NAMES, "skills")
     for key in [key for key in case if key not in known and not is_blank(case[key])]:
         if key in _NOT_APPLIED:
             if truth_of(case[key]) is not False:

@@ -13,6 +13,7 @@ from evalcore.parsing.yaml_source import Map
 from evalcore.suite.evals_json.values import At, Notes, entries_of, is_blank, text_of
 
 KEYS = ("files", "input_files", "fixture", "fixtures")
+_STORES = ("fixtures", "files", "inputs")
 _MOST_NAMES = 1000
 _LEVELS_UP = 4
 
@@ -36,7 +37,11 @@ def context_of(case: Map, mentions: str, bases: Sequence[Path], root: Path, note
                     notes.refuse(line, f'"{path}" cannot be written. Give a relative path, and text as its content.')
                 else:
                     inline[path] = At(line, str(entry["content"]))
-            elif (source := _find(path, bases)).is_dir() and key == "fixture" and not fixture:
+            elif (
+                (source := _find(path, bases, is_fixture=key.startswith("fixture"))).is_dir()
+                and key == "fixture"
+                and not fixture
+            ):
                 fixture = At(line, os.path.relpath(source, root))
             else:
                 listed.append((line, path, source))
@@ -65,14 +70,20 @@ def _is_file(entry: Map) -> bool:
     return entry.keys() <= {"path", "name", "content", "description"}
 
 
-def _find(path: str, bases: Sequence[Path]) -> Path:
+def _find(path: str, bases: Sequence[Path], *, is_fixture: bool) -> Path:
+    """A bare name may be that of something in a folder of fixtures, which a `fixture` more likely means."""
     # A name that went through macOS may have its accents in the other form.
     forms = (path, unicodedata.normalize("NFC", path), unicodedata.normalize("NFD", path))
     places = [Path(os.path.normpath(base / form)) for base in bases for form in forms]
     # A path may also start at the top of the repository, and lead back in.
     from_above = ((base, above / form) for base in bases for above in base.parents[:_LEVELS_UP] for form in forms)
     places += [place for base, place in from_above if place.is_relative_to(base)]
-    return next((place for place in places if os.path.exists(place)), places[0])
+    stores = [base / store for store in _STORES for base in bases] if path == _inner(path) != "." else []
+    stored = [store / form for store in stores for form in forms]
+    ranked = [*stored, *places] if is_fixture and "/" not in path else [*places, *stored]
+    # A fixture is often named after its skill, and a copy of the skill would give the baseline the answers.
+    skills = [base for base in bases if base.name == path and (base / "SKILL.md").is_file()]
+    return next((place for place in ranked if os.path.exists(place) and place not in skills), places[0])
 
 
 def _placed(listed: list[tuple[int, str, Path]], mentions: str) -> list[tuple[int, str, Path]]:

@@ -24,8 +24,8 @@ _SPELLINGS = {
     "any_text": "contains_any must_contain_any",
     "pattern": "regex matches matches_regex regex_match pattern contains_pattern contains_regex content_regex "
     "output_matches file_matches file_regex",
-    "file": "file_exists files_exist file_created",
-    "unchanged": "file_unchanged",
+    "file": "file_exists files_exist file_created files_created",
+    "unchanged": "file_unchanged files_unchanged",
     "command": "command_ran",
     "tool": "tool_called tool_used",
     "json": "json_path json_path_exists",
@@ -53,7 +53,10 @@ _READ_BY = {
 }
 _READ_BY_TEXT = (*_WANTED, "path", "file", "case_sensitive", "ignore_case")
 _FILE_NAME = re.compile(r"\*.*|(?!.*\.\*)[\w*?/{},.-]*\*[\w*?/{},-]*\.[\w{},]+")
-_AS_WRITTEN = "assertions expectations expected_behavior expected_behaviors expected_behaviour checks criteria rubric"
+_AS_WRITTEN = (
+    "assertions expectations expected_behavior expected_behaviors expected_behaviour checks criteria rubric "
+    "scorers graders"
+)
 # Each key that holds checks, and how its prose is put to the judge.
 WORDINGS = {
     **dict.fromkeys(_AS_WRITTEN.split(), "{}"),
@@ -69,7 +72,13 @@ _LITERALS = {
     "must_contain_any": ("success", "any"),
     "must_not_contain": ("failure", "any"),
 }
-KEYS = (*WORDINGS, *_LITERALS, "expected_script", "expected_references")
+# Some files list words to look for under these, and others whole demands. The value is the key for the latter.
+_WORDS_OR_PROSE = {
+    **dict.fromkeys(("must_include", "must_mention", "should_contain", "should_include"), "must_have"),
+    **dict.fromkeys(("must_avoid", "must_not_include", "should_not_contain", "should_not_include"), "must_not_have"),
+}
+_MOST_LITERAL_WORDS = 3
+KEYS = (*WORDINGS, *_LITERALS, *_WORDS_OR_PROSE, "expected_script", "expected_references")
 _SENTENCES = ("text", "check", "assertion", "criterion", "criteria", "expectation", "description")
 _PROSE = (*_SENTENCES, "name")
 _LABELS = (
@@ -208,8 +217,10 @@ class Judges:
         self.needs_git = False
         self._has_inputs = any(entries_of(case, key) for key in inputs.KEYS)
         for key in [key for key in case if key in WORDINGS]:
-            for line, check in entries_of(case, key):
+            for line, check in (each for entry in entries_of(case, key) for each in _one_by_one(entry)):
                 self._add(key, line, check)
+        for key in [key for key in case if key in _WORDS_OR_PROSE]:
+            self._add_words_or_prose(key, case)
         for key, (stage, quantifier) in _LITERALS.items():
             if texts := entries_of(case, key):
                 self._rules[stage].append(At(case.lines[key], {"output_contains": {quantifier: texts}}))
@@ -232,6 +243,21 @@ class Judges:
         if len(judges) == 1:
             return {"judge": next(iter(judges.values()))}
         return {"judges": [{"id": name, **judge} for name, judge in judges.items()]}
+
+    def _add_words_or_prose(self, key: str, case: Map) -> None:
+        """No answer holds a demand word for word, so looking for it would always fail, or never."""
+        wording, texts = _WORDS_OR_PROSE[key], []
+        for line, item in entries_of(case, key):
+            if isinstance(item, str) and 0 < len(item.split()) <= _MOST_LITERAL_WORDS:
+                texts.append(At(line, item))
+                continue
+            self._add(wording, line, item)
+            if isinstance(item, str) and item.strip():
+                fix = "To look for the exact text, use must_contain or must_not_contain."
+                self._notes.add("warning", line, f'The model judge decides the sentences in "{key}". {fix}')
+        if texts:
+            stage, quantifier = _LITERALS["must_contain" if wording == "must_have" else "must_not_contain"]
+            self._rules[stage].append(At(case.lines[key], {"output_contains": {quantifier: texts}}))
 
     def _add(self, key: str, line: int, check: Any) -> None:
         if isinstance(check, Map):
@@ -304,6 +330,26 @@ class Judges:
                 raise UndecidableError(source.findings[0].message)
             self._rules["failure" if negated else stage].append(At(line, source.document))
             self.paths += filter(None, [text_of(check, "path", "file")])
+
+
+def _one_by_one(entry: At) -> list[At]:
+    """The checks of an object whose keys are their types, as in {"contains": ["a", "b"], "file_exists": "c"}."""
+    check = entry.value
+    if not isinstance(check, Map) or check.keys() & {"type", "path", "file", *_PROSE}:
+        return [entry]
+    kinds = {name: _kind_of(re.sub(r"(does_)?not_", "", name)) for name in check}
+    # Beside a key such as case_sensitive, the others are no checks of their own.
+    if not any(kinds.values()) or any(name in (*RULE_KEYS, *_LABELS) and not kinds[name] for name in check):
+        return [entry]
+    checks = []
+    for name, kind in kinds.items():
+        whole = [At(check.lines[name], check[name])]
+        for line, item in whole if kind == "any_text" else entries_of(check, name):
+            key = "command" if name == "tests_pass" else "path" if kind in ("file", "unchanged") else "value"
+            keys = item if isinstance(item, Map) else {} if as_json(item) is True else {key: item}
+            is_switch = as_json(item) is False
+            checks.append(At(line, lined({"type": name, **({"expected": item} if is_switch else keys)}, line)))
+    return checks
 
 
 def _prose(check: Map, keys: list[str]) -> str:

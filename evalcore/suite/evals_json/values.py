@@ -61,11 +61,12 @@ def truth_of(value: Any) -> bool | None:
 
 @dataclass
 class Notes:
-    """`refusals` stop a run of the case, but not its listing."""
+    """`refusals` stop a run of the case, but not its listing. `how_to_grade` is advice in case it has no checks."""
 
     file: Path
     findings: list[Finding] = field(default_factory=list)
     refusals: list[Finding] = field(default_factory=list)
+    how_to_grade: str = 'Add "assertions".'
 
     def add(self, severity: Severity, line: int, message: str) -> None:
         self.findings.append(Finding(severity=severity, file=str(self.file), line=line, message=message))
