@@ -173,9 +173,6 @@ class Step(Tool, frozen=True):
 
     first: bool = False
 
-    def describe(self) -> str:
-        return f"{super().describe()}{' for the first time' if self.first else ''}"
-
 
 class ToolOrderCheck(_OnTools[list[Step]]):
     """Other calls may come before, between and after."""
@@ -189,7 +186,8 @@ class ToolOrderCheck(_OnTools[list[Step]]):
         return self.params
 
     def describe(self) -> str:
-        return f"a call of {', then '.join(step.describe() for step in self.params)}"
+        steps = (f"{step.describe()}{' for the first time' if step.first else ''}" for step in self.params)
+        return f"a call of {', then '.join(steps)}"
 
     def decide(self, evidence: StoredEvidence) -> Verdict:
         order = f"the order was {listing((call.name for _, call in self.params[0].calls_in(evidence)), 20)}"
@@ -207,7 +205,8 @@ class ToolOrderCheck(_OnTools[list[Step]]):
                 if at[0] > reached[0] or (counted_alike and at > reached)
             ]
             if not later:
-                return Verdict(False, f"{step.describe()} was not called after {previous.describe()}; {order}")
+                problem = "was first called no later than" if step.first else "was not called after"
+                return Verdict(False, f"{step.describe()} {problem} {previous.describe()}; {order}")
             reached = later[0]
         return Verdict(True, order)
 
