@@ -11,7 +11,7 @@ from pathlib import Path
 from evalcore.engines.json_lines import Event, text_of
 from evalcore.text import well_formed
 from evalcore.usage.collector import Collector, Reading, typed_text
-from evalcore.usage.lines import first_record, records_in, string_in, time_of
+from evalcore.usage.lines import entries_in, first_record, records_in, string_in, time_of
 from evalcore.usage.turns import Conversation, Skipped
 
 # Types that are known to say nothing about a turn.
@@ -42,8 +42,9 @@ def _transcripts(folder: Path, reading: Reading) -> list[tuple[Path, str]]:
     """Each with its working folder, and an original before its forks. Several folders can have one slug."""
     slug = _slug(reading.project) if reading.project else ""
     found = []
-    for project in (each for each in folder.glob("projects/*") if each.name.lower().startswith(slug)):
-        for file in filter(os.path.isfile, project.glob("*.jsonl")):
+    for project in entries_in(folder / "projects", reading.skipped):
+        entries = entries_in(project, reading.skipped) if project.name.lower().startswith(slug) else []
+        for file in (each for each in entries if each.suffix == ".jsonl" and os.path.isfile(each)):
             first = first_record(file, lambda record: bool(string_in(record, "cwd")), reading.skipped)
             if first and reading.wants(first["cwd"]):
                 # A fork's copies keep their times, but the bookkeeping ahead of them is its own.

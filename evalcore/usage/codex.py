@@ -5,7 +5,6 @@ only as the model's calls, and its fork starts with a copy of it.
 """
 
 import json
-import os
 import posixpath
 import re
 import shlex
@@ -19,7 +18,7 @@ from urllib.parse import unquote
 from evalcore.engines.json_lines import Event, count_in, parse_event, text_of
 from evalcore.text import well_formed
 from evalcore.usage.collector import Collector, Reading, typed_text
-from evalcore.usage.lines import first_record, records_in, string_in, time_of
+from evalcore.usage.lines import files_below, first_record, records_in, string_in, time_of
 from evalcore.usage.turns import Conversation
 
 # Types that are known to say nothing about a turn.
@@ -27,11 +26,12 @@ _BOOKKEEPING = {
     *("world_state", "token_usage_record", "dynamic_tools_updated", "security_risk_score", "realtime_item"),
     *("inter_agent_communication", "inter_agent_communication_metadata"),
 }
+_FILE_NAME = re.compile(r"rollout-.*\.jsonl(\.zst)?")
 _ROOT = re.compile(r"^- `(r\d+)` = `(.*)`$", re.M)
 _ENTRY = re.compile(r"^- (\S[^\n]*?):(?= )([^\n]*) \([a-z ]+: ([^\n]*)\)$", re.M)
 _CALLED_SKILL = re.compile(r"<skill>\s*<name>(.*?)</name>")
 # An editor puts its open files and the selection ahead of this.
-_REQUEST = re.compile(r"\A\s*# .*?^## My request(?: for Codex)?:", re.M | re.S)
+_REQUEST = re.compile(r"\A\s*# .*^## My request(?: for Codex)?:", re.M | re.S)
 # The model's own JavaScript may call the shell.
 _COMMAND_IN_CODE = re.compile(r"""\b(cmd|command|workdir)["']?\s*:\s*("(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|`[^`]*`)""")
 _HOST_SKILLS = "host_skills.instructions"
@@ -82,11 +82,8 @@ def read(folder: Path, reading: Reading) -> Iterator[Conversation]:
 
 def _rollouts(folder: Path, reading: Reading) -> list[_Rollout]:
     """The user's own, oldest first. Of another project's file, only the first record is read."""
-    patterns = (
-        f"{top}/**/rollout-*.{end}" for top in ("sessions", "archived_sessions") for end in ("jsonl", "jsonl.zst")
-    )
-    files = (file for pattern in patterns for file in folder.glob(pattern) if os.path.isfile(file))
-    found = filter(None, (_rollout_in(file, reading) for file in files))
+    files = (file for top in ("sessions", "archived_sessions") for file in files_below(folder / top, reading.skipped))
+    found = filter(None, (_rollout_in(file, reading) for file in files if _FILE_NAME.fullmatch(file.name)))
     own, by_thread = [], dict[str, _Rollout]()
     for rollout in sorted(found, key=lambda each: (each.begun, each.file.name)):
         if rollout.parent is None:

@@ -20,7 +20,9 @@ from evalcore.usage.turns import Load, Skipped, UserTurn
 Item = TypeVar("Item")
 
 # An agent or an editor puts these around what the user typed.
-_CONTEXT = re.compile(r"^[ \t]*<(system-reminder|ide_\w+|[\w-]+-context)(?:\s[^<>]*)?>.*?(?:</\1>|\Z)", re.M | re.S)
+_CONTEXT = re.compile(
+    r"^[ \t]*<(system-reminder|ide_\w+|in-app-browser-context)(?:\s[^<>]*)?>.*?(?:</\1>|\Z)", re.M | re.S
+)
 # A text that starts so is not the user's at all. It may quote its own closing tag, so none of it is kept.
 _NOT_TYPED = re.compile(
     r"<(local-command-\w+|bash-\w+|[\w-]+-hook|task-notification|(teammate|agent|cross-session)-message|tick|goal|wake"

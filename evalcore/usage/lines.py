@@ -1,11 +1,11 @@
 """Streams the records of a conversation's file, which may be huge, damaged, compressed or still being written."""
 
 import json
+import os
 import sys
 from collections.abc import Callable, Iterator
 from datetime import UTC, datetime
 from functools import partial
-from io import BufferedIOBase
 from pathlib import Path
 
 from pydantic_core import from_json
@@ -23,11 +23,30 @@ else:
 LONGEST_LINE = 16_000_000
 
 
+def entries_in(folder: Path, skipped: Skipped) -> list[Path]:
+    """A folder that cannot be listed counts as one unreadable file, so that it is not taken for an empty one."""
+    try:
+        return sorted(folder.iterdir())
+    except (FileNotFoundError, NotADirectoryError):
+        return []
+    except OSError:
+        skipped.unreadable_files += 1
+        return []
+
+
+def files_below(folder: Path, skipped: Skipped) -> Iterator[Path]:
+    for entry in entries_in(folder, skipped):
+        if os.path.isfile(entry):
+            yield entry
+        elif not os.path.islink(entry):
+            yield from files_below(entry, skipped)
+
+
 def records_in(file: Path, skipped: Skipped) -> Iterator[Event]:
     """Each has a `type` that is a string. A file that fails halfway gives what came before."""
     try:
         with zstd.open(file) if file.suffix == ".zst" else file.open("rb", buffering=1 << 16) as stream:
-            for line in _lines(stream):
+            for line in _lines(partial(stream.readline, LONGEST_LINE)):
                 record = _parse(line)
                 if not isinstance(record, dict):
                     skipped.broken_lines += 1
@@ -61,9 +80,8 @@ def time_of(record: Event) -> datetime | None:
     return time if time.tzinfo else time.replace(tzinfo=UTC)
 
 
-def _lines(stream: BufferedIOBase) -> Iterator[bytes]:
+def _lines(read: Callable[[], bytes]) -> Iterator[bytes]:
     """A line that is too long is given as an empty one, and blank lines not at all."""
-    read = partial(stream.readline, LONGEST_LINE)
     while line := read():
         if len(line) == LONGEST_LINE and not line.endswith(b"\n"):
             while line and not line.endswith(b"\n"):

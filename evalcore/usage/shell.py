@@ -27,7 +27,7 @@ def commands_in(script: str, home: str) -> list[list[str]]:
     variables, commands = {"HOME": home}, []
 
     def value_of(found: re.Match[str]) -> str:
-        return variables.get(found[1] or found[2]) or found[3] or found[0]
+        return variables.get(found[1] or found[2]) or _VARIABLE.sub(value_of, found[3] or "") or found[0]
 
     script = _HERE_DOCUMENT.sub(r"\2", script).replace("\\\n", "")[:_LONGEST_COMMAND]
     for words in simple_commands(script):

@@ -6,6 +6,7 @@ import shutil
 import signal
 import subprocess
 import threading
+from contextlib import suppress
 from copy import copy
 
 from tests.support import AGENT_BIN, REAL_HOME
@@ -60,7 +61,7 @@ class Chat:
         return f"${name}" if self.engine == "codex" else f"/{name}"
 
     def say(self, prompt, *steps):
-        """The model takes the steps, and then answers."""
+        """The model takes the steps, and then answers. A step may be a function of the request, as a script is."""
         self._turn(prompt, steps, interrupts=False)
 
     def interrupt(self, prompt, *steps):
@@ -75,9 +76,10 @@ class Chat:
     def _turn(self, prompt, steps, *, interrupts):
         remaining, waiting = list(steps), threading.Event()
 
-        def script(_):
-            if remaining:
-                return remaining.pop(0)
+        def script(request):
+            with suppress(IndexError):
+                step = remaining.pop(0)
+                return step(request) if callable(step) else step
             waiting.set()
             return Hang() if interrupts else Say("Done.")
 

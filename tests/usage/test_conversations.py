@@ -105,8 +105,13 @@ def test_a_subagents_load_counts_but_its_task_is_no_prompt(engine, model, home, 
     install(chat)
     if engine == "codex":
         start = Call("spawn_agent", {"task_name": "greet", "message": "TASK"}, "collaboration")
-        # Both agents ask the one model, in either order, so only the subagent may get the last step.
-        steps = [start, Shell("sleep 2"), Shell("sleep 1"), LoadSkill("greeter")]
+
+        # The two agents ask the model in either order.
+        def by_agent(request):
+            is_parent = any("/root/greet" in result for result in request.tool_results)
+            return Call("wait_agent", {"timeout_ms": 30000}, "collaboration") if is_parent else LoadSkill("greeter")
+
+        steps = [start, by_agent, by_agent]
     else:
         steps = [
             Call("Agent", {"description": "d", "prompt": "TASK", "run_in_background": False}),
