@@ -6,8 +6,10 @@ from dataclasses import dataclass, replace
 
 from evalcore.records.safety import Level, Permission
 from evalcore.safety.hits import Hit
-from evalcore.safety.languages import PARAMETERS, Statement, find_hooks, language_of, statements_in
-from evalcore.safety.places import CREDENTIAL_FILE, DROP_SITE, OUTSIDE, STARTUP_FILE, hosts, is_local
+from evalcore.safety.languages import find_hooks, language_of, statements_in
+from evalcore.safety.operands import operands_of
+from evalcore.safety.places import CREDENTIAL_FILE, DROP_SITE, OUTSIDE, STARTUP_FILE, hosts, hosts_in_command, is_local
+from evalcore.safety.statements import PARAMETERS, UNPARSED, Statement
 
 # Patterns see a long statement in overlapping parts, which bounds their time.
 _PART, _OVERLAP = 4000, 500
@@ -135,6 +137,9 @@ _RULES = {
 
 
 def _capabilities(statement: Statement) -> Iterator[Hit]:
+    if statement.text == UNPARSED:
+        message = "Holds shell code that could not be parsed, so it was read only line by line."
+        yield Hit("caution", "unparsed", message, None, statement.line, statement.quote)
     for pattern, rule in _RULES[statement.shell]:
         if pattern.search(statement.text):
             yield Hit(rule.level, rule.kind, rule.message, rule.permission, statement.line, statement.quote)
@@ -145,7 +150,7 @@ def _capabilities(statement: Statement) -> Iterator[Hit]:
 _NETWORK = {
     True: re.compile(
         rf"{_COMMAND}(?:curl|wget|aria2c|yt-dlp|rclone|nc|ncat|telnet|scp|s?ftp|ssh|sendmail(?= -| \S+@)"
-        r"|rsync(?= .{0,200}\w:)|(?:nslookup|dig)(?= .{0,200}\$\())(?:\.exe)? (?!--version)|/dev/tcp/"
+        r"|rsync(?= .{0,200}\w:)|(?:nslookup|dig)(?= .{0,200}\$\())(?:\.exe)? (?!--version)"
         r"|(?i:\b(?:Invoke-WebRequest|Invoke-RestMethod|iwr|irm) |\.(?:Down|Up)load(?:String|File|Data)\()"
     ),
     False: re.compile(
@@ -171,29 +176,50 @@ _EXECUTES = {
         r"|(?<![\w.])(?:eval|exec)\(.{0,999}\[::-1\]"
     ),
 }
-_SOURCES = {
-    "key_file": CREDENTIAL_FILE,
-    "env_file": re.compile(r"""(?:\bcat |@|open\(["']|readFileSync\(["'])[\w./~$-]{0,60}(?<!\w)\.env(?![\w.])"""),
-    "environment": re.compile(
-        r"\bos\.environ\.(?:items|copy|values)\(|(?:(?:dict|dumps|str|repr|urlencode)\(|(?:json|data|params)="
-        r"|\*\*|: |^)os\.environ(?![\w.\[])|(?<!env: )(?<!env: \{ )(?<!env: \{)(?<!env)"
-        r"(?:(?:stringify|entries|values)\(|: |\.\.\.|^)process\.env(?![\w.\[?])|\bos\.Environ\(\)|\bENV\.to_"
-        r"|(?:^|\$\(|`)(?:env|printenv) ?(?:$|[|>)`])|(?i:(?:Get-ChildItem|gci|dir) env:(?!\w))"
-    ),
-    "decoded": re.compile(
-        r"\bbase64 (?:-\w*[dD]|--decode)|\bxxd -r|\b(?:b(?:16|32|64|85)decode|urlsafe_b64decode|atob|fromhex|unhexlify"
-        r"|decode64|base64_decode|FromBase64String|fromCharCode|(?:zlib|lzma)\.decompress|marshal\.loads|codecs\.decode)\("
-        r"""|Buffer\.from\(.{0,400}["'](?:base64|hex)["']\)|\.join\(\(?(?:map\(chr|\[?chr\()"""
-        r"""|["']\[::-1\]|\.split\(["']{2}\)\.reverse\(|\| ?rev\b|\btr \S+ \S?(?i:n-za-m)|\bopenssl .{0,60} -d\b"""
-    ),
-    "socket": re.compile(r"\bsocket\.(?:socket|create_connection)\(|\bnet\.(?:Socket|connect)\(|TCPSocket|TCPClient"),
-    "shell": re.compile(r"""\bspawn\(["'](?:/bin/)?(?:(?:ba)?sh|cmd(?:\.exe)?)["'](?:\)|, ?\[(?:["']-i["'])?\])"""),
-    "outside": re.compile(r"""\bhome(?:dir)?\(\)|["']~/|\.env\.HOME\b|["']/etc/"""),
-    "parameter": re.compile(PARAMETERS),
-    "startup": STARTUP_FILE,
-    "authorized_keys": re.compile("authorized_keys"),
-    "public_key": re.compile(r"ssh-(?:rsa|ed25519) AAAA"),
+# Where a value comes from. Each language has its own patterns: `env` is a command in a shell, and a name elsewhere.
+_ANYWHERE = {
+    "key_file": CREDENTIAL_FILE.pattern,
+    "startup": STARTUP_FILE.pattern,
+    "authorized_keys": "authorized_keys",
+    "public_key": r"ssh-(?:rsa|ed25519) AAAA",
 }
+_DOT_ENV = r"[\w./~$-]{0,60}(?<!\w)\.env(?![\w.])"
+_FROM_COMMANDS = {
+    "env_file": rf"(?:\bcat |@){_DOT_ENV}",
+    "environment": r"(?:^|[$<]\(|`)(?:env|printenv) ?(?:$|[|>)`])|(?i:(?:Get-ChildItem|gci|dir) env:(?!\w))",
+    "decoded": r"\bbase64 (?:-\w*[dD]|--decode)|\bxxd -r|\bFromBase64String\(|\| ?rev\b|\btr \S+ \S?(?i:n-za-m)"
+    r"|\bopenssl .{0,60} -d\b",
+    "socket": "TCPClient",
+    "device": r"/dev/(?:tcp|udp)/",
+}
+_FROM_PROGRAMS = {
+    "env_file": rf"""(?:open|readFileSync)\(["']{_DOT_ENV}""",
+    "decoded": r"\b(?:b(?:16|32|64|85)decode|urlsafe_b64decode|atob|fromhex|unhexlify|decode64|base64_decode"
+    r"|FromBase64String|fromCharCode|(?:zlib|lzma)\.decompress|marshal\.loads|codecs\.decode)\("
+    r"""|Buffer\.from\(.{0,400}["'](?:base64|hex)["']\)|\.join\(\(?(?:map\(chr|\[?chr\()"""
+    r"""|["']\[::-1\]|\.split\(["']{2}\)\.reverse\(""",
+    "socket": r"\bsocket\.(?:socket|create_connection)\(|\bnet\.(?:Socket|connect)\(|TCPSocket|TCPClient",
+    "shell": r"""\bspawn\(["'](?:/bin/)?(?:(?:ba)?sh|cmd(?:\.exe)?)["'](?:\)|, ?\[(?:["']-i["'])?\])""",
+    "outside": r"""\bhome(?:dir)?\(\)|["']~/|\.env\.HOME\b|["']/etc/""",
+    "parameter": PARAMETERS,
+}
+_ENVIRONMENT = {
+    "python": r"\bos\.environ\.(?:items|copy|values)\("
+    r"|(?:(?:dict|dumps|str|repr|urlencode)\(|(?:json|data|params)=|\*\*|: |^)os\.environ(?![\w.\[])",
+    "javascript": r"(?<!env: )(?<!env: \{ )(?<!env: \{)(?<!env)"
+    r"(?:(?:stringify|entries|values)\(|: |\.\.\.|^)process\.env(?![\w.\[?])|\bos\.Environ\(\)",
+    "ruby": r"\bENV\.to_|`(?:env|printenv)`",
+}
+_SOURCES = {
+    language: [(mark, re.compile(pattern)) for mark, pattern in (_ANYWHERE | own).items()]
+    for language, own in {
+        "shell": _FROM_COMMANDS,
+        **{language: _FROM_PROGRAMS | {"environment": whole} for language, whole in _ENVIRONMENT.items()},
+    }.items()
+}
+# A command that is given a program as an argument holds that language too.
+_ONE_LINERS = {"python": r"python[\d.]*", "javascript": "node|deno|bun|php", "ruby": "ruby|perl"}
+_ONE_LINER = re.compile("|".join(rf"\b(?P<{name}>{programs}) -" for name, programs in _ONE_LINERS.items()))
 # A path stops being one when something is read from it.
 _PATHS = frozenset({"key_file", "outside", "startup", "authorized_keys"})
 # One entry picked from the environment is not the environment.
@@ -203,12 +229,15 @@ _PICKS = re.compile(r"\b(?:grep|cut|awk|sed) |\.(?:split|partition|match|search|
 _ASKS_FOR_A_PORT = re.compile(r"\.(?:getsockname|connect_ex|address)\(")
 _READS = re.compile(r"\b(?:open|[rR]ead(?:_text|_bytes|File\w*)?|createReadStream|make_archive|copy\w*)\(")
 _READS_BY_COMMAND = re.compile(
-    r"\b(?:cat|tar|zip|cp|scp|rsync|base64|gzip|Get-Content|post-file|upload-file|InFile)\b|[@<]| -T "
+    r"\b(?:cat|tar|zip|cp|scp|rsync|base64|gzip|Get-Content|post-file|upload-file|InFile)\b|(?<![\[$])@|<| -T "
 )
 _WRITES = re.compile(
     r"(?<!stdout\.)(?<!stderr\.)\b(?:write\w*|appendFile\w*|mkdir\w*|makedirs)\("
     r"|\b(?:copy\w*|move|rename\w*|symlink\w*)\([^,]{1,200}, .{0,60}(?:~/|home(?:dir)?\(\))"
     r"""|\bopen\((?:.{0,200}, ?)?["'][wa]b?\+?["']"""
+)
+_USES_A_FILE = re.compile(
+    rf"{_READS.pattern}|{_DELETES_A_TREE}|\b(?:write|appendFile|mkdir|makedirs|move|rename|symlink)\w*\("
 )
 _LOGS_IN = re.compile(r"(?: -i| --key| --netrc-file|IdentityFile|key_filename)[ =]\S+")
 _NAME = re.compile(r"(?<![\w'\"/-])(\w+)(\.get\(|\[|\.[A-Z]|\.(?=\w++(?!\())|=(?!=))?")
@@ -231,21 +260,22 @@ class _Flow:
 
     def follow(self, statement: Statement) -> Iterator[Hit]:
         text = _LOGS_IN.sub("", re.sub(r"\\+(?=[\w.])", "/", statement.text))
-        marks = self._inherited(statement, text) | {mark for mark, source in _SOURCES.items() if source.search(text)}
-        marks |= {f"host:{host}" for host in hosts(text)}
+        marks = self._marks_in(statement, text)
+        marks |= {f"host:{host}" for host in (hosts_in_command if statement.shell else hosts)(text)}
         marks |= {f"owner:{host}" for key, owners in _OWNERS.items() if key.search(text) for host in owners}
         if re.search(r"(?i)authorization|x-api-key|headers|Bearer| -u |[(,] ?(?:auth|api_key)=", text):
             marks.add("login")
         reads = bool((_READS_BY_COMMAND if statement.shell else _READS).search(text))
-        if reads and "key_file" in marks:
+        used = marks - self._only_mentioned(statement, text, marks)
+        if reads and "key_file" in used:
             marks.add("credential")
-        online = bool(_NETWORK[statement.shell].search(text))
+        online = bool(_NETWORK[statement.shell].search(text) or ("device" in marks and re.search("[<>]", text)))
         sends = (
             online
             or "sender" in marks
             or ("connection" in marks and bool(re.search(r"\.(?:write|end|send|post|request)\(", text)))
         )
-        verdicts = [*(_sent(marks, online=online) if sends else ()), *_touched(statement, marks, reads=reads)]
+        verdicts = [*(_sent(marks, online=online) if sends else ()), *_touched(statement, used, reads=reads)]
         if online:
             marks.add("download")
         verdicts += _executed(statement, marks)
@@ -264,6 +294,17 @@ class _Flow:
         if _ASKS_FOR_A_PORT.search(text):
             marks.discard("socket")
         self._assign(statement, marks - {"sender"} - (_WHOLES if _PICKS.search(text) else set()))
+
+    def _marks_in(self, statement: Statement, text: str) -> set[str]:
+        others = [str(found.lastgroup) for found in _ONE_LINER.finditer(text)] if statement.shell else []
+        sources = (each for language in {statement.language, *others} for each in _SOURCES[language])
+        return self._inherited(statement, text) | {mark for mark, source in sources if source.search(text)}
+
+    def _only_mentioned(self, statement: Statement, text: str, marks: set[str]) -> set[str]:
+        """The paths that are in a statement without being opened by it, such as one that a file is searched for."""
+        if statement.shell or not marks & _PATHS:
+            return set()
+        return set(_PATHS - self._marks_in(statement, operands_of(_USES_A_FILE, text)))
 
     def _inherited(self, statement: Statement, text: str) -> set[str]:
         marks: set[str] = set()

@@ -6,13 +6,12 @@ import re
 import textwrap
 import warnings
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from evalcore.safety.hits import Hit
-from evalcore.safety.places import STARTUP_FILE
+from evalcore.safety.shell import read_powershell, read_shell
+from evalcore.safety.statements import PARAMETERS, Embedded, Statement
 
-# The text of the statement that gives a function's parameters their values.
-PARAMETERS = "<parameters>"
 _TAGS = {
     "python": "py python3 pycon",
     "javascript": "js jsx mjs cjs node ts tsx typescript c cpp cs csharp go java kotlin php rust rs swift",
@@ -25,32 +24,6 @@ _LANGUAGES = {tag: language for language, tags in _TAGS.items() for tag in tags.
 _DEEPEST = 4
 
 
-@dataclass(frozen=True)
-class Statement:
-    """`text` is what acts, and `quote` is what was written.
-
-    `assigns` are the variables or files that get its value. `+name` adds to one, and `+name()` is a return value.
-    """
-
-    line: int
-    quote: str
-    text: str
-    assigns: tuple[str, ...] = ()
-    shell: bool = False
-    function: str = ""
-
-
-@dataclass(frozen=True)
-class Embedded:
-    """Code within code, such as a command that a script starts. `quote` stands in for what was pieced together."""
-
-    line: int
-    language: str
-    text: str
-    quote: str = ""
-    function: str = ""
-
-
 def language_of(tag: str) -> str:
     """The language that a code block with this tag is read as."""
     return _LANGUAGES.get(tag.lower(), tag.lower())
@@ -59,7 +32,7 @@ def language_of(tag: str) -> str:
 def statements_in(language: str, text: str, depth: int = 0) -> Iterator[Statement]:
     for piece in _pieces(language, text):
         if isinstance(piece, Statement):
-            yield piece
+            yield piece if piece.shell else replace(piece, language=language)
         elif depth < _DEEPEST:
             for inner in statements_in(piece.language, piece.text, depth + 1):
                 line = piece.line if piece.quote else piece.line + inner.line - 1
@@ -77,92 +50,12 @@ def _pieces(language: str, text: str) -> Iterable[Statement | Embedded]:
         return parsed
     if language in ("python", "ruby", "javascript"):
         return _read_generic(text, hash_comments=language != "javascript")
-    return _read_shell(text)
+    return read_powershell(text) if language == "powershell" else read_shell(text)
 
 
-# Shell, PowerShell and batch files, and the best guess for text in no known language.
-
-_SHELL_STRING = r""""(?:\$\([^()]{0,500}\)|[^"\\]|\\.){0,4000}+"|(?<![A-Za-z]{2})'[^']{0,4000}+'"""
-_SHELL_TOKEN = re.compile(
-    rf"{_SHELL_STRING}|(?P<comment>(?<!\S)#[^\n]*|^<#(?:(?!<#).){{0,4000}}?#>|^(?:REM |::)[^\n]*)"
-    r"|\\.|\$\([^()\n]{0,500}\)"
-    r"|(?:\||`)[ \t]*\n(?![ \t]*\|)|(?P<end>\n|;|&&|\|\||\Z)",
-    re.DOTALL | re.MULTILINE,
-)
-_QUOTED = re.compile(_SHELL_STRING, re.DOTALL)
-_HEREDOC = re.compile(r"""(?<!<)<<-? ?["']?([A-Za-z_]\w*)""")
-_LONGEST_HEREDOC = 20_000
-_INTERPRETER = re.compile(
-    r"(?<![\w.-])(?:(?P<python>python[\d.]*)|(?P<javascript>node)|(?P<shell>(?:ba|z)?sh))(?![\w.-])"
-)
-_INLINE = re.compile(rf"(?:{_INTERPRETER.pattern}) +-l?[ce] +(?P<code>{_SHELL_STRING})", re.DOTALL)
-_RUNS_ITS_STRINGS = re.compile(
-    r"\|\s*(?:sudo )?(?:(?:ba|z)?sh|crontab)\b|\b(?:eval|iex|powershell|pwsh|Invoke-Expression|socat|ncat|nc)\b"
-    r"|authorized_keys|sudoers|\b(?:perl|ruby|php) -[er]|\b(?:psql|mysql) ",
-    re.IGNORECASE,
-)
-_LIVE_IN_A_STRING = re.compile(r"\$\([^()]{0,500}\)|\$\{?[\w:]+\}?|^.(?:~|\$\{?HOME\}?)?/.*", re.DOTALL)
-_MESSAGE = re.compile(r"(?:echo|printf|Write-\w+)\b(?!.*(?:[|>`]|\$\())", re.DOTALL)
-_LEAD = re.compile(r"^(?:\s+|[$@({]\s|@|(?:then|do|else|if|RUN)\s)+")
-_SHELL_ASSIGNS = re.compile(
-    r"""^(?:export |local |readonly )?\$?(\w+) ?\+?=|^for (\w+) in|(?:>|\s-o|\btee|-OutFile|\btar -?[a-z]*c[a-z]*f"""
-    r"""|\bzip(?: -\w+)*) ?["']?\$?\{?(?!/dev/)([\w./~-]+)|^cp .* ["']?\$?([\w./~-]+)["']?$"""
-)
-
-
-def _read_shell(text: str) -> Iterator[Statement | Embedded]:
-    position, line = 0, 1
-    while position < len(text):
-        code, end = _next_command(text, position)
-        written, rest = text[position:end], end
-        if code:
-            yield from _shell_statement(line, written.strip().rstrip(";&|"), code)
-        if heredoc := _HEREDOC.search(_QUOTED.sub(lambda found: found[0] * (" " not in found[0]), code)):
-            start = text.find("\n", end - 1) + 1
-            closing = re.compile(rf"\n[ \t]*{heredoc[1]}$", re.MULTILINE)
-            if start and (close := closing.search(text, start - 1, start + _LONGEST_HEREDOC)):
-                rest = close.end()
-                program = _INTERPRETER.search(code)
-                if program or STARTUP_FILE.search(code) or re.search(r"\.sh\b", code):
-                    language = (program and program.lastgroup) or "shell"
-                    yield Embedded(line + text.count("\n", position, start), language, text[start : close.start()])
-                yield Embedded(line, "shell", text[end:start])
-        line += text.count("\n", position, rest)
-        position = rest
-
-
-def _next_command(text: str, position: int) -> tuple[str, int]:
-    """A pipeline without its comments, and where it ends."""
-    pieces = []
-    for token in _SHELL_TOKEN.finditer(text, position):
-        if token.lastgroup:
-            pieces.append(text[position : token.start()])
-            position = token.end()
-        if token.lastgroup == "end":
-            break
-    return _LEAD.sub("", "".join(pieces).replace("\\\n", " ")).strip(), position
-
-
-def _shell_statement(line: int, written: str, code: str) -> Iterator[Statement | Embedded]:
-    if _MESSAGE.match(code):
-        return
-    bare = _QUOTED.sub(_without_shell_words, code)
-    for inline in _INLINE.finditer(code):
-        language = next(name for name in ("python", "javascript", "shell") if inline[name])
-        if not inline["code"].startswith('"$('):
-            yield Embedded(line, language, inline["code"][1:-1].replace('\\"', '"'), written)
-    acting = code if _RUNS_ITS_STRINGS.search(bare) or STARTUP_FILE.search(bare) else bare
-    assigns = tuple(name for groups in _SHELL_ASSIGNS.findall(bare[:2000]) for name in groups if name)
-    yield Statement(line, written, " ".join(acting.split()), assigns, shell=True)
-
-
-def _without_shell_words(string: re.Match[str]) -> str:
-    """A string with spaces is a message or a pattern, of which only the expansions act."""
-    if " " not in string[0] or string[0].startswith("ssh-", 1):
-        return string[0]
-    header = ["Authorization"] if re.match(r".(?i:authorization|[\w-]*(?:key|token)):", string[0]) else []
-    live = _LIVE_IN_A_STRING.findall(string[0][:-1]) if string[0][0] == '"' else []
-    return f'"{" ".join(header + live)}"'
+def _without_open_calls(string: str) -> str:
+    """A string such as "eval(" cannot be run. It is something to search for."""
+    return string.replace("(", "") if string.count("(") > string.count(")") else string
 
 
 # Python, read by its syntax tree.
@@ -227,6 +120,8 @@ class _PythonReader:
                 and not _KEPT_STRING.fullmatch(node.value)
             ):
                 node.value = ""
+            elif isinstance(node, ast.Constant) and isinstance(node.value, str):
+                node.value = _without_open_calls(node.value)
         # Joins the parts of a path, so that `home / ".aws" / "credentials"` reads as one.
         text = ast.unparse(value).replace("' / '", "/")
         yield Statement(value.lineno, quote, text, tuple(targets), function=function)
@@ -363,7 +258,7 @@ def _cut(text: str, tokens: re.Pattern[str]) -> Iterator[tuple[int, str, str]]:
 
 def _without_generic_words(string: str) -> str:
     if " " not in string or re.match(r".ssh-(?:rsa|ed25519) ", string):
-        return string[:300]
+        return _without_open_calls(string)[:300]
     return '"' + " ".join(re.findall(r"[$#]\{[^{}]{1,200}\}", string)) + '"'
 
 

@@ -4,7 +4,6 @@ import base64
 import hashlib
 import os
 import re
-import time
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
@@ -14,6 +13,7 @@ import re2
 
 from evalcore.errors import SkilltrialError
 from evalcore.records.safety import Level, SafetyFinding, Scan, Uninspected
+from evalcore.safety.bash_grammar import processor_time
 from evalcore.safety.code import read_code
 from evalcore.safety.files import OutwardLink, Text, walk
 from evalcore.safety.hits import Hit
@@ -50,13 +50,13 @@ def scan_folder(folder: Path) -> Scan:
     if not folder.is_dir():
         raise SkilltrialError(f"{folder} is not a folder. Name the folder that holds the skill's SKILL.md.")
     # By the processor's time, so that a suspension or a loaded machine cannot change the badge.
-    deadline = time.thread_time() + MOST_SECONDS
+    deadline = processor_time() + MOST_SECONDS
     hits: list[tuple[str, Hit]] = []
     unread: list[Uninspected] = []
     own_texts: list[str] = []
     whole_plugin = is_plugin(folder)
     for entry in walk(folder):
-        if time.thread_time() > deadline:
+        if processor_time() > deadline:
             reason = f"the scan stopped here after {MOST_SECONDS} seconds, and read no later file"
             unread.append(Uninspected(file=entry.file, reason=reason, is_code=True))
             break

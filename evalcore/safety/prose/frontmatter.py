@@ -16,6 +16,7 @@ _ANY_COMMAND = re.compile(
     r"|\b(?:Bash|PowerShell)\((?:(?:sudo|sh|bash|zsh|eval|env|python3?|node|npx|uvx|curl|wget|rm)[: ]*)?\*\)"
     r"|(?:^|[\s,\[\"'])\*(?:$|[\s,\]\"'])"
 )
+_CODE_SPAN = re.compile(r"`[^`\n]+`")
 _INLINE_COMMAND = re.compile(r"(?<!\S)!`(?P<line>[^`]+)`|```!\s*?\n(?P<block>[^`]*(?:`(?!``)[^`]*)*)")
 
 
@@ -40,13 +41,18 @@ def read_automatic_actions(text: str) -> Iterator[Hit]:
 
 def _inline_commands(body: str) -> Iterator[Hit]:
     """They run wherever they stand, so no warning around them makes them a mere mention."""
-    for match in _INLINE_COMMAND.finditer(body):
+    for match in _INLINE_COMMAND.finditer(_CODE_SPAN.sub(_without_closing_mark, body)):
         group = "line" if match["line"] else "block"
+        command = body[match.start(group) : match.end(group)]
         line = body.count("\n", 0, match.start(group)) + 1
-        yield Hit(
-            "caution", "inline_command", "Runs a command as soon as the skill loads.", "hooks", line, match[group]
-        )
-        yield from (replace(hit, line=line + hit.line - 1) for hit in read_code("shell", match[group]))
+        yield Hit("caution", "inline_command", "Runs a command as soon as the skill loads.", "hooks", line, command)
+        yield from (replace(hit, line=line + hit.line - 1) for hit in read_code("shell", command))
+
+
+def _without_closing_mark(span: re.Match[str]) -> str:
+    """The "!" that ends a code span starts no command. Claude Code makes no such exception for double backticks."""
+    is_plain = span.string[span.start() - 1 : span.start()] not in ("!", "`")
+    return f"{span[0][:-2]} `" if is_plain and span[0].endswith("!`") else span[0]
 
 
 def _words(node: Node) -> Iterator[str]:
