@@ -37,6 +37,7 @@ if TYPE_CHECKING:
     from evalcore.commands.site import build_site as build_site
     from evalcore.commands.undo_patch import UndoResult as UndoResult
     from evalcore.commands.undo_patch import undo_patch as undo_patch
+    from evalcore.commands.usage import read_usage as read_usage
     from evalcore.commands.validate import CaseList as CaseList
     from evalcore.commands.validate import ListedCase as ListedCase
     from evalcore.commands.validate import ValidatedSkill as ValidatedSkill
@@ -46,6 +47,7 @@ if TYPE_CHECKING:
     from evalcore.diagnose.failures import Failure as Failure
     from evalcore.diagnose.failures import FailurePage as FailurePage
     from evalcore.diagnose.proposal import Proposal as Proposal
+    from evalcore.diagnose.proposal import ProposedCase as ProposedCase
     from evalcore.diagnose.skill_size import FileSize as FileSize
     from evalcore.diagnose.skill_size import SectionSize as SectionSize
     from evalcore.diagnose.skill_size import SkillSize as SkillSize
@@ -99,6 +101,11 @@ if TYPE_CHECKING:
     from evalcore.records.summary import Spent as Spent
     from evalcore.records.summary import Summary as Summary
     from evalcore.records.summary import Triggering as Triggering
+    from evalcore.records.usage import LoadedCounts as LoadedCounts
+    from evalcore.records.usage import OfferedCounts as OfferedCounts
+    from evalcore.records.usage import SkippedCounts as SkippedCounts
+    from evalcore.records.usage import UsagePage as UsagePage
+    from evalcore.records.usage import UsagePrompt as UsagePrompt
     from evalcore.reports.compare import CaseCell as CaseCell
     from evalcore.reports.compare import CaseRow as CaseRow
     from evalcore.reports.compare import ComparedRun as ComparedRun
@@ -134,9 +141,10 @@ _NAMES_BY_MODULE = {
     "commands.scan": ("ScannedSkill", "ScanPage", "scan_skill"),
     "commands.site": ("build_site",),
     "commands.undo_patch": ("UndoResult", "undo_patch"),
+    "commands.usage": ("read_usage",),
     "commands.validate": ("CaseList", "ListedCase", "ValidatedSkill", "Validation", "list_cases", "validate"),
     "diagnose.failures": ("Failure", "FailurePage"),
-    "diagnose.proposal": ("Proposal",),
+    "diagnose.proposal": ("Proposal", "ProposedCase"),
     "diagnose.skill_size": ("FileSize", "SectionSize", "SkillSize"),
     "diagnose.trial_page": ("FailedCheck", "TrialPage"),
     "errors": ("SkilltrialError",),
@@ -166,6 +174,7 @@ _NAMES_BY_MODULE = {
         "Summary",
         "Triggering",
     ),
+    "records.usage": ("LoadedCounts", "OfferedCounts", "SkippedCounts", "UsagePage", "UsagePrompt"),
     "reports.compare": ("CaseCell", "CaseRow", "ComparedRun", "Comparison", "ComparisonGate", "Contrast"),
     "review.site.output": ("ListedReview", "SiteProblem", "SiteResult"),
     "runs.options": ("RunOptions",),

@@ -84,7 +84,7 @@ def secrets_in(environment: Mapping[str, str]) -> dict[str, str]:
         if _SECRET_VARIABLE.search(name)
         and len(value) >= _SHORTEST_GUESSED_SECRET
         and not value.startswith(("/", "~"))
-        and _is_named_secret(name, value)
+        and is_named_secret(name, value)
     }
 
 
@@ -92,7 +92,7 @@ def secrets_among(settings: Iterable[tuple[str, str]]) -> list[str]:
     """The secrets in headers, variables or parameters that are handed to a service, known by name or by shape."""
     found: list[str] = []
     for name, value in settings:
-        if looks_like_key(value) or _is_named_secret(name, value):
+        if looks_like_key(value) or is_named_secret(name, value):
             # A server that complains of "Bearer abc" names only "abc".
             found += [value, re.sub(r"(?i)\A(bearer|basic|token|api-?key) +", "", value)]
         if "://" in value:
@@ -132,7 +132,7 @@ def _is_placeholder(key: str) -> bool:
     return len(key) < _SHORTEST_KEY or bool(_PLACEHOLDER.fullmatch(key))
 
 
-def _is_named_secret(name: str, value: str) -> bool:
+def is_named_secret(name: str, value: str) -> bool:
     words = _words_of(name)
     if _SETTING_NAME.search(words) or _is_path(value):
         return False

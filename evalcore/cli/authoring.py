@@ -5,11 +5,11 @@ import shlex
 import sys
 from collections.abc import Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from evalcore.cli.output import json_option, print_json, say, short_path
+from evalcore.cli.output import all_projects_option, json_option, print_json, project_option, say, short_path
 from evalcore.wording import count, quote, shorten
 
 if TYPE_CHECKING:
@@ -152,15 +152,25 @@ def import_suite(file: str, output: str | None, engine: str | None, as_json: boo
 
 @click.command("propose-case")
 @click.argument("skill", required=False)
-@click.option("--case", "given", required=True, metavar="FILE|JSON|-", help="The case, as YAML or JSON. - is stdin.")
-@click.option("--write", is_flag=True, help="Add the case to the suite. Without this, it is only checked.")
+@click.option(
+    "--case", "given", multiple=True, metavar="FILE|JSON|-",
+    help="A case or a list of cases, as YAML or JSON. - is stdin. Repeatable.",
+)  # fmt: skip
+@click.option(
+    "--from-usage", multiple=True, metavar="ID",
+    help="Start a trigger case from a prompt that `usage` listed. --case then adds other keys. Repeatable.",
+)  # fmt: skip
+@project_option
+@all_projects_option
+@click.option("--write", is_flag=True, help="Add the cases to the suite. Without this, they are only checked.")
 @click.option("--engine", help="The engine to name if a suite is created. Default: the first that is installed.")
 @json_option
-def propose_case(skill: str | None, given: str, write: bool, engine: str | None, as_json: bool) -> int:
-    """Check a new case, and with --write add it to the suite."""
+def propose_case(skill: str | None, given: tuple[str, ...], as_json: bool, **options: Any) -> int:
+    """Check new cases, and with --write add them to the suite."""
     from evalcore.commands.propose_case import propose_case
+    from evalcore.records.untrusted import as_block
 
-    proposal = propose_case(skill, _case_source(given), write, engine)
+    proposal = propose_case(skill, cases=[_case_source(each) for each in given], **options)
     if as_json:
         print_json(proposal)
         return 1 if proposal.errors else 0
@@ -172,8 +182,13 @@ def propose_case(skill: str | None, given: str, write: bool, engine: str | None,
         return 1
     if proposal.created_suite:
         say(f"Created {short_path(proposal.created_suite)}")
-    case = f'"{proposal.case_id}" as {short_path(proposal.file)}'
-    say(f"Added {case}" if proposal.written else f"The case is valid. --write would add {case}")
+    for each in proposal.cases:
+        case = f'"{each.case_id}" as {short_path(each.file)}'
+        say(f"Added {case}" if proposal.written else f"The case is valid. --write would add {case}")
+        if each.prompt:
+            say(as_block(each.prompt))
+    if unnamed := proposal.total - len(proposal.cases):
+        say(f"{'Added' if proposal.written else '--write would add'} {count(unnamed, 'more case')}.")
     return 0
 
 
@@ -182,7 +197,7 @@ def _case_source(given: str) -> bytes:
         return sys.stdin.buffer.read()
     if os.path.exists(path := os.path.expanduser(given)):
         return Path(path).read_bytes()
-    if given.lstrip().startswith("{") or "\n" in given or ": " in given:
+    if given.lstrip().startswith(("{", "[")) or "\n" in given or ": " in given:
         return os.fsencode(given)
     raise click.BadParameter(f"There is no file {quote(given)}. Give a file, a JSON object or -.", param_hint="--case")
 

@@ -19,6 +19,7 @@ _COMMANDS_BY_MODULE = {
     "library": ("library",),
     "reading": ("failures", "trial", "compare"),
     "improving": ("apply-patch", "undo-patch", "history"),
+    "usage": ("usage",),
     "ablating": ("ablate",),
     "jobs": ("wait", "cancel", "clean"),
     "reviewing": ("review", "publish", "scan", "site"),

@@ -8,7 +8,7 @@ import click
 _SECTIONS = {
     "Test your skill": ("doctor", "init", "validate", "run", "regrade", "library", "list-cases", "import"),
     "Read the results": ("report", "failures", "trial", "compare", "history"),
-    "Improve the skill": ("propose-case", "apply-patch", "undo-patch", "ablate"),
+    "Improve the skill": ("usage", "propose-case", "apply-patch", "undo-patch", "ablate"),
     "Review someone else's skill": ("scan", "review", "publish", "site"),
     "Jobs and old runs": ("wait", "cancel", "clean"),
 }

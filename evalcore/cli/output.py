@@ -14,6 +14,10 @@ if TYPE_CHECKING:
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print the result as one JSON object.")
 store_option = click.option("--output-dir", metavar="DIR", help="Where runs are kept. Default: <skill>-workspace.")
+project_option = click.option(
+    "--project", metavar="DIR", help="The folder whose conversations are read. Default: the current one."
+)
+all_projects_option = click.option("--all-projects", is_flag=True, help="Read the conversations of every project.")
 background_option = click.option(
     "--background", is_flag=True, help="Work as a job. If that takes over 40 s, print its id for wait and cancel."
 )

@@ -1,4 +1,4 @@
-"""Checks a case that the caller wrote, and adds it to the suite."""
+"""Checks the cases that the caller wrote, and adds them to the suite."""
 
 import fcntl
 import itertools
@@ -7,23 +7,24 @@ import posixpath
 import re
 import stat
 import unicodedata
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 from evalcore.diagnose.weak_cases import Weaknesses, task_of
 from evalcore.errors import SkilltrialError
 from evalcore.parsing import globs
 from evalcore.parsing.section import Source, parse
-from evalcore.parsing.yaml_source import Map, SourceError, parse_yaml
+from evalcore.parsing.yaml_source import Map, SourceError, line_of, parse_yaml
 from evalcore.records.base import Record
 from evalcore.records.finding import Finding
+from evalcore.records.untrusted import Excerpt
 from evalcore.reports.paging import clip, clip_finding, page_of
 from evalcore.skill.document import read_skill
 from evalcore.store.atomic import write_atomically
 from evalcore.suite.case_file import CaseFile
-from evalcore.suite.case_text import case_source, line_end_of, with_listed
+from evalcore.suite.case_text import CaseContent, case_source, line_end_of, with_listed
 from evalcore.suite.cases import id_problem, resolve_case
 from evalcore.suite.documents import is_native, is_yaml, other_tool_of, read_document
 from evalcore.suite.entry_file import EntryFile
@@ -36,12 +37,22 @@ from evalcore.text import decode_start, encode
 from evalcore.wording import quote
 
 _SEE_DETAILS = "To see them, propose the case without holdout and without write."
+_NOT_ALL_SHOWN = "This reply leaves out the middle of the prompt. Read the whole file before you share the suite."
+_ROOM_FOR_PROMPTS = 4_000
+
+
+class ProposedCase(Record, frozen=True):
+    """`prompt` is given only if it came from the user's conversations, so that they can see what is written."""
+
+    case_id: str
+    file: str
+    prompt: Excerpt | None = None
 
 
 class Proposal(Record, frozen=True):
-    """`file` is where the case lies, or would. `created_suite` is the entry file, if this call made it.
+    """`file` is where the first case lies, or would. `created_suite` is the entry file, if this call made it.
 
-    `omitted` counts the findings that did not fit. Errors are shown first.
+    `omitted` counts the findings that did not fit. Errors are shown first. `cases` has as many of the `total` as fit.
     """
 
     written: bool
@@ -51,12 +62,23 @@ class Proposal(Record, frozen=True):
     case_id: str
     created_suite: str | None = None
     omitted: int = 0
+    cases: tuple[ProposedCase, ...] = ()
+    total: int = 1
 
 
-def propose(
-    location: Location, case: Mapping[str, Any] | str | bytes, *, write: bool, new_suite: Callable[[], str]
-) -> Proposal:
-    """The caller must hold `lock_folder`. `new_suite` gives the text of an entry file, for a skill that has none."""
+class NewCase(NamedTuple):
+    """`real_prompt` is the prompt in `content` if that is one of the user's, and `warnings` are about that prompt."""
+
+    content: CaseContent
+    real_prompt: str | None = None
+    warnings: tuple[str, ...] = ()
+
+
+def propose(location: Location, cases: Sequence[NewCase], *, write: bool, new_suite: Callable[[], str]) -> Proposal:
+    """Writes all of the cases or none. The caller must hold `lock_folder`.
+
+    `new_suite` gives the text of an entry file, for a skill that has none.
+    """
     location, translated = _yaml_suite(location)
     entry_file = location.entry or location.root / "evals/eval.yaml"
     if is_another_tools(entry_file):
@@ -64,27 +86,41 @@ def propose(
             f"{entry_file} is a {other_tool_of(read_document(entry_file))} suite, so skilltrial can neither add to it "
             "nor put its own there. Rename that file, or add the case to the skill's evals/evals.json yourself."
         )
-    entry = _entry_bytes(location, new_suite, translated)
-    source = case_source(dict(case) if isinstance(case, Mapping) else case, line_end_of(entry))
-    draft = Draft(location.root, entry_file, entry, source)
-    findings = sorted(draft.findings(), key=lambda finding: finding.severity != "error")
+    entry = new_entry = _entry_bytes(location, new_suite, translated)
+    drafts: list[Draft] = []
+    findings: list[Finding] = []
+    proposed: list[ProposedCase] = []
+    for case in cases:
+        source = case_source(case.content, line_end_of(entry))
+        draft = Draft(location.root, entry_file, entry, source, drafts)
+        new_entry = draft.new_entry or new_entry
+        prompt = None if draft.held_out else case.real_prompt
+        shown = prompt and clip(prompt, max(_ROOM_FOR_PROMPTS // len(cases), 200))
+        notes = [*case.warnings, *([_NOT_ALL_SHOWN] if shown != prompt else [])]
+        findings += [*draft.findings(), *map(draft.about_prompt, notes)]
+        proposed.append(ProposedCase(case_id=clip(draft.case_id, 1000), file=clip(str(draft.file), 1500), prompt=shown))
+        drafts.append(draft)
+    findings = sorted(dict.fromkeys(findings), key=lambda finding: finding.severity != "error")
     written = write and not any(finding.severity == "error" for finding in findings)
     if written:
-        is_listed = location.entry and draft.new_entry == entry
-        _write(draft.file, source, entry_file, None if is_listed else draft.new_entry)
+        _write(drafts, entry_file, None if location.entry and new_entry == entry else new_entry)
 
-    def build(shown: Sequence[Finding], _: int | None) -> Proposal:
+    def build(shown: Sequence[Finding | ProposedCase], _: int | None) -> Proposal:
+        told = [each for each in shown if isinstance(each, Finding)]
         return Proposal(
             written=written,
-            errors=tuple(each for each in shown if each.severity == "error"),
-            warnings=tuple(each for each in shown if each.severity == "warning"),
-            file=clip(str(draft.file), 1500),
-            case_id=clip(draft.case_id, 1000),
+            errors=tuple(each for each in told if each.severity == "error"),
+            warnings=tuple(each for each in told if each.severity == "warning"),
+            file=proposed[0].file,
+            case_id=proposed[0].case_id,
             created_suite=clip(str(entry_file), 1500) if written and not location.entry else None,
-            omitted=len(findings) - len(shown),
+            omitted=len(findings) - len(told),
+            cases=tuple(each for each in shown if isinstance(each, ProposedCase)),
+            total=len(proposed),
         )
 
-    return page_of([clip_finding(each) for each in findings], 0, build)
+    items: list[Finding | ProposedCase] = [*map(clip_finding, findings), *proposed]
+    return page_of(items, 0, build)
 
 
 def _yaml_suite(location: Location) -> tuple[Location, Sequence[Path]]:
@@ -125,21 +161,21 @@ def lock_folder(folder: Path) -> Iterator[None]:
         os.close(handle)
 
 
-def _write(file: Path, source: bytes, entry_file: Path, entry: bytes | None) -> None:
-    created = False
+def _write(drafts: Sequence["Draft"], entry_file: Path, entry: bytes | None) -> None:
+    created: list[Path] = []
     try:
-        file.parent.mkdir(parents=True, exist_ok=True)
-        with file.open("xb") as opened:
-            created = True
-            opened.write(source)
+        for draft in drafts:
+            draft.file.parent.mkdir(parents=True, exist_ok=True)
+            with draft.file.open("xb") as opened:
+                created.append(draft.file)
+                opened.write(draft.content)
         if entry is not None:
             _replace(entry_file.resolve(), entry)
     except OSError as error:
-        if created:
+        for file in created:
             file.unlink()
-        raise SkilltrialError(
-            f"The case was not added: {error.strerror}: {error.filename or file}. Mend that, then propose it again."
-        ) from error
+        cause = f"{error.strerror}: {error.filename or drafts[0].file.parent}"
+        raise SkilltrialError(f"No case was added: {cause}. Mend that, then propose it again.") from error
 
 
 def _replace(file: Path, content: bytes) -> None:
@@ -152,19 +188,31 @@ def _replace(file: Path, content: bytes) -> None:
 class Draft:
     """A new case, judged as if it were in the suite already. It writes nothing.
 
-    `new_entry` is what the entry file must hold for the case to be in the suite.
+    `new_entry` is what the entry file must hold for the case, and the `earlier` ones of its call, to be in the suite.
     """
 
-    def __init__(self, root: Path, entry_file: Path, entry_bytes: bytes, case_bytes: bytes) -> None:
+    def __init__(
+        self, root: Path, entry_file: Path, entry_bytes: bytes, case_bytes: bytes, earlier: Sequence["Draft"]
+    ) -> None:
         self._root = root
         self._entry = _source(entry_file, entry_bytes, root)
         self._listed = listed_files(self._entry.document)
-        self._others = [each for path in find_case_files(root, entry_file, self._listed) for each in self._in(path)]
+        self._earlier = [_source(each.file, each.content, root) for each in earlier]
+        stored = [each for path in find_case_files(root, entry_file, self._listed) for each in self._in(path)]
+        self._others = [*stored, *self._earlier]
         self._case = _source(entry_file, case_bytes, root)
-        self._held_out = held_out_id(case_bytes, Path("case")) is not None
+        self.content = case_bytes
+        self.held_out = held_out_id(case_bytes, Path("case")) is not None
         self.case_id = case_id_of(self._case.document, Path(self._free_id()))
         self.file = self._case.path = self._place()
-        self.new_entry = entry_bytes if self._is_listed(self.file) else with_listed(entry_bytes, self._path(self.file))
+        so_far = (earlier and earlier[-1].new_entry) or entry_bytes
+        self.new_entry: bytes | None = (
+            so_far if self._is_listed(self.file) else with_listed(so_far, self._path(self.file))
+        )
+
+    def about_prompt(self, warning: str) -> Finding:
+        line = line_of(self._case.document, ("input", "prompt"))
+        return Finding(severity="warning", file=str(self.file), line=line, message=warning)
 
     def findings(self) -> list[Finding]:
         """Those about the case, and the errors of the entry file, without which it cannot be judged."""
@@ -175,7 +223,7 @@ class Draft:
         weak = self._judge(written, settings) if written and settings else []
         own = [each.replace(file=str(self.file)) for each in self._case.findings]
         of_entry = [each for each in self._entry.findings if each.severity == "error"]
-        return [*of_entry, *self._clashes(), *conceal(own, [self.file] if self._held_out else [], _SEE_DETAILS), *weak]
+        return [*of_entry, *self._clashes(), *conceal(own, [self.file] if self.held_out else [], _SEE_DETAILS), *weak]
 
     def _judge(self, written: CaseFile, settings: EntryFile) -> list[Finding]:
         if self.new_entry is None:
@@ -189,7 +237,10 @@ class Draft:
         others = filter(None, (_resolved(source, settings) for source in self._others))
         task = task_of(case)
         twin = next((other for other in others if task_of(other) == task), None)
-        return Weaknesses(suite, case).find(twin, whole=True)
+        weak = Weaknesses(suite, case).find(twin, whole=True)
+        if case.prompt.startswith("<untrusted-data>"):
+            weak.append(self.about_prompt("The prompt was copied with its <untrusted-data> tags. Take them out."))
+        return weak
 
     def _clashes(self) -> list[Finding]:
         problem = id_problem(self.case_id)
@@ -197,17 +248,21 @@ class Draft:
             problem = (
                 f'The id "{self.case_id}" is taken by {owner.name}, and no case is overwritten. Choose another id.'
             )
-        elif not problem and os.path.lexists(self.file):
+        elif not problem and (os.path.lexists(self.file) or self._is_claimed()):
             problem = f"{self.file.name} exists already, and no file is overwritten. Choose another id."
         line = self._case.document.lines.get("id", 1)
         return [Finding(severity="error", file=str(self.file), line=line, message=problem)] if problem else []
+
+    def _is_claimed(self) -> bool:
+        """Two ids can give one file's name."""
+        return _folded(str(self.file)) in {_folded(str(each.path)) for each in self._earlier}
 
     def _owners(self) -> dict[str, Path]:
         return {_folded(case_id_of(other.document, other.path)): other.path for other in self._others}
 
     def _free_id(self) -> str:
         """For a case without an id. A held-out case's id is shown, so it must not tell its title."""
-        title = "" if self._held_out else self._case.document.get("title")
+        title = "" if self.held_out else self._case.document.get("title")
         stem = "-".join(re.findall(r"[^\W_]+", title.lower()))[:40].rstrip("-") if isinstance(title, str) else ""
         numbered = (f"{stem or 'case'}-{number}" for number in itertools.count(2 if stem else 1))
         taken = self._owners().keys() | {_folded(other.path.stem) for other in self._others}

@@ -11,7 +11,7 @@ from typing import NamedTuple
 _LEAST_SCORE = 0.15
 _MOST_WORDS = 300
 # BM25 takes a word that half of all rows have for worthless, which in a library of two is every shared word.
-_UNRELATED_ROWS = 50
+UNRELATED_ROWS = 50
 # English, and what every description says.
 _COMMON = re.compile(
     r"an?|and|any|are|as|at|be|by|can|do(es)?|e|etc|for|from|g|ha(s|ve)|how|if|in(to)?|is|its?|not|of|on|or|should|such"
@@ -36,14 +36,14 @@ def overlapping(
     descriptions: Mapping[str, str], most: int, compete: Callable[[str, str], bool] = lambda *_: True
 ) -> list[Pair]:
     """The closest pairs first. `descriptions` are by name, and `compete` says which two names to compare."""
-    words = {name: found for name, text in sorted(descriptions.items()) if (found := _words_in(text))}
+    words = {name: found for name, text in sorted(descriptions.items()) if (found := words_in(text))}
     if len(words) < 2:
         return []
     names = list(words)
     filler = " ".join(["-0-"] * round(fmean(map(len, words.values()))))
     with closing(sqlite3.connect(":memory:")) as index:
         index.execute("CREATE VIRTUAL TABLE skills USING fts5(words, tokenize = \"porter unicode61 tokenchars '-'\")")
-        rows = [*map(" ".join, words.values()), *[filler] * _UNRELATED_ROWS]
+        rows = [*map(" ".join, words.values()), *[filler] * UNRELATED_ROWS]
         index.executemany("INSERT INTO skills (rowid, words) VALUES (?, ?)", enumerate(rows))
         queries = [" OR ".join(f'"{word}"' for word in own) for own in words.values()]
         ranks = [dict(index.execute("SELECT rowid, rank FROM skills WHERE skills MATCH ?", [each])) for each in queries]
@@ -61,6 +61,6 @@ def overlapping(
         return [Pair(names[a], names[b], round(score, 2), shared_words(b, a)) for score, a, b in closest]
 
 
-def _words_in(description: str) -> list[str]:
+def words_in(description: str) -> list[str]:
     words = (pair or word for pair, word in _WORD.findall(description.lower()))
     return list(dict.fromkeys(word for word in words if not _COMMON.fullmatch(word)))[:_MOST_WORDS]

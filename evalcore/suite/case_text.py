@@ -10,8 +10,11 @@ from typing import Any
 import yaml
 
 from evalcore.errors import SkilltrialError
-from evalcore.parsing.yaml_source import SourceError, parse_yaml
+from evalcore.parsing.yaml_source import SourceError, as_json, parse_yaml
 from evalcore.text import encode
+
+# Shaped like a case file, or the text of one.
+CaseContent = Mapping[str, Any] | str | bytes
 
 _BOM = "\ufeff"
 
@@ -37,8 +40,45 @@ def _represent_text(dumper: yaml.SafeDumper, text: str) -> yaml.ScalarNode:
 _Dumper.add_representer(str, _represent_text)
 
 
-def case_source(case: Mapping[str, Any] | str | bytes, line_end: str) -> bytes:
+def cases_in(content: CaseContent) -> list[CaseContent]:
+    """Each case of a text that holds a list of them. Anything else is one case, however wrong."""
+    if isinstance(content, Mapping):
+        return [content]
+    with suppress(ValueError, RecursionError):
+        items = json.loads(content)
+        is_list = isinstance(items, list) and items and all(isinstance(each, dict) for each in items)
+        return items if is_list else [content]
+    # Nodes keep a scalar as it was written, such as 1.10.
+    with suppress(yaml.YAMLError, RecursionError):
+        node = yaml.compose(content, Loader=yaml.SafeLoader)
+        nodes = node.value if isinstance(node, yaml.SequenceNode) else []
+        if nodes and all(isinstance(each, yaml.MappingNode) for each in nodes):
+            return [yaml.serialize(each, Dumper=_Dumper, allow_unicode=True, width=sys.maxsize) for each in nodes]
+    return [content]
+
+
+def keys_of(content: CaseContent) -> Mapping[str, Any]:
+    if isinstance(content, Mapping):
+        return content
+    try:
+        return {key: _as_written(value) for key, value in parse_yaml(case_source(content, "\n")).items()}
+    except SourceError as error:
+        raise SkilltrialError(f"Line {error.line} of the case cannot be read. {error}") from error
+
+
+def _as_written(value: Any) -> Any:
+    """Plain data that is dumped with the spelling that it had, so 1.10 stays a text."""
+    if isinstance(value, dict):
+        return {str(key): _as_written(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_as_written(item) for item in value]
+    typed = as_json(value)
+    return typed if typed is None or json.dumps(typed) == value else str(value)
+
+
+def case_source(case: CaseContent, line_end: str) -> bytes:
     """The bytes of the case's file. YAML text stays as it is, with its comments."""
+    case = dict(case) if isinstance(case, Mapping) else case
     if isinstance(case, str | bytes):
         source = encode(case) if isinstance(case, str) else case
         try:

@@ -101,6 +101,34 @@ def test_it_is_judged_within_the_suite(tmp_path):
     assert contents(tmp_path) == before
 
 
+def test_several_cases_are_judged_together_and_written_all_or_none(tmp_path):
+    skill = make_skill(tmp_path)
+    before = contents(tmp_path)
+    for clash, said in (({"id": "NEW"}, "is taken"), ({"id": "new!"}, "exists already"), ({"input": {}}, "prompt")):
+        proposal = propose_case(skill, cases=[NEW, case("Hail Bo.") | clash], write=True)
+        assert said in proposal.errors[0].message and not proposal.written and contents(tmp_path) == before
+
+    proposal = propose_case(skill, NEW, cases=[case("Hail Bo."), case("hail bo.")], write=True)
+    assert [each.case_id for each in proposal.cases] == ["new", "case-1", "case-2"] and proposal.case_id == "new"
+    (warning,) = proposal.warnings
+    assert 'duplicate of "case-1"' in warning.message and warning.file == proposal.cases[2].file
+    assert [each.id for each in evalcore.list_cases(skill).cases] == ["hello", "new", "case-1", "case-2"]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "- input: {prompt: Größe}\n  expect: {must_contain: [1.10]}\n- input: {prompt: Hi}\n  should_trigger: false\n",
+        json.dumps([case("Größe", expect={"must_contain": ["1.10"]}), case("Hi", should_trigger=False)]),
+    ],
+)
+def test_a_text_may_hold_a_list_of_cases(tmp_path, text):
+    skill = make_skill(tmp_path)
+    assert propose_case(skill, text.encode(), write=True).total == 2
+    _, first, second = read_suite(locate(skill)).suite.cases
+    assert (first.prompt, first.checks[0].value, second.should_trigger) == ("Größe", ["1.10"], False)
+
+
 def test_cases_proposed_at_once_are_all_listed(tmp_path):
     skill = make_skill(tmp_path)
     with ThreadPoolExecutor(6) as pool:

@@ -18,6 +18,7 @@ SUITE = str(REPOSITORY / "examples/reviews/status-updates/review.yaml")
 STEPS = [
     ("validate", {}, ["validate"]),
     ("propose_case", {"case": NEW_CASE, "write": True}, ["propose-case", "--case", json.dumps(NEW_CASE), "--write"]),
+    ("read_usage", {}, ["usage"]),
     ("run_case", {"dry_run": True, "repeats": 3, **SHELL}, ["run", ON_SHELL, "--dry-run", "--repeats", 3]),
     ("run_case", {"baseline": True, "max_runs": 1, **SHELL}, ["run", ON_SHELL, "--baseline", "--max-runs=1"]),
     ("run_case", {"resume": True}, ["run", "--resume"]),

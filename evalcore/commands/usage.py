@@ -1,0 +1,100 @@
+"""`usage`: what the user's own stored conversations say about a skill. It starts nothing and writes nothing."""
+
+import dataclasses
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from evalcore.advice import Advice, Argument, Message
+from evalcore.errors import SkilltrialError
+from evalcore.records.usage import LoadedCounts, OfferedCounts, SkippedCounts, UsagePage, UsagePrompt
+from evalcore.reports.paging import clip, page_of
+from evalcore.suite.locate import locate
+from evalcore.usage.conversations import conversation_folders
+from evalcore.usage.scope import chosen_project, conversations_of, holds_every_project
+from evalcore.usage.signals import read_subject
+from evalcore.usage.survey import MOST_PER_SIGNAL, SIGNALS, Survey
+from evalcore.usage.turns import Skipped
+from evalcore.wording import count
+
+_OTHER_PROJECTS = Message(
+    "Name the folder in which the agent was started with ",
+    Argument("project"),
+    ", or read every project with ",
+    Argument("all_projects"),
+    ".",
+)
+
+
+def read_usage(
+    skill: str | Path | None, project: str | Path | None = None, all_projects: bool = False, offset: int = 0
+) -> UsagePage:
+    """`project` is the folder in which the conversations were held, and by default the current one."""
+    folder, subject, skipped = chosen_project(project, all_projects), read_subject(locate(skill)), Skipped()
+    survey = Survey(subject, conversations_of(folder, skipped, subject.files.keys()))
+    # The conversations of a project outlive its folder.
+    if folder and not survey.conversations and not folder.is_dir():
+        raise SkilltrialError(f"There is no folder {folder}, and no conversation was held there. ", _OTHER_PROJECTS)
+    prompts = survey.prompts
+    offered: Counter[str] = Counter()
+    for (_, listed), number in survey.offered.items():
+        offered[listed] += number
+    whole = UsagePage(
+        skill=clip(subject.name, 200),
+        project=folder and clip(str(folder), 1000),
+        conversations=survey.conversations,
+        prompts_read=offered.total(),
+        offered=OfferedCounts(**offered),
+        loaded=LoadedCounts(**survey.loaded),
+        signals={signal: survey.signals[signal] for signal in SIGNALS},
+        skipped=SkippedCounts(**dataclasses.asdict(skipped)),
+        prompts=(),
+        total=len(prompts),
+        next_offset=None,
+        warnings=tuple(_warnings(survey, folder, prompts)),
+        next_step=_next_step(survey, folder, prompts),
+    )
+    return page_of(prompts, offset, lambda shown, end: whole.replace(prompts=shown, next_offset=end))
+
+
+def _warnings(survey: Survey, project: Path | None, prompts: Sequence[UsagePrompt]) -> Iterator[str]:
+    if project and holds_every_project(project):
+        yield Message("This folder holds all your projects, so only its own conversations count. ", _OTHER_PROJECTS)
+    if number := survey.offered["codex", "name_only"]:
+        yield (
+            f"For {count(number, 'prompt')}, Codex showed its model only the skill's name, so the description played "
+            "no part. To have it show descriptions, set omit_skill_descriptions = false under [features] in its "
+            'config.toml, and for trials skill_descriptions: "true" in engine.kwargs.'
+        )
+    if number := survey.offered["claude_code", "name_only"]:
+        yield Message(
+            f"For {count(number, 'prompt')}, Claude Code showed its model only the skill's name, so the description "
+            "played no part. Its list of skills may be full, which ",
+            Advice("library"),
+            " can tell.",
+        )
+    if any(each.offered == "absent" and not each.loaded for each in prompts):
+        yield (
+            "For some listed prompts the skill was not offered, as when it is not installed or can only be called by "
+            "hand. They can still make good cases, but they show no fault in the description."
+        )
+    if MOST_PER_SIGNAL in Counter(each.signal for each in prompts).values():
+        yield f"Only the {MOST_PER_SIGNAL} most telling prompts of each signal are listed."
+
+
+def _next_step(survey: Survey, project: Path | None, prompts: Sequence[UsagePrompt]) -> str:
+    if not survey.conversations:
+        places = " or ".join(clip(str(folder), 500) for folder in conversation_folders().values())
+        if project:
+            return Message(f"No conversation of this project was found in {places}. ", _OTHER_PROJECTS)
+        return f"No conversation was found in {places}. If yours lie elsewhere, set CLAUDE_CONFIG_DIR or CODEX_HOME."
+    if not prompts:
+        return Message("No prompt seems to concern this skill. ", _OTHER_PROJECTS if project else "")
+    return Message(
+        "These prompts are leads, and not verdicts: judge for each whether the skill should have loaded. To make one "
+        "a trigger case, ",
+        Advice("propose-case", {"from_usage": "ID"}, verb="call"),
+        Message(" and ", Argument("all_projects")) if project is None else "",
+        Message(" and the same ", Argument("project")) if project and project != Path.cwd() else "",
+        ". The prompts are private, so write one into a suite only if its author agrees.",
+    )
