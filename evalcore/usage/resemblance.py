@@ -12,6 +12,8 @@ from evalcore.skill.overlap import UNRELATED_ROWS, words_in
 # In a long prompt, the request stands before or after what was pasted.
 _ENDS = 300
 _MOST_TEXTS = 100
+_NAME_START = 5
+_FEW_WORDS = 4
 # What people say in any request.
 _CONVERSATIONAL = re.compile(
     r"i|me|my|we|our|us|d|ll|m|re|t|ve|am|was|were|been|will|would|could|did|don|doesn|please|thanks?|ok(ay)?|yes|no|now"
@@ -27,7 +29,7 @@ class Resemblance(NamedTuple):
 
 
 def resemblances(prompts: Sequence[str], name: str, texts: Sequence[str]) -> list[Resemblance]:
-    """Each prompt's best match among `texts`. It takes two shared words, or one that says enough by itself.
+    """Each prompt's best match among `texts`. It takes two shared words, or one of the name or of a very short text.
 
     A word that many of the prompts have counts for little.
     """
@@ -45,11 +47,11 @@ def resemblances(prompts: Sequence[str], name: str, texts: Sequence[str]) -> lis
         references = [words for text in texts[:_MOST_TEXTS] if (words := _words(text))]
         # For one word at a time, since BM25 is a sum over words and the texts have many in common.
         scores: dict[str, dict[int, float]] = {}
-        for word in {word for words in (*references, _words(name)) for word in words}:
+        for word in {word for words in references for word in words}:
             scores[word] = dict(index.execute("SELECT rowid, -rank FROM prompts WHERE prompts MATCH ?", [f'"{word}"']))
 
-    named = _words(name)
-    has_name = set.intersection(*(set(scores[word]) for word in named)) if named else set()
+    # The stemmer does not join "greeter" and "greeting", so a word of the name is known by its start.
+    named = [word[:_NAME_START] for word in _words(name)]
     for words in references:
         shared: dict[int, list[str]] = {}
         # Words with one stem find the same prompts with the same scores, and count once.
@@ -58,7 +60,7 @@ def resemblances(prompts: Sequence[str], name: str, texts: Sequence[str]) -> lis
                 for row in scores[word]:
                     shared.setdefault(row, []).append(word)
         for row, found in shared.items():
-            if len(found) >= 2 or row in has_name or (len(rows[row]) <= 3 and len(words) <= 8):
+            if len(found) >= 2 or len(words) <= _FEW_WORDS or found[0][:_NAME_START] in named:
                 best[row] = max(best[row], Resemblance(sum(scores[word][row] for word in found), tuple(found)))
     return best
 
