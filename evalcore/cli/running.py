@@ -117,7 +117,8 @@ class _Repeats(click.IntRange):
 def run(paths: tuple[str, ...], as_json: bool, background: bool, **options: Any) -> int:
     """Run a skill's cases and report the lift.
 
-    Each of PATHS is a skill's folder or a suite's file. Default: the skill around the current folder.
+    Each of PATHS is a skill's folder, a suite's file, or a repository or folder of skills.
+    Default: the skill around the current folder.
     """
     from evalcore.cli.progress import TerminalProgress
     from evalcore.commands.run import run_suites

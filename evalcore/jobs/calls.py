@@ -28,6 +28,7 @@ from evalcore.runs.options import RunOptions
 from evalcore.store.jobs import Job, JobRecord, jobs_in, new_job, store_of_source
 from evalcore.store.runs import Store
 from evalcore.suite.locate import locate
+from evalcore.suite.repository import skills_to_run
 from evalcore.text import read_text
 from evalcore.wording import listing, printable, quote
 
@@ -42,14 +43,16 @@ _FOLLOW_OR_END = Message("Follow it with `", Advice("wait"), "`, or end it with 
 
 def start_run(skill: SkillPath, options: RunOptions, progress: Progress = _SILENT) -> Summary:
     deadline = _deadline()
-    suite, _ = load_runnable(skill, options.cases, options.exclude_cases)
+    # The job itself tells of the skills that are left out.
+    skills: Sequence[SkillPath] = skills_to_run(skill, _SILENT.note) or [skill]
+    suites = [load_runnable(each, options.cases, options.exclude_cases)[0] for each in skills]
     blank = Summary(
         state="running",
         reason=None,
         run_id=None,
         dir=None,
-        skill=printable(suite.skill_name),
-        engine=", ".join(options.all_engines) or suite.settings.engine.name,
+        skill=printable(listing(suite.skill_name for suite in suites)),
+        engine=", ".join(options.all_engines or dict.fromkeys(suite.settings.engine.name for suite in suites)),
         model=", ".join(options.all_models) or None,
         conclusion="",
         agent_runs=AgentRuns(executed=0, reused=0),
@@ -60,7 +63,7 @@ def start_run(skill: SkillPath, options: RunOptions, progress: Progress = _SILEN
         spent=Spent(),
         warnings=(),
     )
-    return _start("batch" if options.several else "run", skill, options, blank, progress, deadline)
+    return _start("batch" if options.several or len(skills) > 1 else "run", skill, options, blank, progress, deadline)
 
 
 def start_patch(skill: SkillPath, request: PatchRequest, progress: Progress = _SILENT) -> PatchResult:

@@ -31,7 +31,7 @@ from evalcore.suite.model import Suite, SuiteSkill
 from evalcore.wording import listing, printable
 
 WITH_KEEP_ALWAYS = Message("patch with ", Argument("keep", "always"))
-_LEVELS_MIRRORED = 4
+_LEVELS_MIRRORED = 5
 _WORDS_OF_A_COPY = 8
 _SHORTEST_PROMPT = 12
 _WORD = r"[\u3040-\u9fff]|[^\W\u3040-\u9fff]+"

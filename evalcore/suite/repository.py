@@ -18,7 +18,13 @@ def skills_below(path: str | Path | None, location: Location) -> list[Path]:
         return []
     from evalcore.skill.discovery import find_skills, has_skills_below
 
-    return find_skills([folder]) if has_skills_below(folder) else []
+    return [_source_of(skill, folder) for skill in find_skills([folder])] if has_skills_below(folder) else []
+
+
+def _source_of(skill: Path, top: Path) -> Path:
+    """A repository often links its skills into .claude/skills, and their suites and results go with the source."""
+    real, real_top = skill.resolve(), top.resolve()
+    return top / real.relative_to(real_top) if real.is_relative_to(real_top) else skill
 
 
 def skills_to_run(path: str | Path | None, note: Callable[[str], None]) -> list[Path]:

@@ -162,3 +162,24 @@ def test_a_proposed_case_does_not_overwrite_another_tools_suite(tmp_path):
 
     with pytest.raises(evalcore.SkilltrialError, match="is a waza suite"):
         evalcore.propose_case(tmp_path, {"input": {"prompt": "Hi"}, "should_trigger": True}, write=True)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("skill", "folder"), [("skills/greeter", "skills/greeter/evals"), ("packages/kit/skills/greeter", "evals/greeter")]
+)
+def test_the_gate_tries_an_edit_on_cases_that_were_found(tmp_path, run_shell, skill, folder):
+    cases = {
+        f"{folder}/c{n}/eval.json": json.dumps({"prompt": f"{GREET} # {n}", "must_contain": "HI"}) for n in range(6)
+    }
+    edits = [evalcore.Edit(path="SKILL.md", old="AHOY", new="HI")]
+    request = evalcore.PatchRequest(reason="The right word.", edits=edits, engine="shell", runtime="none")
+
+    assert evalcore.apply_patch(repository(tmp_path, cases, skill) / skill, request).verdict == "better"
+
+
+def test_a_skill_that_is_linked_into_an_agents_folder_is_found_at_its_source(tmp_path):
+    top = repository(tmp_path, {"evals/greeter/evals.json": SUITE, ".claude/skills/README": ""})
+    (top / ".claude/skills/greeter").symlink_to("../../skills/greeter")
+
+    assert [(each.path, each.cases) for each in evalcore.validate(top).skills] == [(str(top / "skills/greeter"), 1)]
