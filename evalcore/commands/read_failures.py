@@ -7,6 +7,7 @@ from evalcore.diagnose.kept_edit import gate_since_latest_run
 from evalcore.diagnose.trial_page import open_run
 from evalcore.store.runs import Store
 from evalcore.suite.locate import locate
+from evalcore.suite.repository import require_one_skill
 
 __all__ = ["FailurePage", "read_failures"]
 
@@ -16,6 +17,8 @@ def read_failures(
 ) -> FailurePage:
     """By default of the latest run, or of the gate that has kept an edit since. It starts nothing."""
     location = locate(skill)
+    if not output_dir:
+        require_one_skill(location)
     store = Store.of_skill(location.root, output_dir)
     gate = None if run_id else gate_since_latest_run(store)
     return failure_page(location, store, gate or open_run(store, run_id), offset)

@@ -45,8 +45,9 @@ def replaced_text(source: Source) -> tuple[Cause, str] | None:
         return None
     line, found, code, _ = first = unmeant[0]
     sign, others = found[0], len({use.line for use in unmeant}) - 1
-    around = found.string[max(found.start() - 25, 0) : found.end() + 15].strip()
-    text = f"The body has {sign} in {quote(around)}"
+    before, after = found.string[: found.start()], found.string[found.end() :]
+    around = re.split(r"[`\s]", before)[-1] + sign + re.split(r"[`\s]", after)[0]
+    text = f"The body has {sign}" + ("" if around.strip(".,") == sign else f" in {quote(around, 60)}")
     text += f", and the like on {count(others, 'more line')}." if others else "."
     if _is_in_awk(first):
         fix = f"In awk, write $({sign[1]}), which means the same."

@@ -139,7 +139,8 @@ def is_another_tools(entry: Path) -> bool:
 
 def _case_folders_of(given: Path) -> list[Path]:
     """At the top of a repository, evals/NAME/eval.json is a skill's whole suite if there is such a skill."""
-    folder = given if given.name == "evals" else given / "evals"
+    is_a_suite = "evals" in given.parts[-3:] and not (given / "SKILL.md").is_file()
+    folder = given if is_a_suite and not (given / "evals").is_dir() else given / "evals"
     files = case_files_in(folder)
     of_skills = not (folder.parent / "SKILL.md").is_file() and any(
         _skills_in(folder.parent, glob.escape(file.parent.name)) for file in files

@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable
 from pathlib import Path
 
+from evalcore.errors import SkilltrialError
 from evalcore.suite.locate import Location, locate
 from evalcore.wording import listing, printable
 
@@ -43,6 +44,15 @@ def skills_to_run(path: str | Path | None, note: Callable[[str], None]) -> list[
             names = listing(os.path.relpath(skill, folder) for skill in left_out)
             note(printable(f"These skills are not run, because {why}: {names}."))
     return [skill for skill in with_suite if skill not in copies]
+
+
+def require_one_skill(location: Location) -> None:
+    """After a run of a repository, each skill has its own results, and the repository has none."""
+    if not location.has_suite and (skills := skills_below(location.root, location)):
+        names = listing(os.path.relpath(skill, location.root) for skill in skills)
+        raise SkilltrialError(
+            f"{location.root} is a folder of skills, and each has its own results. Give one: {names}."
+        )
 
 
 def _folder(path: str | Path | None) -> Path:

@@ -113,6 +113,8 @@ def test_run_on_a_repository_runs_each_suite_once_and_names_the_other_skills(tmp
     evalcore.run(top, evalcore.RunOptions(engine="shell", runtime="none", dry_run=True), progress=progress)
 
     assert [(each.skill, each.arms["with_skill"].score) for each in batch.runs] == [("greeter", 1), ("other", 0)]
+    with pytest.raises(evalcore.SkilltrialError, match=r"each has its own results\. Give one: .*skills/greeter"):
+        evalcore.read_failures(top)
     assert notes[:2] == [
         "These skills are not run, because they have no suite: skills/untested.",
         "These skills are not run, because they look like installed copies: .claude/skills/other.",
