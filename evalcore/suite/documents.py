@@ -23,18 +23,18 @@ def case_files_in(folder: Path) -> list[Path]:
 
 
 def refuse_other_tools(document: Map | Items) -> None:
-    """Raises SourceError for a suite that skilltrial knows and does not read."""
+    """Raises SourceError for a suite in a format that is known and not read."""
     if tool := other_tool_of(document):
         raise SourceError(
             1,
-            f"This is a {tool} suite, a format that skilltrial cannot run or import. Run it with {tool}. To use "
-            "skilltrial as well, put the prompts and checks into the skill's evals/evals.json, "
+            f"This is a {tool} suite, a format that skilltrial cannot run or import. Run it with {tool}. To run "
+            "it here too, put the prompts and checks into the skill's evals/evals.json, "
             'as in {"evals": [{"prompt": "...", "assertions": ["..."]}]}.',
         )
 
 
 def other_tool_of(document: Map | Items) -> str | None:
-    """The tool whose suite this is, if it is in a format that skilltrial does not read."""
+    """The tool whose suite this is, if it is in a format that is not read here."""
     if not isinstance(document, Map) or document.keys() & {"cases", "input", "evals"}:
         return None
     if "skill" in document and document.keys() & {"tasks", "tasks_from"}:
