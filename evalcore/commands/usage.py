@@ -96,5 +96,5 @@ def _next_step(survey: Survey, project: Path | None, prompts: Sequence[UsageProm
         Advice("propose-case", {"from_usage": "ID"}, verb="call"),
         Message(" and ", Argument("all_projects")) if project is None else "",
         Message(" and the same ", Argument("project")) if project and project != Path.cwd() else "",
-        ". The prompts are private, so write one into a suite only if its author agrees.",
+        ". The prompts are private, so write one into a suite only if the person who typed it agrees.",
     )

@@ -35,7 +35,8 @@ _SHORTEST_AFTER_A_SPACE = 6
 
 def masked(text: str) -> str:
     text = Redactor(secrets_in(os.environ).values()).text(well_formed(text))
-    kept, end = [], 0
+    kept: list[str] = []
+    end = 0
     for start, stop in sorted(_secret_spans(text)):
         if start > end or not kept:
             kept += [text[end:start], MASK]

@@ -11,13 +11,15 @@ from evalcore.usage.masking import masked
 from evalcore.usage.resemblance import Resemblance, resemblances
 from evalcore.usage.signals import Sighting, Subject, sightings
 from evalcore.usage.turns import Conversation
+from evalcore.wording import shorten
 
 SIGNALS: tuple[Signal, ...] = get_args(Signal)
 MOST_PER_SIGNAL = 50
-_BATCH_PROMPTS = 2_000
+_BATCH_PROMPTS = 1_000
 _BATCH_CHARACTERS = 8_000_000
 _LONGEST_TEXT = 700
 _LONGEST_FOLLOW_UP = 200
+_LONGEST_MASKED = 30_000
 
 
 @dataclass
@@ -106,7 +108,7 @@ class Survey:
             follow_up = None
         return UsagePrompt(
             id=sighting.id,
-            text=clip(masked(turn.prompt), _LONGEST_TEXT),
+            text=_excerpt(turn.prompt, _LONGEST_TEXT),
             engine=sighting.conversation.engine,
             signal=signal,
             loaded=sighting.load is not None,
@@ -115,9 +117,14 @@ class Survey:
             times=1,
             other_skills=tuple(clip(masked(name), 100) for name in list(dict.fromkeys(others))[:5]),
             shared_words=tuple(clip(word, 40) for word in resemblance.words[:8]),
-            followed_by=clip(masked(follow_up), _LONGEST_FOLLOW_UP) if follow_up else None,
+            followed_by=_excerpt(follow_up, _LONGEST_FOLLOW_UP) if follow_up else None,
             case_id=clip(case.id, 200) if case else None,
         )
+
+
+def _excerpt(prompt: str, size: int) -> str:
+    """Far more is masked than is shown, since a key that the cut had split would no longer be known by its shape."""
+    return clip(masked(shorten(prompt, _LONGEST_MASKED)), size)
 
 
 def _fingerprint(prompt: str) -> int:
