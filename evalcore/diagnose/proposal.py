@@ -201,10 +201,11 @@ class Draft:
         stored = [each for path in find_case_files(root, entry_file, self._listed) for each in self._in(path)]
         self._others = [*stored, *self._earlier]
         self._case = _source(entry_file, case_bytes, root)
-        self.content = case_bytes
+        self.content: bytes = case_bytes
         self.held_out = held_out_id(case_bytes, Path("case")) is not None
         self.case_id = case_id_of(self._case.document, Path(self._free_id()))
-        self.file = self._case.path = self._place()
+        self.file: Path = self._place()
+        self._case.path = self.file
         so_far = (earlier and earlier[-1].new_entry) or entry_bytes
         self.new_entry: bytes | None = (
             so_far if self._is_listed(self.file) else with_listed(so_far, self._path(self.file))
