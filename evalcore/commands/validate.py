@@ -80,7 +80,8 @@ def validate(skill: str | Path | Sequence[str | Path] | None = None, *, show_hol
     `skill` may also be a plugin, a folder of skills, or a list of paths.
     """
     paths = [skill] if isinstance(skill, str | Path) else without_stores(skill or ())
-    named = {path: locate_after_patches(path) for path in paths or [None]}
+    given: Sequence[str | Path | None] = [*paths] or [None]
+    named = {path: locate_after_patches(path) for path in given}
     locations = list(dict.fromkeys(each for path in named for each in _with_skills_below(path, named[path])))
     if locations == list(named.values())[:1]:
         return _validate_one(locations[0], show_holdout=show_holdout, with_size=True)

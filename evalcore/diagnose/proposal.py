@@ -84,7 +84,7 @@ def propose(location: Location, cases: Sequence[NewCase], *, write: bool, new_su
     if is_another_tools(entry_file):
         raise SkilltrialError(
             f"{entry_file} is a {other_tool_of(read_document(entry_file))} suite, so no case can be added to it, "
-            "and no new suite can take its name. Rename that file, or add the case to the skill's evals/evals.json yourself."
+            "and no new suite can take its name. Rename that file, or add the case to evals/evals.json yourself."
         )
     entry = new_entry = _entry_bytes(location, new_suite, translated)
     drafts: list[Draft] = []
