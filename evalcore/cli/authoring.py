@@ -135,7 +135,7 @@ def list_cases(path: str | None, show_holdout: bool, as_json: bool) -> None:
 @click.option("--engine", help="The engine to name in the suite. Default: the first that is installed.")
 @json_option
 def import_suite(file: str, output: str | None, engine: str | None, as_json: bool) -> None:
-    """Write evals.json or a trigger set out as a YAML suite.
+    """Write evals.json, a trigger set or plugin eval cases out as a YAML suite.
 
     To run either, no import is needed.
     """

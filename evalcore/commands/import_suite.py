@@ -1,4 +1,4 @@
-"""`import`: write evals.json or a trigger set out as a YAML suite."""
+"""`import`: write evals.json, a trigger set or the cases of `claude plugin eval` out as a YAML suite."""
 
 import os
 from pathlib import Path
@@ -8,6 +8,7 @@ from evalcore.errors import SkilltrialError
 from evalcore.parsing.yaml_source import Map, as_json
 from evalcore.records.base import Record
 from evalcore.records.finding import Finding, findings_error
+from evalcore.skill.plugin import is_plugin
 from evalcore.suite.case_text import case_source
 from evalcore.suite.documents import case_files_in, read_document
 from evalcore.suite.evals_json import Translation, entry_document, once_each, translate
@@ -15,8 +16,13 @@ from evalcore.suite.evals_json.values import Notes
 from evalcore.suite.held_out import conceal, held_out_files
 from evalcore.suite.locate import ENTRY_NAMES, Location, locate, root_above
 from evalcore.suite.model import Suite
+from evalcore.suite.plugin_eval.layout import holds_cases
 from evalcore.suite.reader import read_suite
 from evalcore.wording import listing
+
+_UNFIT = (
+    "This case lacks what could not be imported, so it is not in the suite. Complete it, then list it in cases.files."
+)
 
 
 class ImportResult(Record, frozen=True):
@@ -35,16 +41,19 @@ def import_suite(file: str | Path, output: str | Path | None = None, engine: str
     folder = Path(os.path.abspath(os.path.expanduser(output))) if output else _usual_folder(suite)
     entry = folder / ENTRY_NAMES[0]
     root = root_above(entry)
-    sources = case_files_in(suite.file) if suite.file.is_dir() else [suite.file]
-    translations = [translate(source, read_document(source), suite.root, root) for source in sources]
+    translations = _translations(suite, root)
     cases = [case for translation in translations for case in translation.cases]
     files = {folder / "cases" / f"{case['id']}.yaml": _case_text(case, notes) for case, notes in cases}
-    elsewhere = root != suite.root and (suite.root / "SKILL.md").is_file()
+    # Without its history, a plugin or a grader, such a case would measure something else.
+    unfit = [path for path, (_, notes) in zip(files, cases, strict=False) if notes.refusals and holds_cases(suite.file)]
+    elsewhere = root != suite.root and _is_skill_or_plugin(suite.root)
     settings = entry_document(
         any(translation.has_baseline for translation in translations),
         choose_engine(engine),
-        [os.path.relpath(path, root) for path in files],
+        [os.path.relpath(path, root) for path in files if path not in unfit],
         os.path.relpath(suite.root, root) if elsewhere else None,
+        repeats=translations[0].repeats,
+        claude_model=translations[0].claude_model,
     )
     files[entry] = case_source(as_json(settings), "\n")
     if taken := [str(path) for path in (*files, folder / ENTRY_NAMES[1]) if os.path.lexists(path)]:
@@ -52,6 +61,7 @@ def import_suite(file: str | Path, output: str | Path | None = None, engine: str
     _write_all(files)
     warnings = [
         *(each for translation in translations for each in _left_behind(translation)),
+        *(Finding(severity="warning", file=str(path), line=1, message=_UNFIT) for path in unfit),
         *_unmet(Location(root, entry)),
     ]
     return ImportResult(suite=str(entry), cases=len(cases), created=tuple(map(str, files)), warnings=tuple(warnings))
@@ -60,7 +70,10 @@ def import_suite(file: str | Path, output: str | Path | None = None, engine: str
 def _readable(location: Location) -> Suite:
     loaded = read_suite(location, check_files=False)
     if loaded.partial and not loaded.partial.translated:
-        raise SkilltrialError(f"{location.entry} needs no import. Give the path of evals.json or of a trigger set.")
+        raise SkilltrialError(
+            f"{location.entry} needs no import. Give the path of evals.json or of a trigger set, "
+            "or a folder with cases of `claude plugin eval`."
+        )
     if loaded.suite is None:
         raise findings_error("Nothing was imported", loaded.errors)
     if not loaded.suite.cases:
@@ -68,12 +81,25 @@ def _readable(location: Location) -> Suite:
     return loaded.suite
 
 
+def _translations(suite: Suite, root: Path) -> list[Translation]:
+    if holds_cases(suite.file):
+        from evalcore.suite.plugin_eval import translation as plugin_eval
+
+        return [plugin_eval.translate(suite.file, root)]
+    sources = case_files_in(suite.file) if suite.file.is_dir() else [suite.file]
+    return [translate(source, read_document(source), suite.root, root) for source in sources]
+
+
+def _is_skill_or_plugin(folder: Path) -> bool:
+    return (folder / "SKILL.md").is_file() or is_plugin(folder)
+
+
 def _usual_folder(suite: Suite) -> Path:
-    return suite.root / "evals" if (suite.root / "SKILL.md").is_file() else suite.file.parent
+    return suite.root / "evals" if _is_skill_or_plugin(suite.root) else suite.file.parent
 
 
 def _case_text(case: Map, notes: Notes) -> bytes:
-    lost = [ascii(f"{notes.file.name}:{each.line}: {each.message}")[1:-1] for each in notes.refusals]
+    lost = [ascii(f"{Path(each.file).name}:{each.line}: {each.message}")[1:-1] for each in notes.refusals]
     return "".join(f"# Not imported: {each}\n" for each in lost).encode() + case_source(as_json(case), "\n")
 
 
@@ -98,8 +124,8 @@ def _left_behind(translation: Translation) -> list[Finding]:
     for _, notes in translation.cases:
         whole.findings += notes.findings
         for each in notes.refusals:
-            whole.add("warning", each.line, f"Not imported: {each.message}")
-    return sorted(once_each(whole.findings), key=lambda finding: finding.line)
+            whole.findings.append(each.replace(severity="warning", message=f"Not imported: {each.message}"))
+    return sorted(once_each(whole.findings), key=lambda finding: (finding.file, finding.line))
 
 
 def _unmet(location: Location) -> list[Finding]:

@@ -47,7 +47,10 @@ def task_of(case: Case) -> tuple[str, str]:
     context = case.context
     files = (sorted(context.files.items()), sorted(context.inputs.items()))
     start = (context.repo_fixture and Path(context.repo_fixture), files, context.git)
-    return " ".join(case.prompt.casefold().split()), repr((start, case.mcp_servers, case.command_mocks, case.dialogue))
+    added = (context.setup_script, sorted(context.env.items()), context.system_prompt)
+    return " ".join(case.prompt.casefold().split()), repr(
+        (start, added, case.mcp_servers, case.command_mocks, case.dialogue)
+    )
 
 
 class Weaknesses:
@@ -55,7 +58,9 @@ class Weaknesses:
 
     def __init__(self, suite: Suite, case: Case) -> None:
         self._suite, self._case, self._document, self._entry = suite, case, case.document, suite.document
-        self._idle = IdleAgent(suite.root, case, has_setup_steps=bool(suite.settings.environment.setup_steps))
+        self._idle = IdleAgent(
+            suite.root, case, has_setup_steps=bool(suite.settings.environment.setup_steps or case.context.setup_script)
+        )
 
     def find(self, duplicate_of: Case | None, *, whole: bool) -> list[Finding]:
         return [*self._in_prompt(duplicate_of, whole), *self._idle_passes(whole)]

@@ -59,6 +59,7 @@ class Capabilities:
     takes_mcp_servers: bool = False
     has_provider: bool = True
     takes_plugins: bool = False
+    takes_system_prompt: bool = False
 
 
 @dataclass(frozen=True)
@@ -100,7 +101,7 @@ class Turn:
     With a `gateway`, the command must hold no real key. Without `network`, tools that search the web are left out.
     With a `confinement`, the agent's own sandbox must enforce that and `network`, and keep writes to the three folders.
     With `keep_session` a later turn may follow, in the same HOME. That one has the earlier reply's `session`, and in
-    `used_before` what the session has used so far.
+    `used_before` what the session has used so far. `system_prompt` is added to the agent's own.
     """
 
     prompt: str
@@ -116,6 +117,7 @@ class Turn:
     used_before: Usage | None = None
     brief: Brief | None = None
     confinement: Confinement | None = None
+    system_prompt: str | None = None
 
     @property
     def stores_session(self) -> bool:

@@ -106,6 +106,8 @@ def _borrowed(case: Case, root: Path, folder: Path) -> Case:
     context = case.context
     moved = {
         "repo_fixture": absolute(context.repo_fixture),
+        "setup_script": absolute(context.setup_script),
+        "setup_files": [absolute(path) for path in context.setup_files],
         "inputs": {place: absolute(path) for place, path in context.inputs.items()},
         "git": context.git.model_copy(update={"apply_diff": absolute(context.git.apply_diff)}),
     }

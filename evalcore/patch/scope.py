@@ -56,6 +56,7 @@ class Scope:
     def _files_of(self, case: Case) -> Iterator[Path]:
         yield case.file
         named = (case.context.repo_fixture, case.context.git.apply_diff, *(check.file for check in case.checks))
+        named += (case.context.setup_script, *case.context.setup_files)
         yield from (self._root / path for path in (*named, *case.context.inputs.values()) if path)
 
     def _real(self, paths: Iterable[Path]) -> set[str]:

@@ -100,7 +100,8 @@ class Evidence(Record, frozen=True):
 
     `loaded` and `offered` concern the tested skill. `leak` says how it reached a control arm, if it did.
     `agent_runs` counts the attempts that started an agent, and `discarded` has the usage of all but the last.
-    `turns` is empty for a plain prompt. `halted` says which post-condition failed the trial. `notes` are for the user.
+    `turns` is empty for a plain prompt. `halted` says which post-condition, or which expectation of a mock,
+    failed the trial. `notes` are for the user.
     `obstacles` are what the surroundings put in the agent's way, whether or not the trial then failed.
     `mock_calls_cut` means that there were too many calls of mocked commands to keep them all.
     """

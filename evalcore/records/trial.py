@@ -15,16 +15,24 @@ CONTROL_ARMS: tuple[Arm, ...] = ("without_skill", "one_sentence")
 PREVIOUS: Arm = "previous"
 # Under a trial's HOME.
 PLUGINS_FOLDER = ".plugins"
+# In the answer of a tool that was read from a Markdown file.
+MOCK_PLACEHOLDER = re.compile(r"\{\{\s*(?:input\.(?P<field>[^\s{}]+)|file:\s*(?P<file>(?:[^{}]|\{[^{}]*\})+?))\s*\}\}")
 
 
 class MockTool(Record, frozen=True):
-    """`response` is compact JSON, with numbers as they were written and `{{params.x}}` still in its strings."""
+    """`response` is compact JSON, with numbers as they were written and `{{params.x}}` still in its strings.
+
+    A tool from a Markdown file has a `MOCK_PLACEHOLDER` in their place, and in `files` the texts that it may insert.
+    `expect` says what each argument must be, by its path: of a `type`, like a `pattern`, or `one_of` some values.
+    """
 
     name: str
     description: str
     input_schema: dict[str, Any]
     response: str
     is_error: bool = False
+    files: dict[str, str] | None = omitted_when(None)
+    expect: dict[str, dict[str, Any]] = omitted_when({})
 
 
 class McpServer(Record, frozen=True):
@@ -42,6 +50,11 @@ class McpServer(Record, frozen=True):
     endpoint: str | None = None
     headers: dict[str, str] = {}
     required_env: tuple[str, ...] = ()
+
+    @property
+    def has_tools(self) -> bool:
+        """A mock without any only keeps a plugin's real server from starting."""
+        return not self.mocked or self.on_workspace or bool(self.tools)
 
     @property
     def variables(self) -> list[str]:
@@ -144,6 +157,13 @@ class GitSpec(Record, frozen=True):
     diff: str | None = None
 
 
+class SetupScript(Record, frozen=True):
+    """`tree` is the digest of the script and the files around it, and `path` is the script's place in that."""
+
+    path: str
+    tree: str
+
+
 class Task(Record, frozen=True):
     """The part of a trial that is the same in every arm. `fixture` and `files` are digests of trees.
 
@@ -161,6 +181,8 @@ class Task(Record, frozen=True):
     mcp_servers: tuple[McpServer, ...] = ()
     until_loaded: bool = False
     command_mocks: tuple[CommandMock, ...] = omitted_when(())
+    setup_script: SetupScript | None = omitted_when(None)
+    system_prompt: str | None = omitted_when(None)
 
 
 def plugin_server(plugin: str, server: str) -> str:

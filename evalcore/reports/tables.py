@@ -79,7 +79,7 @@ def failure_points(record: TrialRecord) -> list[tuple[str, str]]:
         if not check.passed and not check.skipped:
             points += [("expected", check.expected), ("came", check.evidence)]
     if evidence.halted and not points:
-        points += [("expected", "every post-condition to hold"), ("came", evidence.halted)]
+        points += [("expected", "no post-condition or mock to halt the trial"), ("came", evidence.halted)]
     points.append(("answer", quote(evidence.final_message, 300)))
     if (
         evidence.loaded is False

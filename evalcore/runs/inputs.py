@@ -1,5 +1,6 @@
 """Freezes a suite's files, so that an edit during a run cannot mix two versions."""
 
+import os
 import posixpath
 from dataclasses import replace
 from functools import cached_property
@@ -10,7 +11,7 @@ from evalcore.errors import SkilltrialError
 from evalcore.records.check import JudgeSkill
 from evalcore.records.run import CaseRecord
 from evalcore.records.tree import FOLDER, Node, Tree
-from evalcore.records.trial import CommandMock, GitSpec, MockResponse, SkillSpec, Task, plugin_folder
+from evalcore.records.trial import CommandMock, GitSpec, MockResponse, SetupScript, SkillSpec, Task, plugin_folder
 from evalcore.redaction import Redactor
 from evalcore.skill.document import folder_name, read_skill
 from evalcore.skill.leftovers import is_evaluation_output, is_store, without_litter
@@ -19,6 +20,7 @@ from evalcore.store.snapshot import freeze_folder
 from evalcore.suite.engine_file import SkillEntry
 from evalcore.suite.model import Case, Suite, SuiteSkill
 from evalcore.suite.optional_sections import CommandMockEntry
+from evalcore.suite.plugin_eval.layout import is_part_of_case
 from evalcore.suite.skill_files import skill_files
 from evalcore.text import as_plain_text
 
@@ -67,7 +69,11 @@ class Inputs:
         diff = context.git.apply_diff
         return Task(
             prompt=case.prompt,
-            env=environment.env,
+            env=environment.env | context.env,
+            system_prompt=context.system_prompt,
+            setup_script=self._setup_script(context.setup_script, context.setup_files)
+            if context.setup_script
+            else None,
             setup_steps=tuple(step.run for step in environment.setup_steps),
             fixture=self._fixture(context.repo_fixture, litter=litter) if context.repo_fixture else None,
             files=self._blobs.put_tree(files) if files else None,
@@ -137,11 +143,38 @@ class Inputs:
         return CommandMock(name=mock.name, responses=tuple(responses))
 
     def _printed(self, path: str) -> str:
-        """The digest of a mock's fixture, as the command will print it."""
+        """The digest of a mock's fixture or a script, as plain text."""
         if path not in self._printouts:
             content = as_plain_text((self._suite.root / path).read_bytes())
             self._printouts[path] = self._blobs.put(b"".join(self._redactor.chunks([content])))
         return self._printouts[path]
+
+    def _setup_script(self, script: str, files: list[str]) -> SetupScript:
+        """It has none of the suite's checks, so that changing one of those costs no agent run."""
+        root = self._suite.root
+        itself, *others = (Path(os.path.normpath(root / path)) for path in (script, *files))
+        # The skill's own folder differs between the versions that a run compares.
+        sources = [itself, *others, *([] if root.is_relative_to(itself.parent) else [itself.parent])]
+        top = os.path.commonpath([source.parent for source in sources])
+        # One case's script may call another's.
+        answers = {path.resolve() for path in self._suite.answer_files if path.suffix != ".sh"}
+        hidden = (answers | self._suite.hidden_tests) - {source.resolve() for source in sources}
+
+        def is_left_out(real: Path) -> bool:
+            return real in hidden or is_part_of_case(real) or is_evaluation_output(real)
+
+        tree: Tree = {}
+        for source in sources:
+            inner = (
+                freeze_folder(source, self._blobs, self._redactor, skip=is_left_out)
+                if source.is_dir()
+                else {"": self._freezer.node(source)}
+            )
+            tree |= {os.path.relpath(source / name, top): node for name, node in inner.items()}
+        # Bash cannot run a script with the line endings of Windows.
+        path = os.path.relpath(itself, top)
+        tree[path] = Node("file", 0o755, self._printed(script))
+        return SetupScript(path=path, tree=self._blobs.put_tree(without_litter(tree)))
 
     def _fixture(self, path: str, *, litter: bool) -> str:
         if (path, litter) not in self._fixtures:

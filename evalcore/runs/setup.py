@@ -223,7 +223,7 @@ def check_plan_in_own_workspace(setup: RunSetup, plan: Plan) -> list[str]:
         check_skills_replace_nothing(spec)
     folder = Path(setup.harness.workspace)
     warnings = [f"Trials work in {folder}, where each finds what the earlier ones left."]
-    if any(spec.task.fixture or spec.task.files for spec in plan.specs.values()):
+    if any(spec.task.fixture or spec.task.files or spec.task.setup_script for spec in plan.specs.values()):
         warnings.append("The cases' own files are written there, over files of the same name.")
     if setup.suite.file.resolve().is_relative_to(folder):
         warnings.append("The suite lies in that folder, so the agent can read its checks.")

@@ -9,6 +9,7 @@ from pydantic import AfterValidator, ValidationInfo, field_validator, model_vali
 
 from evalcore.parsing.fields import ExistingFile, ExistingFolder, GitName, Glob, InnerPath, Text, missing_path
 from evalcore.parsing.section import Deferred, Section, source_of
+from evalcore.suite.entry_file import Variables
 from evalcore.suite.optional_sections import CommandMockEntry, Judge, Mcp, Scenario, TurnEntry
 from evalcore.suite.rules import Expect, Rules, keys_in
 
@@ -43,12 +44,19 @@ def _exists(path: str, info: ValidationInfo) -> str:
 
 
 class Context(Section, frozen=True):
-    """By its path in the workspace, `files` gives a file's text, and `inputs` a file or folder to copy there."""
+    """By its path in the workspace, `files` gives a file's text, and `inputs` a file or folder to copy there.
+
+    `setup_script` finds the files of its own folder beside it, and `setup_files` where they lie from there.
+    """
 
     repo_fixture: ExistingFolder | None = None
     git: Git = Git.model_construct()
     files: dict[InnerPath, str] = {}
     inputs: dict[InnerPath, Annotated[Text, AfterValidator(_exists)]] = {}
+    setup_script: ExistingFile | None = None
+    setup_files: list[Annotated[Text, AfterValidator(_exists)]] = []
+    env: Variables = {}
+    system_prompt: Text | None = None
 
     @field_validator("files")
     @classmethod

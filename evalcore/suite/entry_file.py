@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import BeforeValidator, Field, field_validator, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from evalcore.parsing.fields import Glob, Text
 from evalcore.parsing.section import Deferred, Section, Source
@@ -25,6 +25,18 @@ _FOR_OPENSANDBOX = (
 )
 
 
+def _variable_names(env: dict[str, str]) -> dict[str, str]:
+    if "SKILL_UP_VARIANT" in env:
+        raise ValueError("SKILL_UP_VARIANT is set for each arm. Remove it.")
+    for name in env:
+        if not name or "=" in name:
+            raise ValueError(f'"{name}" cannot be a variable. Write NAME: value.')
+    return env
+
+
+Variables = Annotated[dict[str, str], AfterValidator(_variable_names)]
+
+
 class _Settings(Section, frozen=True):
     strict = False
 
@@ -42,7 +54,7 @@ class EnvironmentSettings(_Settings, frozen=True):
     }
 
     type: Literal["none", "sandbox", "docker", "confined", "auto", "opensandbox"]
-    env: dict[str, str] = {}
+    env: Variables = {}
     packages: PackageSettings | None = None
     setup_steps: list[Deferred[SetupStep]] = []
     network_policy: Literal["deny_all", "allow_declared", "allow_all"] | None = None
@@ -62,16 +74,6 @@ class EnvironmentSettings(_Settings, frozen=True):
     # Every trial has a temporary HOME and leaves no session behind, whatever these say.
     cleanup_sessions: bool = False
     agent_home: Literal["inherited", "temporary"] | None = None
-
-    @field_validator("env")
-    @classmethod
-    def _variable_names(cls, env: dict[str, str]) -> dict[str, str]:
-        if "SKILL_UP_VARIANT" in env:
-            raise ValueError("SKILL_UP_VARIANT is set for each arm. Remove it.")
-        for name in env:
-            if not name or "=" in name:
-                raise ValueError(f'"{name}" cannot be a variable. Write NAME: value.')
-        return env
 
     @model_validator(mode="after")
     def _network_can_be_kept(self) -> Self:

@@ -36,7 +36,7 @@ def held_out_today(run: RunRecord, location: Location | None = None) -> set[str]
 
 def held_out_files(location: Location) -> dict[Path, str]:
     """The id of each held-out case, by its file."""
-    if location.entry is None:
+    if location.entry is None or location.entry.is_dir():
         return {}
     listed: list[str] = []
     with suppress(SourceError):

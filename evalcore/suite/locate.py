@@ -12,6 +12,7 @@ from evalcore.errors import SkilltrialError
 from evalcore.parsing.yaml_source import SourceError
 from evalcore.skill.plugin import is_plugin
 from evalcore.suite.documents import case_files_in, is_native, other_tool_of, read_document
+from evalcore.suite.plugin_eval.layout import eval_folder, holds_cases, owner_of
 from evalcore.wording import listing
 
 ENTRY_NAMES = ("eval.yaml", "eval.yml")
@@ -29,7 +30,7 @@ _SUITE_FILES = ("evals/{}.json", "evals/cases/{}.json")
 class Location:
     """`entry` is None for a skill without a suite, or with several `trigger_sets` to choose from.
 
-    It is a folder where each case has an eval.json, and there is no entry file.
+    It is a folder where each case has an eval.json, or is one of `claude plugin eval`, and there is no entry file.
     """
 
     root: Path
@@ -72,6 +73,10 @@ class Location:
             below = listing(sorted(folder.name for folder in _skills_in(self.root, "*")))
             such_as = f", such as: {below}" if below else ""
             raise SkilltrialError(f"{self.root} has no SKILL.md and no suite. Give a skill's folder{such_as}.")
+        if self.entry is None and (owner := owner_of(self.root)) and holds_cases(eval_folder(owner)):
+            raise SkilltrialError(
+                f"{self.root} has no suite of its own. To run the cases in {eval_folder(owner)}, give {owner}."
+            )
         if self.entry is None:
             raise SkilltrialError(
                 f"{self.root} has no evals/eval.yaml, evals/evals.json or trigger set. ",
@@ -92,7 +97,7 @@ def locate(path: str | Path | None) -> Location:
     if not os.path.exists(given):
         raise SkilltrialError(f"{given} does not exist. Give a skill's folder or the path of its suite.")
     if given.is_file():
-        return locate(given.parent) if given.name.lower() == "skill.md" else _of_file(given)
+        return locate(given.parent) if given.name.lower() == "skill.md" else _of_plugin_eval(given) or _of_file(given)
     if entry := _entry_in(given / "evals"):
         return _of_file(entry) if is_another_tools(entry) else Location(given, entry)
     if entry := _entry_in(given):
@@ -105,11 +110,21 @@ def locate(path: str | Path | None) -> Location:
             Argument("output_dir"),
             " a store.",
         )
+    has_evals_json = any((folder / "evals.json").is_file() for folder in (given / "evals", given))
+    if not has_evals_json and (location := _of_plugin_eval(given)):
+        return location
     found = _json_in(given / "evals") or _json_in(given) or _case_folders_of(given) or _kept_elsewhere(given)
     if not found:
         return Location(given, None)
     root = given if (given / "SKILL.md").is_file() else _of_file(found[0]).root
     return Location(root, found[0]) if len(found) == 1 else Location(root, None, tuple(found))
+
+
+def _of_plugin_eval(given: Path) -> Location | None:
+    if (given / "SKILL.md").is_file() or is_plugin(given):
+        return Location(given, folder) if holds_cases(folder := eval_folder(given)) else None
+    owner = owner_of(given)
+    return Location(owner, given) if owner and holds_cases(given) else None
 
 
 def _from_here() -> Location:

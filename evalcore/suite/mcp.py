@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import AfterValidator, ValidationInfo, model_validator
 
-from evalcore.parsing.fields import ExistingFile, Text
+from evalcore.parsing.fields import ExistingFile, ExistingFolder, Text
 from evalcore.parsing.json_source import read_json
 from evalcore.parsing.section import Section, Source, parse, source_of
 from evalcore.parsing.yaml_source import Map, SourceError, as_json, read_yaml
@@ -74,12 +74,17 @@ class ServerEntry(Connection, frozen=True):
     name: ServerName
     mode: Literal["real", "mocked"]
     config_ref: ExistingFile | None = None
+    tool_folders: list[ExistingFolder] | None = None
     _tools: tuple[MockTool, ...] = ()
     _connection: Connection | None = None
 
     @property
     def tools(self) -> tuple[MockTool, ...]:
         return self._tools
+
+    @property
+    def names_tools(self) -> bool:
+        return bool(self.config_ref) or self.tool_folders is not None
 
     @property
     def connection(self) -> Connection:
@@ -93,6 +98,12 @@ class ServerEntry(Connection, frozen=True):
             self._check_mock()
             if self.config_ref:
                 self._tools = _read_named(source, self.config_ref, _read_fixture) or ()
+            elif self.tool_folders and source.root:
+                from evalcore.suite.tool_folders import read_tool_folders
+
+                self._tools = read_tool_folders(source, [source.root / path for path in self.tool_folders])
+        elif self.tool_folders is not None:
+            raise ValueError("only a mocked server takes tool_folders. Remove it, or write mode: mocked.")
         elif not self.config_ref:
             self._check_real()
         elif from_file := _read_named(source, self.config_ref, lambda file: parse(ConnectionFile, file)):
@@ -101,6 +112,8 @@ class ServerEntry(Connection, frozen=True):
         return self
 
     def _check_mock(self) -> None:
+        if self.config_ref and self.tool_folders is not None:
+            raise ValueError("the server has both config_ref and tool_folders. Keep one of the two.")
         if extra := [name for name, value in self.given.items() if (name, value) != ("transport", "stdio")]:
             raise ValueError(f"a mocked server takes no {extra[0]}. Remove it, or write mode: real.")
 
@@ -124,7 +137,7 @@ class Mcp(Section, frozen=True):
             where = ("mcp", "servers", index)
             if entry.name in names[:index]:
                 source_of(info).report("error", where, f'Two MCP servers are named "{entry.name}". Rename one.')
-            if entry.mode == "mocked" and not entry.config_ref and entry.name != BUILT_IN:
+            if entry.mode == "mocked" and not entry.names_tools and entry.name != BUILT_IN:
                 message = f'The mocked server "{entry.name}" has no tools. Name a file with them in config_ref.'
                 source_of(info).report("warning", where, message)
             for message in _doubts(entry.name, entry.connection) if entry.mode == "real" else ():
@@ -152,7 +165,7 @@ def servers_of(source: Source, of_case: Mcp | None, of_suite: Mcp | None) -> tup
         if entry.mode == "real":
             message = f'A case can only mock a server. Move the real server "{entry.name}" to the suite\'s entry file.'
             source.report("error", (*where, "mode"), message)
-        elif not entry.config_ref and entry.name != BUILT_IN:
+        elif not entry.names_tools and entry.name != BUILT_IN:
             source.report("error", where, f'A case\'s server needs a config_ref. Add one to "{entry.name}".')
     entries = {entry.name: entry for entry in (*inherited, *own)}
     return tuple(map(_server, entries.values()))
@@ -160,7 +173,7 @@ def servers_of(source: Source, of_case: Mcp | None, of_suite: Mcp | None) -> tup
 
 def _server(entry: ServerEntry) -> McpServer:
     if entry.mode == "mocked":
-        built_in = entry.name == BUILT_IN and not entry.config_ref
+        built_in = entry.name == BUILT_IN and not entry.names_tools
         return McpServer(name=entry.name, mocked=True, tools=entry.tools, on_workspace=built_in)
     real, required = entry.connection, tuple(entry.connection.required_env)
     if real.over_stdio:

@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
 
@@ -16,6 +17,7 @@ from evalcore.suite.case_file import Context
 from evalcore.suite.engine_file import SkillEntry
 from evalcore.suite.entry_file import EntryFile
 from evalcore.suite.optional_sections import CommandMockEntry
+from evalcore.suite.plugin_eval.layout import holds_cases, suite_folder
 
 # How `among` came to a skill: by a path or a glob, or among those that the user has installed.
 NeighbourSource = Literal["path", "installed"]
@@ -54,7 +56,9 @@ class Case:
     def needs_tools(self) -> bool:
         context = self.context
         has_workspace = context.repo_fixture or context.files or context.git.init or context.git.apply_diff
-        return bool(has_workspace or context.inputs or self.mcp_servers or self.command_mocks) or any(
+        has_workspace = has_workspace or context.inputs or context.setup_script
+        has_servers = any(server.has_tools for server in self.mcp_servers)
+        return bool(has_workspace or has_servers or self.command_mocks) or any(
             check.needs_tools for check in self.checks
         )
 
@@ -100,7 +104,8 @@ class SuiteSkill:
 class Suite:
     """`answer_files` are the suite's own files, of every case: the agent must not be given them with the skill.
 
-    `all_case_ids` includes the cases that were not selected. `translated` is true of evals.json and trigger sets.
+    `all_case_ids` includes the cases that were not selected. `translated` is true of evals.json, trigger sets and
+    the suites of `claude plugin eval`, whose `file` may be a folder.
     """
 
     root: Path
@@ -119,9 +124,11 @@ class Suite:
     def relative_file(self) -> str:
         return os.path.relpath(self.file, self.root)
 
-    @property
+    @cached_property
     def own_path(self) -> Path:
         """The suite's folder, or only its file where that lies among the skill's own, as a trigger set may."""
+        if self.translated and holds_cases(self.file):
+            return suite_folder(self.file, self.root)
         if self.file.is_dir():
             return self.file
         apart = not self.translated or re.search("eval|test|trigger", self.file.parent.name, re.IGNORECASE)

@@ -23,6 +23,7 @@ from evalcore.suite.documents import case_files_in, is_native, read_document, re
 from evalcore.suite.entry_file import EntryFile, report_idle_settings
 from evalcore.suite.locate import Location, json_suites_in, locate
 from evalcore.suite.model import Case, Loaded, Suite, SuiteSkill
+from evalcore.suite.plugin_eval.layout import eval_folder, holds_cases
 from evalcore.suite.skills import resolve_skills
 from evalcore.wording import listing, quote
 
@@ -85,7 +86,7 @@ def read_suite(
         settings=settings,
         skills=skills,
         cases=tuple(case for case in cases if case),
-        answer_files=frozenset(_answer_files([entry, *case_sources], location.root)),
+        answer_files=frozenset((*_answer_files([entry, *case_sources], location.root), *files.answer_files)),
         all_case_ids=frozenset(case_id for _, case_id in identified),
         document=entry.document,
         translated=entry.translated,
@@ -122,7 +123,7 @@ def _texts_in(value: object) -> Iterator[str]:
 
 def files_of_suite_in(folder: Path) -> Iterator[Path]:
     """Of a plugin, or of one of its skills. A file that the skill speaks of is the skill's."""
-    yield folder / "evals"
+    yield from (folder / "evals", eval_folder(folder))
     with suppress(SkilltrialError):
         location = locate(folder)
         yield from filter(None, (location.entry, *location.trigger_sets))
@@ -141,6 +142,14 @@ def _report_passed_over(entry: Source, root: Path, ids: set[str], sources: list[
             entry.report(
                 "warning", 1, f"{file.name} is not part of this suite. Give its path, or list it in cases.files."
             )
+    folder = eval_folder(root)
+    if not entry.path.is_relative_to(root) or holds_cases(entry.path) or not holds_cases(folder):
+        return
+    cases = SuiteFiles(root, check_files=False).open_cases(folder)
+    if any(str(case.document.get("id")) not in ids for case in cases):
+        path = os.path.relpath(folder, root)
+        message = f"{path} has cases of `claude plugin eval` that are not part of this suite."
+        entry.report("warning", 1, f"{message} Give the path of one, or list {path} in an eval.yaml's cases.files.")
 
 
 def _case(source: Source, case_id: str, settings: EntryFile | None) -> Case | None:
@@ -179,7 +188,7 @@ def _case_paths(entry: Source, root: Path) -> list[Path]:
 
 
 def _holds_cases(path: Path) -> bool:
-    return os.path.isfile(path) or bool(case_files_in(path))
+    return os.path.isfile(path) or bool(case_files_in(path)) or holds_cases(path)
 
 
 def _report_other_suffix(entry: Source, root: Path, listed: list[object], found: set[Path]) -> None:
@@ -215,9 +224,11 @@ def _with_ids(sources: list[Source]) -> Iterator[tuple[Source, str]]:
 def _answer_files(sources: list[Source], root: Path) -> Iterator[Path]:
     """Read from the documents, since the cases that were not selected have answers too."""
     rules = [name for name, kind in KINDS.items() if issubclass(kind, Rule) and kind.names_file()]
-    keys = ["script_path", "config_ref", *rules]
+    keys = ["script_path", "config_ref", "setup_script", *rules]
     for source in sources:
-        yield source.path
+        if not os.path.isdir(source.path):
+            yield source.path
+        yield from (root / path for path in _tool_folders(source.document))
         yield from (root / path for path in _named_answers(source.document, keys))
         yield from (root / path for path in _named_tests(source.document))
         yield from (root / path for path in _mock_fixtures(source.document))
@@ -225,6 +236,13 @@ def _answer_files(sources: list[Source], root: Path) -> Iterator[Path]:
 
 def _mock_fixtures(document: Map) -> Iterator[str]:
     return _named_answers(document.get("command_mocks"), ["fixture"])
+
+
+def _tool_folders(document: Map) -> Iterator[str]:
+    match document.get("mcp"):
+        case {"servers": [*servers]}:
+            for server in servers:
+                yield from _texts_in(server.get("tool_folders") if isinstance(server, dict) else None)
 
 
 def _named_tests(document: Map) -> Iterator[str]:
@@ -248,10 +266,11 @@ class SuiteFiles:
         self._root, self._check_files = root, check_files
         self._sources: list[Source] = []
         self._notes: dict[int, Notes] = {}
+        self.answer_files: list[Path] = []
 
     def open_entry(self, path: Path, engine: str) -> tuple[Source | None, list[Source]]:
         """The entry, if it can be read, and the cases that the same file holds."""
-        if path.is_dir():
+        if path.is_dir() and not holds_cases(path):
             from evalcore.suite.evals_json import entry_document
 
             cases = self.open_cases(path)
@@ -262,16 +281,21 @@ class SuiteFiles:
             return (None if content is None else source), []
         from evalcore.suite.evals_json import entry_document
 
-        source.document, source.translated = entry_document(content.has_baseline, engine, [path.name]), True
-        return source, self._cases_in(path, content)
+        source.document, source.translated = (
+            entry_document(
+                content.has_baseline, engine, [path.name], repeats=content.repeats, claude_model=content.claude_model
+            ),
+            True,
+        )
+        return source, self._cases_in(content)
 
     def open_cases(self, path: Path) -> list[Source]:
-        if path.is_dir():
+        if path.is_dir() and not holds_cases(path):
             return [source for file in case_files_in(path) for source in self.open_cases(file)]
         source, content = self._open(path)
         if content is None:
             return []
-        return [source] if isinstance(content, Map) else self._cases_in(path, content)
+        return [source] if isinstance(content, Map) else self._cases_in(content)
 
     def findings(self) -> tuple[Finding, ...]:
         by_line = (sorted(source.findings, key=lambda found: found.line) for source in self._sources)
@@ -288,6 +312,10 @@ class SuiteFiles:
 
     def _open(self, path: Path) -> tuple[Source, "Map | Translation | None"]:
         source = self._source(path, Map(1))
+        if holds_cases(path):
+            from evalcore.suite.plugin_eval import translation as plugin_eval
+
+            return source, plugin_eval.translate(path, self._root)
         try:
             document = read_document(path)
             refuse_other_tools(document)
@@ -305,10 +333,11 @@ class SuiteFiles:
             source.report("warning", line, f"YAML drops {quote(text, 40)} as a comment. To keep it, quote the value.")
         return source, document
 
-    def _cases_in(self, path: Path, translation: "Translation") -> list[Source]:
-        sources = [self._source(path, document, translated=True) for document, _ in translation.cases]
+    def _cases_in(self, translation: "Translation") -> list[Source]:
+        self.answer_files += translation.answer_files
+        sources = [self._source(notes.file, document, translated=True) for document, notes in translation.cases]
         for source, (document, notes) in zip(sources, translation.cases, strict=True):
-            self._notes[id(source)], source.partial = notes, bool(notes.refusals)
+            self._notes[id(source)], source.partial = notes, bool(notes.refusals) or notes.has_errors
             source.how_to_grade = notes.how_to_grade
             # Whatever hides a held-out case from an editing agent goes by its file.
             if "holdout" in document:

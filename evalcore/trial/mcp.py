@@ -3,7 +3,7 @@
 import os
 import re
 import shutil
-from collections.abc import AsyncIterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager
 from urllib.parse import urlsplit
 
@@ -29,7 +29,7 @@ def mcp_secrets(
 
     An agent that runs `on_host` starts and calls its servers outside its own sandbox.
     """
-    used = [(case, server) for case in suite.cases for server in case.mcp_servers]
+    used = [(case, server) for case in suite.cases for server in case.mcp_servers if server.has_tools]
     if used and not engine.capabilities.takes_mcp_servers:
         raise SkilltrialError(
             f"The engine {engine.spec.name} cannot be given MCP servers, and the suite has some. "
@@ -61,21 +61,29 @@ def mcp_secrets(
 
 @asynccontextmanager
 async def serving(
-    servers: Sequence[McpServer], sandbox: Sandbox, environ: Mapping[str, str]
+    servers: Sequence[McpServer],
+    sandbox: Sandbox,
+    environ: Mapping[str, str],
+    on_breach: Callable[[str], None] = lambda _: None,
 ) -> AsyncIterator[tuple[McpLaunch, ...]]:
     """The mocks answer until the sandbox's processes are stopped."""
-    urls = await _serve_mocks([server for server in servers if server.mocked], sandbox)
+    urls = await _serve_mocks([server for server in servers if server.mocked], sandbox, on_breach)
     yield tuple(McpLaunch(each.name, url=urls[each.name]) if each.mocked else _real(each, environ) for each in servers)
 
 
-async def _serve_mocks(mocks: Sequence[McpServer], sandbox: Sandbox) -> dict[str, str]:
+async def _serve_mocks(
+    mocks: Sequence[McpServer], sandbox: Sandbox, on_breach: Callable[[str], None]
+) -> dict[str, str]:
     if not mocks:
         return {}
     # Most trials need no HTTP server.
     from evalcore.trial.mcp_mocks import FilesystemMock, FixtureMock, MockServer
 
     server = MockServer(
-        {mock.name: FilesystemMock(sandbox) if mock.on_workspace else FixtureMock(mock.tools) for mock in mocks}
+        {
+            mock.name: FilesystemMock(sandbox) if mock.on_workspace else FixtureMock(mock.tools, on_breach)
+            for mock in mocks
+        }
     )
     port = await sandbox.forward(server.serve)
     return {mock.name: server.url(port, mock.name) for mock in mocks}
@@ -151,4 +159,7 @@ def _prepares_itself(suite: Suite) -> bool:
 def _may_provide(case: Case, path: str) -> bool:
     context = case.context
     written = map(os.path.normpath, context.files)
-    return bool(context.repo_fixture or context.git.apply_diff) or os.path.normpath(path) in written
+    return (
+        bool(context.repo_fixture or context.setup_script or context.git.apply_diff)
+        or os.path.normpath(path) in written
+    )

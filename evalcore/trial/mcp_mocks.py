@@ -4,7 +4,7 @@ import json
 import posixpath
 import re
 import secrets
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Protocol
@@ -13,12 +13,14 @@ import anyio
 from anyio.abc import ByteStream
 
 from evalcore.errors import SkilltrialError
+from evalcore.parsing.fields import compile_pattern
 from evalcore.records.command import Command, Stream
-from evalcore.records.trial import MockTool
+from evalcore.records.trial import MOCK_PLACEHOLDER, MockTool
 from evalcore.sandboxes.http_server import HttpError, Request, serve_request
 from evalcore.sandboxes.protocol import CannotStart, Sandbox
 from evalcore.text import decode, well_formed
 from evalcore.version import VERSION
+from evalcore.wording import shorten
 
 # Newer clients fall back to these when `server/discover` is unknown.
 _VERSIONS = ("2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25")
@@ -130,9 +132,10 @@ _JSON_STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"')
 
 
 class FixtureMock:
-    """A mock that answers from a fixture."""
+    """A mock that answers from a fixture. `on_breach` is told of a call whose arguments are not as expected."""
 
-    def __init__(self, tools: Iterable[MockTool]) -> None:
+    def __init__(self, tools: Iterable[MockTool], on_breach: Callable[[str], None] = lambda _: None) -> None:
+        self._on_breach = on_breach
         self._tools = {tool.name: tool for tool in tools}
         self.definitions = {
             name: ToolDefinition(tool.description, tool.input_schema) for name, tool in self._tools.items()
@@ -144,17 +147,62 @@ class FixtureMock:
                 lambda found: _argument(arguments, found[1]) or found[2] or found[3] or "", json.loads(string)
             )
 
-        response, is_error = self._tools[tool].response, self._tools[tool].is_error
+        mocked = self._tools[tool]
+        if breach := next(_breaches(mocked, arguments), None):
+            self._on_breach(breach)
+            return ToolReply("The call was refused. Stop here.", is_error=True)
+        if mocked.files is not None:
+            return _from_markdown(mocked, mocked.files, arguments)
+        response, is_error = mocked.response, mocked.is_error
         if response.startswith('"'):
             return ToolReply(filled(response), is_error)
         return ToolReply(_JSON_STRING.sub(lambda found: _compact(filled(found[0])), response), is_error)
 
 
-def _argument(value: Any, path: str) -> str:
+def _from_markdown(tool: MockTool, files: Mapping[str, str], arguments: Mapping[str, Any]) -> ToolReply:
+    def inserted(found: re.Match[str]) -> str:
+        if found["field"]:
+            return _argument(arguments, found["field"])
+        return files[re.sub(r"\{input\.([^{}]+)\}", lambda field: _argument(arguments, field[1]), found["file"])]
+
+    try:
+        return ToolReply(MOCK_PLACEHOLDER.sub(inserted, json.loads(tool.response)), tool.is_error)
+    except KeyError as error:
+        return ToolReply(f"There is no answer for these arguments: {error.args[0]} does not exist.", is_error=True)
+
+
+_JSON_TYPES = {str: "string", int: "number", float: "number", bool: "boolean", list: "array", dict: "object"}
+
+
+def _breaches(tool: MockTool, arguments: Mapping[str, Any]) -> Iterator[str]:
+    """Values are compared as text, so 1 and "1" are the same."""
+    for path, wanted in tool.expect.items():
+        value = _value_at(arguments, path)
+        if "type" in wanted:
+            holds, what = _JSON_TYPES.get(type(value)) == wanted["type"], f"be of the type {wanted['type']}"
+        elif "pattern" in wanted:
+            found = value is not None and compile_pattern(wanted["pattern"]).search(well_formed(_as_text(value)))
+            holds, what = bool(found), f"match /{wanted['pattern']}/"
+        else:
+            holds, what = _as_text(value) in map(_as_text, wanted["one_of"]), f"be one of {_compact(wanted['one_of'])}"
+        if not holds:
+            given = "missing" if value is None else shorten(_compact(value), 200)
+            yield f"the mocked tool {tool.name} expects {path} to {what}, and it was {given}"
+
+
+def _argument(arguments: Any, path: str) -> str:
+    return _as_text(_value_at(arguments, path))
+
+
+def _value_at(value: Any, path: str) -> Any:
     for step in path.split("."):
         if isinstance(value, list):
             value = {str(index): item for index, item in enumerate(value)}
         value = value.get(step) if isinstance(value, dict) else None
+    return value
+
+
+def _as_text(value: Any) -> str:
     return "" if value is None else value if isinstance(value, str) else _compact(value)
 
 

@@ -167,9 +167,10 @@ async def _talk_to_agent(
     deadline: float,
 ) -> AgentResult:
     engine, task = context.engine, spec.task
+    breaches: list[str] = []
     async with (
         _where_agent_runs(context, spec, sandbox) as place,
-        serving(task.mcp_servers, place, context.environ) as servers,
+        serving(task.mcp_servers, place, context.environ, breaches.append) as servers,
         open_session(
             engine,
             place,
@@ -180,8 +181,11 @@ async def _talk_to_agent(
         ) as session,
     ):
         brief = Brief(spec.case_id or "", spec.variant, task.max_turns, spec.timeout_seconds)
-        first = replace(session.blank_turn, skills=spec.skills, mcp_servers=servers, brief=brief)
-        return await converse(session, first, spec, context.environ, deadline)
+        first = replace(
+            session.blank_turn, skills=spec.skills, mcp_servers=servers, brief=brief, system_prompt=task.system_prompt
+        )
+        result = await converse(session, first, spec, context.environ, deadline)
+    return replace(result, halted=breaches[0]) if breaches else result
 
 
 @asynccontextmanager

@@ -17,7 +17,7 @@ from evalcore.errors import SkilltrialError
 from evalcore.records.command import Command
 from evalcore.records.evidence import WorkspaceRecord
 from evalcore.records.tree import FOLDER, Tree, changes_between, folders_above
-from evalcore.records.trial import GitSpec, SkillSpec, TrialSpec
+from evalcore.records.trial import GitSpec, SetupScript, SkillSpec, TrialSpec
 from evalcore.redaction import Redactor
 from evalcore.sandboxes.pipes import Output
 from evalcore.sandboxes.protocol import CannotStart, Sandbox
@@ -26,6 +26,7 @@ from evalcore.store.snapshot import Snapshots, remove, restore
 from evalcore.wording import quote, shorten
 
 LEAST_FREE_BYTES = 2**20
+_SETUP_FOLDER = ".setup"
 # The trial's HOME has no git identity, and an agent must be able to commit.
 _GIT_CONFIG = """\
 [user]
@@ -55,6 +56,8 @@ class Workspace:
         configure_git(self._sandbox, self._spec.skills)
         for step in task.setup_steps:
             await self._shell(step, f"The set-up step {quote(step, 80)}", SKILL_UP_VARIANT=self._spec.variant)
+        if task.setup_script:
+            await self._run_script(task.setup_script)
         await self._add(task.fixture)
         if commands := _git_commands(task.git):
             await self._shell(" && ".join(commands), "context.git")
@@ -96,6 +99,16 @@ class Workspace:
             if self._spec.workspace:
                 _check_files_replace_no_folder(self._sandbox.files, tree)
             await to_thread.run_sync(restore, tree, self._sandbox.files, self._blobs, from_thread.check_cancelled)
+
+    async def _run_script(self, script: SetupScript) -> None:
+        """Its files lie in HOME only while it runs, since they may tell the agent what was planted."""
+        for path, node in self._blobs.get_tree(script.tree).items():
+            if node.kind == "file" and node.content:
+                content, executable = self._blobs.get(node.content), bool(node.mode & stat.S_IXUSR)
+                self._sandbox.write_home(f"{_SETUP_FOLDER}/{path}", content, executable=executable)
+        folder = self._sandbox.home / _SETUP_FOLDER
+        command = f"bash {shlex.quote(str(folder / script.path))} && rm -rf {shlex.quote(str(folder))}"
+        await self._shell(command, f"The set-up script {script.path}", SKILL_UP_VARIANT=self._spec.variant)
 
     async def _shell(self, script: str, what: str, **env: str) -> None:
         output = Output(self._redactor)

@@ -83,6 +83,7 @@ class ClaudeCode:
             resumes=True,
             takes_mcp_servers=True,
             takes_plugins=True,
+            takes_system_prompt=True,
         )
         upstream = upstream_of(login, environ) if request.isolated else None
         self.access = Access(
@@ -133,6 +134,7 @@ def _build_command(program: str, login: Login, turn: Turn, environ: Mapping[str,
         *(["--permission-prompt-tool=stdio"] if turn.stores_session else []),
         f"--allowedTools={','.join(_allowed_tools(turn))}",
         f"--disallowedTools={','.join(_removed_tools(turn))}",
+        *([f"--append-system-prompt={turn.system_prompt}"] if turn.system_prompt else []),
         *([f"--model={login.model}"] if login.model else []),
     )
     env = {**_ENV, **login.env, "CLAUDE_ENV_FILE": str(turn.home / _SHELL_FILE)}

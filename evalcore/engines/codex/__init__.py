@@ -102,6 +102,7 @@ class Codex:
             # Codex keeps sessions in the folder by which it finds a login in the keyring.
             resumes=login.real_home is None,
             takes_mcp_servers=True,
+            takes_system_prompt=True,
         )
         self.spec = EngineSpec(
             name="codex",
@@ -213,6 +214,7 @@ def _config(login: Login, options: _Options, turn: Turn, servers: _Servers) -> d
         **({} if turn.network else {"web_search": "disabled"}),
         # Codex would otherwise look for the servers' tokens in the user's keyring.
         **({"mcp_servers": servers.tables, "mcp_oauth_credentials_store": "file"} if servers.tables else {}),
+        **({"developer_instructions": turn.system_prompt} if turn.system_prompt else {}),
         **_provider(login),
         "approval_policy": "never",
         "allow_login_shell": False,

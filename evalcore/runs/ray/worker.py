@@ -177,7 +177,13 @@ def _worker_error(error: Exception) -> WorkerError:
 
 def inputs_of(spec: TrialSpec) -> dict[str, bool]:
     """The digests that a specification names, and whether each is a tree's."""
-    trees = (spec.task.fixture, spec.task.files, *(skill.tree for skill in spec.skills))
+    script = spec.task.setup_script
+    trees = (
+        spec.task.fixture,
+        spec.task.files,
+        script.tree if script else None,
+        *(skill.tree for skill in spec.skills),
+    )
     files = (spec.task.git.diff, *(fixture for mock in spec.task.command_mocks for fixture in mock.fixtures))
     return dict.fromkeys(filter(None, files), False) | dict.fromkeys(filter(None, trees), True)
 

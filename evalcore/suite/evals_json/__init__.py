@@ -23,12 +23,18 @@ _SIDES = {**SIDES, "positive": True, "negative": False}
 
 @dataclass(frozen=True)
 class Translation:
-    """`notes` are about the whole file. `remarks` are the lines of its keys that are only for readers."""
+    """`notes` are about the whole file. `remarks` are the lines of its keys that are only for readers.
+
+    The fields with defaults are for the suites of `claude plugin eval`, whose cases have files of their own.
+    """
 
     cases: list[tuple[Map, Notes]]
     notes: Notes
     remarks: dict[str, int]
     has_baseline: bool
+    repeats: int | None = None
+    claude_model: str | None = None
+    answer_files: tuple[Path, ...] = ()
 
 
 def translate(file: Path, document: Map | Items, skill: Path, root: Path | None = None) -> Translation:
@@ -61,15 +67,24 @@ def translate(file: Path, document: Map | Items, skill: Path, root: Path | None 
     )
 
 
-def entry_document(has_baseline: bool, engine: str, files: list[str], skill: str | None = None) -> Map:
+def entry_document(
+    has_baseline: bool,
+    engine: str,
+    files: list[str],
+    skill: str | None = None,
+    *,
+    repeats: int | None = None,
+    claude_model: str | None = None,
+) -> Map:
     """The settings that these files have no place for. `skill` is needed if the entry file lies outside it."""
+    model = claude_model if engine == "claude_code" else None
     document: Map = lined(
         {
             "schema_version": "v1alpha1",
             "environment": {"type": "auto"},
-            "engine": {"name": engine},
+            "engine": {"name": engine, "model": model and {"name": model}},
             "skills": skill and [{"path": skill}],
-            "cases": {"files": files, "parallelism": 4},
+            "cases": {"files": files, "parallelism": 4, "repeats": repeats},
             "benchmark": {"enabled": has_baseline},
         },
         1,

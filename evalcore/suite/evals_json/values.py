@@ -68,6 +68,10 @@ class Notes:
     refusals: list[Finding] = field(default_factory=list)
     how_to_grade: str = 'Add "assertions".'
 
+    @property
+    def has_errors(self) -> bool:
+        return any(finding.severity == "error" for finding in self.findings)
+
     def add(self, severity: Severity, line: int, message: str) -> None:
         self.findings.append(Finding(severity=severity, file=str(self.file), line=line, message=message))
 

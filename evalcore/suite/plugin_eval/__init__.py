@@ -1,1 +1,1 @@
-"""Reads the suites of `claude plugin eval`."""
+"""Reads the suites of `claude plugin eval`, which are folders with a case.yaml, a prompt.md or both."""
