@@ -19,8 +19,8 @@ if sys.version_info >= (3, 14):
 else:
     from backports import zstd
 
-# A line takes several times its size to parse. A longer one holds images or a document, and counts as broken.
-LONGEST_LINE = 16_000_000
+# Parsing can take 15 times a line's size. A longer one holds images or a document, and counts as broken.
+LONGEST_LINE = 8_000_000
 
 
 def entries_in(folder: Path, skipped: Skipped) -> list[Path]:

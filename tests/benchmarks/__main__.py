@@ -18,6 +18,7 @@ PARTS = {
     "sandbox": "sandbox_overhead",
     "report": "report_opening",
     "library": "whole_library",
+    "usage": "stored_conversations",
 }
 
 

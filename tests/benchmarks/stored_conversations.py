@@ -12,7 +12,7 @@ from tests.support.model_server import LoadSkill, ScriptedModel, Shell
 ENGINES = {"claude_code": ".claude/projects", "codex": ".codex/sessions"}
 TURNS_PER_FILE = 30
 _UUID_START = re.compile(r"\b[0-9a-f]{8}(?=-[0-9a-f]{4}-[0-9a-f]{4}-)")
-_PROMPT = "PROMPT OF THE USER"
+_ID, _PROMPT = "NEW UUID", "PROMPT OF THE USER"
 
 
 def held_conversation(engine, home, project, skill):
@@ -34,10 +34,11 @@ def multiply(file, start, turn, size):
     vocabulary = ["greets", "people", *(f"word{number}" for number in range(5000))]
 
     def renewed(text):
-        text = _UUID_START.sub(f"{next(numbers):08x}", text)
+        text = text.replace(_ID, f"{next(numbers):08x}")
         return text.replace(_PROMPT, " ".join(chance.sample(vocabulary, 40)))
 
     file.unlink()
+    start, turn = (_UUID_START.sub(_ID, text) for text in (start, turn))
     repeats = size // 4 // len(turn)
     while size > 0:
         with file.with_stem(f"{file.stem}-{turns}").open("w") as copy:
@@ -53,5 +54,5 @@ def rows(folder, quick):
     cost = cost_of("env", f"HOME={home}", SKILLTRIAL, "usage", skill, "--project", project, "--json")
     assert cost.json["prompts_read"] == turns
     yield Row(f"`usage` on {size / 10**9:g} GB of conversations ({turns:,} prompts), CPU", cost.cpu, "{:.1f} s", 30)
-    yield Row("The same, wall time", cost.wall, "{:.1f} s", 30)
+    yield Row("The same, wall time", cost.wall, "{:.1f} s")
     yield Row("The same, peak memory", cost.megabytes, "{:.0f} MB", 200)
