@@ -17,6 +17,8 @@ import time
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
+from evalcore.errors import SkilltrialError
+
 if TYPE_CHECKING:
     from tree_sitter import Node, Parser
 
@@ -66,11 +68,7 @@ def parts_of(text: str) -> list[Part] | None:
     if not _OPENS_A_PART.search(text):
         return []
     with _lock:
-        if not _running:
-            # -P keeps modules in the working folder from being imported. In its own session, Ctrl-C is not a crash.
-            command, pipe = [sys.executable, "-P", "-m", __name__], subprocess.PIPE
-            _running.append(subprocess.Popen(command, stdin=pipe, stdout=pipe, text=True, start_new_session=True))
-        worker, reply = _running[0], ""
+        worker, reply = _running[0] if _running else _start(), ""
         assert worker.stdin and worker.stdout
         try:
             with contextlib.suppress(BrokenPipeError):
@@ -83,6 +81,19 @@ def parts_of(text: str) -> list[Part] | None:
     seconds, parts = json.loads(reply) if reply else (_MOST_SECONDS, None)
     _spent.seconds += seconds
     return None if parts is None else [Part(*part) for part in parts]
+
+
+def _start() -> subprocess.Popen[str]:
+    # -P keeps modules in the working folder from being imported. In its own session, Ctrl-C cannot pass for a crash.
+    command, pipe = [sys.executable, "-P", "-m", __name__], subprocess.PIPE
+    worker = subprocess.Popen(command, stdin=pipe, stdout=pipe, text=True, start_new_session=True)
+    assert worker.stdout
+    # A broken installation must not be laid to the skill.
+    if not worker.stdout.readline():
+        worker.communicate()
+        raise SkilltrialError("The scan's parser for shell code did not start. Reinstall the package.")
+    _running.append(worker)
+    return worker
 
 
 @atexit.register
@@ -101,6 +112,7 @@ def _serve() -> None:
     # macOS refuses this limit, and so does a machine that has a lower one.
     with contextlib.suppress(ValueError, OSError):
         resource.setrlimit(resource.RLIMIT_AS, (_MOST_BYTES, _MOST_BYTES))
+    print("ready", flush=True)
     for request in sys.stdin:
         signal.setitimer(signal.ITIMER_PROF, _MOST_SECONDS)
         began = time.process_time()

@@ -2,6 +2,7 @@
 
 import pytest
 
+from evalcore.errors import SkilltrialError
 from evalcore.safety import bash_grammar
 from evalcore.safety.code import read_code
 from evalcore.safety.prose import read_prose
@@ -176,3 +177,11 @@ def test_code_that_overwhelms_the_parser_is_never_safe_and_is_still_read():
     assert found("shell", "sudo ls\n" + "a=( " * 100_000) == {("caution", "unparsed"), ("caution", "privilege")}
     assert bash_grammar.processor_time() >= before + bash_grammar._MOST_SECONDS
     assert found("shell", "echo 'a; sudo ls'") == set()
+
+
+def test_a_parser_that_cannot_start_is_an_error_and_no_finding(tmp_path, monkeypatch):
+    (tmp_path / "tree_sitter_bash.py").write_text("raise ImportError")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    monkeypatch.setattr(bash_grammar, "_running", [])
+    with pytest.raises(SkilltrialError, match="Reinstall the package"):
+        found("shell", "echo 'a'")
