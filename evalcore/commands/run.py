@@ -161,7 +161,11 @@ def _execute(runs: Sequence[Run], options: RunOptions, limits: Limits, progress:
 def _with_suites_below(paths: Skills, progress: Progress) -> list[str | Path | None]:
     """A repository, a folder of skills or a plugin without a suite stands for those of its skills that have one."""
     given = [paths] if paths is None or isinstance(paths, str | Path) else without_stores(paths)
-    return [each for path in given or [None] for each in [*skills_to_run(path, progress.note)] or [path]]
+    skills: list[str | Path | None] = []
+    for path in given or [None]:
+        below = skills_to_run(path, progress.note)
+        skills.extend(below if below else [path])
+    return skills
 
 
 def _each_run(paths: Sequence[str | Path | None], options: RunOptions) -> list[tuple[str | Path | None, RunOptions]]:
