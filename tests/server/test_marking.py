@@ -127,7 +127,7 @@ async def test_no_tool_or_command_shows_the_agents_text_unmarked(tmp_path):
         assert "ablate_skill.errors.message" in reader.marked
         await reader.call("propose_case", case={"id": "new", **case()})
         await reader.call("review_skill", suite=str(skill / "evals/eval.yaml"), dry_run=True)
-        for tool in ("undo_patch", "history", "validate", "scan_skill"):
+        for tool in ("undo_patch", "history", "validate", "scan_skill", "read_usage"):
             await reader.call(tool)
         shutil.copytree(skill, copy := tmp_path / "library" / skill.name)
         await reader.call("check_library", sources=[str(copy)], run=True)
