@@ -10,8 +10,9 @@ from evalcore.errors import SkilltrialError
 from evalcore.records.usage import LoadedCounts, OfferedCounts, SkippedCounts, UsagePage, UsagePrompt
 from evalcore.reports.paging import clip, page_of
 from evalcore.suite.locate import locate
-from evalcore.usage.conversations import conversation_folders
-from evalcore.usage.scope import chosen_project, conversations_of, holds_every_project
+from evalcore.usage.collector import holds_home
+from evalcore.usage.conversations import conversation_folders, read_conversations
+from evalcore.usage.scope import chosen_project
 from evalcore.usage.signals import read_subject
 from evalcore.usage.survey import MOST_PER_SIGNAL, SIGNALS, Survey
 from evalcore.usage.turns import Skipped
@@ -31,7 +32,7 @@ def read_usage(
 ) -> UsagePage:
     """`project` is the folder in which the conversations were held, and by default the current one."""
     folder, subject, skipped = chosen_project(project, all_projects), read_subject(locate(skill)), Skipped()
-    survey = Survey(subject, conversations_of(folder, skipped, subject.files.keys()))
+    survey = Survey(subject, read_conversations(folder, skipped, script_names=subject.files.keys()))
     # The conversations of a project outlive its folder.
     if folder and not survey.conversations and not folder.is_dir():
         raise SkilltrialError(f"There is no folder {folder}, and no conversation was held there. ", _OTHER_PROJECTS)
@@ -58,7 +59,7 @@ def read_usage(
 
 
 def _warnings(survey: Survey, project: Path | None, prompts: Sequence[UsagePrompt]) -> Iterator[str]:
-    if project and holds_every_project(project):
+    if project and holds_home(project, Path.home()):
         yield Message("This folder holds all your projects, so only its own conversations count. ", _OTHER_PROJECTS)
     if number := survey.offered["codex", "name_only"]:
         yield (

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 from evalcore.advice import Advice, Argument
 from evalcore.errors import SkilltrialError
 from evalcore.redaction import MASK
+from evalcore.usage.conversations import read_conversations
 from evalcore.usage.masking import masked
-from evalcore.usage.scope import conversations_of
 from evalcore.usage.signals import Sighting, Subject, sightings
 from evalcore.usage.turns import Skipped
 from evalcore.wording import listing, quote
@@ -25,7 +25,7 @@ def start_cases(
 ) -> list[StartedCase]:
     """`rest` has each case's other keys."""
     found: dict[str, Sighting] = {}
-    for conversation in conversations_of(project, Skipped()):
+    for conversation in read_conversations(project, Skipped()):
         found |= {each.id: each for each in sightings(conversation, subject) if each.id in ids}
         if found.keys() == set(ids):
             return [_started(found[each], keys) for each, keys in zip(ids, rest, strict=True)]

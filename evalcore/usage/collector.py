@@ -48,6 +48,9 @@ class Reading:
         folder = real_path(working_folder)
         if self.project and not (os.path.isabs(working_folder) and _is_within(folder, self.project)):
             return False
+        # The folders below such a project would amount to all projects, which the user must ask for.
+        if self.project and holds_home(self.project, self.home) and len(folder.parts) > len(self.project.parts):
+            return False
         if is_in_trial(folder):
             self.skipped.own_trials += 1
             return False
@@ -133,6 +136,10 @@ def typed_text(texts: Iterable[str]) -> str:
 def real_path(folder: str | Path) -> Path:
     """Claude Code records a folder's name in composed form, however it is spelt on disk."""
     return Path(unicodedata.normalize("NFC", os.path.realpath(well_formed(str(folder)).replace("\0", ""))))
+
+
+def holds_home(folder: Path, home: str | Path) -> bool:
+    return _is_within(real_path(home), real_path(folder))
 
 
 def _is_within(folder: Path, project: Path) -> bool:
