@@ -78,6 +78,9 @@ def test_broken_paths(folder, body, line, words):
         ("Run the project's `scripts/test.sh`.", None),
         ("Run `scripts/shared.sh`.", None),
         ("Save it as references/out.md. See example.com/references/a.md and references/*.md.", None),
+        ("A report may also contain `references/sources.md`.", None),
+        ("A report may have `scripts/plot.py`.", None),
+        ("A report may also contain notes. Read `references/sources.md`.", "has no references/ folder"),
         ("Look at `config/app.yaml` and `src/main.py`.", None),
     ],
 )
