@@ -146,10 +146,16 @@ def _report_passed_over(entry: Source, root: Path, ids: set[str], sources: list[
     if not entry.path.is_relative_to(root) or holds_cases(entry.path) or not holds_cases(folder):
         return
     cases = SuiteFiles(root, check_files=False).open_cases(folder)
-    if any(str(case.document.get("id")) not in ids for case in cases):
-        path = os.path.relpath(folder, root)
-        message = f"{path} has cases of `claude plugin eval` that are not part of this suite."
-        entry.report("warning", 1, f"{message} Give the path of one, or list {path} in an eval.yaml's cases.files.")
+    if left := [case for case in cases if str(case.document.get("id")) not in ids]:
+        # To list the whole folder would double the cases that were imported.
+        paths = [folder] if len(left) == len(cases) else [case.path.parent for case in left]
+        named = listing(os.path.relpath(path, root) for path in paths)
+        entry.report(
+            "warning",
+            1,
+            f"The cases of `claude plugin eval` in {named} are not part of this suite. To run them, give their path, "
+            f"or list {named} in an eval.yaml's cases.files.",
+        )
 
 
 def _case(source: Source, case_id: str, settings: EntryFile | None) -> Case | None:

@@ -6,6 +6,7 @@ import subprocess
 
 import anyio
 import pytest
+import yaml
 
 import evalcore
 from evalcore.errors import SkilltrialError
@@ -232,6 +233,19 @@ def test_an_imported_suite_has_the_same_cases_and_leaves_out_one_that_is_incompl
     assert "Not imported: context.history_file" in warnings and "z.yaml:1: This case lacks" in warnings
     assert suite_of(plugin).file == plugin / "evals/eval.yaml"
     assert meaning(suite_of(plugin)) == before
+
+
+def test_after_an_import_only_the_cases_that_were_left_are_named(tmp_path):
+    plugin = make_plugin(tmp_path, BOTH_LAYOUTS)
+    evalcore.import_suite(plugin)
+    write(plugin, {"evals/late/case.yaml": case_yaml("late", "Wave.")})
+    assert any("list evals/late in" in each for each in told(evalcore.validate(plugin).warnings))
+
+    entry = plugin / "evals/eval.yaml"
+    settings = yaml.safe_load(entry.read_text())
+    settings["cases"]["files"].append("evals/late")
+    entry.write_text(yaml.safe_dump(settings))
+    assert sorted(each.id for each in suite_of(plugin).cases) == ["late", "one", "three", "two"]
 
 
 def test_a_proposed_case_joins_the_ones_that_are_there(tmp_path):
