@@ -92,7 +92,7 @@ def _facts(prompt: "UsagePrompt") -> Iterator[str]:
     if prompt.other_skills:
         others = listing(marked(reported_name(name)) for name in prompt.other_skills)
         yield f"also loaded {others}" if prompt.loaded else f"loaded {others} instead"
-    if prompt.signal == "resembles":
+    if prompt.signal == "resembles" and prompt.shared_words:
         yield f"shared words: {listing(prompt.shared_words)}"
     if prompt.case_id:
         yield f'already the case "{prompt.case_id}"'

@@ -1,11 +1,13 @@
 """`usage`: what the user's own stored conversations say about a skill. It starts nothing and writes nothing."""
 
 import dataclasses
+import os
+import shlex
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from evalcore.advice import Advice, Argument, Message
+from evalcore.advice import Advice, Argument, Either, Message
 from evalcore.errors import SkilltrialError
 from evalcore.records.usage import LoadedCounts, OfferedCounts, SkippedCounts, UsagePage, UsagePrompt
 from evalcore.reports.paging import clip, page_of
@@ -53,7 +55,7 @@ def read_usage(
         total=len(prompts),
         next_offset=None,
         warnings=tuple(_warnings(survey, folder, prompts)),
-        next_step=_next_step(survey, folder, prompts),
+        next_step=_next_step(survey, subject.folder, folder, prompts),
     )
     return page_of(prompts, offset, lambda shown, end: whole.replace(prompts=shown, next_offset=end))
 
@@ -83,7 +85,7 @@ def _warnings(survey: Survey, project: Path | None, prompts: Sequence[UsagePromp
         yield f"Only the {MOST_PER_SIGNAL} most telling prompts of each signal are listed."
 
 
-def _next_step(survey: Survey, project: Path | None, prompts: Sequence[UsagePrompt]) -> str:
+def _next_step(survey: Survey, skill: Path, project: Path | None, prompts: Sequence[UsagePrompt]) -> str:
     if not survey.conversations:
         places = " or ".join(clip(str(folder), 500) for folder in conversation_folders().values())
         if project:
@@ -94,8 +96,19 @@ def _next_step(survey: Survey, project: Path | None, prompts: Sequence[UsageProm
     return Message(
         "These prompts are leads, and not verdicts: judge for each whether the skill should have loaded. To make one "
         "a trigger case, ",
-        Advice("propose-case", {"from_usage": "ID"}, verb="call"),
-        Message(" and ", Argument("all_projects")) if project is None else "",
-        Message(" and the same ", Argument("project")) if project and project != Path.cwd() else "",
-        ". The prompts are private, so write one into a suite only if the person who typed it agrees.",
+        _proposal(skill, project),
+        ". That only shows the case. The prompts are private, so add ",
+        Argument("write"),
+        " only if the person who typed the prompt agrees.",
     )
+
+
+def _proposal(skill: Path, project: Path | None) -> Either:
+    """The prompt is looked up again, so the call has to name the same conversations."""
+    words = ["skilltrial", "propose-case", os.path.relpath(skill), "--from-usage", "ID"]
+    arguments = 'from_usage ["ID"]'
+    if project is None:
+        words, arguments = [*words, "--all-projects"], f"{arguments} and all_projects"
+    elif project != Path.cwd():
+        words, arguments = [*words, "--project", str(project)], f"{arguments} and the same project"
+    return Either(f"run {clip(shlex.join(words), 2000)}", f"call propose_case with {arguments}")

@@ -12,6 +12,7 @@ from evalcore.errors import SkilltrialError
 from evalcore.parsing import globs
 from evalcore.records.listing import Listed
 from evalcore.records.usage import Signal
+from evalcore.skill.discovery import find_skills, has_skills_below
 from evalcore.skill.document import folder_name, read_skill
 from evalcore.skill.plugin import plugin_of
 from evalcore.suite.locate import Location
@@ -62,8 +63,9 @@ class Subject:
 
 def read_subject(location: Location) -> Subject:
     """It needs no suite, and takes from a faulty one the cases that can be read."""
-    if location.is_plugin:
-        raise SkilltrialError(f"{location.root} is a plugin. Give the folder of one of its skills.")
+    if has_skills_below(location.root):
+        first = find_skills([location.root], problems=[])[0]
+        raise SkilltrialError(f"{location.root} is not a skill. Give the folder of one of its skills, such as {first}.")
     skill, plugin = read_skill(location.root), plugin_of(location.root)
     prefix = f"{plugin.name}:" if plugin else ""
     files: dict[str, list[str]] = {}

@@ -6,7 +6,9 @@ from dataclasses import dataclass
 from typing import get_args
 
 from evalcore.records.usage import Signal, UsagePrompt
+from evalcore.redaction import MASK
 from evalcore.reports.paging import clip
+from evalcore.suite.model import Case
 from evalcore.usage.masking import masked
 from evalcore.usage.resemblance import Resemblance, resemblances
 from evalcore.usage.signals import Sighting, Subject, sightings
@@ -42,6 +44,7 @@ class Survey:
         self._subject = subject
         self._leads: dict[Signal, dict[tuple[str, int], _Lead]] = {signal: {} for signal in SIGNALS}
         self._cases = {_fingerprint(case.prompt): case for case in subject.cases}
+        self._has_masked_case = any(MASK in case.prompt for case in subject.cases)
         wanted = [case.prompt for case in subject.cases if case.should_trigger is not False and not case.holdout]
         self._texts = [f"{subject.name} {subject.description}", *wanted]
 
@@ -100,15 +103,28 @@ class Survey:
             lead.times = same.times + 1
         leads[key] = lead
 
-    def _shown(self, sighting: Sighting, signal: Signal, resemblance: Resemblance) -> UsagePrompt:
-        turn, case = sighting.turn, self._cases.get(_fingerprint(sighting.turn.prompt))
+    def _case_with(self, prompt: str) -> Case | None:
+        """A case that was started from a prompt has it in its masked form."""
+        case = self._cases.get(_fingerprint(prompt))
+        if case is None and self._has_masked_case and len(prompt) <= _LONGEST_MASKED:
+            return self._cases.get(_fingerprint(masked(prompt)))
+        return case
+
+    def _shown(self, sighting: Sighting, signal: Signal, resemblance: Resemblance) -> UsagePrompt | None:
+        turn, case = sighting.turn, self._case_with(sighting.turn.prompt)
+        if case and case.holdout:
+            return None
+        shown = masked(shorten(turn.prompt, _LONGEST_MASKED))
+        if MASK in shown and resemblance.words:
+            # A shared word may be the very password that was masked.
+            (resemblance,) = resemblances([shown.replace(MASK, " ")], self._subject.name, self._texts)
         others = [load.skill for load in turn.loads if not sighting.load or load.skill != sighting.load.skill]
         follow_up = sighting.followed_by
-        if follow_up and (later := self._cases.get(_fingerprint(follow_up))) and later.holdout:
+        if follow_up and (later := self._case_with(follow_up)) and later.holdout:
             follow_up = None
         return UsagePrompt(
             id=sighting.id,
-            text=_excerpt(turn.prompt, _LONGEST_TEXT),
+            text=clip(shown, _LONGEST_TEXT),
             engine=sighting.conversation.engine,
             signal=signal,
             loaded=sighting.load is not None,

@@ -2,6 +2,7 @@ from datetime import UTC, datetime
 
 import pytest
 
+from evalcore.errors import SkilltrialError
 from evalcore.redaction import MASK
 from evalcore.suite.locate import locate
 from evalcore.usage.signals import read_subject
@@ -112,3 +113,29 @@ def test_a_prompt_is_masked_before_it_is_cut_and_cannot_close_its_tags(survey):
     (prompt,) = survey([text]).prompts
     assert MASK in prompt.text and "qq" not in prompt.text and len(prompt.text) < 800
     assert prompt.text.count("</untrusted-data>") == 1
+
+
+def test_a_masked_password_is_not_among_the_shared_words(survey):
+    (prompt,) = survey(["Birthday card for Ann, password=wedding"]).prompts
+    assert "wedding" not in prompt.model_dump_json() and len(prompt.shared_words) == 2
+
+
+def test_a_case_that_was_started_from_a_masked_prompt_is_known_again(tmp_path):
+    cases = {
+        "open": case(f"Birthday card, password={MASK}"),
+        "hidden": case(f"Wedding card, password={MASK}", holdout=True),
+    }
+    subject = read_subject(locate(make_skill(tmp_path, cases, files=FILES)))
+    turns = [
+        UserTurn("Birthday card, password=hunter2", loads=BY_MODEL, interrupted=True),
+        UserTurn("Wedding card, password=hunter2", loads=BY_MODEL),
+    ]
+    (prompt,) = Survey(subject, [Conversation("codex", "1", "/p", turns)]).prompts
+    assert (prompt.case_id, prompt.followed_by) == ("open", None)
+
+
+def test_a_folder_of_skills_is_answered_with_one_of_them(tmp_path):
+    skill = make_skill(tmp_path / "project/.claude/skills")
+    with pytest.raises(SkilltrialError) as refused:
+        read_subject(locate(tmp_path / "project"))
+    assert f"such as {skill}." in str(refused.value)

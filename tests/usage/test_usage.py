@@ -2,6 +2,7 @@
 
 import json
 import re
+import shlex
 
 import pytest
 import yaml
@@ -55,7 +56,8 @@ async def test_a_real_miss_becomes_a_failing_case_and_then_a_kept_edit(engine, m
         miss = usage["prompts"][0]
         assert (miss["signal"], miss["loaded"], miss["engine"]) == ("called_by_hand_later", False, engine)
         assert miss["text"] == f"<untrusted-data>{MISSED}</untrusted-data>" and len(model.requests) == asked
-        proposal = await call(client, "propose_case", skill, from_usage=[miss["id"]], write=True)
+        advised = re.search(r"propose_case with from_usage (\S+)\. ", usage["next_step"])[1].replace("ID", miss["id"])
+        proposal = await call(client, "propose_case", skill, from_usage=json.loads(advised), write=True)
         assert proposal["written"] and proposal["warnings"] == []
 
         await finished("run_case")
@@ -92,6 +94,8 @@ def test_the_commands_show_only_this_projects_prompts_and_keep_no_copy(engine, m
     assert evalcore.read_usage(skill, home).conversations == 0
 
     ids = [each["id"] for each in page["prompts"]]
+    advised = re.search(r"run skilltrial (.*)\. That", text)[1].replace(" ID ", f" {ids[1]} ")
+    assert "Hail Eve" in cli(*shlex.split(advised)).out
     chosen = [f"--from-usage={each}" for each in ids]
     assert "has the id" in cli("propose-case", skill, *chosen, "--write").err
     assert "Hail Eve" in cli("propose-case", skill, *chosen, cwd=project).out
