@@ -1,12 +1,15 @@
 """What an engine or a judge asks a sandbox to start, and how much that may print."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from evalcore.errors import SkilltrialError
+
+if TYPE_CHECKING:
+    import httpx2
 
 Stream = Literal["stdout", "stderr"]
 MOST_CHARACTERS = 128 * 2**20
@@ -54,7 +57,7 @@ class Upstream:
     """Where the gateway sends an agent's model calls: the `paths` below `base_url`, with `headers`, which hold the key.
 
     `certificates` is a file of further authorities to trust. `web_paths` have the provider search the web, so only a
-    trial with a network may call them.
+    trial with a network may call them. A `transport` takes the place of the network, for the embedded model.
     """
 
     base_url: str = field(repr=False)
@@ -62,6 +65,7 @@ class Upstream:
     headers: Mapping[str, str] = field(repr=False)
     certificates: str | None = None
     web_paths: tuple[str, ...] = ()
+    transport: "Callable[[], httpx2.AsyncBaseTransport] | None" = None
 
     def __post_init__(self) -> None:
         if not all(text.isascii() and text.isprintable() for header in self.headers.items() for text in header):

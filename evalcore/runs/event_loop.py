@@ -9,6 +9,7 @@ from typing import TypeVar
 import anyio
 
 from evalcore.runs.limits import Limits
+from evalcore.services import using_services
 from evalcore.trial.clock import run_awake
 
 Answer = TypeVar("Answer")
@@ -21,7 +22,8 @@ def run_on_loop(tasks: Sequence[Callable[[], Awaitable[Answer]]], limits: Limits
     can store what it has.
     """
     try:
-        return run_awake(_run_all, tasks, limits, at_once)
+        with using_services():
+            return run_awake(_run_all, tasks, limits, at_once)
     except BaseExceptionGroup as group:
         error: BaseException = group
         while isinstance(error, BaseExceptionGroup):

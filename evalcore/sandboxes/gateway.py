@@ -49,7 +49,11 @@ class Gateway:
     ) -> None:
         self._upstream, self._redactor, self._network = upstream, redactor, network
         self._on_unreachable, self._on_answer = on_unreachable, on_answer
-        self._client = http_client(_TIMEOUT, upstream.certificates)
+        self._client = (
+            httpx2.AsyncClient(transport=upstream.transport())
+            if upstream.transport
+            else http_client(_TIMEOUT, upstream.certificates)
+        )
         self._slots = anyio.Semaphore(MOST_AT_ONCE)
         self._reached = False
         self._open = True

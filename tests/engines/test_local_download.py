@@ -16,8 +16,9 @@ import gguf
 import numpy as np
 import pytest
 
-from evalcore.engines import connect
-from evalcore.engines.protocol import EngineRequest
+from evalcore.engines.local.endpoint import Endpoint
+from evalcore.engines.local.models import find_model
+from evalcore.engines.local.settings import Settings
 from evalcore.errors import SkilltrialError
 from evalcore.events import Progress
 
@@ -49,6 +50,18 @@ TOKENIZER = {
     },
     "model": {"type": "BPE", "vocab": {"ab": 3, "a": 1, "b": 2}, "merges": ["a b"]},
     "added_tokens": [{"id": 0, "content": "<end>", "special": True}],
+}
+SMOLLM3 = {"model_type": "smollm3", "architectures": ["SmolLM3ForCausalLM"], "no_rope_layers": [1]}
+WORDS = r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"  # noqa: E501
+SMOLLM3_TOKENIZER = {
+    "pre_tokenizer": {
+        "type": "Sequence",
+        "pretokenizers": [
+            {"type": "Split", "pattern": {"Regex": WORDS}, "behavior": "Isolated", "invert": False},
+            {"type": "ByteLevel", "add_prefix_space": False, "use_regex": False},
+        ],
+    },
+    "model": TOKENIZER["model"] | {"ignore_merges": True},
 }
 SHAPES = {
     "embed_tokens": (4, 32),
@@ -122,8 +135,8 @@ class Hub(ThreadingHTTPServer):
         self.cache = cache
         self.env = {"HF_ENDPOINT": f"http://127.0.0.1:{self.server_port}", "SKILLTRIAL_CACHE_DIR": str(cache)}
 
-    def engine(self, model="owner/name"):
-        return connect(EngineRequest("local", model=model), self.env)
+    def endpoint(self, model="owner/name"):
+        return Endpoint(find_model(None, model, self.env), Settings())
 
     def kept(self):
         return [path for path in self.cache.glob("models/*") if path.suffix != ".lock"]
@@ -160,10 +173,10 @@ def hub(tmp_path, monkeypatch):
 def test_a_gguf_file_is_fetched_once_with_progress_and_then_works_offline(hub, capfd):
     content = GGUF + bytes(25 * 2**20)
     hub.files = {"m.gguf": content, "README.md": b"x"}
-    engine, progress, later = hub.engine(), Recorded(), Recorded()
-    engine.prepare(progress)
+    endpoint, progress, later = hub.endpoint(), Recorded(), Recorded()
+    endpoint.download(progress)
     hub.stop()
-    hub.engine().prepare(later)
+    hub.endpoint().download(later)
 
     assert [file.read_bytes() == content for file in hub.kept()] == [True]
     done, totals = zip(*progress.steps["Downloading owner/name"], strict=True)
@@ -172,7 +185,7 @@ def test_a_gguf_file_is_fetched_once_with_progress_and_then_works_offline(hub, c
     assert list(done) == sorted(set(done))
     assert str(hub.cache) in progress.notes[0]
     assert (later.notes, later.steps) == ([], {})
-    assert hub.engine().spec == engine.spec
+    assert hub.endpoint().spec_settings == endpoint.spec_settings
     assert capfd.readouterr() == ("", "")
 
 
@@ -181,8 +194,8 @@ def test_one_of_several_gguf_files_must_be_named(hub):
     refusals = {"": "several GGUF files", ":q5.gguf": 'Did you mean "q4.gguf"', ":f16-00001-of-00002.gguf": "split"}
     for suffix, message in refusals.items():
         with pytest.raises(SkilltrialError, match=message):
-            hub.engine(f"owner/name{suffix}").prepare(Progress())
-    hub.engine("owner/name:large/q8.gguf").prepare(Progress())
+            hub.endpoint(f"owner/name{suffix}").download(Progress())
+    hub.endpoint("owner/name:large/q8.gguf").download(Progress())
 
     assert hub.sent == ["large/q8.gguf"]
     assert [file.read_bytes() for file in hub.kept()] == [GGUF + b"8"]
@@ -190,7 +203,7 @@ def test_one_of_several_gguf_files_must_be_named(hub):
 
 def test_safetensors_are_converted_and_not_kept(hub):
     hub.files, progress = checkpoint(), Recorded()
-    hub.engine().prepare(progress)
+    hub.endpoint().download(progress)
 
     [file] = hub.kept()
     converted = gguf.GGUFReader(file)
@@ -205,6 +218,18 @@ def test_safetensors_are_converted_and_not_kept(hub):
     assert [done == total for done, total in progress.steps["Converting"]] == [False] * len(SHAPES) + [True]
 
 
+def test_smollm3_gets_its_own_architecture_and_tokenizer(hub):
+    hub.files = checkpoint(SMOLLM3, SMOLLM3_TOKENIZER)
+    hub.files |= {"tokenizer_config.json": b'{"eos_token": "<end>"}', "chat_template.jinja": b"{{ xml_tools }}"}
+    hub.endpoint().download(Progress())
+
+    [file] = hub.kept()
+    fields = {name: field.contents() for name, field in gguf.GGUFReader(file).fields.items()}
+    assert (fields["general.architecture"], fields["smollm3.block_count"]) == ("smollm3", 1)
+    assert (fields["tokenizer.ggml.pre"], fields["tokenizer.ggml.add_bos_token"]) == ("llama-bpe", False)
+    assert fields["tokenizer.chat_template"] == "{{ xml_tools }}"
+
+
 @pytest.mark.parametrize(
     ("files", "reason"),
     [
@@ -214,6 +239,10 @@ def test_safetensors_are_converted_and_not_kept(hub):
         (checkpoint(config={"attention_bias": True}), "attention_bias"),
         (checkpoint(config={"vocab_size": 5}), "has 4 tokens"),
         (checkpoint(tokenizer={"pre_tokenizer": {"type": "Metaspace"}}), "in tokenizer.json"),
+        (checkpoint(config=SMOLLM3), "in tokenizer.json"),
+        (checkpoint(tokenizer=SMOLLM3_TOKENIZER), "in tokenizer.json"),
+        (checkpoint(SMOLLM3 | {"no_rope_layers": [0]}, SMOLLM3_TOKENIZER), "no_rope_layers"),
+        (checkpoint(SMOLLM3 | {"use_sliding_window": True}, SMOLLM3_TOKENIZER), "use_sliding_window"),
         (checkpoint(template=None), "no chat template"),
         ({"model.safetensors": b""}, "no config.json"),
         ({"pytorch_model.bin": b""}, "neither a GGUF file nor"),
@@ -222,7 +251,7 @@ def test_safetensors_are_converted_and_not_kept(hub):
 def test_a_model_that_would_be_converted_wrongly_is_refused_before_its_weights_are_fetched(hub, files, reason):
     hub.files = files
     with pytest.raises(SkilltrialError, match=f"Cannot convert owner/name: .*{reason}.*GGUF"):
-        hub.engine().prepare(Progress())
+        hub.endpoint().download(Progress())
     assert "model.safetensors" not in hub.sent
 
 
@@ -239,7 +268,7 @@ def test_a_model_that_would_be_converted_wrongly_is_refused_before_its_weights_a
 def test_wrong_weights_are_not_kept(hub, files, reason):
     hub.files = files
     with pytest.raises(SkilltrialError, match=reason):
-        hub.engine().prepare(Progress())
+        hub.endpoint().download(Progress())
     assert hub.kept() == []
 
 
@@ -247,37 +276,37 @@ def test_wrong_weights_are_not_kept(hub, files, reason):
 def test_the_hubs_refusals_give_cause_and_fix(hub, status, fix):
     hub.status = status
     with pytest.raises(SkilltrialError, match=f"Cannot download owner/name: .*{fix}") as refusal:
-        hub.engine().prepare(Progress())
+        hub.endpoint().download(Progress())
     assert str(status) in str(refusal.value)
 
 
 def test_an_unreachable_hub(hub):
     hub.stop()
     with pytest.raises(SkilltrialError, match="Check the network"):
-        hub.engine().prepare(Progress())
+        hub.endpoint().download(Progress())
 
 
 def test_a_full_disk_is_noticed_before_the_download(hub, monkeypatch):
     hub.files = {"m.gguf": GGUF}
     monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=10))
     with pytest.raises(SkilltrialError, match=r"is free.*SKILLTRIAL_CACHE_DIR"):
-        hub.engine().prepare(Progress())
+        hub.endpoint().download(Progress())
     assert hub.sent == []
 
 
 def test_a_cache_that_cannot_be_written(hub):
     hub.cache.write_text("a file")
     with pytest.raises(SkilltrialError, match=r"Cannot store.*SKILLTRIAL_CACHE_DIR"):
-        hub.engine().prepare(Progress())
+        hub.endpoint().download(Progress())
 
 
 def test_two_runs_at_once_download_once(hub):
     hub.files, second = {"m.gguf": GGUF}, Recorded()
     hub.may_send.clear()
     with ThreadPoolExecutor() as pool:
-        runs = [pool.submit(hub.engine().prepare, Progress())]
+        runs = [pool.submit(hub.endpoint().download, Progress())]
         hub.sending.wait(60)
-        runs.append(pool.submit(hub.engine().prepare, second))
+        runs.append(pool.submit(hub.endpoint().download, second))
         waited = second.waiting.wait(60)
         hub.may_send.set()
 
@@ -303,5 +332,5 @@ def test_an_interrupted_download_is_never_taken_for_a_model(hub, ending, leftove
     assert [path.suffix for path in hub.kept()] == leftovers
 
     hub.may_send.set()
-    hub.engine().prepare(Progress())
+    hub.endpoint().download(Progress())
     assert [file.read_bytes() for file in hub.kept()] == [GGUF]

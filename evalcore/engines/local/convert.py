@@ -1,4 +1,4 @@
-"""Converts a Llama checkpoint to one quantised GGUF file, a tensor at a time, and refuses what it would get wrong."""
+"""Converts a SmolLM checkpoint to a quantised GGUF file, a tensor at a time, and refuses what it would get wrong."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -36,8 +36,8 @@ class _Rope(BaseModel, extra="forbid"):
 class Config(BaseModel):
     """A field with a single value stands for a variant of the architecture that is not converted."""
 
-    model_type: Literal["llama"]
-    architectures: tuple[Literal["LlamaForCausalLM"]]
+    model_type: Literal["llama", "smollm3"]
+    architectures: tuple[Literal["LlamaForCausalLM", "SmolLM3ForCausalLM"]]
     hidden_act: Literal["silu"] = "silu"
     attention_bias: Literal[False] = False
     mlp_bias: Literal[False] = False
@@ -46,6 +46,8 @@ class Config(BaseModel):
     rope_parameters: _Rope | None = None
     quantization_config: None = None
     auto_map: None = None
+    use_sliding_window: Literal[False] = False
+    no_rope_layer_interval: Literal[4] = 4
 
     vocab_size: PositiveInt
     hidden_size: PositiveInt = Field(multiple_of=32)
@@ -58,6 +60,7 @@ class Config(BaseModel):
     rms_norm_eps: float
     rope_theta: float = Field(validation_alias=AliasChoices(AliasPath("rope_parameters", "rope_theta"), "rope_theta"))
     tie_word_embeddings: bool = False
+    no_rope_layers: list[int] | None = None
 
     @property
     def head_size(self) -> int:
@@ -83,8 +86,11 @@ class _PreTokenizer(BaseModel):
 class _Bpe(BaseModel):
     type: Literal["BPE"]
     byte_fallback: Literal[False] = False
-    ignore_merges: Literal[False] = False
     vocab: dict[str, int]
+
+
+class _MergingBpe(_Bpe):
+    ignore_merges: Literal[False] = False
 
 
 class _AddedToken(BaseModel):
@@ -94,13 +100,55 @@ class _AddedToken(BaseModel):
 
 
 class _Tokenizer(BaseModel):
-    """The one kind of tokenizer that llama.cpp's pre-tokenizer `smollm` reproduces."""
-
-    pre_tokenizer: _PreTokenizer
     normalizer: None = None
-    post_processor: None = None
     model: _Bpe
     added_tokens: list[_AddedToken]
+
+
+class _SmolLmTokenizer(_Tokenizer):
+    pre_tokenizer: _PreTokenizer
+    post_processor: None = None
+    model: _MergingBpe
+
+
+class _Pattern(BaseModel):
+    Regex: Literal[
+        r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"  # noqa: E501
+    ]
+
+
+class _Split(BaseModel):
+    type: Literal["Split"]
+    pattern: _Pattern
+    behavior: Literal["Isolated"]
+    invert: Literal[False]
+
+
+class _BytesOnly(BaseModel):
+    type: Literal["ByteLevel"]
+    add_prefix_space: Literal[False]
+    use_regex: Literal[False]
+
+
+class _Llama3PreTokenizer(BaseModel):
+    type: Literal["Sequence"]
+    pretokenizers: tuple[_Split, _BytesOnly]
+
+
+class _WholeWordBpe(_Bpe):
+    ignore_merges: Literal[True]
+
+
+class _Llama3Tokenizer(_Tokenizer):
+    pre_tokenizer: _Llama3PreTokenizer
+    model: _WholeWordBpe
+
+
+# For each architecture, llama.cpp's name for a pre-tokenizer, and the one kind of tokenizer which that reproduces.
+_TOKENIZERS: dict[str, tuple[str, type[_Tokenizer]]] = {
+    "llama": ("smollm", _SmolLmTokenizer),
+    "smollm3": ("llama-bpe", _Llama3Tokenizer),
+}
 
 
 @dataclass(frozen=True)
@@ -115,13 +163,20 @@ class Checkpoint:
 def read_checkpoint(folder: Path) -> Checkpoint:
     """Reads the small files alone, so that a model can be refused before its weights are downloaded."""
     config = _parse(Config, folder / "config.json")
-    tokens = _tokens(_parse(_Tokenizer, folder / "tokenizer.json"), config.vocab_size)
+    # llama.cpp leaves RoPE out of every fourth layer of a SmolLM3, whatever the file says.
+    if any(bool(has_rope) == (n % 4 == 0) for n, has_rope in enumerate(config.no_rope_layers or (), 1)):
+        raise Unsupported("no_rope_layers in config.json is not supported")
+    _, tokenizer = _TOKENIZERS[config.model_type]
+    tokens = _tokens(_parse(tokenizer, folder / "tokenizer.json"), config.vocab_size)
     try:
         special = gguf.SpecialVocab(folder, load_merges=True, n_vocab=config.vocab_size)
     except ValueError as error:
         raise Unsupported(f"its tokenizer cannot be read ({error})") from error
     if not special.chat_template:
         raise Unsupported("it has no chat template, so it is not a chat model")
+    if config.model_type == "smollm3":
+        # With this tokenizer, llama.cpp would start each prompt with a token that the model was trained without.
+        special.add_special_token["bos"] = False
     return Checkpoint(config, tokens, special)
 
 
@@ -156,7 +211,7 @@ def convert(checkpoint: Checkpoint, weights: Sequence[Path], file: Path, report:
     """`report` is given the bytes done and their total."""
     tensors = _plan(checkpoint.config, _read_tensors(checkpoint.config, weights))
     total, done = sum(tensor.source.data_range.size for tensor in tensors), 0
-    with closing(gguf.GGUFWriter(file, "llama")) as writer:
+    with closing(gguf.GGUFWriter(file, checkpoint.config.model_type)) as writer:
         _describe_model(writer, checkpoint.config)
         _describe_tokenizer(writer, checkpoint)
         _write_header(writer, tensors)
@@ -241,7 +296,8 @@ def _describe_model(writer: gguf.GGUFWriter, config: Config) -> None:
 
 def _describe_tokenizer(writer: gguf.GGUFWriter, checkpoint: Checkpoint) -> None:
     writer.add_tokenizer_model("gpt2")
-    writer.add_tokenizer_pre("smollm")
+    pre_tokenizer, _ = _TOKENIZERS[checkpoint.config.model_type]
+    writer.add_tokenizer_pre(pre_tokenizer)
     writer.add_token_list([text for text, _ in checkpoint.tokens])
     writer.add_token_types([kind for _, kind in checkpoint.tokens])
     checkpoint.special.add_to_gguf(writer, quiet=True)

@@ -39,7 +39,7 @@ def fetch(model: HubModel, progress: Progress) -> None:
         ) from error
     except Unsupported as error:
         raise SkilltrialError(
-            f"Cannot convert {model.name}: {error}. Only models built like SmolLM2 are converted. "
+            f"Cannot convert {model.name}: {error}. Only models built like SmolLM2 or SmolLM3 are converted. "
             "Name a repository that has this model as a GGUF file, or a .gguf file on this machine."
         ) from error
 

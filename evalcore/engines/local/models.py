@@ -11,7 +11,9 @@ from evalcore.store.cache import cache_folder
 from evalcore.wording import quote
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
+TOOL_MODEL = "HuggingFaceTB/SmolLM3-3B"
 _PINNED = {
+    TOOL_MODEL: "fcdab600285a1a9288ed2b08a38e2499bb9cca79",
     DEFAULT_MODEL: "31b70e2e869a7173562077fd711b654946d38674",
     "HuggingFaceTB/SmolLM2-135M-Instruct": "12fd25f77366fa6b3b4b768ec3050bf629380bac",
 }

@@ -23,6 +23,7 @@ class Settings(Record, frozen=True):
     max_tokens: int = Field(default=512, ge=1, description="a whole number from 1 up")
     context_size: int = Field(default=8192, ge=256, le=2**20, description="a whole number from 256 to 1048576")
     threads: int = Field(default_factory=_usable_cores, ge=1, le=512, description="a whole number from 1 to 512")
+    tools: bool | None = Field(default=None, description="true or false")
 
 
 def read_settings(kwargs: Mapping[str, str]) -> tuple[Settings, list[str]]:
