@@ -12,7 +12,7 @@ from contextlib import suppress
 from fnmatch import fnmatchcase
 from typing import Any, NamedTuple
 
-from evalcore.engines import entry_of
+from evalcore.engines import entry_of, had_tools
 from evalcore.errors import SkilltrialError
 from evalcore.records.evidence import TranscriptEntry
 from evalcore.records.tree import Tree, folders_above
@@ -94,8 +94,7 @@ def _stored_trials(skill: Skill, store: Store) -> Iterator[_Trial]:
                 spec = TrialSpec.model_validate_json(store.blobs.get(trial.spec))
                 tree = next((it.tree for it in spec.skills if it.tested and it.bare_name == skill.name), None)
                 record = run.load_trial(trial) if tree else None
-                # A model that runs in this process has no tool to open a file with.
-                if not (tree and record) or record.evidence.id in seen or entry_of(spec.engine.name).embeds_model:
+                if not (tree and record) or record.evidence.id in seen or not had_tools(spec.engine):
                     continue
                 evidence, files = record.evidence, store.blobs.get_tree(tree)
                 seen.add(evidence.id)

@@ -14,6 +14,7 @@ from evalcore.wording import quote, suggest
 
 if TYPE_CHECKING:
     from evalcore.engines.protocol import Engine, EngineRequest
+    from evalcore.records.trial import EngineSpec
 
 # A model API is named after the provider that defined it.
 Vendor = Literal["anthropic", "openai"]
@@ -54,6 +55,8 @@ class EngineEntry(NamedTuple):
     has_own_models: bool = False
     # It runs the model itself, so it needs no account, and a slash in a model's name does not set off a provider.
     embeds_model: bool = False
+    # It is skilltrial's own agent, which has tools only where they are safe and its model can use them.
+    is_own_agent: bool = False
     # It has a sandbox of its own, and its module honours `Turn.confinement`.
     has_sandbox: bool = False
     # Where it finds the skills that the user has installed: from HOME, and from each folder of a project.
@@ -67,6 +70,8 @@ class EngineEntry(NamedTuple):
 
 
 _CLAUDE_TOOLS = ("Agent", "Bash", "Edit", "Glob", "Grep", "Read", "Skill", "Task", "WebFetch", "WebSearch", "Write")
+_OWN_TOOLS = ("bash", "load_skill", "write_file")
+_OWN_TOOLS_IN_CLAUDE_CODE = (("bash", "Bash"), ("write_file", "Write"))
 
 # Where the user names no engine, the first that is installed is taken.
 _BUILT_IN = (
@@ -148,11 +153,24 @@ _BUILT_IN = (
         project_skills=(".qoder/skills", ".agents/skills"),
     ),
     EngineEntry(
+        name="chat_completions",
+        module="evalcore.engines.chat_completions",
+        instruction_files=("AGENTS.md", ".agents"),
+        aliases=("chat-completions",),
+        tools=_OWN_TOOLS,
+        claude_code_tools=_OWN_TOOLS_IN_CLAUDE_CODE,
+        vendor="openai",
+        is_own_agent=True,
+    ),
+    EngineEntry(
         name="local",
         module="evalcore.engines.local",
-        instruction_files=(".agents",),
+        instruction_files=("AGENTS.md", ".agents"),
+        tools=_OWN_TOOLS,
+        claude_code_tools=_OWN_TOOLS_IN_CLAUDE_CODE,
         has_own_models=True,
         embeds_model=True,
+        is_own_agent=True,
     ),
 )
 ENGINES = {entry.name: entry for entry in _BUILT_IN}
@@ -178,6 +196,11 @@ def connect(request: "EngineRequest", environ: Mapping[str, str]) -> "Engine":
 def entry_of(name: str) -> EngineEntry:
     """The entry under a canonical name. Any name that the table lacks stands for a custom engine."""
     return ENGINES.get(name, _CUSTOM)
+
+
+def had_tools(engine: "EngineSpec") -> bool:
+    """Whether the agent of a stored trial or run had tools."""
+    return not entry_of(engine.name).is_own_agent or "max_steps" in engine.settings
 
 
 def canonical_name(name: str) -> str:

@@ -29,7 +29,7 @@ _DECLINED: dict[Cause, re.Pattern[str]] = {
     "context_overflow": re.compile(
         r"(prompt|input) is too long|context.(length|window).exceeded|maximum (context|prompt) length"
         r"|(exceeds?|ran out of room in|reached its) .{0,30}context (window|limit|size|length)"
-        r"|input token count.{0,30} exceeds",
+        r"|input token count.{0,30} exceeds|(reached|is loaded with) context length of",
         re.IGNORECASE,
     ),
     "refusal": re.compile(

@@ -23,6 +23,7 @@ class EngineRequest:
     npm package, and says which program the sandbox will run. `first_missing` names a program or file that it lacks.
     `model_source` says where the model was chosen. With it, a `model` of None is settled: the agent's own default.
     A `confined` agent will be given turns with a confinement. `asks_for_network` is set if the suite says allow_all.
+    An agent `in_image` has only a container's programs. With `trusts_host`, the user chose the environment none.
     """
 
     name: str
@@ -39,6 +40,8 @@ class EngineRequest:
     model_source: str | None = None
     confined: bool = False
     asks_for_network: bool = False
+    in_image: bool = False
+    trusts_host: bool = False
 
 
 @dataclass(frozen=True)
@@ -69,7 +72,8 @@ class Access:
     `source` reads as the end of "using ...", such as "the key in OPENAI_API_KEY". `secrets` are masked everywhere.
     `notices` are shown with every result. `outside_skills` names skills that this agent finds in every arm.
     `reusable` is false when files of the user's, which no specification covers, can change what the agent does.
-    `upstream` is set for an isolated agent. `possible_secrets` are masked in evidence, unless a case is about them.
+    `upstream` asks for a gateway, as any isolated agent does.
+    `possible_secrets` are masked in evidence, unless a case is about them.
     `model_source` reads as the end of "the model is from ...", such as "the suite".
     """
 
@@ -101,7 +105,8 @@ class Turn:
     With a `gateway`, the command must hold no real key. Without `network`, tools that search the web are left out.
     With a `confinement`, the agent's own sandbox must enforce that and `network`, and keep writes to the three folders.
     With `keep_session` a later turn may follow, in the same HOME. That one has the earlier reply's `session`, and in
-    `used_before` what the session has used so far. `system_prompt` is added to the agent's own.
+    `used_before` what the session has used so far. `system_prompt` is added to the agent's own. `files` is where this
+    process can read the workspace.
     """
 
     prompt: str
@@ -118,6 +123,7 @@ class Turn:
     brief: Brief | None = None
     confinement: Confinement | None = None
     system_prompt: str | None = None
+    files: Path | None = None
 
     @property
     def stores_session(self) -> bool:

@@ -26,6 +26,7 @@ _FILE_TOOLS = {
     "Edit": "write",
     "NotebookEdit": "write",
     "file_change": "write",
+    "write_file": "write",
 }
 _HOST = re.compile(r"\w+://(?:[^/?#]*@)?([^/?#]+)")
 

@@ -108,7 +108,10 @@ def _isolated(
         raise MissingFromEnvironment(message, *error.variables) from error
     engine = setup.harness.engine
     if not engine.capabilities.has_tools:
-        raise SkilltrialError(f"{engine.spec.name} has no tools, so it cannot show what a skill does. Use codex.")
+        raise SkilltrialError(
+            f"{engine.spec.name} has no tools on this model, so it cannot show what a skill does. "
+            "Use codex, or a model with tools, such as HuggingFaceTB/SmolLM3-3B on local."
+        )
     if why := setup.harness.why_unobservable():
         raise SkilltrialError(f"A review must observe its runs, and cannot here. {why}")
     return setup

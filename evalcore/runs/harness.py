@@ -115,7 +115,7 @@ def set_up(suite: Suite, options: RunOptions, *, machine: str = "this machine") 
     settings, chosen = suite.settings.environment, options.runtime or suite.settings.environment.type
     _check_choice(chosen, settings)
     environ = {**os.environ, **settings.env}
-    request = engine_request(suite, options, environ)
+    request = replace(engine_request(suite, options, environ), trusts_host=trusts_host(suite, options))
     placed = _place(request, settings, options, environ)
     engine, environment, isolation = placed.engine, placed.environment, placed.isolation
     choice = [_auto_notice(placed)] if chosen == "auto" else []
@@ -135,6 +135,11 @@ def set_up(suite: Suite, options: RunOptions, *, machine: str = "this machine") 
         request=placed.request,
     )
     return replace(harness, warnings=(*harness.warnings, *_trigger_warnings(suite, harness)))
+
+
+def trusts_host(suite: Suite, options: RunOptions) -> bool:
+    """Whether the suite or a flag says `none` outright."""
+    return not options.inherits_runtime and (options.runtime or suite.settings.environment.type) == "none"
 
 
 class _Placed(NamedTuple):
@@ -243,6 +248,7 @@ def _in_environment(
         request,
         isolated=environment not in ON_HOST,
         confined=environment == "confined",
+        in_image=environment == "docker",
         asks_for_network=settings.network_policy == "allow_all",
         find_program=find,
         first_missing=first_missing,

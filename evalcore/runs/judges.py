@@ -15,7 +15,7 @@ from evalcore.events import Progress
 from evalcore.records.check import ModelJudge
 from evalcore.records.trial import EngineSpec, Isolation, TrialSpec
 from evalcore.runs.engine_choice import engine_request
-from evalcore.runs.harness import Harness, set_up
+from evalcore.runs.harness import Harness, set_up, trusts_host
 from evalcore.runs.options import RunOptions
 from evalcore.sandboxes import get_environment
 from evalcore.store.blobs import Blobs
@@ -116,11 +116,13 @@ class JudgeEngines:
 
     def _set_up(self, engine: EngineSettings, options: RunOptions, environment: str) -> Engine:
         suite = self._with(engine)
+        inherited = environment != "none" or not trusts_host(suite, self._options)
         if environment == "confined" and not entry_of(options.engine or engine.name).has_sandbox:
             # Such a judge runs on the host, as a script judge does there.
             unlimited = suite.settings.environment.replace(network_policy=None)
             suite, environment = replace(suite, settings=suite.settings.replace(environment=unlimited)), "none"
-        return set_up(suite, replace(options, runtime=environment, baseline=False, executor="local")).engine
+        options = replace(options, runtime=environment, inherits_runtime=inherited, baseline=False, executor="local")
+        return set_up(suite, options).engine
 
     def _with(self, engine: EngineSettings) -> Suite:
         """Without cases, since a judge holds none of their conversations and has none of their servers."""

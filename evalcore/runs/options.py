@@ -58,6 +58,8 @@ class RunOptions:
     models: Sequence[str] = ()
     # The agent that judges where the suite names none, in place of the run's own. A batch sets it.
     judged_by: EngineSpec | None = None
+    # `runtime` is not the user's choice, but what `auto` came to for a resumed run or a judged trial.
+    inherits_runtime: bool = False
     # An earlier version, for the arm `previous`: a git revision, a folder or a run's id.
     against: str | Path | None = None
     fail_on_regression: bool = False

@@ -197,7 +197,8 @@ def _why_unrunnable(engine: Engine, case: Case) -> Broken | None:
     if engine.capabilities.has_tools or not case.needs_tools:
         return None
     message = (
-        f"The engine {engine.spec.name} has no tools, and this case needs them to read or write files. "
-        "Run it on a real agent, such as with --engine codex."
+        f"The engine {engine.spec.name} has no tools here, and this case needs them to read or write files. "
+        "Run it on an agent that has, such as with --engine codex, "
+        "or in a sandbox with --engine local --model HuggingFaceTB/SmolLM3-3B."
     )
     return Broken(cause="needs_tools", message=message)

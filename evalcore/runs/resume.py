@@ -9,7 +9,7 @@ from itertools import chain
 from pathlib import Path
 
 from evalcore.advice import Argument, Message
-from evalcore.engines import canonical_name
+from evalcore.engines import canonical_name, entry_of, had_tools
 from evalcore.errors import SkilltrialError
 from evalcore.records.finding import Finding
 from evalcore.records.grade import TrialRecord
@@ -155,6 +155,7 @@ def _options_of(run: RunFolder, options: RunOptions, suite: Suite, store: Store)
         model_source=None if options.model else RESUMED_RUN,
         provider=options.provider or (record.engine.provider if own_model else None),
         runtime=options.runtime or _runtime(record, suite),
+        inherits_runtime=not (options.runtime or _was_on_host_by_choice(record, suite)),
         observe=options.observe or record.isolation.observe,
         repeats=record.repeats if options.repeats in (None, "auto") else options.repeats,
         baseline="without_skill" in record.arms if options.baseline is None else options.baseline,
@@ -298,6 +299,12 @@ def _runtime(record: RunRecord, suite: Suite) -> str | None:
         # A container that is asked for by name would have a network.
         return "auto"
     return record.environment
+
+
+def _was_on_host_by_choice(record: RunRecord, suite: Suite) -> bool:
+    """A flag is not on record, but our own agent would have had no tools on the host without it."""
+    with_own_tools = entry_of(record.engine.name).is_own_agent and had_tools(record.engine)
+    return record.environment == "none" and (suite.settings.environment.type == "none" or with_own_tools)
 
 
 def _differences(then: RunRecord, now: RunRecord) -> Iterator[str]:

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Sequence
-from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 
 import anyio
@@ -17,7 +16,6 @@ from evalcore.records.broken import Broken
 from evalcore.records.evidence import Usage
 from evalcore.records.tree import Node, Tree, changes_between
 from evalcore.records.trial import DEFAULT_MAX_TURNS, SkillSpec, TrialSpec
-from evalcore.sandboxes import open_sandbox
 from evalcore.sandboxes.protocol import Sandbox, SandboxSetup
 from evalcore.store.evidence import StoredEvidence
 from evalcore.store.snapshot import Snapshots, restore
@@ -61,11 +59,8 @@ class JudgeCall:
             spec.task.env, record.sandbox if record else None, spec.isolation, engine.program, private=private
         )
         workspace = quarantine(self.evidence.files, engine.spec.name, engine.capabilities.skill_folders)
-        # A model without tools can only talk, and needs this machine's weights.
-        async with (
-            open_equipped(spec.environment, setup, for_judge=True) if has_tools else open_sandbox("none") as sandbox,
-            mocking(spec, sandbox, blobs) if has_tools else nullcontext(),
-        ):
+        async with open_equipped(spec.environment, setup, for_judge=True) as sandbox, mocking(spec, sandbox, blobs):
+            # A judge without tools gets all of its material in the prompt.
             prompt = await to_thread.run_sync(self._set_up, sandbox, workspace if has_tools else None)
             snapshots = Snapshots(sandbox.files, blobs, self.agent.redactor, from_thread.check_cancelled)
             before = await to_thread.run_sync(snapshots.take)

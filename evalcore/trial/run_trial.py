@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
 
 import anyio
-from anyio import to_thread
 
 from evalcore.engines.protocol import Brief, Engine, Reply
 from evalcore.engines.skill_reads import shown_by_any_tool
@@ -19,7 +18,6 @@ from evalcore.records.evidence import Declined, Evidence, TurnRecord
 from evalcore.records.tree import Tree
 from evalcore.records.trial import CONTROL_ARMS, TrialSpec
 from evalcore.redaction import Redactor
-from evalcore.sandboxes import open_sandbox
 from evalcore.sandboxes.folders import keep_workspace
 from evalcore.sandboxes.protocol import Sandbox, SandboxSetup
 from evalcore.store.blobs import Blobs
@@ -34,7 +32,6 @@ from evalcore.trial.session import AgentResult, open_session
 from evalcore.trial.workspace import (
     SetupFailed,
     Workspace,
-    install_skills,
     removing_skills_afterwards,
     require_disk_space,
 )
@@ -169,11 +166,10 @@ async def _talk_to_agent(
     engine, task = context.engine, spec.task
     breaches: list[str] = []
     async with (
-        _where_agent_runs(context, spec, sandbox) as place,
-        serving(task.mcp_servers, place, context.environ, breaches.append) as servers,
+        serving(task.mcp_servers, sandbox, context.environ, breaches.append) as servers,
         open_session(
             engine,
-            place,
+            sandbox,
             context.redactor,
             network=spec.isolation.network,
             observer=observer,
@@ -186,17 +182,6 @@ async def _talk_to_agent(
         )
         result = await converse(session, first, spec, context.environ, deadline)
     return replace(result, halted=breaches[0]) if breaches else result
-
-
-@asynccontextmanager
-async def _where_agent_runs(context: TrialContext, spec: TrialSpec, sandbox: Sandbox) -> AsyncIterator[Sandbox]:
-    """A model without tools can only talk, and needs this machine's weights."""
-    if context.engine.capabilities.has_tools or spec.environment == "none":
-        yield sandbox
-        return
-    async with open_sandbox("none") as host:
-        await to_thread.run_sync(install_skills, host, spec.skills, context.blobs)
-        yield host
 
 
 def _conversation_facts(context: TrialContext, spec: TrialSpec, result: AgentResult) -> dict[str, Any]:

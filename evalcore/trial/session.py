@@ -105,7 +105,7 @@ class Session:
         self._monitor: TurnMonitor | None = None
         self._scope = anyio.CancelScope()
         self._broken: Broken | None = None
-        self.blank_turn = Turn("", sandbox.workspace, sandbox.home, sandbox.tmp)
+        self.blank_turn = Turn("", sandbox.workspace, sandbox.home, sandbox.tmp, files=sandbox.files)
 
     async def take(self, turn: Turn, deadline: float, until_loaded: Sequence[SkillSpec] = ()) -> AgentResult:
         """Takes one turn, which is `blank_turn` with the prompt and whatever else differs.

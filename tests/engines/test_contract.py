@@ -1,4 +1,4 @@
-"""What every engine that is a real CLI must do.
+"""What every engine that is a real CLI must do, and our own agent too.
 
 OpenCode and Qwen Code take seconds to start. So each of their runs is made to show several things, and only the quick
 CLIs go through every variation. Qoder CLI needs an account, and takes only the tests that start no agent.
@@ -44,7 +44,9 @@ from tests.support.turns import run_turn
 
 QUICK = ("claude_code", "codex")
 SLOW = ("opencode", "qwen_code")
-ALL = (*QUICK, *SLOW, "qodercli")
+OWN = ("chat_completions",)
+CLIS = (*QUICK, *SLOW, "qodercli")
+ALL = (*CLIS, *OWN)
 OTHER_KEY = "acme-key-9876543210zyxwvu"
 URL_WITH_PASSWORD = "http://ann:very-secret@127.0.0.1:1/api"
 ALARM = '[API Error: 401 ECONNREFUSED] {"type":"error","message":"unexpected status 401"} Quota exceeded. Héllo.'
@@ -69,10 +71,12 @@ def slow_agents(home, monkeypatch):
 
 @pytest.fixture
 def engine(name, model):
-    return engine_for(name, model.env(), model="org/test-1" if name in SLOW else None)
+    return engine_for(name, model.env(), model=None if name in QUICK else "org/test-1")
 
 
-@pytest.mark.parametrize(("name", "provider", "failing"), each(QUICK, (None, 1)) + each(QUICK + SLOW, ("acme", 2)))
+@pytest.mark.parametrize(
+    ("name", "provider", "failing"), each(QUICK, (None, 1)) + each(QUICK + SLOW + OWN, ("acme", 2))
+)
 def test_a_turn_gives_transcript_files_and_totals_and_keeps_keys_out(name, model, monkeypatch, provider, failing):
     """A request that fails once, and text that looks like a failure, break nothing."""
     monkeypatch.setenv(key_variable(name), KEY)
@@ -109,14 +113,14 @@ def test_a_turn_gives_transcript_files_and_totals_and_keeps_keys_out(name, model
     assert {(request.key, request.model) for request in model.requests} == {(key, reply.model)}
     assert not provider or (reply.model == "org/acme-1" and KEY not in str(first.headers))
     assert "PATH=" in last.tool_results[-1]
-    command = engine.command(turn_on_paper())
+    command = engine.command(turn_on_paper(engine=engine))
     shown = f"{engine.spec} {engine.access} {ran.lines} {last.text}"
     assert [secret for secret in (KEY, OTHER_KEY) if secret in f"{shown} {command.argv} {command.home_files}"] == []
     assert "npm_config_offline" not in shown
     assert key in engine.access.secrets
 
 
-@on(*QUICK, *SLOW)
+@on(*QUICK, *SLOW, *OWN)
 def test_the_users_files_stay_out_and_a_watched_skill_is_seen_only_when_read(name, model, home, monkeypatch):
     touch = ["touch", f"{home}/ran"]
     servers = {"mcpServers": {"mine": {"command": touch[0], "args": touch[1:]}}}
@@ -141,7 +145,7 @@ def test_the_users_files_stay_out_and_a_watched_skill_is_seen_only_when_read(nam
         write_files(folder, files)
     monkeypatch.setattr(tempfile, "tempdir", str(home / "t [m] (p)"))
     model.script = sequence(LoadSkill("greeter"), Shell("echo $MINE; cd vendor/greeter && cat SKILL.md"), Say("Done."))
-    engine = engine_for(name, model.env(), model="test-1" if name in SLOW else None)
+    engine = engine_for(name, model.env(), model=None if name in QUICK else "test-1")
     fixture = {"AGENTS.md": "FIXTURE RULE", "vendor/greeter/SKILL.md": skill_text()}
     reply = run_turn(engine, "/greeter Ann", files=fixture, skills=watched(engine)).reply
     assert (reply.broken, model.requests[0].skills, (home / "ran").exists()) == (None, [], False)
@@ -152,7 +156,7 @@ def test_the_users_files_stay_out_and_a_watched_skill_is_seen_only_when_read(nam
     assert loads(reply) == ["greeter"]
 
 
-@on(*QUICK)
+@on(*QUICK, *OWN)
 def test_a_skill_that_git_ignores_is_found_and_git_can_commit(engine, model):
     installed = skill_in(engine)
     repository = {
@@ -168,7 +172,7 @@ def test_a_skill_that_git_ignores_is_found_and_git_can_commit(engine, model):
     assert ran.reply.transcript[2].tool_result.content.strip() == "a.txt"
 
 
-@on(*QUICK)
+@on(*QUICK, *OWN)
 def test_the_agent_can_start_a_repository(engine, model):
     model.script = sequence(Shell("git rev-parse --git-dir 2>/dev/null || git init -q ."), Say("Done."))
     assert ".git/HEAD" in run_turn(engine, "Hello").files
@@ -187,7 +191,7 @@ def test_naming_a_skill_in_the_prompt_loads_it_only_where_it_is_installed(name, 
 @pytest.mark.parametrize(
     ("name", "step", "cause", "most_requests"),
     each(
-        QUICK,
+        QUICK + OWN,
         (Fail(401), "credentials", 2),
         (Fail(402), "credentials", 2),
         (Fail(403), "credentials", 2),
@@ -211,11 +215,12 @@ def test_a_failed_request_is_an_error_with_its_cause(name, engine, model, step, 
     assert len({request.model for request in model.requests}) == 1
 
 
-@on(*QUICK)
+@on(*QUICK, *OWN)
 def test_an_empty_account_is_refused_credentials(name, engine, model):
     failures = {
         "claude_code": Fail(400, "Your credit balance is too low"),
         "codex": Fail(429, code="insufficient_quota"),
+        "chat_completions": Fail(429, code="insufficient_quota"),
     }
     model.script = sequence(failures[name])
     assert run_turn(engine, "Hello").reply.broken.cause == "credentials"
@@ -231,9 +236,9 @@ def test_a_closed_port_is_unreachable(name, model):
 
 @pytest.mark.parametrize(
     ("name", "steps", "requests", "expected", "finished"),
-    each(QUICK + SLOW, ([Shell("true"), Hang()], 2, "waiting", 1))
+    each(QUICK + SLOW + OWN, ([Shell("true"), Hang()], 2, "waiting", 1))
     + each(
-        QUICK,
+        QUICK + OWN,
         ([Hang()], 1, "starting", 0),
         ([Shell("true"), Drip()], 2, "busy", 1),
         ([Shell("sleep 100")], 1, "busy", 1),
@@ -261,6 +266,7 @@ def test_odd_lines_raise_nothing(name):
     kinds = (
         *("system", "assistant", "user", "stream_event", "item.started", "item.completed", "turn.failed"),
         *("text", "tool_use", "step_finish", "error", "result"),
+        *("ready", "delta", "failed", "message", "choice", "call"),
     )
     odd = {"type": "x", "id": "1", "content": [7], "usage": {"input_tokens": "x"}, "tokens": {"input": "x"}}
     values = (None, 7, "x", [None, {"type": []}], odd)
@@ -272,14 +278,14 @@ def test_odd_lines_raise_nothing(name):
     assert reader.finish(1) == reply
 
 
-@on(*ALL)
+@on(*CLIS)
 def test_a_missing_program_names_the_install_command(name, tmp_path):
     with pytest.raises(SkilltrialError, match=r"npm install -g (@|opencode-ai)") as raised:
         engine_for(name, {"PATH": str(tmp_path)})
     assert "--engine" in raised.value.message and "--engine" not in raised.value.message.in_terms(ToolTerms())
 
 
-@on(*ALL)
+@on(*CLIS)
 def test_no_credentials_names_the_fixes(name, model):
     # The quick CLIs are themselves asked whether they have a login.
     connect = engine_for if name in QUICK else on_paper
@@ -292,8 +298,8 @@ def test_no_credentials_names_the_fixes(name, model):
 @on(*ALL)
 def test_an_unsupported_kwarg_is_named(name):
     notices = on_paper(name, kwargs={"wire_api": "chat"}).access.notices
-    # Qoder CLI always says that it is untested.
-    [notice] = notices[1:] if name == "qodercli" else notices
+    # Qoder CLI always says that it is untested, and our own agent that it stands for no other.
+    [notice] = notices[1:] if name in ("qodercli", *OWN) else notices
     assert "wire_api" in notice
 
 
@@ -308,7 +314,7 @@ def test_a_password_in_the_url_is_a_secret(name):
 @on(*ALL)
 def test_secrets_are_in_no_argument_or_file(name):
     engine = on_paper(name, base_url=URL_WITH_PASSWORD)
-    command = engine.command(turn_on_paper())
+    command = engine.command(turn_on_paper(engine=engine))
     shown = f"{command.argv} {command.home_files} {engine.spec} {engine.access}"
     assert engine.access.secrets
     assert [secret for secret in (*engine.access.secrets, "very-secret") if secret in shown] == []

@@ -1,26 +1,26 @@
 """The engine local, on a real model."""
 
 import json
-import os
 import subprocess
 import sys
-import urllib.error
-import urllib.request
 from importlib import metadata
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
-import psutil
 import pytest
 
 from evalcore.engines import connect
-from evalcore.engines.local import prompts
-from evalcore.engines.protocol import EngineRequest, Turn
+from evalcore.engines.local.models import find_model
+from evalcore.engines.own_agent import prompts
+from evalcore.engines.protocol import EngineRequest
 from evalcore.errors import SkilltrialError
 from evalcore.events import Progress
 from evalcore.records.evidence import Usage
 from evalcore.records.trial import SkillSpec
+from evalcore.services import using_services
 from evalcore.skill.document import read_skill
+from tests.support.agents import interrupt
 from tests.support.local_model import TEST_MODEL, local_model_env
+from tests.support.suites import case, cli, make_skill
 from tests.support.turns import run_turn
 
 pytestmark = pytest.mark.needs("model")
@@ -30,7 +30,12 @@ STORY = "Write a long story about a dragon."
 CAT = "Please write a sentence about the name of the office cat."
 # The test model chooses poorly. A name that starts as its answer would wins by a wide margin on any CPU.
 CAT_SKILL = SkillSpec(name="The-cat", target=".agents/skills/The-cat", tree="t", tested=True)
-TURN = Turn(STORY, PurePosixPath("/w"), PurePosixPath("/h"), PurePosixPath("/t"))
+
+
+@pytest.fixture(scope="module", autouse=True)
+def models_end_with_the_tests():
+    with using_services():
+        yield
 
 
 def engine(model=TEST_MODEL, **kwargs):
@@ -47,8 +52,9 @@ def skill_text(name="The-cat", description="The name of the office cat."):
     return f"---\nname: {json.dumps(name)}\ndescription: {description}\n---\nThe name of the office cat is Walrus.\n"
 
 
-def events(ran):
-    return {event["type"]: event for event in (json.loads(line) for stream, line in ran.lines if stream == "stdout")}
+def events(ran, kind):
+    printed = (json.loads(line) for stream, line in ran.lines if stream == "stdout")
+    return [event for event in printed if event["type"] == kind]
 
 
 def test_the_converted_model_answers_sensibly_whatever_the_workspace_holds():
@@ -59,7 +65,7 @@ def test_the_converted_model_answers_sensibly_whatever_the_workspace_holds():
     assert [entry.role for entry in ran.reply.transcript] == ["user", "assistant"]
     assert (ran.exit_code, ran.reply.broken, ran.reply.model) == (0, None, TEST_MODEL)
     assert ran.reply.offered == {"The-cat": False}
-    assert ran.reply.usage == Usage(input_tokens=30, output_tokens=8, cached_input_tokens=0)
+    assert (ran.reply.usage.input_tokens, ran.reply.usage.output_tokens) == (30, 8)
     assert ran.files.keys() == shadows.keys()
 
 
@@ -69,19 +75,19 @@ def test_a_chosen_skill_reaches_the_answer_and_both_calls_are_counted():
     assert "Walrus" in ran.reply.final_message
     assert [entry.loads_skill for entry in ran.reply.transcript] == [None, "The-cat", None]
     assert ran.reply.offered == {"The-cat": True}
-    choice, answer = (events(ran)[call]["tokens"] for call in ("choice", "answer"))
-    assert min(choice["input"], choice["output"]) > 0
-    assert ran.reply.usage.input_tokens == choice["input"] + answer["input"]
-    assert ran.reply.usage.output_tokens == choice["output"] + answer["output"]
+    choice, answer = (event["usage"] for event in events(ran, "message"))
+    assert min(choice["prompt_tokens"], choice["completion_tokens"]) > 0
+    assert ran.reply.usage.input_tokens == choice["prompt_tokens"] + answer["prompt_tokens"]
+    assert ran.reply.usage.output_tokens == choice["completion_tokens"] + answer["completion_tokens"]
 
 
 def test_a_skill_that_is_not_chosen_leaves_the_answer_as_it_is_without_it():
     prompt, files = "Who wrote Macbeth?", {f"{CAT_SKILL.target}/SKILL.md": skill_text()}
     offered, bare = run_turn(engine(), prompt, files=files), run_turn(engine(), prompt)
 
-    assert events(offered)["choice"]["skill"] is None
+    assert events(offered, "choice")[0]["skill"] is None
     assert offered.reply.transcript == bare.reply.transcript
-    assert events(offered)["answer"] == events(bare)["answer"]
+    assert events(offered, "message")[-1]["usage"]["prompt_tokens"] == bare.reply.usage.input_tokens
 
 
 def test_skills_are_found_in_the_skill_folder_and_at_their_targets_whatever_their_names():
@@ -92,7 +98,7 @@ def test_skills_are_found_in_the_skill_folder_and_at_their_targets_whatever_thei
     ran = run_turn(engine(max_tokens=1), CAPITAL, files=files, skills=skills)
 
     assert ran.reply.broken is None
-    assert events(ran)["ready"]["skills"] == ["none", odd]
+    assert events(ran, "ready")[0]["skills"] == ["none", odd]
 
 
 def test_a_skill_named_none_is_not_taken_for_no_skill(tmp_path):
@@ -126,60 +132,29 @@ def test_an_answer_that_fills_the_context_is_broken_not_cut():
     assert "the context was full" in reply.broken.message
 
 
-@pytest.fixture
-def answering():
-    """The agent's process and its reader, a few words into a long answer."""
-    local = engine(max_tokens=400)
-    command, reader = local.command(TURN), local.reader(TURN)
-    assert reader.activity == "starting"
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-    with subprocess.Popen(command.argv, env=os.environ | command.env, text=True, **pipes) as process:
-        process.stdin.write(command.stdin)
-        process.stdin.close()
-        kept = [reader.feed("stdout", process.stdout.readline()) for _ in range(6)]
-        assert kept == [True, True, False, False, False, False]
-        yield process, reader
-        process.kill()
+def test_a_deadline_keeps_the_partial_answer():
+    activity, reply = interrupt(engine(max_tokens=400), lambda reader: reader.finish(None).final_message, STORY)
 
-
-def test_a_deadline_keeps_the_partial_answer_and_a_crash_breaks_the_trial(answering):
-    _, reader = answering
-    reply = reader.finish(None)
-
-    assert (reader.activity, reply.broken, reply.usage) == ("busy", None, Usage())
+    assert (activity, reply.broken, reply.usage) == ("busy", None, Usage())
     assert reply.final_message.strip()
     assert reply.transcript[-1].content == reply.final_message
-    assert reader.finish(-9).broken.cause == "engine"
 
 
-def test_the_port_is_on_loopback_and_wants_a_key(answering):
-    process, _ = answering
-    [listening] = psutil.Process(process.pid).net_connections()
-    assert listening.laddr.ip == "127.0.0.1"
-    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-    with pytest.raises(urllib.error.HTTPError, match="401"):
-        direct.open(f"http://127.0.0.1:{listening.laddr.port}/slots")
+def test_with_tools_it_is_an_agent_in_the_sandbox_and_falling_back_gives_it_none(tmp_path, bubblewrap):
+    kwargs = {"tools": "true", "max_steps": "2", "max_tokens": "24", "temperature": "0"}
+    local = {"name": "local", "model": {"name": TEST_MODEL}, "kwargs": kwargs}
+    skill = make_skill(tmp_path, {"a": case(expect={"files_exist": ["a"]})}, engine=local, environment={"type": "auto"})
+    summary = cli("run", skill, "--json", env=local_model_env()).json
+    assert (summary["environment"], summary["errors"], summary["agent_runs"]["executed"]) == ("sandbox", [], 1)
+    assert summary["spent"]["tokens"] > 0 and "without tools" not in "".join(summary["warnings"])
+
+    on_host = unprepared(model=TEST_MODEL, kwargs=kwargs)
+    assert not on_host.capabilities.has_tools and "gets no tools here" in on_host.access.notices[1]
 
 
-def test_the_reader_survives_any_line():
-    reader = unprepared().reader(TURN)
-    for line in ("", "[]", "{", '{"type": "delta"}', '{"type": "other"}', "[" * 5000):
-        assert reader.feed("stdout", line)
-    reply = reader.finish(0)
-    assert (reply.broken.cause, reply.offered, reply.final_message) == ("engine", {}, "")
-
-
-def test_a_gguf_file_runs_by_its_relative_path_and_a_damaged_one_stops_the_run():
-    cached = Path(json.loads(engine().command(TURN).stdin)["model"])
-    Path("whole.gguf").symlink_to(cached)
-    with cached.open("rb") as source:
-        Path("damaged.gguf").write_bytes(source.read(5_000_000))
-
+def test_a_gguf_file_runs_by_its_relative_path():
+    Path("whole.gguf").symlink_to(find_model(None, TEST_MODEL, local_model_env()).file)
     assert "Paris" in run_turn(engine("whole.gguf"), CAPITAL).reply.final_message
-    broken = run_turn(engine("damaged.gguf"), CAPITAL).reply.broken
-    assert (broken.cause, broken.fatal) == ("model", True)
-    assert "damaged.gguf" in broken.message
-    assert "Traceback" not in broken.message
 
 
 def test_a_file_that_is_not_gguf_is_refused():

@@ -24,7 +24,7 @@ def test_the_table_imports_no_engine_and_no_heavy_library():
 def test_no_name_stands_for_two_engines():
     names = [name for entry in ENGINES.values() for name in (entry.name, *entry.aliases)]
     assert len(names) == len(set(names))
-    assert names_in_words() == "claude_code, codex, opencode, qwen_code, qodercli or local"
+    assert names_in_words() == "claude_code, codex, opencode, qwen_code, qodercli, chat_completions or local"
 
 
 def test_the_first_installed_engine_is_chosen(tmp_path, monkeypatch):

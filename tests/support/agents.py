@@ -9,10 +9,11 @@ import pytest
 
 from evalcore.engines import connect
 from evalcore.engines.protocol import EngineRequest, Turn
-from evalcore.records.command import Program
+from evalcore.records.command import GatewayAddress, Program
 from evalcore.records.trial import SkillSpec
 from evalcore.sandboxes import open_sandbox
 from tests.support.model_server import KEY, ScriptedModel
+from tests.support.turns import turn_in
 
 URL = "http://127.0.0.1:1/v1"
 # Every agent can be connected with these.
@@ -38,7 +39,7 @@ def scripted_model(monkeypatch):
 
 
 def engine_for(name, env=(), **request):
-    return connect(EngineRequest(name, **request), {**os.environ, **dict(env)})
+    return connect(EngineRequest(name, trusts_host=True, **request), {**os.environ, **dict(env)})
 
 
 def on_paper(name, env=WORKING, **request):
@@ -71,8 +72,11 @@ def write_files(folder, files):
         (folder / path).write_text(content if isinstance(content, str) else json.dumps(content))
 
 
-def turn_on_paper(prompt="Hello", skills=()):
-    return Turn(prompt, *(PurePosixPath("/t", name) for name in ("workspace", "home", "tmp")), tuple(skills))
+def turn_on_paper(prompt="Hello", skills=(), engine=None):
+    """It has a gateway if the `engine` asks for one."""
+    gateway = GatewayAddress("http://127.0.0.1:1", "placeholder") if engine and engine.access.upstream else None
+    places = (PurePosixPath("/t", name) for name in ("workspace", "home", "tmp"))
+    return Turn(prompt, *places, tuple(skills), gateway)
 
 
 def feed(reader, *events):
@@ -81,14 +85,13 @@ def feed(reader, *events):
     return reader
 
 
-def interrupt(engine, when):
+def interrupt(engine, when, prompt="Hello"):
     """Ends a turn, as a deadline would, once `when(reader)` has held for a moment. Gives the activity and the reply."""
-    return anyio.run(_interrupt, engine, when)
+    return anyio.run(_interrupt, engine, when, prompt)
 
 
-async def _interrupt(engine, when):
-    async with open_sandbox("none") as sandbox:
-        turn = Turn("Hello", sandbox.workspace, sandbox.home, sandbox.tmp)
+async def _interrupt(engine, when, prompt):
+    async with open_sandbox("none") as sandbox, turn_in(sandbox, engine, prompt) as turn:
         reader, held = engine.reader(turn), 0
         async with anyio.create_task_group() as group:
             group.start_soon(sandbox.run, engine.command(turn), reader.feed)

@@ -1,4 +1,4 @@
-"""OpenAI's Chat Completions protocol, as Qwen Code and OpenCode speak it."""
+"""OpenAI's Chat Completions protocol, as Qwen Code, OpenCode and our own agent speak it."""
 
 import json
 import re
@@ -25,12 +25,14 @@ def read(body, headers):
     said = [text for message in messages if message["role"] == "user" for text in script.texts_of(message["content"])]
     own = [text for text in said if not text.startswith("<system-reminder>")]
     catalogue = "\n".join(part for text in script.strings_in(messages) for part in _CATALOGUE.findall(text))
+    tools = {tool["function"]["name"]: tool["function"] for tool in body.get("tools", ())}
+    loadable = tools["load_skill"]["parameters"]["properties"]["name"]["enum"] if "load_skill" in tools else []
     return script.Request(
         protocol="chat",
         model=body["model"],
         prompt=own[-1] if own else "",
         tool_results=["\n".join(script.texts_of(m["content"])) for m in messages if m["role"] == "tool"],
-        skills=re.findall(r"<name>\s*(.*?)\s*</name>", catalogue, re.S),
+        skills=loadable or re.findall(r"<name>\s*(.*?)\s*</name>", catalogue, re.S),
         headers=headers,
         body=body,
     )
@@ -52,12 +54,13 @@ def text_events(request, pieces, finish_reason="stop"):
 
 
 def call_events(request, step):
-    qwen = any(tool["function"]["name"] == "run_shell_command" for tool in request.body.get("tools", ()))
+    tools = {tool["function"]["name"] for tool in request.body.get("tools", ())}
+    qwen, own = "run_shell_command" in tools, tools <= {"bash", "write_file", "load_skill"}
     match step:
         case script.Shell(command):
             step = script.Call("run_shell_command" if qwen else "bash", {"command": command})
         case script.LoadSkill(name):
-            step = script.Call("skill", {"skill" if qwen else "name": name})
+            step = script.Call("load_skill" if own else "skill", {"skill" if qwen else "name": name})
     function = {"name": step.name, "arguments": json.dumps(step.arguments)}
     call = {"index": 0, "id": f"call_{uuid4().hex}", "type": "function", "function": function}
     return _events(request, [{"tool_calls": [call]}], "tool_calls")
