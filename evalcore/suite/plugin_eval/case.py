@@ -208,15 +208,15 @@ class CaseFolder:
             self.note("env", f'env: "{name}" is not allowed. Use a name in capitals that starts with EVAL_.', "error")
         if self._context.history_file:
             message = (
-                "context.history_file is not supported, since no agent can be given another's session. Leave this "
-                "case out, or import the suite and write the earlier messages as input.turns."
+                "context.history_file is not supported, since no agent can be given another's session. Move this "
+                "case out of the suite's folder, or import the suite and write the earlier messages as input.turns."
             )
             self.note("history_file", message, "refusal")
         for path in self.settings.plugins:
             if (self.folder / path).resolve() != self._place.owner.resolve():
                 message = (
-                    f'plugins: "{path}" is not supported, since all cases test {self._place.owner.name}. Leave this '
-                    "case out, or import the suite and list that plugin under skills."
+                    f'plugins: "{path}" is not supported, since all cases test {self._place.owner.name}. Move this '
+                    "case out of the suite's folder, or import the suite and list that plugin under skills."
                 )
                 self.note("plugins", message, "refusal")
         for key in [key for key in _NOT_APPLIED if key in self._origins]:
