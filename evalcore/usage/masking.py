@@ -23,6 +23,11 @@ _NAMED = re.compile(
 _ALWAYS_SECRET = re.compile(
     r"""(?<![\w-])(?:-u|--user) ["']?[^\s:]{1,100}:([^\s"']+)|(?i:\b(?:set-)?cookie): *([\w.-]+=[^\n"']+)"""
     r"|\bmysql\w* [^\n]{0,200}? -p(\S+)"
+    r"|\b(?:sshpass|(?:docker|podman|az|oc|cf|registry) login)\b[^\n]{0,200}? -p[ =]?(\"[^\"\n]+\"|'[^'\n]+'|\S+)"
+    r"|\bredis-cli\b[^\n]{0,200}? -a (\S+)"
+    r"|<(?i:[\w:-]{0,30}(?:password|secret|token|api[_-]?key))>([^<\n]{1,500})</"
+    r"|(?i:\bpassword (?:for|of|to|on) [^\n]{1,60}?(?: is:?|:)) +(?=\S{0,99}[\d@#$%!])(\S{6,})"
+    r"|(?:密码|密碼|パスワード|비밀번호) ?[:=\uff1a是は] ?([!-~]{4,})"
 )
 _RUN = re.compile(r"[A-Za-z0-9_+/.=-]{16,}")
 _UUID = re.compile(r"[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}")
@@ -63,7 +68,7 @@ def _secret_spans(text: str) -> Iterator[tuple[int, int]]:
 
 def _is_secret(name: str, link: str, value: str, *, quoted: bool) -> bool:
     """`PASSWORD=swordfish` holds a secret, and "the password is wrong" does not."""
-    is_password = re.search("(?i)pass(word|wd|phrase)$", name)
+    is_password = re.search("(?i)(pass(word|wd|phrase|wort|e)|(?<![a-z])pw|kennwort|contraseña|senha|пароль)$", name)
     if not value or not (is_password or is_named_secret(name, value)):
         return False
     is_flag = name.startswith("--") and not value.startswith("-")

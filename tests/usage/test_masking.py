@@ -63,3 +63,26 @@ def test_random_keys_are_masked_without_a_name():
 def test_a_secret_of_the_environment_is_masked_whatever_its_shape(monkeypatch):
     monkeypatch.setenv("SHOP_TOKEN", "correct-horse-battery-staple")
     assert masked("Try correct-horse-battery-staple \ud800") == f"Try {MASK} ?"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "my pw is {}",
+        "Passwort: {}",
+        "mot de passe : {}",
+        "密码\uff1a{}",
+        "the password for admin is {}",
+        "<password>{}</password>",
+        "sshpass -p {} ssh -p 22 host",
+        "docker login -u bob -p {}",
+        "redis-cli -h db -a {} ping",
+    ],
+)
+def test_other_ways_to_give_a_password(text):
+    assert masked(text.format("Winter26")) == text.format(MASK)
+
+
+@pytest.mark.parametrize("text", ["the password for admin is wrong", "docker run -p 8080:80 web", "mkdir -p out"])
+def test_what_only_looks_like_one_of_them(text):
+    assert masked(text) == text
