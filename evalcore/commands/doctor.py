@@ -74,7 +74,8 @@ def doctor(*, progress: Progress | None = None) -> DoctorResult:
 
 def _account(name: str) -> DoctorItem:
     try:
-        engine = engines.connect(EngineRequest(name), os.environ)
+        # Where a run would take place is not known here, so no tools are withheld.
+        engine = engines.connect(EngineRequest(name, trusts_host=True), os.environ)
     except SkilltrialError as error:
         return DoctorItem(name=name, ready=False, detail=str(error))
     detail = f"Uses {engine.access.source}" + (f", at {engine.spec.base_url}." if engine.spec.base_url else ".")

@@ -185,7 +185,7 @@ def _why_unrunnable(engine: Engine, case: Case) -> Broken | None:
     if case.context.system_prompt and not engine.capabilities.takes_system_prompt:
         message = (
             f"The engine {engine.spec.name} cannot add to its system prompt, as this case asks. "
-            "Run it on claude_code or codex."
+            "Run it on claude_code or codex, or on chat_completions with tools."
         )
         return Broken(cause="needs_tools", message=message)
     if unseen := next(filter(None, (check.unseen_on(engine.spec.name) for check in case.checks)), None):

@@ -95,6 +95,18 @@ def test_at_the_last_step_the_work_so_far_is_graded(model):
     assert "3 steps" in ran.reply.notes[0]
 
 
+def test_a_command_that_ends_the_agent_breaks_the_trial(model):
+    model.script = sequence(Shell("kill $PPID"))
+    broken = run_turn(agent(model), "Hello").reply.broken
+    assert broken.cause == "engine" and "last command" in broken.message
+
+
+def test_the_cases_system_prompt_follows_the_agents_own(model, tmp_path):
+    cases = {"a": case(context={"system_prompt": "Speak like a sailor."}, expect={"must_contain": ["Done"]})}
+    evalcore.run(make_skill(tmp_path, cases, engine=on_endpoint(model)))
+    assert model.requests[0].body["messages"][0]["content"].endswith("greetings.\n\nSpeak like a sailor.")
+
+
 def call(arguments, **rest):
     return {"tool_calls": [{**rest, "function": {"name": "bash", "arguments": arguments}}]}
 

@@ -53,6 +53,7 @@ def work(job: Json) -> None:
     else:
         emit("out_of_steps")
     if job["keeps_session"]:
+        session.parent.mkdir(parents=True, exist_ok=True)
         session.write_text(json.dumps({key: job[key] for key in ("messages", "tools", "skills")}))
 
 

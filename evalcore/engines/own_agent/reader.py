@@ -55,7 +55,7 @@ class OwnAgentReader:
     def finish(self, exit_code: int | None) -> Reply:
         broken = self.fatal
         if exit_code is not None and not broken and not (self._done and exit_code == 0):
-            broken = self._failure or self._connection.crashed(exit_code, "\n".join(self._other_output))
+            broken = self._failure or self._crash(exit_code)
         unfinished = [TranscriptEntry(role="assistant", content=self._unfinished)] if self._unfinished else []
         return Reply(
             transcript=(*self._entries, *unfinished),
@@ -88,6 +88,17 @@ class OwnAgentReader:
             where = f" at {count(tokens, 'token')}" if tokens else ""
             limit = "engine.kwargs.max_tokens" if self._agent.embedded else "the endpoint's limit"
             self._entries.append(TranscriptEntry(role="error", content=f"The answer was cut{where} ({limit})."))
+            if self._agent.has_tools:
+                self._notes = [f"Some answers were cut short by {limit}, so a call may not have been made."]
+
+    def _crash(self, exit_code: int) -> Broken:
+        said = f": {quote(' '.join(self._other_output), 600)}" if self._other_output else ""
+        fix = (
+            "The last command in its transcript may have killed it."
+            if self._entries[-1].tool_call
+            else "If it runs in an image, check that python3 there is version 3.8 or later, and is not mocked."
+        )
+        return Broken(cause="engine", message=f"The agent ended with exit code {exit_code} and no result{said}. {fix}")
 
     def _on_request(self) -> None:
         if self._agent.embedded:
