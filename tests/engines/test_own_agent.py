@@ -153,12 +153,17 @@ def test_tokens_that_a_server_does_not_tell_are_unknown(model, monkeypatch):
         (Fail(400, "This model's maximum context length is 4096 tokens."), "context_overflow"),
         (Fail(200, "The request exceeds the available context size."), "context_overflow"),
         (Fail(400, "The model is loaded with context length of only 4096 tokens."), "context_overflow"),
-        (Fail(400, "gemma does not support tools"), "rejected"),
     ],
 )
 def test_what_asking_again_would_not_mend_is_asked_once(model, step, cause):
     model.script = sequence(step)
     assert (run_turn(agent(model), "Hello").reply.broken.cause, len(model.requests)) == (cause, 1)
+
+
+def test_a_model_that_cannot_call_tools_is_rejected_with_the_way_out(model):
+    model.script = sequence(Fail(400, "gemma does not support tools"))
+    broken = run_turn(agent(model), "Hello").reply.broken
+    assert (broken.cause, len(model.requests)) == ("rejected", 1) and "engine.kwargs.tools" in broken.message
 
 
 def test_without_tools_the_model_chooses_and_then_answers(model):

@@ -73,7 +73,15 @@ class OwnAgentReader:
         whole = error if isinstance(error, str) else json.dumps(error, ensure_ascii=False)
         # The gateway tells the runner itself if nothing accepts the connection.
         cause = cause_of_text(status, whole, answered=True)
-        return self._connection.broken(cause, " ".join(filter(None, (str(status or ""), message_in(error) or whole))))
+        said = " ".join(filter(None, (str(status or ""), message_in(error) or whole)))
+        if cause != "rejected":
+            return self._connection.broken(cause, said)
+        # The usual advice is to try the agent by itself, which nobody can do with this one.
+        fix = "Check that the server speaks Chat Completions for this model."
+        if self._agent.has_tools:
+            fix += ' If the model cannot call tools, set engine.kwargs.tools to "false".'
+        message = f"{self._connection.base_url} rejected the agent's request: {quote(said, 400)}. {fix}"
+        return Broken(cause=cause, message=message)
 
     def on_message(self, text: str, event: Event) -> None:
         self.activity, self._failure, self._said, self._unfinished = "busy", None, text, ""
