@@ -23,7 +23,7 @@ AGENTS := .tools/agents/claude-$(CLAUDE_CODE_VERSION)-codex-$(CODEX_VERSION)-ski
 OLD_AGENTS := .tools/old-agents/claude-$(OLD_CLAUDE_CODE_VERSION)-codex-$(OLD_CODEX_VERSION)
 MORE_AGENTS := .tools/more-agents/opencode-$(OPENCODE_VERSION)-qoder-$(QODER_VERSION)-qwen-$(QWEN_CODE_VERSION)
 
-.PHONY: demo test test-fast bench lint generated constraints system-packages
+.PHONY: demo test test-fast bench evidence lint generated constraints system-packages
 
 demo: .venv/installed-for-demo
 	$(BIN)/skilltrial run examples/ticket-ids --format html
@@ -45,6 +45,9 @@ test-fast: .venv/installed-for-fast-tests
 
 bench: .venv/installed $(AGENTS)
 	@$(BIN)/python -m tests.benchmarks $(ARGS)
+
+evidence: .venv/installed-for-demo
+	@$(BIN)/python -m evidence $(ARGS)
 
 lint: .venv/installed
 	$(BIN)/ruff check .

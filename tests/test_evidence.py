@@ -1,0 +1,48 @@
+"""The driver of `make evidence`, on an agent that is a shell command."""
+
+from pathlib import Path
+
+import pytest
+import yaml
+
+import evalcore
+from evidence import measurements
+from evidence.steps import StepFailed, Steps
+
+SKILLS = Path(measurements.__file__).parent / "skills"
+
+
+def answering(script):
+    def adapt(copy):
+        entry = next(copy.rglob("eval.yaml"))
+        agent = {"transport": "local", "response_format": "text", "local": {"command": "bash", "args": ["-c", script]}}
+        changes = {"environment": {"type": "none"}, "engine": {"name": "shell", "version": "1", "custom": agent}}
+        entry.write_text(yaml.safe_dump(yaml.safe_load(entry.read_text()) | changes))
+
+    return adapt
+
+
+@pytest.mark.parametrize("skill", ["broken", "flaky"])
+def test_its_suites_are_valid(skill):
+    assert evalcore.validate(SKILLS / skill / "branch-names").valid
+
+
+@pytest.mark.slow
+def test_a_stopped_step_is_resumed_and_a_finished_one_is_skipped(tmp_path):
+    calls, steps = tmp_path / "calls", Steps(tmp_path)
+    steps.copy(SKILLS / "broken/branch-names", "branch-names", answering(f"echo >> {calls}; echo story/412"))
+    with pytest.raises(StepFailed, match="stopped early"):
+        steps.take("run", "run", "branch-names", "--max-runs", "1", resumable=True)
+    for _ in range(2):
+        answer = steps.take("run", "run", "branch-names", resumable=True)
+        assert (answer["run_id"], answer["arms"]["with_skill"]["score"]) == ("iteration-1", 0.5)
+        assert calls.read_text() == "\n\n"
+
+
+@pytest.mark.slow
+def test_one_lucky_rerun_counts_for_rerunning_and_not_for_the_gate(tmp_path, monkeypatch):
+    lucky_once = f"grep -rq revision .agents && mkdir {tmp_path}/lucky && echo story/9 defect/6 || echo no"
+    steps = Steps(tmp_path)
+    steps.copy(SKILLS / "flaky", "edit-01", answering(lucky_once))
+    monkeypatch.setattr(measurements, "_IDLE_EDITS", 1)
+    assert "Of 1 edits, the gate kept 0. Rerunning once would have kept 1." in list(measurements.honesty(steps))
