@@ -44,8 +44,8 @@ class OwnAgentReader:
                 self.activity, self._unfinished = "retrying", ""
                 self._failure = self.explain(status, error)
                 self.fatal = None if self._failure.is_outage else self._failure
-            case {"type": "message", "text": str(text), **facts}:
-                self.on_message(text, facts)
+            case {"type": "message", "text": str(text)} if event:
+                self.on_message(text, event)
             case dict():
                 self._on_step(event)
             case None:
