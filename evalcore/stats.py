@@ -1,4 +1,4 @@
-"""The lift and its interval, for suites of a few cases and a few repeats. docs/scores.md gives the formulas."""
+"""The lift and its interval, for suites of a few cases and a few repeats. See docs/reference/scores.md."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass

@@ -1,6 +1,8 @@
 """The manual names only what exists, and leaves out no flag."""
 
 import re
+from functools import cache
+from itertools import pairwise
 from pathlib import Path
 
 import click
@@ -9,8 +11,9 @@ from markdown_it import MarkdownIt
 
 from evalcore.cli import skilltrial
 
-ROOT = Path(__file__).parent.parent
-MANUAL = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+ROOT = Path(__file__).resolve().parent.parent
+MANUAL = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+REFERENCE = sorted((ROOT / "docs/reference").glob("*.md"))
 PAGES = [*MANUAL, *sorted((ROOT / "skills/skilltrial").rglob("*.md"))]
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 
@@ -20,9 +23,30 @@ def tokens(page):
         yield from (block, *(block.children or ()))
 
 
+@cache
 def anchors(page):
-    headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
-    return {re.sub(r"[^\w\- ]", "", heading.lower()).replace(" ", "-") for heading in headings}
+    """As GitHub makes them from the headings. A comment in a code block is no heading."""
+    headings = [
+        "".join(part.content for part in text.children)
+        for opening, text in pairwise(tokens(page))
+        if opening.type == "heading_open"
+    ]
+    return [re.sub(r"[^\w\- ]", "", heading.lower()).replace(" ", "-") for heading in headings]
+
+
+def links(page):
+    """The file and the anchor of each link or picture that stays inside the repository."""
+    for token in tokens(page):
+        if token.type in ("html_block", "html_inline"):
+            addresses = re.findall(r'(?:href|src)="(.*?)"', token.content)
+        else:
+            addresses = [token.attrs[key] for key in ("href", "src") if key in token.attrs]
+        for path, _, anchor in (address.partition("#") for address in addresses if "://" not in address):
+            yield (page.parent / path if path else page).resolve(), anchor
+
+
+def resolves(target, anchor):
+    return target.exists() and (not anchor or anchor in anchors(target))
 
 
 def flags_of(command):
@@ -32,13 +56,30 @@ def flags_of(command):
 
 @each_page
 def test_links_lead_somewhere(page):
-    broken = []
-    for link in (token.attrs["href"] for token in tokens(page) if token.type == "link_open"):
-        path, _, anchor = link.partition("#")
-        target = page.parent / path if path else page
-        if "://" not in link and not (target.exists() and (not anchor or anchor in anchors(target))):
-            broken.append(link)
-    assert broken == []
+    assert [link for link in links(page) if not resolves(*link)] == []
+
+
+@pytest.mark.parametrize("page", REFERENCE, ids=lambda page: page.name)
+def test_no_two_headings_of_a_reference_page_share_an_anchor(page):
+    assert sorted(anchors(page)) == sorted(set(anchors(page)))
+
+
+def test_pages_that_the_code_names_exist():
+    sources = [
+        file
+        for folder in ("evalcore", "server", "action", "examples", "skills", "tests")
+        for file in (ROOT / folder).rglob("*")
+        if file.suffix in (".py", ".md", ".yaml", ".yml", ".html") and file.is_file()
+    ]
+    named = {
+        (file.relative_to(ROOT), path, anchor)
+        for file in sources
+        for path, anchor in re.findall(r"\b(docs/[\w/-]+\.md)(?:#([\w-]+))?", file.read_text(errors="replace"))
+        # Tests also make up files such as docs/a.md.
+        if not file.is_relative_to(ROOT / "tests") or path.startswith(("docs/reference/", "docs/guides/"))
+    }
+    assert named
+    assert [each for each in named if not resolves(ROOT / each[1], each[2])] == []
 
 
 @each_page
@@ -65,9 +106,15 @@ def test_every_command_and_flag_is_in_the_manual():
     assert [each.opts for each in options if not each.hidden and words.isdisjoint(each.opts)] == []
 
 
-def test_the_readme_links_every_page():
-    linked = set(re.findall(r"docs/[\w-]+\.md", (ROOT / "README.md").read_text()))
-    assert {f"docs/{page.name}" for page in MANUAL[1:]} == linked
+def test_every_page_is_reachable_from_the_index():
+    index = ROOT / "docs/README.md"
+    reached, waiting = set(), [index]
+    while waiting:
+        page = waiting.pop()
+        reached.add(page)
+        waiting += {target for target, _ in links(page) if target in MANUAL[1:]} - reached
+    assert set(MANUAL[1:]) - reached == set()
+    assert index in {target for target, _ in links(ROOT / "README.md")}
 
 
 def test_the_architecture_page_shows_tested_code_and_names_real_files():

@@ -1,4 +1,4 @@
-"""Spares the command's process work that it would do in vain at every start. docs/performance.md has the figures.
+"""Spares the command's process work that it would do in vain at every start. docs/reference/limits.md has the figures.
 
 Importing a module compiles its regular expressions, its dataclasses' methods and its quoted annotations, and a command
 uses few of them. Most are in libraries, so the only way to put that off is from outside, as this module does.

@@ -1,4 +1,4 @@
-"""Decides which sections of a skill its cases need, and which trials that takes. docs/shortening.md has the rules.
+"""Decides which sections of a skill its cases need, and which trials that takes. See docs/reference/editing.md.
 
 All of it follows from the trials on record, so a resumed ablation needs no state of its own. The sections share the
 whole skill's trials. Each section's test stays valid, since it chooses a bet before it looks at that bet's pair.

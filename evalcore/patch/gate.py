@@ -1,4 +1,4 @@
-"""Decides whether an edit is better or worse, by betting on fresh pairs of runs. docs/gate.md has the rules."""
+"""Decides whether an edit is better or worse, by betting on fresh pairs of runs. See docs/reference/editing.md."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""The rule behind `if_no_worse`: several runs of every case, and more where one sags. docs/shortening.md has it."""
+"""The rule behind `if_no_worse`: several runs of every case, more where one sags. See docs/reference/editing.md."""
 
 import math
 from collections import Counter

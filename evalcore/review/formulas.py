@@ -1,4 +1,4 @@
-"""The protocol's constants and formulas. docs/reviews.md and the catalogue's methodology page state these."""
+"""The protocol's constants and formulas. docs/reference/reviews.md and the catalogue's methodology page state these."""
 
 from collections import Counter
 from collections.abc import Iterable

@@ -1,4 +1,4 @@
-"""Whether a cheaper model with the skill reaches a dearer one without it. docs/models.md gives the method."""
+"""Whether a cheaper model with the skill reaches a dearer one without it. docs/reference/scores.md gives the method."""
 
 from collections.abc import Iterator, Sequence
 from itertools import combinations

@@ -1,4 +1,4 @@
-"""What a run of a given size can show, worked out before it is made. docs/scores.md gives the method."""
+"""What a run of a given size can show, worked out before it is made. docs/reference/scores.md gives the method."""
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass

@@ -1,1 +1,1 @@
-"""Runs and their evidence on disk. docs/results.md describes the layout."""
+"""Runs and their evidence on disk. docs/reference/results.md describes the layout."""

@@ -1,4 +1,4 @@
-"""Measures speed and memory against their goals: make bench [ARGS='PART ...']. See docs/performance.md."""
+"""Measures speed and memory against their goals: make bench [ARGS='PART ...']. See docs/reference/limits.md."""
 
 import argparse
 import importlib

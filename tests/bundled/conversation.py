@@ -36,7 +36,7 @@ class Driver:
             write(Path.home(), {".codex/config.toml": _CODEX_SETTINGS.format(url=model.url)})
 
     def approve_server(self):
-        """What docs/install.md tells a user of `codex exec` to add. The server's table is the file's last."""
+        """What docs/reference/installation.md has a user of `codex exec` add. The server's table comes last."""
         if self.agent == "codex":
             with Path.home().joinpath(".codex/config.toml").open("a") as settings:
                 settings.write(_CODEX_SERVER)

@@ -1,4 +1,4 @@
-"""A real Ray cluster on loopback, started as docs/cluster.md says. Only for a network namespace of its own."""
+"""A real Ray cluster on loopback, started as docs/reference/running.md says. Needs its own network namespace."""
 
 import os
 import socket

@@ -1,4 +1,4 @@
-"""How often an ablation's verdicts are right, on made-up trials. docs/shortening.md quotes these figures."""
+"""How often an ablation's verdicts are right, on made-up trials. docs/reference/editing.md quotes these figures."""
 
 import random
 from collections import Counter

@@ -1,4 +1,4 @@
-"""The gate's arithmetic: fixed vectors, then a seeded simulation against the figures in docs/gate.md."""
+"""The gate's arithmetic: fixed vectors, then a seeded simulation against the figures in docs/reference/editing.md."""
 
 import os
 import random
@@ -16,7 +16,7 @@ BASE = [0.05] * 3 + [0.5] * 2 + [0.95] * 5
 FLAKY = [0.5] * 10
 FIVE = [0.05] + [0.95] * 4
 UPS = [2.25, 6.25, 19.1406, 62.0156]
-# The table in docs/gate.md takes 5,000.
+# The table in docs/reference/editing.md takes 5,000.
 EDITS = int(os.environ.get("GATE_EDITS", "1000"))
 
 

@@ -1,4 +1,4 @@
-"""Sets each case against the earlier version, and confirms a fall with further pairs. docs/versions.md has the rule.
+"""Sets each case against the earlier version, and confirms a fall with further pairs. See docs/reference/scores.md.
 
 A case is picked for further pairs because it fell, so its planned trials have no say in the verdict, and the further
 pairs have none in any score.
