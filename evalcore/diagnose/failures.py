@@ -7,13 +7,13 @@ from functools import cache
 from evalcore.advice import Advice, FromAgent, Message
 from evalcore.checks.check import Check
 from evalcore.checks.grading import checks_of
-from evalcore.diagnose.causes import Diagnosis, FailureCause, diagnose, mostly_broken, tested_arm
 from evalcore.diagnose.kept_edit import gates_of_kept_edits
 from evalcore.diagnose.trial_page import transcript_text
 from evalcore.diagnose.usual_model import note_on_later_runs
 from evalcore.errors import SkilltrialError
 from evalcore.records.base import Advising, Record
 from evalcore.records.untrusted import Excerpt
+from evalcore.reports.causes import Diagnosis, FailureCause, diagnose, mostly_broken, tested_arm
 from evalcore.reports.paging import clip, page_of
 from evalcore.runs.input_changes import skill_change
 from evalcore.store.blobs import Blobs
