@@ -8,6 +8,7 @@ import click
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 from pydantic_core import core_schema
 
+from evalcore.checks.render.judge import Range
 from evalcore.checks.rules.tools import Tool
 from evalcore.parsing.section import Section
 from evalcore.suite.case_file import CaseFile
@@ -68,6 +69,8 @@ class _AsRead(GenerateJsonSchema):
                 described["propertyNames"] = {"not": {"enum": misplaced}}
         if issubclass(model, Tool) and described["required"] == ["name"]:
             described["type"] = ["object", "string"]
+        if model is Range:
+            described |= self.float_schema(core_schema.float_schema()) | {"type": ["object", "number", "string"]}
         return described
 
 

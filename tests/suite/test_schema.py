@@ -25,7 +25,7 @@ def test_the_published_schemas_are_current():
         Draft7Validator.check_schema(json.loads(text))
 
 
-@pytest.mark.parametrize(("name", "pattern"), [("eval.json", "*/evals/eval.yaml"), ("case.json", "*/evals/cases/*")])
+@pytest.mark.parametrize(("name", "pattern"), [("eval.json", "*/evals/eval.yaml"), ("case.json", "**/cases/*.yaml")])
 def test_the_examples_fit(name, pattern):
     files = list((REPO / "examples").glob(pattern))
     assert files
@@ -39,6 +39,8 @@ def test_the_examples_fit(name, pattern):
         ("holdout: 'yes'\njudge:\ntitle: ''\ncontext: {git: '', files: {a: }}\nowner: me", True),
         ("expect: {tool_not_called: Bash, tool_order: [Read, {name: Edit, args: {n: 1}}]}", True),
         ("expect: {json_value: {path: a, at: b, equals: null}, file_matches: {path: a, not: [b]}}", True),
+        ("judge: {type: render, render: [{path: a.mp4, height: 720, width: '1280', duration: {min: 3}}]}", True),
+        ("judge: {type: render, render: [{path: a.mp4, height: tall}]}", False),
         ("expect: {must_contain: x}", False),
         ("expect: {must_contian: [x]}", False),
         ("expect: {exit_code: zero}", False),
