@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from evalcore.advice import Message
-from evalcore.cli.output import background_option, json_option, print_json, say, store_option
+from evalcore.cli.output import background_option, json_option, print_json, say, say_page, store_option
 from evalcore.wording import count, dollars, printable
 
 if TYPE_CHECKING:
@@ -54,6 +54,7 @@ def show_ablation(result: "AblationResult", as_json: bool) -> int:
     else:
         _say_sections(result)
         _say_conclusion(result)
+        say_page(result.page)
     return 130 if result.stop_cause == "interrupted" else 0 if result.all_is_well else 1
 
 

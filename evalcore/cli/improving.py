@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from evalcore.advice import Message
-from evalcore.cli.output import background_option, json_option, print_json, say, store_option
+from evalcore.cli.output import background_option, json_option, print_json, say, say_page, store_option
 from evalcore.errors import SkilltrialError
 from evalcore.text import decode_losslessly
 from evalcore.wording import count, dollars, listing
@@ -115,6 +115,7 @@ def show_patch(result: "PatchResult", as_json: bool) -> int:
         print_json(result)
     else:
         _print_patch(result)
+        say_page(result.page)
     return 0 if result.applied or result.state in ("planned", "running") else 1
 
 

@@ -7,7 +7,7 @@ import click
 
 from evalcore.advice import Message
 from evalcore.cli.help import WithSections
-from evalcore.cli.output import background_option, json_option, key_values, print_json, say, short_path
+from evalcore.cli.output import background_option, json_option, key_values, print_json, say, say_page, short_path
 from evalcore.skill.sections import HOW_TOKENS_ARE_ESTIMATED
 from evalcore.wording import printable
 
@@ -110,8 +110,7 @@ def _say_library(result: "LibraryResult") -> None:
     say(Message(result.conclusion))
     if result.agents:
         say(HOW_TOKENS_ARE_ESTIMATED)
-    if result.page:
-        say(f"Page: {result.page}")
+    say_page(result.page)
 
 
 def _cells(row: "ConfusionRow") -> list[str]:

@@ -33,6 +33,12 @@ def say(text: str = "", *, to_stderr: bool = False) -> None:
     click.echo(printable(text), err=to_stderr)
 
 
+def say_page(page: str | None, *, to_stderr: bool = False) -> None:
+    """The last line of every job."""
+    if page:
+        say(f"Page: {page}", to_stderr=to_stderr)
+
+
 def print_json(result: "BaseModel") -> None:
     from evalcore.records.untrusted import for_agent
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from evalcore.advice import Message
-from evalcore.cli.output import json_option, print_json, say, store_option
+from evalcore.cli.output import json_option, print_json, say, say_page, store_option
 from evalcore.text import encode
 from evalcore.wording import count
 
@@ -158,4 +158,8 @@ def compare(runs: tuple[str, ...], form: str, output: str | None, as_json: bool,
         print_json(comparison)
     else:
         click.echo(writers["text" if output else form](comparison), nl=False)
+        for warning in comparison.warnings:
+            say(warning, to_stderr=True)
+        # Markdown and HTML are often piped into a file.
+        say_page(comparison.page, to_stderr=form != "text" and not output)
     return 0 if comparison.passed else 1

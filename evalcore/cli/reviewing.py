@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import click
 
-from evalcore.cli.output import background_option, json_option, key_values, print_json, say, short_path
+from evalcore.cli.output import background_option, json_option, key_values, print_json, say, say_page, short_path
 from evalcore.wording import count, listing
 
 if TYPE_CHECKING:
@@ -84,6 +84,7 @@ def publish(path: str, as_json: bool) -> None:
         say(f"Published the review of {result.skill}: {short_path(result.dir or '')}")
         for change in result.changes:
             say(f"  On record: {change}")
+        say_page(result.page)
 
 
 def show_review(result: "ReviewResult", as_json: bool) -> int:
@@ -94,6 +95,8 @@ def show_review(result: "ReviewResult", as_json: bool) -> int:
         from evalcore.cli.review_text import print_review
 
         print_review(result)
+        for each in getattr(result, "reviews", [result]):
+            say_page(each.page)
     return int(any(map(_lacks_verdict, getattr(result, "reviews", [result]))))
 
 

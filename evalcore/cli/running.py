@@ -8,7 +8,7 @@ import click
 
 from evalcore.advice import Message
 from evalcore.cli.help import WithSections
-from evalcore.cli.output import background_option, json_option, key_values, print_json, say, store_option
+from evalcore.cli.output import background_option, json_option, key_values, print_json, say, say_page, store_option
 from evalcore.engines import names_in_words
 from evalcore.wording import count, dollars
 
@@ -160,43 +160,67 @@ def regrade(
 @_format_option
 @click.option("--output-dir", metavar="DIR", help="Where to write the reports, and to look for the skill's runs.")
 @click.option("--show-holdout", is_flag=True, help="Also show the held-out cases' details. For people, not agents.")
+@click.option("--open", "opens", is_flag=True, help="Open the latest page in a browser, of a run or any other job.")
 @json_option
 def report(
-    path: str | None, formats: tuple[str, ...], output_dir: str | None, show_holdout: bool, as_json: bool
+    path: str | None, formats: tuple[str, ...], output_dir: str | None, show_holdout: bool, opens: bool, as_json: bool
 ) -> None:
     """Show a stored run, and write it in other formats.
 
-    PATH is a run's folder or its result.json, or a skill's folder for its latest run.
+    PATH is a run's folder or its result.json, or a skill's folder for its latest run. With --open it may be a page.
     """
-    from evalcore.commands.report import report_run
+    from evalcore.commands.report import page_of_other_job, report_run
     from evalcore.reports.files import with_todays_holdout
 
+    if opens and not (formats or show_holdout or as_json) and (other := page_of_other_job(path, output_dir)):
+        _open_in_browser(str(other))
+        say_page(str(other))
+        return
     results, summary, written = report_run(path, formats, output_dir, show_holdout=show_holdout)
+    page = summary.page
     if not (as_json or show_holdout):
         results, summary = with_todays_holdout(results, summary)
     _show(results, summary, as_json, show_holdout=show_holdout)
     for file in written:
-        say(f"Wrote {file}", to_stderr=as_json)
+        if str(file) != page:
+            say(f"Wrote {file}", to_stderr=as_json)
+    if opens and page:
+        _open_in_browser(page)
+    if not as_json:
+        say_page(page)
+
+
+def _open_in_browser(page: str) -> None:
+    import webbrowser
+
+    if not webbrowser.open(Path(page).as_uri()):
+        say("No browser could be started here. Open the page yourself, or set BROWSER to a program.", to_stderr=True)
 
 
 def show_summary(summary: "Summary", as_json: bool) -> int:
     """Prints what a job answered, and returns the exit status."""
+    if as_json:
+        print_json(summary)
+    else:
+        _show_stored(summary)
+        say_page(summary.page)
+    return 0 if summary.all_is_well else 1
+
+
+def _show_stored(summary: "Summary") -> None:
     from evalcore.records.batch import Batch
     from evalcore.store.results import Results
     from evalcore.store.runs import RunFolder
 
-    if as_json:
-        print_json(summary)
-    elif isinstance(summary, Batch) and summary.runs:
+    if isinstance(summary, Batch) and summary.runs:
         for each in summary.runs:
             if each.dir:
-                show_summary(each, as_json)
+                _show_stored(each)
         _show_batch(summary)
     elif summary.dir and summary.arms:
-        _show(Results.of(RunFolder.open(Path(summary.dir))), summary, as_json)
+        _show(Results.of(RunFolder.open(Path(summary.dir))), summary, as_json=False)
     else:
         say(Message.joined(" ", filter(None, (summary.reason, summary.conclusion))))
-    return 0 if summary.all_is_well else 1
 
 
 def _finish(outcomes: Sequence["RunOutcome"], summary: "Summary", as_json: bool) -> int:
@@ -209,6 +233,8 @@ def _finish(outcomes: Sequence["RunOutcome"], summary: "Summary", as_json: bool)
             if each.summary.dir and one_skill:
                 _show(each.results, each.summary, as_json, each.results.run.warnings)
         _show_batch(cast("Batch", summary))
+    if not as_json:
+        say_page(summary.page)
     if any(each.stop and each.stop.cause == "interrupted" for each in outcomes):
         return 130
     return 0 if summary.all_is_well else 1

@@ -1,10 +1,14 @@
 """`compare`: later runs against a first one, with gates for CI."""
 
+import hashlib
+import os
 from collections.abc import Sequence
 from pathlib import Path
 
 from evalcore.errors import SkilltrialError
 from evalcore.reports.compare import Comparison, compare_runs, stored_results
+from evalcore.reports.page import saved, with_page
+from evalcore.store.cache import cache_folder
 
 
 def compare(
@@ -20,12 +24,13 @@ def compare(
         raise SkilltrialError("Name at least two runs: the baseline first, then those to compare with it.")
     if len(candidate_labels) >= len(paths):
         raise SkilltrialError("There are more candidate labels than candidates. Give at most one for each.")
-    return compare_runs(
+    comparison = compare_runs(
         _absolute(paths),
         [baseline_label, *candidate_labels],
         fail_on_regression=fail_on_regression,
         max_token_increase_percent=max_token_increase_percent,
     )
+    return with_page(comparison, lambda: saved(_page_file(_absolute(paths)), comparison_page(comparison, paths)))
 
 
 def comparison_page(comparison: Comparison, paths: Sequence[str | Path]) -> str:
@@ -33,6 +38,14 @@ def comparison_page(comparison: Comparison, paths: Sequence[str | Path]) -> str:
     from evalcore.reports.html.comparison import as_html
 
     return as_html(comparison, [stored_results(path) for path in _absolute(paths)])
+
+
+def _page_file(paths: Sequence[Path]) -> Path:
+    """In the last run's folder. A result file that lies anywhere else is the user's, and gets nothing beside it."""
+    last = paths[-1] if paths[-1].is_dir() else paths[-1].parent
+    folder = last if (last / "run.json").is_file() else cache_folder(os.environ) / "comparisons"
+    digest = hashlib.sha256(b"\0".join(map(os.fsencode, paths))).hexdigest()
+    return folder / f"comparison-{digest[:8]}.html"
 
 
 def _absolute(paths: Sequence[str | Path]) -> list[Path]:

@@ -17,10 +17,10 @@ from evalcore.library import confusion
 from evalcore.library.survey import Library, name_of, read_library, survey
 from evalcore.records.library import LibraryResult
 from evalcore.records.summary import Summary
+from evalcore.reports.page import saved, with_page
 from evalcore.reports.paging import page_of
 from evalcore.runs.load import load_runnable
 from evalcore.runs.options import RunOptions
-from evalcore.store.atomic import write_atomically
 from evalcore.store.jobs import store_of_source
 from evalcore.suite.locate import locate
 from evalcore.suite.model import SuiteSkill
@@ -103,7 +103,7 @@ def _run(sources: Sequence[str], library: Library, options: RunOptions, progress
         spent=summary.spent,
         warnings=(*result.warnings, *warnings, *_warnings_of(names, [ran.summary for ran in outcomes])),
     )
-    return result if options.dry_run else _with_page(result, sources[0], options)
+    return result if options.dry_run else with_page(result, lambda: _write_page(result, sources[0], options))
 
 
 def _warnings_of(names: Sequence[str], summaries: Sequence[Summary]) -> Iterator[str]:
@@ -153,14 +153,10 @@ def _trigger_cases(folder: Path) -> list[str]:
     return [case.id for case in suite.cases if case.should_trigger is not None and not case.holdout]
 
 
-def _with_page(result: LibraryResult, source: str, options: RunOptions) -> LibraryResult:
+def _write_page(result: LibraryResult, source: str, options: RunOptions) -> Path:
     from evalcore.reports.html.pages import render
 
     store = store_of_source(source, options.output_dir)
+    store.create()
     file = store.root / f"library-{datetime.now(UTC):%Y%m%d-%H%M%S}.html"
-    try:
-        store.create()
-        write_atomically(file, render("library.html", library=result, conclusion=Message(result.conclusion)))
-    except (OSError, SkilltrialError) as error:
-        return result.replace(warnings=(*result.warnings, f"The page could not be written: {error}"))
-    return result.replace(page=printable(str(file)))
+    return saved(file, render("library.html", library=result, conclusion=Message(result.conclusion)))

@@ -3,12 +3,15 @@
 import errno
 import os
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from evalcore.errors import SkilltrialError
 from evalcore.records.summary import Summary
 from evalcore.reports.files import check_formats, write_formats, write_html
+from evalcore.reports.page import ABLATION_PAGE, RUN_PAGE, edit_page, latest_page, with_page
 from evalcore.runs.summary import summarise
+from evalcore.store.jobs import store_of_source
 from evalcore.store.results import Results
 from evalcore.store.runs import RunFolder, Store
 from evalcore.suite.locate import locate
@@ -16,6 +19,8 @@ from evalcore.wording import printable
 
 # A full or read-only store is no reason to withhold the figures.
 _CANNOT_WRITE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS, errno.EACCES, errno.EPERM)
+# A run has given the path of its own page to whoever started it, who may be the agent that edits the skill.
+_WITH_HELD_OUT = "report-with-held-out.html"
 
 
 def report(
@@ -44,17 +49,19 @@ def report_run(
         cleaned = "This run's evidence was cleaned, and only its figures and answers are left."
         summary = summary.replace(warnings=(*summary.warnings, cleaned))
     if regrade := Store(run.path.parent).partial_regrade_of(run):
-        partial = (
+        lacking = (
             f"{regrade.id}, a regrade of this run, lacks some of its trials, so these are the run's own grades. "
             "To grade them all by today's checks: skilltrial regrade"
         )
-        summary = summary.replace(warnings=(*summary.warnings, partial))
+        summary = summary.replace(warnings=(*summary.warnings, lacking))
     folder = Path(output_dir).expanduser().absolute() if output_dir else run.path
     written: list[Path] = []
+    page = None
     try:
         for name in dict.fromkeys(formats or ["json"]):
             if name == "html":
-                written.append(write_html(folder, results, summary, show_holdout=show_holdout))
+                page = write_html(folder, results, summary, show_holdout=show_holdout)
+                written.append(page)
             else:
                 written += write_formats(folder, results, summary, [name])
     except OSError as error:
@@ -65,7 +72,32 @@ def report_run(
             "Choose another folder with --output-dir."
         )
         summary = summary.replace(warnings=(*summary.warnings, printable(warning)))
-    return results, summary, written
+        return results, summary.replace(page=page and printable(str(page))), written
+    if page:
+        return results, summary.replace(page=printable(str(page))), written
+    # Not in --output-dir, where a report.html may be the user's own.
+    name = _WITH_HELD_OUT if show_holdout else RUN_PAGE
+    write = partial(write_html, run.path, results, summary, show_holdout=show_holdout, name=name)
+    return results, with_page(summary, write, "To write it to --output-dir, add --format html."), written
+
+
+def page_of_other_job(path: str | Path | None, output_dir: str | Path | None) -> Path | None:
+    """The page that `path` stands for, unless that is a run's report, which `report` writes anew.
+
+    A skill, a store, a review or a library's first source stands for the page that was written last.
+    """
+    given = Path(path or ".").expanduser().absolute()
+    if given.is_file() and given.suffix == ".html":
+        return given
+    if (given / "run.json").is_file():
+        edit_id = RunFolder.open(given).record.edit_id
+        own = edit_page(given.parent, edit_id) if edit_id else given / ABLATION_PAGE
+        return own if own.is_file() else None
+    folders = [given, store_of_source(str(path or "."), output_dir).root]
+    with suppress(SkilltrialError):
+        folders.append(Store.of_skill(locate(path).root, output_dir).root)
+    page = latest_page(*folders)
+    return page if page and page.name != RUN_PAGE else None
 
 
 def _find_run(path: str | Path | None, output_dir: str | Path | None) -> RunFolder:

@@ -16,6 +16,7 @@ from evalcore.records.review import ReviewBatch, ReviewRequest, ReviewResult
 from evalcore.records.run import INTERRUPTED, Stop
 from evalcore.records.summary import AgentRuns
 from evalcore.reports.files import formats_of, report_writer
+from evalcore.reports.page import with_page
 from evalcore.review import formulas
 from evalcore.review.publish import publish_review
 from evalcore.review.reviewing import ExecuteRun, review
@@ -25,6 +26,7 @@ from evalcore.runs.batch import total_estimate
 from evalcore.runs.limits import Budget, Limits, RetryPolicy
 from evalcore.runs.run import Run, RunOutcome, WriteReports
 from evalcore.runs.several import side_by_side
+from evalcore.store.reviews import ReviewFolder
 from evalcore.store.runs import without_stores
 from evalcore.wording import count, printable
 
@@ -72,7 +74,7 @@ def review_skills(
 
 def publish(path: str | Path) -> ReviewResult:
     """`path` is a review's folder or its review.json, or a reviewed skill's folder."""
-    return publish_review(path)
+    return _with_page(publish_review(path))
 
 
 def outcome_of(review: ReviewResult) -> str:
@@ -86,7 +88,15 @@ def _review(
 ) -> ReviewResult:
     if os.path.exists(skill):
         locate_after_patches(skill)
-    return review(skill, request, progress, limits, execute)
+    return _with_page(review(skill, request, progress, limits, execute))
+
+
+def _with_page(result: ReviewResult) -> ReviewResult:
+    from evalcore.review.site.preview import write_preview
+
+    if result.dir is None or result.state == "planned":
+        return result
+    return with_page(result, partial(write_preview, ReviewFolder(Path(result.dir))))
 
 
 async def _review_beside_others(skill: str, request: ReviewRequest, limits: Limits, progress: Progress) -> ReviewResult:
@@ -129,8 +139,8 @@ def _summed_up(reviews: Sequence[ReviewResult], request: ReviewRequest) -> Revie
 
 
 def _report_writer(run: Run) -> WriteReports:
-    """A regrade writes what `skilltrial regrade` would."""
-    return report_writer(formats_of(run.suite, ()) if run.record.kind == "regrade" else ())
+    """A regrade writes the formats that `skilltrial regrade` would. The page is the review's own."""
+    return report_writer(formats_of(run.suite, ()) if run.record.kind == "regrade" else (), page=False)
 
 
 def _limits_of(request: ReviewRequest) -> Limits:

@@ -44,6 +44,7 @@ class AblationResult(Record, frozen=True):
     stop_cause: StopCause | None = None
     errors: tuple[ErrorGroup, ...] = ()
     warnings: tuple[Quoting, ...] = ()
+    page: str | None = None
 
     @property
     def all_is_well(self) -> bool:

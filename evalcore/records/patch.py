@@ -110,6 +110,7 @@ class PatchResult(Record, frozen=True):
     cases: tuple[TriedCase, ...] = ()
     size: SizeChange | None = None
     spent: Spent = Spent.model_construct()
+    page: str | None = None
 
 
 class FileState(Record, frozen=True):

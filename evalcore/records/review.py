@@ -189,6 +189,7 @@ class ReviewResult(Record, frozen=True):
     estimate: Estimate | None = None
     warnings: tuple[Quoting, ...] = ()
     stop_cause: StopCause | None = None
+    page: str | None = None
 
 
 class ReviewBatch(ReviewResult, frozen=True):

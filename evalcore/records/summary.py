@@ -218,6 +218,7 @@ class Summary(Record, frozen=True):
     broken: tuple[str, ...] = ()
     token_change: float | None = None
     regression: RegressionCheck | None = None
+    page: str | None = None
 
     @property
     def all_is_well(self) -> bool:

@@ -84,6 +84,8 @@ class Comparison(Record, frozen=True):
     comparisons: tuple[Contrast, ...]
     gates: tuple[ComparisonGate, ...]
     passed: bool
+    page: str | None = None
+    warnings: tuple[Quoting, ...] = ()
 
 
 class _Assertion(BaseModel, defer_build=True):

@@ -4,10 +4,10 @@ result.json, report.json, report.xml and eval_metadata.json are the record of th
 """
 
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
-from evalcore.advice import FromAgent, Message
 from evalcore.errors import SkilltrialError
 from evalcore.records.summary import Summary
 from evalcore.runs.summary import summarise
@@ -84,37 +84,44 @@ def with_todays_holdout(results: Results, summary: Summary) -> tuple[Results, Su
     return shown, summarise(shown) if len(shown.cases) < len(results.cases) else summary
 
 
-def write_html(folder: Path, results: Results, summary: Summary, *, show_holdout: bool = False) -> Path:
+def write_html(
+    folder: Path, results: Results, summary: Summary, *, show_holdout: bool = False, name: str | None = None
+) -> Path:
     from evalcore.reports.html.run_report import render
+    from evalcore.reports.page import RUN_PAGE, saved
 
     if not show_holdout:
         results, summary = with_todays_holdout(results, summary)
-    file = folder / "report.html"
-    write_atomically(file, render(results, summary, results.reveal_held_out() if show_holdout else results))
-    return file
+    html = render(results, summary, results.reveal_held_out() if show_holdout else results)
+    return saved(folder / (name or RUN_PAGE), html)
 
 
-def report_writer(formats: Sequence[str] = ()) -> Callable[[Results, Summary, list[str]], Summary]:
-    """For `Run.execute`. It writes the files that every run has, and those of `formats`."""
-    return partial(_write_at_end_of_run, formats)
+def report_writer(
+    formats: Sequence[str] = (), *, page: bool = True
+) -> Callable[[Results, Summary, list[str]], Summary]:
+    """For `Run.execute`. It writes the files that every run has, those of `formats`, and the run's page."""
+    return partial(_write_at_end_of_run, formats, page or "html" in formats)
 
 
-def _write_at_end_of_run(formats: Sequence[str], results: Results, summary: Summary, notes: list[str]) -> Summary:
+def _write_at_end_of_run(
+    formats: Sequence[str], page: bool, results: Results, summary: Summary, notes: list[str]
+) -> Summary:
+    from evalcore.reports.page import RUN_PAGE, with_page
+
     folder = results.folder
     assert folder
-    _write_run_files(folder, results, summary)
-    write_formats(folder, results, summary, formats)
-    if "html" not in formats:
+
+    def write_results(summary: Summary) -> None:
+        _write_run_files(folder, results, summary)
+        write_formats(folder, results, summary, formats)
+
+    # Before the page, which must not take their room on a disk that is nearly full.
+    write_results(summary.replace(page=printable(str(folder / RUN_PAGE))) if page else summary)
+    if not page:
         return summary
-    # The page reads whatever the agents left, and no surprise in that may fail a run that has been paid for.
-    try:
-        file = write_html(folder, results, summary)
-    except Exception as error:
-        warning = Message(
-            f"report.html could not be written ({type(error).__name__}: ",
-            FromAgent(str(error)),
-            f'). The run is stored. To try again: skilltrial report "{folder}" --format html',
-        )
-        return summary.replace(warnings=(*summary.warnings, printable(warning)))
-    notes.append(printable(f"Wrote {file}"))
+    way_on = f'To try again: skilltrial report "{folder}" --format html'
+    summary = with_page(summary, lambda: write_html(folder, results, summary), way_on)
+    if summary.page is None:
+        with suppress(OSError):
+            write_results(summary)
     return summary

@@ -87,7 +87,7 @@ def test_every_report_takes_an_arm_of_any_name(folder, tmp_path, capsys):
     assert summary.arms[arm].score == summary.arms["with_skill"].score
     # Only the run that would settle the lift differs, since it has the extra arm too.
     assert summary.lift.model_dump(exclude={"to_settle"}) == summarise(known).lift.model_dump(exclude={"to_settle"})
-    assert report_writer(FORMATS)(results, summary, []) == summary
+    assert report_writer(FORMATS)(results, summary, []) == summary.replace(page=str(tmp_path / "report.html"))
     print_report(results, summary)
     assert arm in capsys.readouterr().out
     for name in ("result.json", "benchmark.json", "report.md", "report.html"):

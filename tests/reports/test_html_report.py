@@ -153,5 +153,5 @@ def test_a_stopped_run_with_lost_evidence_still_has_a_report(tmp_path, run_shell
 def test_a_page_that_cannot_be_made_does_not_fail_the_run(tmp_path, run_shell, monkeypatch):
     monkeypatch.setattr(run_report, "render", lambda *_, **__: 1 / 0)
     summary = run_shell(make_skill(tmp_path, {"a": case(GREET)}), formats=["html", "junit"])
-    assert summary.all_is_well and "report.html could not be written (ZeroDivisionError" in summary.warnings[-1]
+    assert summary.all_is_well and "The page could not be written (ZeroDivisionError" in summary.warnings[-1]
     assert read_json(summary.dir)["case_results"] and Path(summary.dir, "report.xml").is_file()
