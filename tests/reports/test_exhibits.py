@@ -11,13 +11,14 @@ from evalcore.records.trial import Trial
 from evalcore.reports.html import pages
 from evalcore.reports.html.excerpts import transcript_of
 from evalcore.reports.html.exhibits import FolderMedia, InlineMedia, Limits, exhibits_of
+from evalcore.reports.html.formatting import Formatter
 from evalcore.store.blobs import Blobs
 from evalcore.store.evidence import TRANSCRIPT
 from tests.support import documents
 
 SVG = '<svg xmlns="http://www.w3.org/2000/svg" width="90" height="40">{}<circle cx="20" cy="20" r="15"/></svg>'
 PAGE = """{% extends "base.html" %}{% import "exhibits.html" as exhibits %}
-{% block head %}{{ style("exhibits.css") }}{% endblock %}
+{% block head %}{{ style("exhibits.css") }}{{ script("exhibits.js") }}{% endblock %}
 {% block content %}{{ exhibits.outputs(made) }}{{ exhibits.transcript(talk) }}{% endblock %}"""
 
 
@@ -286,3 +287,61 @@ def test_a_document_is_shown_as_its_text(blobs):
     ]
     assert shown["new.pdf"].text.text == "[Page 1]\n<b>One" and "text of the PDF file" in shown["new.pdf"].note
     assert shown["fake.xlsx"].note == "It is not a valid Excel file (it only has the name of one)."
+
+
+def test_markdown_is_formatted_and_its_source_is_a_click_away(page, blobs, tmp_path):
+    notes = "---\nname: tea\n---\n# Notes\n\n| Item | Price |\n| --- | --- |\n| **Tea** | 3 |"
+    changes, start = {"new.md": notes, "old.md": "# Kept\n\n- after", "a.py": "# x"}, {"old.md": "# Kept\n\n- before"}
+    show(page, tmp_path, trial(blobs, changes, start, answer="Run `make`:\n\n1. one\n2. two"), blobs)
+    assert page.locator(".ex-answer :is(code, li)").all_inner_texts() == ["make", "one", "two"]
+    new, old, script = (page.locator(".ex-file", has_text=name) for name in changes)
+    assert new.locator(".ex-markdown :is(pre, h5, td strong)").all_inner_texts() == ["name: tea\n", "Notes", "Tea"]
+    assert new.locator(".ex-source .ex-code").inner_text() == notes
+    assert [old.locator(part).inner_text() for part in ("ins", ".ex-markdown li")] == ["- after", "after"]
+    assert script.locator(".ex-markdown").count() == 0
+
+
+def test_markdown_runs_nothing_loads_nothing_and_leads_nowhere(page, blobs, tmp_path, serve):
+    address = serve(tmp_path)
+    markup = f'<script>document.title = "ran"</script><img src="{address}a.png" onerror="alert(1)"><!-- x'
+    text = (
+        f"# Hi &#x202e;\n\n{markup}\n\n![<b>logo]({address}b.png) [site]({address}) <{address}> "
+        f'[run](javascript:alert(1))\n\n```"><img src=x>\n</script>\n```\n\n{"w" * 400}'
+    )
+    page.set_viewport_size({"width": 390, "height": 700})
+    show(page, tmp_path, trial(blobs, {"a.md": text}, answer=text), blobs)
+    tags = page.locator(".ex-markdown *").evaluate_all("all => all.map(each => each.localName)")
+    assert set(tags) == {"h5", "p", "span", "u", "pre", "code"}
+    shown = page.inner_text(".ex-answer")
+    assert markup in shown and "Hi \\u202e" in shown and page.title() == "skilltrial"
+    assert f"[Picture: <b>logo] ({address}b.png) site ({address}) {address} [run](javascript:alert(1))" in shown
+    assert page.evaluate("document.documentElement.scrollWidth") == 390
+
+
+def test_what_is_not_worth_formatting_stays_source():
+    many_cells = "|a" * 300 + "\n" + "|-" * 300 + "\n" + "|b\n" * 100
+    assert [Formatter().html(text) for text in ("Hello.", '{\n  "a_b": [1]\n}', many_cells)] == [None] * 3
+    formatter = Formatter(characters=8)
+    assert [formatter.html("**a**") for _ in range(2)] == ["<p><strong>a</strong></p>\n", None]
+
+
+def test_a_picture_enlarges(page, blobs, tmp_path):
+    show(page, tmp_path, trial(blobs, {"a.svg": SVG.format("")}), blobs)
+    picture = page.get_by_role("button", name="Picture: a.svg")
+    for close in (lambda: page.keyboard.press("Escape"), lambda: page.click("dialog img")):
+        picture.press("Enter")
+        assert page.locator("dialog img").bounding_box()["width"] > 1000
+        close()
+        page.locator("dialog").wait_for(state="detached")
+    assert picture.evaluate("each => each === document.activeElement")
+
+
+def test_a_cut_transcript_keeps_the_call_that_failed(blobs):
+    entries = [
+        entry
+        for name in map(str, range(100))
+        for entry in (call(name, name), result("x" * 5000, name, "error" if name == "50" else "success"))
+    ]
+    talk = transcript_of(trial(blobs, {}, entries=entries), blobs, "tea", room=9000)
+    assert (talk.last_failure.tool, talk.failed_calls) == ("50", 1)
+    assert [len(step.text.text) for step in talk.steps if step.tool] == [160] * 17

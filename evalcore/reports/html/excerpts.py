@@ -2,8 +2,9 @@
 
 import difflib
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import groupby
 from typing import Any, Literal
 
 from evalcore.errors import SkilltrialError
@@ -18,6 +19,10 @@ _LONGEST_LINE = 400
 _MOST_COMPARED = 2000
 _CONTEXT = 2
 _MOST_ARGUMENTS = 12
+# Steps, and characters for each text in them. The first that fits a trial's room is taken.
+_TRANSCRIPT_SIZES = ((200, 3000), (80, 1000), (40, 250), (16, 160), (6, 100))
+_MARKUP_OF_A_STEP = 300
+_MOST_FAILURES_KEPT = 2
 _TELLING_ARGUMENTS = ("command", "cmd", "file_path", "filePath", "path", "skill", "pattern", "url")
 
 
@@ -114,19 +119,36 @@ class Step:
 
 @dataclass(frozen=True)
 class Transcript:
-    """`tool_calls` and `turns` count the whole conversation, shown or not. `loaded` is as in Evidence."""
+    """`tool_calls`, `failed_calls` and `turns` count the whole conversation, shown or not."""
 
     steps: tuple[Step, ...] = ()
     tool_calls: int = 0
     turns: int = 1
     loaded: bool | None = None
     note: str = ""
+    failed_calls: int = 0
+
+    @property
+    def last_failure(self) -> Step | None:
+        return next((step for step in reversed(self.steps) if step.tool and step.failed), None)
+
+
+_Paired = tuple[TranscriptEntry, ToolResult | None]
 
 
 def transcript_of(
-    record: TrialRecord, blobs: Blobs, skill_name: str, *, steps: int = 80, characters: int = 1500
+    record: TrialRecord,
+    blobs: Blobs,
+    skill_name: str,
+    *,
+    steps: int = 80,
+    characters: int = 1500,
+    room: int | None = None,
 ) -> Transcript:
-    """Keeps `steps` from both ends, and the first load of each skill. `characters` bounds each text."""
+    """Keeps `steps` from both ends, the first load of each skill and the last failed calls.
+
+    `characters` bounds each text. With `room`, both are chosen so that the whole takes about that many characters.
+    """
     try:
         entries = StoredEvidence(record.evidence, blobs).transcript
     except DamagedBlob as error:
@@ -137,33 +159,58 @@ def transcript_of(
         return Transcript(note="No transcript was recorded.")
     paired = _paired(entries)
     first_loads = {entry.loads_skill: index for index, (entry, _) in reversed(list(enumerate(paired)))}
-    kept = {*range(steps - steps // 2), *range(len(paired) - steps // 2, len(paired)), *first_loads.values()}
+    failed = [index for index, (entry, result) in enumerate(paired) if entry.tool_call and _is_error(result)]
+    telling = {*first_loads.values(), *failed[-_MOST_FAILURES_KEPT:]}
+    if room is not None:
+        steps, characters = _size_within(room, paired, telling)
+    kept = telling | _ends(len(paired), steps)
     shown: list[Step] = []
-    skipped = 0
-    for index, (entry, result) in enumerate(paired):
-        if index in kept:
-            step = _step(entry, result, characters)
-            shown.append(replace(step, loads=_line(entry.loads_skill or ""), tested=entry.loads_skill == skill_name))
-            skipped = 0
+    for is_kept, stretch in groupby(range(len(paired)), kept.__contains__):
+        if is_kept:
+            shown += (_step(*paired[index], skill_name, characters) for index in stretch)
         else:
-            if skipped:
-                shown.pop()
-            skipped += 1
-            shown.append(Step("gap", shown[-1].turn if shown else 1, Excerpt(f"{count(skipped, 'step')} left out.")))
+            gap = Excerpt(f"{count(len(list(stretch)), 'step')} left out.")
+            shown.append(Step("gap", shown[-1].turn if shown else 1, gap))
     calls = sum(entry.tool_call is not None for entry in entries)
-    return Transcript(tuple(shown), calls, max(entry.turn for entry in entries), record.evidence.loaded)
+    turns = max(entry.turn for entry in entries)
+    return Transcript(tuple(shown), calls, turns, record.evidence.loaded, failed_calls=len(failed))
 
 
-def _paired(entries: list[TranscriptEntry]) -> list[tuple[TranscriptEntry, ToolResult | None]]:
+def _ends(length: int, steps: int) -> set[int]:
+    return {*range(min(steps - steps // 2, length)), *range(max(length - steps // 2, 0), length)}
+
+
+def _size_within(room: int, paired: Sequence[_Paired], telling: set[int]) -> tuple[int, int]:
+    for steps, characters in _TRANSCRIPT_SIZES:
+        kept = telling | _ends(len(paired), steps)
+        left = room - _MARKUP_OF_A_STEP * len(kept)
+        if left >= 0 and sum(min(len(text), characters) for index in kept for text in _texts(*paired[index])) <= left:
+            break
+    return steps, characters
+
+
+def _texts(entry: TranscriptEntry, result: ToolResult | None) -> Iterator[str]:
+    yield (result.content if result else entry.content) or ""
+    if entry.tool_call:
+        yield from map(_written, list(entry.tool_call.arguments.values())[:_MOST_ARGUMENTS])
+
+
+def _is_error(result: ToolResult | None) -> bool:
+    return result is not None and result.status == "error"
+
+
+def _paired(entries: list[TranscriptEntry]) -> list[_Paired]:
     """Each call with its result. Where ids are missing or repeat, results answer their calls in order."""
-    paired: list[tuple[TranscriptEntry, ToolResult | None]] = []
+    paired: list[_Paired] = []
     waiting: dict[tuple[int, str | None], list[int]] = {}
     for entry in entries:
         result = entry.tool_result
         if result and (calls := waiting.get((entry.turn, result.call_id))):
             index = calls.pop(0)
             call = paired[index][0]
-            paired[index] = call.replace(loads_skill=call.loads_skill or entry.loads_skill), result
+            if entry.loads_skill and not call.loads_skill:
+                call = call.replace(loads_skill=entry.loads_skill)
+            paired[index] = call, result
             continue
         if entry.tool_call:
             waiting.setdefault((entry.turn, entry.tool_call.id), []).append(len(paired))
@@ -171,10 +218,12 @@ def _paired(entries: list[TranscriptEntry]) -> list[tuple[TranscriptEntry, ToolR
     return paired
 
 
-def _step(entry: TranscriptEntry, result: ToolResult | None, characters: int) -> Step:
+def _step(entry: TranscriptEntry, result: ToolResult | None, skill_name: str, characters: int) -> Step:
     text = result.content if result else entry.content
-    failed = entry.role == "error" or (result is not None and result.status == "error")
+    failed = entry.role == "error" or _is_error(result)
     step = Step(entry.role, entry.turn, None if text is None else excerpt(text, characters), failed=failed)
+    if entry.loads_skill:
+        step = replace(step, loads=_line(entry.loads_skill), tested=entry.loads_skill == skill_name)
     if not (call := entry.tool_call):
         return step
     values = {name: _written(value) for name, value in call.arguments.items()}

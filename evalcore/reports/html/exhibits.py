@@ -9,8 +9,8 @@
     {{ exhibits.outputs(made) }}     or its halves, exhibits.answer(made) and exhibits.files(made)
     {{ exhibits.transcript(conversation) }}
 
-The page needs exhibits.css and no script. Its policy must allow inline styles, and data: (on a site also its own
-files) for pictures and media. The macros write no headings and no ids, and fit a column of any width.
+The page needs exhibits.css, and exhibits.js to enlarge pictures. Its policy must allow inline styles, and data: (on a
+site also its own files) for pictures and media. The macros write no ids, and fit a column of any width.
 """
 
 import base64
@@ -25,6 +25,7 @@ from urllib.parse import unquote
 from xml.etree import ElementTree
 
 import filetype
+from markupsafe import Markup
 from rich.filesize import decimal
 
 from evalcore.documents.model import NoText
@@ -33,6 +34,7 @@ from evalcore.errors import SkilltrialError
 from evalcore.records.grade import TrialRecord
 from evalcore.records.tree import Node
 from evalcore.reports.html.excerpts import Diff, Excerpt, diff, excerpt
+from evalcore.reports.html.formatting import Formatter
 from evalcore.reports.html.still_page import still_page
 from evalcore.store.atomic import write_atomically
 from evalcore.store.blobs import Blobs, DamagedBlob
@@ -89,7 +91,10 @@ class Limits:
 
 @dataclass(frozen=True)
 class FileExhibit:
-    """`url` is for the `player`, and `page` for a frame. `note` is a sentence about what is not shown."""
+    """`url` is for the `player`, and `page` for a frame. `note` is a sentence about what is not shown.
+
+    A Markdown file has its text `formatted` too.
+    """
 
     path: str
     change: Literal["new", "changed", "deleted", "rendered"]
@@ -100,6 +105,7 @@ class FileExhibit:
     text: Excerpt | None = None
     diff: Diff | None = None
     note: str = ""
+    formatted: Markup | None = None
 
 
 @dataclass(frozen=True)
@@ -110,6 +116,7 @@ class Exhibits:
     files: tuple[FileExhibit, ...] = ()
     pictures: tuple[FileExhibit, ...] = ()
     notes: tuple[str, ...] = ()
+    formatted_answer: Markup | None = None
 
 
 class Media(Protocol):
@@ -154,17 +161,21 @@ class FolderMedia:
         return True
 
 
-def exhibits_of(record: TrialRecord, blobs: Blobs, media: Media, limits: Limits = Limits()) -> Exhibits:
-    """Evidence that is no longer stored gives a note, not an error."""
+def exhibits_of(
+    record: TrialRecord, blobs: Blobs, media: Media, limits: Limits = Limits(), formatter: Formatter | None = None
+) -> Exhibits:
+    """Evidence that is no longer stored gives a note, not an error. The trials of one page share a `formatter`."""
+    formatter = formatter or Formatter()
     answer = excerpt(record.evidence.final_message, limits.answer)
+    said = Exhibits(answer, formatted_answer=formatter.html(answer.text))
     evidence = StoredEvidence(record.evidence, blobs)
     try:
         changed, clutter = _changed_paths(evidence)
     except DamagedBlob as error:
-        return Exhibits(answer, notes=(f"The files of this trial cannot be shown. {error.note}",))
+        return replace(said, notes=(f"The files of this trial cannot be shown. {error.note}",))
     except SkilltrialError:
-        return Exhibits(answer, notes=("The files of this trial are no longer stored.",))
-    viewer = _FileViewer(evidence, media, limits.characters)
+        return replace(said, notes=("The files of this trial are no longer stored.",))
+    viewer = _FileViewer(evidence, media, formatter, limits.characters)
     kept = {
         name.removeprefix("pictures/"): digest
         for judge in record.judges
@@ -182,7 +193,7 @@ def exhibits_of(record: TrialRecord, blobs: Blobs, media: Media, limits: Limits 
         notes.append(f"Changes in {listing(sorted(clutter))} are left out.")
     if not evidence.all_listed:
         notes.append("Some of the workspace could not be listed, so there may be more changes.")
-    return Exhibits(answer, files, pictures, tuple(map(printable, notes)))
+    return replace(said, files=files, pictures=pictures, notes=tuple(map(printable, notes)))
 
 
 def _spread(pictures: dict[str, str], most: int) -> list[str]:
@@ -220,9 +231,10 @@ def _rank(path: str, evidence: StoredEvidence) -> tuple[bool, bool, int, int, st
 class _FileViewer:
     """Makes the exhibits of one trial's files. No name makes a file into a kind that its content is not."""
 
-    def __init__(self, evidence: StoredEvidence, media: Media, characters: int) -> None:
+    def __init__(self, evidence: StoredEvidence, media: Media, formatter: Formatter, characters: int) -> None:
         self._evidence = evidence
         self._media = media
+        self._formatter = formatter
         self._characters = characters
 
     def changed_file(self, path: str) -> FileExhibit:
@@ -256,7 +268,10 @@ class _FileViewer:
             return self._document(exhibit, path, self._stored(old), file)
         if _is_binary(file):
             return self._binary(exhibit, file)
-        return self._with_preview(self._text(exhibit, self._stored(old), file), path, file)
+        exhibit = self._text(exhibit, self._stored(old), file)
+        if path.lower().endswith((".md", ".markdown")):
+            return self._with_formatting(exhibit, file)
+        return self._with_preview(exhibit, path, file)
 
     def _stored(self, node: Node | None) -> Path | None:
         blobs = self._evidence.blobs
@@ -297,6 +312,11 @@ class _FileViewer:
                 return replace(exhibit, diff=change)
             return replace(exhibit, note="Only its line ends or its encoding changed.")
         return replace(exhibit, text=excerpt(text, self._characters)) if text else replace(exhibit, note="It is empty.")
+
+    def _with_formatting(self, exhibit: FileExhibit, file: Path) -> FileExhibit:
+        text = exhibit.text or excerpt(decode_as_displayed(_read(file, _LARGEST_TEXT)), self._characters)
+        formatted = self._formatter.html(text.text)
+        return replace(exhibit, text=text, formatted=formatted) if formatted else exhibit
 
     def _with_preview(self, exhibit: FileExhibit, path: str, file: Path) -> FileExhibit:
         if _is_large(file):
