@@ -23,10 +23,13 @@ AGENTS := .tools/agents/claude-$(CLAUDE_CODE_VERSION)-codex-$(CODEX_VERSION)-ski
 OLD_AGENTS := .tools/old-agents/claude-$(OLD_CLAUDE_CODE_VERSION)-codex-$(OLD_CODEX_VERSION)
 MORE_AGENTS := .tools/more-agents/opencode-$(OPENCODE_VERSION)-qoder-$(QODER_VERSION)-qwen-$(QWEN_CODE_VERSION)
 
-.PHONY: demo test test-fast bench evidence lint generated constraints system-packages
+.PHONY: install demo test test-fast bench evidence lint generated constraints system-packages
 
 demo: .venv/installed-for-demo
 	$(BIN)/skilltrial run examples/ticket-ids --format html
+
+install:
+	@$(PYTHON) skills/skilltrial/scripts/bootstrap.py --install $(ARGS)
 
 ifeq ($(shell test "$$(id -u)" = 0 && command -v apt-get > /dev/null && echo yes),yes)
 test: system-packages $(TEST_IMAGE)

@@ -8,7 +8,7 @@ import sys
 import zipfile
 from pathlib import Path
 
-from tests.support import AGENT_BIN, REAL_HOME, REPOSITORY
+from tests.support import AGENT_BIN, MORE_AGENT_BIN, REAL_HOME, REPOSITORY
 from tests.support.suites import cli
 
 SKILL_FOLDERS = {"claude-code": ".claude/skills", "codex": ".agents/skills"}
@@ -29,7 +29,7 @@ class Machine:
         self.home, self.programs = home, programs
         self._path = os.environ["PATH"]
         (programs / "python3").symlink_to(Path(sys.executable).resolve())
-        for name in ("node", "npx", "git", "sh", "bash", "sed", "basename", "uname"):
+        for name in ("node", "npx", "git", "sh", "bash", "sed", "basename", "uname", "make", "id"):
             (programs / name).symlink_to(shutil.which(name))
         self.path = f"{programs}:{AGENT_BIN}"
 
@@ -39,6 +39,14 @@ class Machine:
         command = shlex.join([shutil.which("env", path=self._path), *settings, shutil.which(name, path=self._path)])
         (self.programs / name).write_text(f'#!/bin/sh\nunset {" ".join(_PROXIES)}\nexec {command} "$@"\n')
         (self.programs / name).chmod(0o755)
+
+    def add_opencode(self):
+        """Kept from the network, where it would fetch plugins, models and updates."""
+        switches = [f"OPENCODE_DISABLE_{name}=1" for name in ("AUTOUPDATE", "MODELS_FETCH", "DEFAULT_PLUGINS")]
+        command = [shutil.which("env", path=self._path), "npm_config_offline=true", *switches]
+        command.append(str(MORE_AGENT_BIN / "opencode"))
+        (self.programs / "opencode").write_text(f'#!/bin/sh\nexec {shlex.join(command)} "$@"\n')
+        (self.programs / "opencode").chmod(0o755)
 
     def add_skill(self, source, agent, project=None):
         """Gives the installed skill's folder. A local source keeps the installer off the network."""

@@ -97,3 +97,40 @@ def test_another_or_an_unclear_agent_gets_text_to_paste(machine, skill, server, 
     config, _ = json.JSONDecoder().raw_decode(printed, printed.index("{"))
     assert config[key]["skilltrial"]["command"] in (server, [server])
     assert machine.files() == before
+
+
+def opencode_servers():
+    return cli("debug", "config", command=["opencode"]).json["mcp"]
+
+
+@pytest.mark.parametrize("name", ["opencode.json", "opencode.jsonc"])
+def test_opencode_keeps_its_settings_and_comments(machine, home, skill, server, name):
+    machine.add_opencode()
+    file = home / ".config/opencode" / name
+    other = {"type": "local", "command": ["other", "https://example.com/a"]}
+    old = {"type": "local", "command": ["/gone/skilltrial-mcp"]}
+    servers = json.dumps({"other": other} | ({"skilltrial": old} if name.endswith("c") else {}))
+    write(home, {file: f'{{\n  // Grüße\n  "model": "{{env:MINE}}", /* keep */\n  "mcp": {servers},\n}}\n'})
+    ran = bootstrap(skill, OPENCODE="1", MINE=SECRET)
+    saved = file.read_text()
+    assert "registered with OpenCode, for all projects" in ran.out
+    assert '// Grüße\n  "model": "{env:MINE}", /* keep */\n' in saved and SECRET not in saved + ran.out + ran.err
+    assert opencode_servers() == {"other": other, "skilltrial": {"type": "local", "command": [server]}}
+    assert "already registered" in bootstrap(skill, OPENCODE="1").out and file.read_text() == saved
+
+
+@pytest.mark.parametrize(
+    ("entry", "code", "advice"),
+    [
+        (f'"{SECRET}" oops', 1, "`opencode debug config` failed"),
+        ('{"type": "local", "command": ["/gone/skilltrial-mcp"], "timeout": 99}', 1, 'Set "command"'),
+        ('{"type": "local", "command": ["with-keys", "skilltrial-mcp"]}', 0, "already registered"),
+    ],
+)
+def test_an_opencode_entry_that_is_the_users_own_or_broken_is_left_alone(machine, home, skill, entry, code, advice):
+    machine.add_opencode()
+    saved = f'{{"$schema": "https://opencode.ai/config.json", "mcp": {{"skilltrial": {entry}}}}}'
+    write(home, {".config/opencode/opencode.json": saved})
+    ran = bootstrap(skill, "--agent=opencode")
+    assert ran.code == code and advice in ran.out + ran.err and SECRET not in ran.out + ran.err
+    assert (home / ".config/opencode/opencode.json").read_text() == saved

@@ -13,8 +13,8 @@ from installer import NAME, SERVER, BootstrapError
 
 def register(server: Path) -> str:
     """Claude Code passes its whole environment to a server, so no variable is named."""
-    if _plugin_is_enabled():
-        return "provided by the skilltrial plugin. If its tools are missing, the user can reconnect it in /mcp."
+    if plugin_is_enabled():
+        return "provided by the skilltrial plugin. If its tools are missing, reconnect it in /mcp."
     entry = _user_entry()
     command = entry.get("command", "")
     if entry and (command == str(server) or Path(command).name != SERVER):
@@ -24,11 +24,13 @@ def register(server: Path) -> str:
     wanted = {"type": "stdio", **entry, "command": str(server)}
     if _claude("mcp", "add-json", "--scope=user", NAME, json.dumps(wanted)) is None:
         by_hand = shlex.join(["claude", "mcp", "add", "--scope", "user", NAME, "--", str(server)])
-        raise BootstrapError(f"The claude command is missing or refused the server. Ask the user to run: {by_hand}")
+        raise BootstrapError(
+            f"The claude command is missing or refused the server. To register it by hand, run: {by_hand}"
+        )
     return "registered with Claude Code, for all projects."
 
 
-def _plugin_is_enabled() -> bool:
+def plugin_is_enabled() -> bool:
     try:
         plugins = json.loads(_claude("plugin", "list", "--json") or "[]")
     except ValueError:

@@ -24,9 +24,7 @@ def register(server: Path) -> str:
         text = file.read_bytes().decode("utf-8-sig") if file.exists() else ""
         config = tomllib.loads(text)
     except ValueError as error:
-        raise BootstrapError(
-            f"{file} is not valid TOML: {error}. Ask the user to fix it, then run this again."
-        ) from None
+        raise BootstrapError(f"{file} is not valid TOML: {error}. Once that is fixed, run this again.") from None
     entry = config.get("mcp_servers", {}).get(NAME)
     wanted = _wanted_entry(entry or {}, server, config)
     if entry == wanted:
@@ -35,7 +33,7 @@ def register(server: Path) -> str:
     if not _means(edited, {**config, "mcp_servers": {**config.get("mcp_servers", {}), NAME: wanted}}):
         raise BootstrapError(
             f"{file} is laid out in a way that this script cannot edit safely, so it is unchanged. "
-            f"Ask the user to add these settings:\n{_table(wanted)}"
+            f"It needs these settings:\n{_table(wanted)}"
         )
     _replace(file.resolve(), edited)
     return f"registered in {file}."

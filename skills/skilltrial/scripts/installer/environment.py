@@ -45,7 +45,7 @@ def _command_folders() -> Iterator[Path]:
     for folder in (_uv_commands, _pipx_commands):
         if found := folder():
             yield found
-    yield _data_folder() / "venv/bin"
+    yield data_folder() / "venv/bin"
     if server := shutil.which(SERVER):
         yield Path(server).absolute().parent
 
@@ -65,7 +65,7 @@ def _pipx_commands() -> Path | None:
     return folder.absolute() if shutil.which("pipx") else None
 
 
-def _data_folder() -> Path:
+def data_folder() -> Path:
     return Path(os.environ.get("XDG_DATA_HOME") or Path.home() / ".local/share", NAME)
 
 
@@ -91,13 +91,13 @@ def _install(source: str) -> Path:
     elif folder := _pipx_commands():
         _run("pipx", "install", "--force", "--python", sys.executable, source)
     else:
-        folder = _data_folder() / "venv/bin"
+        folder = data_folder() / "venv/bin"
         # A venv whose Python has gone cannot be repaired. One that works is kept, in case the install fails.
         if not _output_of(str(folder / "python"), "-m", "pip", "--version"):
             _run(sys.executable, "-m", "venv", "--clear", str(folder.parent))
         _run(str(folder / "python"), "-m", "pip", "install", "--quiet", "--force-reinstall", source)
     if not _has_commands(folder):
-        raise BootstrapError(f"The install left no working {NAME} and {SERVER} in {folder}. Ask the user for help.")
+        raise BootstrapError(f"The install left no working {NAME} and {SERVER} in {folder}.")
     # uv compiles nothing, which would leave that to the server's first start, while an agent waits for it.
     _output_of(str(folder / SERVER))
     return folder
@@ -106,8 +106,8 @@ def _install(source: str) -> Path:
 @contextmanager
 def _one_at_a_time() -> Iterator[None]:
     """Each open conversation starts the plugin's server, and they would all install at once."""
-    _data_folder().mkdir(parents=True, exist_ok=True)
-    with (_data_folder() / "install.lock").open("w") as lock:
+    data_folder().mkdir(parents=True, exist_ok=True)
+    with (data_folder() / "install.lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         yield
 
@@ -117,7 +117,7 @@ def _run(*command: str) -> None:
     if subprocess.call(command, stdin=subprocess.DEVNULL, stdout=sys.stderr):
         raise BootstrapError(
             f"`{without_login(' '.join(command))}` failed, for the reason above. "
-            "Tell the user; do not retry with sudo or by the package's name."
+            "Do not retry with sudo or by the package's name."
         )
 
 

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from installer import NAME, SKILL_FOLDER, BootstrapError
+from installer import NAME, SKILL_FOLDER, SOURCE_NOTE, BootstrapError
 
 _ASK = (
     "Ask the user for the folder or git URL of the skilltrial repository, then run this again with "
@@ -24,6 +24,8 @@ def find_source() -> str:
         return _requirement(given, "SKILLTRIAL_SOURCE", Path.cwd())
     if folder := checkout():
         return str(folder)
+    if (note := SKILL_FOLDER / SOURCE_NOTE).is_file():
+        return _requirement(note.read_text("utf-8").strip(), f"The source in {note}", note.parent)
     for lock in _lock_files():
         if location := _locked_location(lock):
             return _requirement(location, f"The source in {lock}", lock.parent)
@@ -34,6 +36,11 @@ def checkout() -> Path | None:
     """The copy of the project that this skill lies in. Other projects have a skills folder too."""
     root = SKILL_FOLDER.parent.parent
     return root if _is_project(root) else None
+
+
+def location_of(source: str) -> str:
+    """The folder, wheel or git URL of a source, in a form that can be shown, stored and installed from again."""
+    return without_login(source.removeprefix(f"{NAME} @ git+"))
 
 
 def without_login(source: str) -> str:
