@@ -49,7 +49,7 @@ def _parser() -> argparse.ArgumentParser:
     mode.add_argument("--upgrade", action="store_true", help="install again, even if skilltrial is installed")
     mode.add_argument("--serve", action="store_true", help="install if need be, then become the server (for plugins)")
     mode.add_argument("--install", action="store_true", help="install afresh, with the skill, for every agent on PATH")
-    mode.add_argument("--source", action="store_true", help="only print where skilltrial would be installed from")
+    mode.add_argument("--source", action="store_true", help="only print the folder or URL to install from")
     return parser
 
 
@@ -61,7 +61,7 @@ def _set_up(agent: str, *, upgrade: bool) -> None:
 
 
 def _install(agents: list[str]) -> None:
-    """A fault in one agent's settings does not keep skilltrial from the others."""
+    """A fault in one agent's settings does not stop the others."""
     folder = ensure_installed(lambda _: True)
     print(f"Command: {folder / NAME}", flush=True)
     if not shutil.which(NAME):
