@@ -324,13 +324,25 @@ def _differences(then: RunRecord, now: RunRecord) -> Iterator[str]:
             given = Message(Argument(name), f" {was}") if was else Message("no ", Argument(name))
             yield Message("It ran with ", given, f", not {today or 'without'}. Give the same.")
     if then.engine != now.engine:
-        yield "The engine's settings differ. Give the same --engine-kwarg flags, and restore the suite's engine."
+        yield _other_settings(then, now)
     yield from _differences_in_arms(then, now)
     if then.isolation.packages != now.isolation.packages:
         yield "environment.packages has changed since. Restore it."
     if then.isolation != now.isolation:
         yield "The environment's image or settings, or --observe, differ. Restore them."
     yield from _differences_in_cases(then, now)
+
+
+def _other_settings(then: RunRecord, now: RunRecord) -> str:
+    before, after = then.engine.settings, now.engine.settings
+    differing = sorted(name for name in before.keys() | after.keys() if before.get(name) != after.get(name))
+    if entry_of(then.engine.name).is_own_agent and {"agent", "endpoint"}.intersection(differing):
+        return (
+            "skilltrial's own agent has changed since, and one run must not mix two agents. "
+            "Use the installation of skilltrial that started it."
+        )
+    which = f" ({listing(differing)})" if differing else ""
+    return f"The engine's settings differ{which}. Give the same --engine-kwarg flags, and restore the suite's engine."
 
 
 def _differences_in_arms(then: RunRecord, now: RunRecord) -> Iterator[str]:

@@ -152,6 +152,20 @@ def test_with_tools_it_is_an_agent_in_the_sandbox_and_falling_back_gives_it_none
     assert not on_host.capabilities.has_tools and "gets no tools here" in on_host.access.notices[1]
 
 
+def test_a_run_resumes_only_with_the_same_agent_and_settings(tmp_path):
+    local = {"name": "local", "model": {"name": TEST_MODEL}, "kwargs": {"max_tokens": "4", "threads": "1"}}
+    skill, env = make_skill(tmp_path, {"a": case(), "b": case("Again.")}, engine=local), local_model_env()
+    cli("run", skill, "--max-runs", "1", env=env)
+    assert "settings differ (temperature)" in cli("run", skill, "--resume", "--ek", "temperature=1", env=env).err
+
+    stored = tmp_path / "greeter-workspace/iteration-1/run.json"
+    record = json.loads(stored.read_text())
+    # The first release had no endpoint.
+    del record["engine"]["settings"]["endpoint"]
+    stored.write_text(json.dumps(record))
+    assert "own agent has changed since" in cli("run", skill, "--resume", env=env).err
+
+
 def test_a_gguf_file_runs_by_its_relative_path():
     Path("whole.gguf").symlink_to(find_model(None, TEST_MODEL, local_model_env()).file)
     assert "Paris" in run_turn(engine("whole.gguf"), CAPITAL).reply.final_message

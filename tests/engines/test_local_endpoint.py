@@ -16,7 +16,7 @@ import pytest
 from evalcore.engines.local.endpoint import Endpoint
 from evalcore.engines.local.models import TOOL_MODEL, find_model
 from evalcore.engines.local.settings import Settings
-from evalcore.engines.local.tool_calls import Message, Tool, as_plain_messages, as_tool_call, grammar_for
+from evalcore.engines.local.tool_calls import Message, Tool, as_plain_message, as_tool_call, grammar_for
 from evalcore.errors import SkilltrialError
 from evalcore.events import Progress
 from evalcore.services import using_services
@@ -103,7 +103,7 @@ def test_what_the_grammar_allows_comes_back_as_an_ordinary_call(monkeypatch):
     [call] = choice["message"]["tool_calls"]
     assert (choice["finish_reason"], choice["message"]["content"]) == ("tool_calls", None)
     assert (call["function"]["name"], json.loads(call["function"]["arguments"])) == ("load_skill", {"name": ODD_NAME})
-    assert answer["usage"]["prompt_tokens"] > 100 and answer["usage"]["completion_tokens"] > 15
+    assert answer["usage"]["prompt_tokens"] > 60 and answer["usage"]["completion_tokens"] > 15
 
     [cut] = ask(endpoint(max_tokens=5), messages, tools=tools).json()["choices"]
     assert cut["finish_reason"] == "length" and "tool_calls" not in cut["message"]
@@ -117,14 +117,21 @@ def test_a_model_with_tools_may_just_answer():
 
 def test_calls_and_results_become_text_that_reads_back_as_the_same_call():
     arguments = {"path": "né.txt", "content": 'a\n</tool_call> "b"'}
-    messages = [{"role": "system", "content": "Be brief."}, called("write", **arguments), {"role": "tool"}]
-    tools = [Tool(**tool("write", path={"type": "string"}))]
-    system, call, result = as_plain_messages([Message(**each) for each in messages], tools)
+    call, result = (as_plain_message(Message(**each)) for each in (called("write", **arguments), {"role": "tool"}))
 
-    assert system["content"].startswith("Be brief.") and '{"name": "write", "parameters": ' in system["content"]
-    assert json.loads(as_tool_call(call["content"])["function"]["arguments"]) == arguments
+    assert json.loads(as_tool_call(call["content"], [])["function"]["arguments"]) == arguments
     assert result == {"role": "user", "content": "<tool_response>\n\n</tool_response>"}
-    assert as_tool_call(call["content"][:-5]) is None
+    assert as_tool_call(call["content"][:-5], []) is None
+
+
+def test_a_skill_that_is_called_like_a_tool_is_loaded_unless_a_tool_has_its_name():
+    tools = [Tool(**tool("bash")), Tool(**tool("load_skill", name={"type": "string", "enum": ["notes", "bash"]}))]
+    texts = (as_plain_message(Message(**called(name)))["content"] for name in ("notes", "bash"))
+
+    assert [as_tool_call(text, tools)["function"] for text in texts] == [
+        {"name": "load_skill", "arguments": '{"name": "notes"}'},
+        {"name": "bash", "arguments": "{}"},
+    ]
 
 
 def test_a_skill_cannot_be_loaded_twice():

@@ -1,4 +1,4 @@
-"""Tool calls for a small model: tools and calls become text, and a grammar allows only calls that exist.
+"""Tool calls for a small model: earlier calls become text, and a grammar allows only calls that exist.
 
 Left to itself, SmolLM3 invents tools. Its chat template also drops the calls of earlier messages. The text is in the
 format that it was trained on, which Qwen and Hermes share.
@@ -13,22 +13,6 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, Field, Json
 
-_TOOLS = """\
-### Tools
-
-You may call one or more functions to assist with the user query.
-You are provided with function signatures within <tools></tools> XML tags:
-
-<tools>
-{signatures}
-</tools>
-
-For each function call, return a json object with function name and arguments within <tool_call></tool_call> XML tags:
-<tool_call>
-{{"name": <function-name>, "arguments": <args-json-object>}}
-</tool_call>
-
-"""
 _CALL = re.compile(r"<tool_call>\n(.*)\n</tool_call>", re.DOTALL)
 # An answer does not start as a call does, in this format or in bare JSON.
 _RULES = r"""
@@ -73,16 +57,7 @@ class Message(BaseModel):
     tool_calls: list[_Call] | None = None
 
 
-def as_plain_messages(messages: Sequence[Message], tools: Sequence[Tool]) -> list[dict[str, str]]:
-    plain = [_as_plain(message) for message in messages]
-    if not tools:
-        return plain
-    system = [plain.pop(0)["content"]] if plain and plain[0]["role"] == "system" else []
-    signatures = "\n".join(_json(tool.function.model_dump(exclude_unset=True)) for tool in tools)
-    return [{"role": "system", "content": "\n\n".join([*system, _TOOLS.format(signatures=signatures)])}, *plain]
-
-
-def _as_plain(message: Message) -> dict[str, str]:
+def as_plain_message(message: Message) -> dict[str, str]:
     if message.role == "tool":
         return {"role": "user", "content": f"<tool_response>\n{message.content or ''}\n</tool_response>"}
     calls = (f"<tool_call>\n{_json(call.function.model_dump())}\n</tool_call>" for call in message.tool_calls or ())
@@ -90,13 +65,14 @@ def _as_plain(message: Message) -> dict[str, str]:
 
 
 def grammar_for(tools: Sequence[Tool], messages: Sequence[Message]) -> str:
-    """One call or a plain answer. A call is spaced as `as_plain_messages` will repeat it, so it stays in the cache."""
+    """One call or a plain answer. A call is spaced as `as_plain_message` will repeat it, so it stays in the cache."""
     made = [call.function for message in messages for call in message.tool_calls or ()]
-    calls = [rule for tool in tools for rule in _call_rule(tool.function, made)]
+    calls = [rule for tool in tools for rule in _call_rules(tool.function, made)]
+    calls += [_rule(name, []) for name, call in _shorthands(tools).items() if call not in made]
     return f"root ::= {' | '.join([*calls, 'answer'])}{_RULES}"
 
 
-def _call_rule(function: _Function, made: Sequence[_Called]) -> Iterator[str]:
+def _call_rules(function: _Function, made: Sequence[_Called]) -> Iterator[str]:
     """A value from a list, such as a skill's name, can be chosen only once: a small model would choose it forever."""
     arguments = []
     for name, parameter in function.parameters.properties.items():
@@ -106,16 +82,36 @@ def _call_rule(function: _Function, made: Sequence[_Called]) -> Iterator[str]:
             return
         value = f"({' | '.join(left)})" if left else "string"
         arguments.append(f"{_literal(f'{_json(name)}: ')} {value}")
-    start = _literal(f'<tool_call>\n{{"name": {_json(function.name)}, "arguments": {{')
-    yield " ".join([start, ' ", " '.join(arguments), _literal("}}\n</tool_call>")])
+    yield _rule(function.name, arguments)
 
 
-def as_tool_call(text: str) -> dict[str, Any] | None:
+def _rule(name: str, arguments: Sequence[str]) -> str:
+    start = _literal(f'<tool_call>\n{{"name": {_json(name)}, "arguments": {{')
+    return " ".join([start, ' ", " '.join(arguments), _literal("}}\n</tool_call>")])
+
+
+def _shorthands(tools: Sequence[Tool]) -> dict[str, _Called]:
+    """The call that a skill's name stands for, or any other listed value of a tool's only parameter.
+
+    SmolLM3 often calls a skill as if it were a tool. A grammar that forbade that would push it into another tool.
+    """
+    functions = {tool.function.name: tool.function.parameters.properties for tool in tools}
+    return {
+        value: _Called.model_construct(name=function, arguments={name: value})
+        for function, parameters in functions.items()
+        for name, parameter in parameters.items()
+        for value in parameter.enum or ()
+        if len(parameters) == 1 and value not in functions
+    }
+
+
+def as_tool_call(text: str, tools: Sequence[Tool]) -> dict[str, Any] | None:
     """None for a plain answer, and for a call that was cut short."""
     if found := _CALL.fullmatch(text):
         with suppress(ValueError):
-            call = json.loads(found[1])
-            function = {"name": call["name"], "arguments": json.dumps(call["arguments"])}
+            written = _Called.model_construct(**json.loads(found[1]))
+            call = _shorthands(tools).get(written.name, written)
+            function = {"name": call.name, "arguments": json.dumps(call.arguments)}
             return {"id": f"call_{secrets.token_hex(8)}", "type": "function", "function": function}
     return None
 
@@ -125,5 +121,5 @@ def _json(value: object) -> str:
 
 
 def _literal(text: str) -> str:
-    """GBNF reads a JSON string, except for two of its escapes."""
+    """A string in GBNF, which lacks some of JSON's escapes."""
     return '"' + "".join(f"\\x{ord(each):02x}" if each in '"\\' or each < " " else each for each in text) + '"'

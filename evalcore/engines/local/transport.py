@@ -10,7 +10,7 @@ from pydantic import BaseModel, PositiveInt, ValidationError
 
 from evalcore.engines.local.server import ModelServer
 from evalcore.engines.local.settings import Settings
-from evalcore.engines.local.tool_calls import Message, Tool, as_plain_messages, as_tool_call, grammar_for
+from evalcore.engines.local.tool_calls import Message, Tool, as_plain_message, as_tool_call, grammar_for
 from evalcore.errors import SkilltrialError
 from evalcore.http_client import http_client
 
@@ -74,15 +74,19 @@ class ModelTransport(httpx2.AsyncBaseTransport):
                 f"and the context was full {usage['completion_tokens']:,} tokens into the answer. {_ROOM}"
             )
             return _error(400, _OVERFLOW, message)
-        if chat.tools and (call := as_tool_call(choice["message"]["content"])):
+        # llama.cpp passes on the line break that follows SmolLM3's empty thought.
+        choice["message"]["content"] = choice["message"]["content"].lstrip("\n")
+        if chat.tools and (call := as_tool_call(choice["message"]["content"], chat.tools)):
             choice["message"] = {"role": "assistant", "content": None, "tool_calls": [call]}
             choice["finish_reason"] = "tool_calls"
         return httpx2.Response(200, json=answer | {"model": self._model})
 
     def _body(self, chat: _ChatRequest) -> dict[str, Any]:
         grammar = grammar_for(chat.tools, chat.messages) if chat.tools else chat.grammar
+        # They go straight to the chat template. As the request's own tools, llama.cpp would make the grammar itself.
+        tools = [tool.function.model_dump(exclude_unset=True) for tool in chat.tools]
         return {
-            "messages": as_plain_messages(chat.messages, chat.tools),
+            "messages": [as_plain_message(message) for message in chat.messages],
             "max_tokens": chat.max_tokens or self._settings.max_tokens,
             "temperature": self._settings.temperature,
             "top_k": 40,
@@ -90,7 +94,7 @@ class ModelTransport(httpx2.AsyncBaseTransport):
             "min_p": 0.05,
             "seed": secrets.randbits(31),
             "cache_prompt": True,
-            "chat_template_kwargs": {"enable_thinking": False},
+            "chat_template_kwargs": {"enable_thinking": False, **({"tools": tools} if tools else {})},
             **({"grammar": grammar} if grammar else {}),
             **({"stream": True, "stream_options": {"include_usage": True}} if chat.stream else {}),
         }

@@ -20,9 +20,9 @@ _OWN_FOLDER = re.compile(
 
 def system_message(skills: Iterable[Skill], *instructions: str | None) -> dict[str, str]:
     """`instructions` are the workspace's AGENTS.md and the case's system prompt."""
-    parts = ["Do the user's task in the current folder, using the tools if needed. Then reply briefly."]
+    parts = ["You are an agent in a project folder. Act by calling a function. When the task is done, reply briefly."]
     if menu := "\n".join(f"- {skill.name}: {_on_one_line(skill.description)}" for skill in skills):
-        parts.append(f"If a skill fits the task, load it first and follow it.\nSkills:\n{menu}")
+        parts.append(f"If one of these skills fits the task, first call load_skill with its name.\nSkills:\n{menu}")
     return {"role": "system", "content": "\n\n".join([*parts, *(text.strip() for text in instructions if text)])}
 
 
