@@ -9,6 +9,7 @@ from evalcore.patch.ablation import MOST_REPEATS, WHOLE
 from evalcore.patch.ablation_run import AblationRun
 from evalcore.patch.interrupted import locate_after_patches
 from evalcore.records.ablation import AblationResult
+from evalcore.reports.page import ABLATION_PAGE, saved, with_page
 from evalcore.runs.limits import Budget, Limits
 from evalcore.runs.load import load_runnable
 from evalcore.runs.neighbours import among_neighbours
@@ -19,6 +20,7 @@ from evalcore.runs.setup import set_up_run
 from evalcore.store.locks import in_use
 from evalcore.store.runs import Store
 from evalcore.suite.skill_files import notes_on_skills
+from evalcore.text import decode_losslessly
 
 
 def ablate_skill(
@@ -49,4 +51,15 @@ def ablate_skill(
     )
     with in_use([] if options.dry_run else [store]):
         ablation = AblationRun(among_neighbours(setup))
-        return ablation.as_planned() if options.dry_run else ablation.execute(progress)
+        if options.dry_run:
+            return ablation.as_planned()
+        # Read now, since the skill may be edited while its copies are tried.
+        skill_md = decode_losslessly((suite.root / "SKILL.md").read_bytes())
+        result = ablation.execute(progress)
+        return with_page(result, lambda: _write_page(result, skill_md, store))
+
+
+def _write_page(result: AblationResult, skill_md: str, store: Store) -> Path:
+    from evalcore.reports.html.ablation_page import render
+
+    return saved(store.root / str(result.run_id) / ABLATION_PAGE, render(result, skill_md, store))

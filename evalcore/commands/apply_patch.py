@@ -16,6 +16,7 @@ from evalcore.patch.neighbours import editable_neighbours
 from evalcore.patch.scope import Scope
 from evalcore.patch.skill import patch_skill
 from evalcore.records.patch import EditRecord, PatchRequest, PatchResult
+from evalcore.reports.page import edit_page, saved, with_page
 from evalcore.runs.neighbours import absolute_sources
 from evalcore.store.history import History
 from evalcore.store.runs import Store
@@ -59,7 +60,15 @@ def apply_patch(skill: str | Path | None, request: PatchRequest, progress: Progr
             )
         with patched_neighbours(location.root, patch, neighbours) as copies, patched_copy(location.root, patch) as copy:
             proposed = Proposed(location, copy, patch, request, history, progress or Progress(), copies)
-            return patch_checks(proposed) if of_checks else patch_skill(proposed)
+            result = patch_checks(proposed) if of_checks else patch_skill(proposed)
+        return with_page(result, lambda: _write_page(result, location, history)) if result.edit_id else result
+
+
+def _write_page(result: PatchResult, location: Location, history: History) -> Path:
+    from evalcore.reports.html.edit_page import render
+
+    edit = next(each for each in history.edits() if each.id == result.edit_id)
+    return saved(edit_page(history.store.root, edit.id), render(result, edit, location, history.store))
 
 
 def _candidate(edit_id: str, history: History) -> EditRecord:

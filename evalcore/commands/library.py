@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from evalcore.advice import Argument, Message
 from evalcore.engines.installed import INSTALLED
@@ -25,6 +25,9 @@ from evalcore.store.jobs import store_of_source
 from evalcore.suite.locate import locate
 from evalcore.suite.model import SuiteSkill
 from evalcore.wording import count, listing, printable, shorten
+
+if TYPE_CHECKING:
+    from evalcore.runs.run import RunOutcome
 
 Sources = str | Path | Sequence[str | Path]
 _ONLY_WITH_RUN = ("repeats", "max_runs", "max_tokens", "max_cost", "parallelism", "runtime", "resume", "output_dir")
@@ -103,7 +106,11 @@ def _run(sources: Sequence[str], library: Library, options: RunOptions, progress
         spent=summary.spent,
         warnings=(*result.warnings, *warnings, *_warnings_of(names, [ran.summary for ran in outcomes])),
     )
-    return result if options.dry_run else with_page(result, lambda: _write_page(result, sources[0], options))
+    return (
+        result
+        if options.dry_run
+        else with_page(result, lambda: _write_page(result, names, outcomes, sources[0], options))
+    )
 
 
 def _warnings_of(names: Sequence[str], summaries: Sequence[Summary]) -> Iterator[str]:
@@ -153,10 +160,13 @@ def _trigger_cases(folder: Path) -> list[str]:
     return [case.id for case in suite.cases if case.should_trigger is not None and not case.holdout]
 
 
-def _write_page(result: LibraryResult, source: str, options: RunOptions) -> Path:
-    from evalcore.reports.html.pages import render
+def _write_page(
+    result: LibraryResult, names: Sequence[str], outcomes: Sequence["RunOutcome"], source: str, options: RunOptions
+) -> Path:
+    from evalcore.reports.html.library_page import SkillRun, render
 
     store = store_of_source(source, options.output_dir)
     store.create()
     file = store.root / f"library-{datetime.now(UTC):%Y%m%d-%H%M%S}.html"
-    return saved(file, render("library.html", library=result, conclusion=Message(result.conclusion)))
+    runs = [SkillRun(name, each.results, each.summary.page) for name, each in zip(names, outcomes, strict=True)]
+    return saved(file, render(result, runs, store.root))

@@ -58,13 +58,14 @@ def report_run(
     folder = Path(output_dir).expanduser().absolute() if output_dir else run.path
     written: list[Path] = []
     page = None
+    as_it_ended = summary.replace(page=printable(str(run.path / RUN_PAGE)))
     try:
         for name in dict.fromkeys(formats or ["json"]):
             if name == "html":
                 page = write_html(folder, results, summary, show_holdout=show_holdout)
                 written.append(page)
             else:
-                written += write_formats(folder, results, summary, [name])
+                written += write_formats(folder, results, as_it_ended, [name])
     except OSError as error:
         if error.errno not in _CANNOT_WRITE:
             raise

@@ -46,7 +46,18 @@ def run(skill: Skills = None, options: RunOptions | None = None, *, progress: Pr
 
 def run_suites(paths: Skills, options: RunOptions, progress: Progress) -> tuple[list[RunOutcome], Summary]:
     """`run`, with each run's trials. Raises SkilltrialError, before any agent has started, if one cannot be made."""
-    return run_each(_each_run(_with_suites_below(paths, progress), options), options, progress)
+    outcomes, summary = run_each(_each_run(_with_suites_below(paths, progress), options), options, progress)
+    folders = [each.results.folder for each in outcomes if each.results.folder]
+    return outcomes, _with_page_of_all(summary, folders[0]) if len(outcomes) > 1 and folders else summary
+
+
+def _with_page_of_all(batch: Summary, folder: Path) -> Summary:
+    from evalcore.records.batch import Batch
+    from evalcore.reports.html.batch_page import render
+    from evalcore.reports.page import BATCH_PAGE, saved, with_page
+
+    assert isinstance(batch, Batch)
+    return with_page(batch, lambda: saved(folder / BATCH_PAGE, render(batch, folder)))
 
 
 def run_each(

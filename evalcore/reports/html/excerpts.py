@@ -57,7 +57,7 @@ def excerpt(text: str, limit: int) -> Excerpt:
     return Excerpt(printable(text[:limit]), rest)
 
 
-def diff(before: str, after: str, limit: int) -> Diff:
+def diff(before: str, after: str, limit: int, longest_line: int = _LONGEST_LINE) -> Diff:
     old, new = _lines(before), _lines(after)
     start = max(_shared_start(old, new) - _CONTEXT, 0)
     old, new = old[start:], new[start:]
@@ -69,7 +69,7 @@ def diff(before: str, after: str, limit: int) -> Diff:
     for line in lines:
         if limit <= 0:
             break
-        shown.append(DiffLine(line.kind, line.number, printable(shorten(line.text, _LONGEST_LINE))))
+        shown.append(DiffLine(line.kind, line.number, printable(shorten(line.text, longest_line))))
         # A line's markup takes room too.
         limit -= len(shown[-1].text) + 20
     if not whole:

@@ -1,0 +1,111 @@
+"""How the files of a skill differ between two versions, with the changed words of each line marked."""
+
+import difflib
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import groupby
+from typing import Literal, NamedTuple
+
+from evalcore.documents.reading import HEAD, is_binary
+from evalcore.errors import SkilltrialError
+from evalcore.records.patch import FileChange
+from evalcore.reports.html.excerpts import Diff, DiffLine, diff
+from evalcore.store.blobs import Blobs, DamagedBlob
+from evalcore.text import decode_as_displayed
+from evalcore.wording import listing
+
+_MOST_FILES = 20
+_CHARACTERS_OF_A_FILE = 30_000
+# A paragraph of a skill is often one line, and the edit may lie anywhere in it.
+_LONGEST_LINE = 4000
+# Lines that are less alike were rewritten, and marks would only pick out their few common words.
+_ALIKE = 0.5
+
+
+class Version(NamedTuple):
+    """One file in two versions, by its digests. None is a file that does not exist."""
+
+    path: str
+    before: str | None
+    after: str | None
+
+    @classmethod
+    def of(cls, change: FileChange) -> "Version":
+        before, after = (state.digest if state else None for state in (change.before, change.after))
+        return cls(change.path, before, after)
+
+
+class MarkedLine(NamedTuple):
+    """`pieces` are its text, each with whether it changed."""
+
+    line: DiffLine
+    pieces: list[tuple[str, bool]]
+
+
+@dataclass(frozen=True)
+class ChangedFile:
+    path: str
+    change: Literal["new", "changed", "deleted"]
+    diff: Diff | None = None
+    note: str = ""
+
+    @property
+    def lines(self) -> list[MarkedLine]:
+        return list(_marked(self.diff.lines)) if self.diff else []
+
+
+@dataclass(frozen=True)
+class Changes:
+    files: Sequence[ChangedFile] = ()
+    note: str = ""
+
+
+def changes_of(versions: Iterable[Version], before: Blobs, after: Blobs) -> Changes:
+    """Each version is read from its own store. SKILL.md comes first."""
+    ordered = sorted(versions, key=lambda each: (each.path.rpartition("/")[2] != "SKILL.md", each.path))
+    rest = [each.path for each in ordered[_MOST_FILES:]]
+    files = [_changed_file(each, before, after) for each in ordered[:_MOST_FILES]]
+    return Changes(files, f"These changed too: {listing(rest)}." if rest else "")
+
+
+def _changed_file(version: Version, before: Blobs, after: Blobs) -> ChangedFile:
+    file = ChangedFile(version.path, "new" if not version.before else "changed" if version.after else "deleted")
+    if version.before == version.after:
+        return replace(file, note="Only its permissions changed.")
+    try:
+        old = before.get(version.before) if version.before else b""
+        new = after.get(version.after) if version.after else b""
+    except DamagedBlob as error:
+        return replace(file, note=error.note)
+    except SkilltrialError:
+        return replace(file, note="Its content is no longer stored.")
+    if is_binary(old[:HEAD]) or is_binary(new[:HEAD]):
+        return replace(file, note="It is not text.")
+    found = diff(decode_as_displayed(old), decode_as_displayed(new), _CHARACTERS_OF_A_FILE, _LONGEST_LINE)
+    if found.lines or found.rest:
+        return replace(file, diff=found)
+    return replace(file, note="Only its line ends or its encoding changed." if old and new else "It is empty.")
+
+
+def _marked(lines: Sequence[DiffLine]) -> Iterator[MarkedLine]:
+    for _, group in groupby(lines, lambda line: line.kind in ("removed", "added")):
+        stretch = list(group)
+        pieces = {line: [(line.text, False)] for line in stretch}
+        removed, added = ([line for line in stretch if line.kind == kind] for kind in ("removed", "added"))
+        for old, new in zip(removed, added, strict=False):
+            if marked := _changed_words(old.text, new.text):
+                pieces[old], pieces[new] = marked
+        yield from (MarkedLine(line, pieces[line]) for line in stretch)
+
+
+def _changed_words(before: str, after: str) -> tuple[list[tuple[str, bool]], list[tuple[str, bool]]] | None:
+    old, new = (re.findall(r"\s*(?:\w+|\S)|\s+", text) for text in (before, after))
+    matcher = difflib.SequenceMatcher(None, old, new)
+    if matcher.ratio() < _ALIKE:
+        return None
+    steps = matcher.get_opcodes()
+    return (
+        [("".join(old[start:end]), step != "equal") for step, start, end, _, _ in steps if start < end],
+        [("".join(new[start:end]), step != "equal") for step, _, _, start, end in steps if start < end],
+    )
