@@ -67,8 +67,9 @@ def test_a_dry_run_has_no_page(tmp_path, run_shell):
     assert [each.page for each in results] == [None] * 4 and not list(tmp_path.rglob("*.html"))
 
 
+@pytest.mark.slow
 def test_a_page_that_cannot_be_written_loses_no_result(tmp_path, run_shell, monkeypatch):
-    monkeypatch.setattr(pages, "render", lambda *_, **__: 1 / 0)
+    monkeypatch.setattr(pages, "_environment", lambda: 1 / 0)
     skill = skill_with(tmp_path)
     ran, batch, kept = run_shell(skill), run_shell(skill, models=["a", "b"]), patch(skill, FIX)
     ablated = evalcore.ablate_skill(skill, RunOptions(engine="shell"))
@@ -78,6 +79,7 @@ def test_a_page_that_cannot_be_written_loses_no_result(tmp_path, run_shell, monk
     assert read_json(ran.dir)["summary"]["page"] is None
 
 
+@pytest.mark.slow
 def test_no_page_shows_a_held_out_case(tmp_path, run_shell):
     secret = case(f"{GREET}; printf 'MARKER-%s' answer # MARKER-prompt") | {"holdout": True}
     skill = make_skill(tmp_path, {"open": case("echo AHOY"), "secret": secret})
