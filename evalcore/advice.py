@@ -7,7 +7,8 @@ A person at a terminal has commands and flags, and an agent has tools and their 
     message.in_terms(ToolTerms())     # Nothing was spent. Call apply_patch without dry_run.
 """
 
-from collections.abc import Iterable, Mapping
+import shlex
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Literal, NamedTuple, Self, get_args
 
 # The commands that are tools too. Any other is the same for every reader, so a message names it in plain text.
@@ -38,6 +39,8 @@ TOOL_NAMES: Mapping[Action, str] = {action: action.replace("-", "_") for action 
     "scan": "scan_skill",
     "review": "review_skill",
 }
+_OF_ANY_SOURCE: tuple[Action, ...] = ("library", "scan", "review")
+_WITHOUT_STORE: tuple[Action, ...] = ("validate", "usage", "propose-case")
 
 
 class Argument(NamedTuple):
@@ -90,6 +93,10 @@ class Terms:
     def either(self, remedies: Either) -> str:
         raise NotImplementedError
 
+    def call(self, action: Action, arguments: Sequence[Argument]) -> str:
+        given = " and ".join(map(self.argument, arguments))
+        return f"{self.action(action)} with {given}" if given else self.action(action)
+
     def word(self, part: Part) -> str:
         match part:
             case Argument():
@@ -99,14 +106,25 @@ class Terms:
             case Either():
                 return self.either(part)
             case Advice(action, arguments, verb):
-                named = f"{self.verbs[verb]} {self.action(action)}" if verb else self.action(action)
-                given = " and ".join(self.argument(Argument(*each)) for each in arguments.items())
-                return f"{named} with {given}" if given else named
+                named = self.call(action, [Argument(*each) for each in arguments.items()])
+                return f"{self.verbs[verb]} {named}" if verb else named
         return part
 
 
 class CommandTerms(Terms):
+    """Given the `skill` and the `output_dir` that its reader named, advice is a command that works where they are."""
+
     verbs = {"Call": "Run", "call": "run"}
+
+    def __init__(self, skill: str | None = None, output_dir: str | None = None) -> None:
+        self._skill, self._output_dir = skill, output_dir
+
+    def call(self, action: Action, arguments: Sequence[Argument]) -> str:
+        words = [self._skill] if self._skill and action not in _OF_ANY_SOURCE else []
+        words += [word for each in arguments for word in (each.flag, each.value) if word is not None]
+        if self._output_dir and action not in (*_OF_ANY_SOURCE, *_WITHOUT_STORE):
+            words += ["--output-dir", self._output_dir]
+        return f"`{self.action(action)} {shlex.join(words)}`" if words else self.action(action)
 
     def action(self, action: Action) -> str:
         return f"skilltrial {action}"

@@ -8,6 +8,19 @@ from evalcore.advice import FromAgent, Message
 
 # Escape codes, other control characters, and the marks that reverse the direction of text.
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
+_WITH_ARM = {
+    "with_skill": "with the skill",
+    "without_skill": "without the skill",
+    "one_sentence": "with the one sentence",
+    "previous": "with the earlier version",
+    "candidate": "with the edit",
+}
+_IN_ENVIRONMENT = {
+    "sandbox": "in a sandbox",
+    "docker": "in Docker",
+    "confined": "in the agent's own sandbox",
+    "none": "without a sandbox",
+}
 
 
 def printable(text: str) -> str:
@@ -22,6 +35,15 @@ def printable(text: str) -> str:
 
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}" if number == 1 else f"{number:,} {noun}s"
+
+
+def with_arm(arm: str) -> str:
+    """What an arm's trials were run with, as in "3 trials without the skill"."""
+    return _WITH_ARM.get(arm, f"in {arm}")
+
+
+def in_environment(environment: str) -> str:
+    return _IN_ENVIRONMENT.get(environment, f"in {environment}")
 
 
 def dollars(amount: float) -> str:
@@ -49,6 +71,12 @@ def listing(items: Iterable[str], most: int = 8) -> str:
     if any(isinstance(name, Message) for name in names):
         return Message(Message.joined(", ", names[:most]), rest)
     return ", ".join(names[:most]) + rest
+
+
+def and_list(items: Iterable[str]) -> str:
+    """As in "a, b and c"."""
+    *others, last = items
+    return f"{', '.join(others)} and {last}" if others else last
 
 
 def nearest(word: str, choices: Iterable[str], cutoff: float) -> str | None:

@@ -4,7 +4,7 @@ import pickle
 import pytest
 from skilltrial_mcp.errors import tool_error
 
-from evalcore.advice import Advice, Argument, Either, Message, ToolTerms
+from evalcore.advice import Advice, Argument, CommandTerms, Either, Message, ToolTerms
 from evalcore.errors import SkilltrialError
 from evalcore.records.patch import PatchResult
 from evalcore.records.untrusted import WITH_ADVICE
@@ -24,7 +24,7 @@ GO_AHEAD = Message("To go ahead, ", Advice("apply-patch", verb="call"), " withou
         ),
         (
             Message(Advice("apply-patch", {"candidate": "edit-2", "keep": "always"}, verb="Call"), "."),
-            "Run skilltrial apply-patch with --candidate edit-2 and --keep always.",
+            "Run `skilltrial apply-patch --candidate edit-2 --keep always`.",
             'Call apply_patch with candidate "edit-2" and keep "always".',
         ),
         (Message(Message(Advice("undo-patch")), " undoes."), "skilltrial undo-patch undoes.", "undo_patch undoes."),
@@ -44,6 +44,14 @@ def test_each_front_end_words_advice(message, for_commands, for_tools):
     ):
         assert copy.in_terms(ToolTerms()) == for_tools
         assert Message(copy.in_terms(ToolTerms())) == for_commands
+
+
+def test_a_command_names_the_skill_and_the_store_as_its_reader_did():
+    message = Message(Advice("failures", {"run_id": "gate-1"}), " or ", Advice("validate"), " or ", Advice("scan"))
+    assert message.in_terms(CommandTerms("my skill", "out")) == (
+        "`skilltrial failures 'my skill' --run-id gate-1 --output-dir out` or `skilltrial validate 'my skill'` or "
+        "skilltrial scan"
+    )
 
 
 def test_a_result_has_one_json_and_keeps_its_advice_between_processes():

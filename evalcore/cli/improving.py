@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from evalcore.advice import Message
+from evalcore.advice import Advice, Message
 from evalcore.cli.output import background_option, json_option, print_json, say, say_page, store_option
 from evalcore.errors import SkilltrialError
 from evalcore.text import decode_losslessly
-from evalcore.wording import count, dollars, listing
+from evalcore.wording import count, dollars, listing, with_arm
 
 if TYPE_CHECKING:
     from evalcore.records.patch import PatchRequest, PatchResult, Tally
@@ -72,9 +72,9 @@ def undo_patch(skill: str | None, output_dir: str | None, as_json: bool) -> None
     if as_json:
         print_json(result)
     else:
-        say(f"Undid {result.edit_id}: {result.reason}\nRestored {listing(result.files)}.")
+        say(f"Undid {result.edit_id} ({result.reason}) and restored {listing(result.files)}.")
         if result.run_id:
-            say(f"That flips stored verdicts, so the latest run was regraded as {result.run_id}.")
+            say(f"That changes stored verdicts, so the latest run was regraded as {result.run_id}.")
         elif any(flip.after == "UNKNOWN" for flip in result.flips):
             say("Its effect on stored verdicts is unknown. `skilltrial regrade` asks the model judge, at a cost.")
         for warning in result.warnings:
@@ -89,6 +89,7 @@ def undo_patch(skill: str | None, output_dir: str | None, as_json: bool) -> None
 def history(skill: str | None, offset: int, output_dir: str | None, as_json: bool) -> None:
     """List runs, edits and changes of checks, newest first."""
     from evalcore.commands.history import history
+    from evalcore.records.patch import VERDICT_WORDS
 
     page = history(skill, offset, output_dir=output_dir)
     if as_json:
@@ -97,11 +98,13 @@ def history(skill: str | None, offset: int, output_dir: str | None, as_json: boo
     for warning in page.warnings:
         say(f"Warning: {warning}")
     for job_id in page.running_jobs:
-        say(f"{job_id} is running. Follow it with skilltrial wait.")
+        say(Message(f"{job_id} is running. To follow it, ", Advice("wait", verb="call"), "."))
     for event in page.events:
-        facts = [event.kind, event.status, event.verdict, event.agent_runs and count(event.agent_runs, "agent run")]
-        say(f"{event.time.astimezone():%Y-%m-%d %H:%M}  {event.id}: {', '.join(str(fact) for fact in facts if fact)}")
-        for line in filter(None, (event.reason, Message(event.summary))):
+        runs = f" ({count(event.agent_runs, 'agent run')})" if event.agent_runs else ""
+        what = "a change of checks, " if event.kind == "checks" else ""
+        found = f": {VERDICT_WORDS[event.verdict]}" if event.verdict else ""
+        say(f"{event.time.astimezone():%Y-%m-%d %H:%M}  {event.id}, {what}{event.status}{found}{runs}")
+        for line in filter(None, (event.reason and f"Reason: {event.reason}", Message(event.summary))):
             say(f"    {' '.join(line.split())}")
     if page.next_offset:
         say(f"{page.total - page.next_offset} more: add --offset {page.next_offset}")
@@ -120,18 +123,15 @@ def show_patch(result: "PatchResult", as_json: bool) -> int:
 
 
 def _print_patch(result: "PatchResult") -> None:
-    if result.edit_id:
-        what = "a change of checks" if result.kind == "checks" else f"verdict {result.verdict}"
-        spent = ", ".join(_spending(result))
-        say(f"{'Applied' if result.applied else 'Not applied'}: {result.edit_id}, {what}, {spent}.")
+    applied = f"{result.edit_id} was {'applied' if result.applied else 'not applied'}." if result.edit_id else ""
     flips = [
-        f"  {flip.case_id}/{flip.arm}: {flip.before} to {flip.after}, {count(flip.trials, 'trial')}"
+        f"  {flip.case_id} {with_arm(flip.arm)}: {flip.before} became {flip.after} in {count(flip.trials, 'trial')}"
         for flip in result.flips
     ]
+    answer = Message.joined(" ", filter(None, (applied, result.reason, result.explanation)))
+    spent = f"Spent: {', '.join(_spending(result))}." if result.agent_runs.executed else ""
     warnings = [Message("Warning: ", warning) for warning in result.warnings]
-    for line in filter(
-        None, (result.reason, result.explanation, *_figures(result), *flips, *warnings, result.next_step)
-    ):
+    for line in filter(None, (answer, *_figures(result), *flips, spent, *warnings, result.next_step)):
         say(Message(line))
 
 
@@ -144,12 +144,19 @@ def _spending(result: "PatchResult") -> Iterator[str]:
 
 
 def _figures(result: "PatchResult") -> Iterator[str]:
-    width = max((len(case.case_id) for case in result.cases), default=0)
-    for case in result.cases:
+    telling = [case for case in result.cases if not (_all_passed(case.before) and _all_passed(case.after))]
+    width = max((len(case.case_id) for case in telling), default=0)
+    for case in telling:
         yield f"  {case.case_id:<{width}}  before: {_passes(case.before)}; with the edit: {_passes(case.after)}"
+    if steady := len(result.cases) - len(telling):
+        yield f"  {count(steady, 'other case' if telling else 'case')} passed every time, before and with the edit."
     if (size := result.size) and size.before != size.after:
         goes = "goes" if result.applied else "would go"
         yield f"SKILL.md {goes} from about {size.before:,} to {count(size.after, 'token')}."
+
+
+def _all_passed(tally: "Tally") -> bool:
+    return tally.score == 1 and tally.passed == tally.trials
 
 
 def _passes(tally: "Tally") -> str:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, NoReturn
 
 import click
 
+from evalcore.advice import CommandTerms, Message
 from evalcore.wording import printable
 
 if TYPE_CHECKING:
@@ -30,7 +31,15 @@ def key_values(_context: click.Context, _option: click.Parameter, pairs: tuple[s
 
 
 def say(text: str = "", *, to_stderr: bool = False) -> None:
-    click.echo(printable(text), err=to_stderr)
+    click.echo(printable(for_reader(text) if isinstance(text, Message) else text), err=to_stderr)
+
+
+def for_reader(text: str) -> Message:
+    """With advice that names the skill and the store as this command's reader did."""
+    context = click.get_current_context(silent=True)
+    given = context.params if context else {}
+    skill = given.get("skill")
+    return Message(text, terms=CommandTerms(skill if isinstance(skill, str) else None, given.get("output_dir")))
 
 
 def say_page(page: str | None, *, to_stderr: bool = False) -> None:

@@ -20,6 +20,7 @@ class TerminalProgress(Progress):
         self._tasks: dict[str, rich.progress.TaskID] = {}
         self._logged: dict[str, int] = {}
         self._running: list[str] = []
+        self.said: set[str] = set()
 
     def __enter__(self) -> Self:
         return self
@@ -29,6 +30,7 @@ class TerminalProgress(Progress):
             self._bars.stop()
 
     def note(self, message: str) -> None:
+        self.said.add(message)
         # A closed pipe or terminal is no reason to give up trials that cost money.
         with suppress(OSError):
             if self._bars:

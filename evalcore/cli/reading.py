@@ -1,5 +1,7 @@
 """The commands that read stored runs: failures, trial and compare."""
 
+import shlex
+import sys
 import textwrap
 from collections.abc import Callable
 from functools import partial
@@ -9,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from evalcore.advice import Message
-from evalcore.cli.output import json_option, print_json, say, say_page, store_option
+from evalcore.cli.output import for_reader, json_option, print_json, say, say_page, store_option
 from evalcore.text import encode
 from evalcore.wording import count
 
@@ -34,7 +36,7 @@ _offset = click.option("--offset", type=click.IntRange(min=0), default=0, help="
 
 @click.command()
 @click.argument("skill", required=False)
-@click.option("--run-id", help="The run, as in iteration-3. Default: the latest that is not the edit gate's.")
+@click.option("--run-id", help="The run, as in iteration-3. Default: the latest.")
 @_offset
 @store_option
 @json_option
@@ -57,7 +59,8 @@ def failures(skill: str | None, run_id: str | None, offset: int, output_dir: str
             say(f"\n{headings[failure.cause]} ({failure.cause}: {count(page.causes[failure.cause], 'case')})")
         _say_failure(failure, with_step=before is None or before.next_step != failure.next_step)
     if page.failures:
-        say("\nFor a whole transcript: skilltrial trial SKILL TRIAL")
+        where = [skill or ".", page.failures[0].trial_id, *(["--output-dir", output_dir] if output_dir else [])]
+        say(f"\nTo read a whole transcript: skilltrial trial {shlex.join(where)}")
     if page.next_offset is not None:
         say(f"{page.total - page.next_offset} more: add --offset {page.next_offset}")
 
@@ -86,15 +89,20 @@ def trial(skill: str, trial_id: str, file: str | None, offset: int, output_dir: 
 
 
 def _say_failure(failure: "Failure", *, with_step: bool) -> None:
-    say(f"\n  {failure.case_id}: {failure.failed_trials} of {count(failure.trials, 'trial')}")
+    say(f"\n  {failure.case_id}: in {failure.failed_trials} of {count(failure.trials, 'trial')}")
     more = f" (and {failure.other_failed_checks} more)" if failure.other_failed_checks else ""
     _field("Trial", failure.trial_id)
     _field("Script", failure.script)
     _field("Check", failure.check and failure.check + more)
     _field("Expected", failure.expected)
-    _field("Found", failure.evidence)
+    _field("Got", failure.evidence)
     _field("Excerpt", failure.excerpt)
-    _field("Next", textwrap.fill(Message(failure.next_step), 90) if with_step else "As above.")
+    _field(
+        "Next",
+        textwrap.fill(for_reader(failure.next_step), 90, break_long_words=False, break_on_hyphens=False)
+        if with_step
+        else "As above.",
+    )
 
 
 def _say_overview(page: "TrialPage") -> None:
@@ -117,7 +125,11 @@ def _say_overview(page: "TrialPage") -> None:
 
 def _field(label: str, text: str | None) -> None:
     """Later lines are indented, so that an agent's text cannot pass for a field."""
+    from evalcore.records.untrusted import unmarked
+
     if text:
+        # The marks are for an agent that reads the output. To a person they are noise.
+        text = unmarked(text) if sys.stdout.isatty() else text
         say(f"    {label:<10}" + text.replace("\r\n", "\n").replace("\n", "\n" + " " * 14))
 
 

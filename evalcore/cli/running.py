@@ -134,7 +134,7 @@ def run(paths: tuple[str, ...], as_json: bool, background: bool, **options: Any)
         return show_summary(summary, as_json)
     with TerminalProgress() as progress:
         outcomes, summary = run_suites(paths, RunOptions(**options), progress)
-    return _finish(outcomes, summary, as_json)
+    return _finish(outcomes, summary, as_json, progress.said)
 
 
 @click.command()
@@ -152,7 +152,7 @@ def regrade(
 
     with TerminalProgress() as progress:
         outcome = regrade_run(path, run_id, output_dir, formats, progress)
-    return _finish([outcome], outcome.summary, as_json)
+    return _finish([outcome], outcome.summary, as_json, progress.said)
 
 
 @click.command()
@@ -223,15 +223,15 @@ def _show_stored(summary: "Summary") -> None:
         say(Message.joined(" ", filter(None, (summary.reason, summary.conclusion))))
 
 
-def _finish(outcomes: Sequence["RunOutcome"], summary: "Summary", as_json: bool) -> int:
-    # The suite's warnings were shown before the run. The notices bear on the figures, and are shown again.
+def _finish(outcomes: Sequence["RunOutcome"], summary: "Summary", as_json: bool, said: Collection[str]) -> int:
+    """What was `said` before the run is not repeated in its report."""
     if as_json or len(outcomes) == 1:
-        _show(outcomes[0].results, summary, as_json, outcomes[0].results.run.warnings)
+        _show(outcomes[0].results, summary, as_json, {*said, *outcomes[0].results.run.warnings})
     else:
         one_skill = len({each.results.run.skill_path for each in outcomes}) == 1
         for each in outcomes:
             if each.summary.dir and one_skill:
-                _show(each.results, each.summary, as_json, each.results.run.warnings)
+                _show(each.results, each.summary, as_json, {*said, *each.results.run.warnings})
         _show_batch(cast("Batch", summary))
     if not as_json:
         say_page(summary.page)
@@ -244,7 +244,7 @@ def _show_batch(batch: "Batch") -> None:
     from evalcore.reports.terminal import print_batch
 
     if batch.estimate:
-        say(f"A dry run: nothing was spent. The {len(batch.runs)} runs would make {_size(batch.estimate)}.")
+        say(f"This was a dry run, so nothing was spent. The {len(batch.runs)} runs would take {_size(batch.estimate)}.")
     else:
         print_batch(batch)
 
@@ -267,8 +267,8 @@ def _show(
     elif summary.estimate:
         say(f"Cases: {', '.join(case.id for case in results.run.cases)}")
         if results.run.neighbours:
-            say(f"Every arm also gets {count(results.run.neighbours, 'other skill')}.")
-        say(f"A dry run: nothing was spent. The run would make {_size(summary.estimate)}.")
+            say(f"Every trial also gets {count(results.run.neighbours, 'other skill')}.")
+        say(f"This was a dry run, so nothing was spent. The run would take {_size(summary.estimate)}.")
     else:
         from evalcore.reports.terminal import print_report
 

@@ -25,6 +25,7 @@ from evalcore.wording import count, listing, shorten
 
 _MOST_ON_A_PAGE = 20
 _MOST_WARNINGS = 5
+_LONGEST_SUMMARY = 400
 
 
 class HistoryEvent(Record, frozen=True):
@@ -123,7 +124,7 @@ def _run_event(run: RunFolder) -> HistoryEvent:
         id=run.id,
         time=run.record.started_at,
         status="running" if run.is_live else summary.state,
-        summary=shorten(Message(regrade, what, ". ", summary.conclusion), 400),
+        summary=_opening(Message(regrade, what, ". ", summary.conclusion)),
         agent_runs=summary.agent_runs.executed,
         score=None if run.record.chose_its_trials else summary.arms["with_skill"].score,
         lift=summary.lift,
@@ -134,6 +135,13 @@ def _run_event(run: RunFolder) -> HistoryEvent:
     )
 
 
+def _opening(text: Message) -> Message:
+    """A conclusion has its answer first, so only its end is left out."""
+    if len(text) <= _LONGEST_SUMMARY:
+        return text
+    return Message(text.cut(0, text.rfind(". ", 0, _LONGEST_SUMMARY) + 1 or _LONGEST_SUMMARY), " [...]")
+
+
 def _stored_summary(run: RunFolder) -> Summary | None:
     """It spares reading every trial. A run that was killed has none, or one from before it was resumed."""
     try:
@@ -141,9 +149,11 @@ def _stored_summary(run: RunFolder) -> Summary | None:
     except (OSError, ValueError):
         return None
     # A stored conclusion is plain text, in which the skills' names that the agent gave could not be marked,
-    # nor the advice to a skill that was tested alone, or on settling a lift, be worded for its reader.
+    # nor the advice on a baseline, on a skill that was tested alone or on settling a lift be worded for its reader.
     triggering = reported.summary.triggering
-    needs_wording = triggering and (triggering.other_skills or triggering.neighbours == 0)
+    needs_wording = len(run.record.arms) == 1 or (
+        triggering and (triggering.other_skills or triggering.neighbours == 0)
+    )
     needs_wording = needs_wording or any(isinstance(each, Lift) and each.to_settle for _, each in reported.summary)
     return reported.summary if reported.end_time == run.record.ended_at and not needs_wording else None
 
@@ -158,9 +168,9 @@ def _agent_runs(edit: EditRecord, store: Store) -> int:
 
 def _edit_event(edit: EditRecord, store: Store) -> HistoryEvent:
     named = {"Files": [change.path for change in edit.files], "Fixed": edit.fixed, "Broken": edit.broken}
-    named["Resting on timeouts"] = edit.time_limited
-    named["Resting on the surroundings"] = [f"{case} ({cause})" for case, cause in edit.obstructed.items()]
-    named["Flips"] = [f"{flip.case_id}/{flip.arm} {flip.before} to {flip.after}" for flip in edit.flips]
+    named["Timeouts may have decided"] = edit.time_limited
+    named["The test setup may have decided"] = [f"{case} ({cause})" for case, cause in edit.obstructed.items()]
+    named["Changed verdicts"] = [f"{flip.case_id}/{flip.arm} {flip.before} to {flip.after}" for flip in edit.flips]
     parts = [*edit.changes, *(f"{label}: {listing(names)}." for label, names in named.items() if names)]
     return HistoryEvent(
         kind="edit" if edit.kind == "skill" else "checks",

@@ -254,7 +254,12 @@ def _announcements(setups: Sequence[RunSetup], runs: Sequence[Run], estimates: S
         return f"{each.record.skill_name}: {message}" if several else message
 
     warnings = (labelled(each, warning) for each in runs for warning in each.record.warnings)
-    messages = list(dict.fromkeys([*warnings, *(notice for each in runs for notice in each.record.notices)]))
+    notices = [notice for each in runs for notice in each.record.notices]
+    if not (several or setups[0].options.dry_run):
+        # The report has these, beside the figures that they are about.
+        caveats = {setup.harness.engine.access.caveat for setup in setups}
+        notices = [notice for notice in notices if notice not in caveats]
+    messages = list(dict.fromkeys([*warnings, *notices]))
     for setup, each, estimate in zip(setups, runs, estimates, strict=True):
         messages.append(labelled(each, announcement(setup, each, estimate)))
     if several:
@@ -263,7 +268,7 @@ def _announcements(setups: Sequence[RunSetup], runs: Sequence[Run], estimates: S
         total = total_estimate(estimates, setups[0].options.max_runs)
         messages.append(
             f"In all: {count(total.expected_runs, 'agent run')}, {_trials_at_once(runs)} at a time. "
-            f"With retries, at most {total.largest_runs:,}."
+            f"With retries, it takes at most {total.largest_runs:,}."
         )
     return messages
 

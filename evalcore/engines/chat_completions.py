@@ -58,6 +58,7 @@ class ChatCompletions:
             (_NO_PREDICTION, *self._agent.notices, *unused_kwargs(request, ("max_steps", "tools"))),
             upstream=endpoint.upstream("/chat/completions", environ),
             model_source=credentials.choice.source,
+            caveat=_NO_PREDICTION,
         )
 
     def prepare(self, progress: Progress) -> None:

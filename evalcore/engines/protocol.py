@@ -75,6 +75,7 @@ class Access:
     `upstream` asks for a gateway, as any isolated agent does.
     `possible_secrets` are masked in evidence, unless a case is about them.
     `model_source` reads as the end of "the model is from ...", such as "the suite".
+    `caveat` is the one among the notices that limits what results mean, so a terminal shows it beside them.
     """
 
     source: str
@@ -85,6 +86,7 @@ class Access:
     upstream: Upstream | None = None
     possible_secrets: tuple[str, ...] = field(default=(), repr=False)
     model_source: str | None = None
+    caveat: str | None = None
 
 
 @dataclass(frozen=True)

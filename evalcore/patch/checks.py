@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from evalcore.advice import Advice, Argument, Message
+from evalcore.advice import Advice, Argument, Either, Message
 from evalcore.errors import SkilltrialError
 from evalcore.events import Progress
 from evalcore.patch.candidate import Proposed, moved
@@ -67,7 +67,12 @@ def patch_checks(proposed: Proposed) -> PatchResult:
     if old_suite:
         notice_changes(old_suite, before or {}, history)
     edit = proposed.record("checks", verdict="unverified", changes=changes, case_changes=case_changes, flips=flips)
-    next_step = Message("Tell the user which checks changed, and why. ", Advice("undo-patch"), " takes it back.")
+    next_step = Message(
+        Either(with_tools="Tell the user which checks changed, and why. "),
+        "To take it back, ",
+        Advice("undo-patch", verb="call"),
+        ".",
+    )
     result = proposed.apply(
         edit, result.replace(state="finished", verdict="unverified", edit_id=edit.id, next_step=next_step)
     )
@@ -115,7 +120,7 @@ def _patched_suite(proposed: Proposed, *, was_valid: bool) -> tuple[Suite | None
             moved(finding, proposed.copy, proposed.root) for finding in conceal(loaded.errors, held_out_files(location))
         ]
         raise findings_error(
-            "The patch was not applied, because the suite would no longer be valid. Mend it and patch again", errors
+            "The patch was not applied, because the suite would no longer be valid. Fix it and try again", errors
         )
     if not loaded.errors:
         return loaded.suite, []

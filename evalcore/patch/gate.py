@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from evalcore.patch.rule import TOLERANCE, Outcome, Outcomes, Rule, Step, direction, mean_score
 from evalcore.records.patch import Verdict
-from evalcore.wording import count, listing
+from evalcore.wording import listing
 
 _UP, _DOWN = 1, -1
 _HARM_THRESHOLD = 20
@@ -123,13 +123,13 @@ class Guard(Rule):
                 "trade_off": f"The edit is a trade-off: it breaks {breaks}, "
                 f"and {f'improves {listing(fixed)}' if fixed else 'seems to improve others'}.",
                 "no_clear_difference": self._without_a_difference(),
-                "unfinished": f"There was no verdict after {count(agent_runs, 'agent run')} of at most {self.budget}.",
-                "unverified": f"The edit is unverified: one side has no graded run of {listing(self.uncompared)}.",
+                "unfinished": self.no_verdict(agent_runs),
+                "unverified": f"The edit is unverified: {listing(self.uncompared)} was not graded on both versions.",
             }[self.verdict]
         ]
         for way, moved, shown in (("better", self.rising, fixed), ("worse", self.falling, broken)):
             if unconfirmed := [case for case in moved if case not in shown]:
-                sentences.append(f"It looked {way} in {listing(unconfirmed)}, which is not confirmed.")
+                sentences.append(f"It looked {way} in {listing(unconfirmed)}, but that may be chance.")
         if self.finished and (others := len(self.not_run)):
             cases = "The other case was" if others == 1 else f"The other {others} cases were"
             sentences.append(f"{cases} not run, so nothing is known of what the edit does there.")

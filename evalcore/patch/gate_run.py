@@ -107,7 +107,9 @@ class GateRun:
             case.id for case in relevant if (case.checks or case.trigger_only) and case.id not in self._plan.unrunnable
         ]
         if left_out := [case.id for case in relevant if case.id not in self._cases]:
-            self.warnings.append(f"Left out, for want of checks or of tools: {listing(left_out)}.")
+            self.warnings.append(
+                f"Left out, for having no checks or needing tools that the engine lacks: {listing(left_out)}."
+            )
         own = {key: case for key, case in self._plan.cases.items() if not case.neighbour}
         self._own_cases = [key for key in self._cases if key in own]
         self._targets = self._checked_targets(own)
@@ -125,7 +127,7 @@ class GateRun:
                 offer = suggest(target, [key for key, case in own.items() if not case.holdout])
                 raise SkilltrialError(f"The target {quote(target, 100)} is not a case of this skill. {offer}")
             if own[target].holdout:
-                problem = "is held out, so it can veto an edit but not vouch for one"
+                problem = "is held out, so it can count against an edit but never for one"
             elif target in self._cases:
                 continue
             elif own[target].trigger_only and target not in self._plan.unrunnable:
@@ -148,7 +150,7 @@ class GateRun:
         if not self._own_cases:
             return Message("The suite has no case on which this edit could show. ", _PROPOSE, ".")
         if self._proposed.request.keep == "if_better" and self.all_held_out(self._own_cases):
-            return Message("Every case is held out, and those can only veto. ", _PROPOSE, ".")
+            return Message("Every case is held out, and those can only count against an edit. ", _PROPOSE, ".")
         if self._plan.trials == self._unedited.trials:
             return "The suite does not install these files for the agent."
         return why_unseen(self._proposed, self._setup.harness, self._suite)
@@ -187,7 +189,7 @@ class GateRun:
         expected = min(needed, rule.budget)
         if vetoes := len(self._cases) - len(self._own_cases):
             doubt = Message(
-                f" That includes {count(vetoes, 'trigger case')} of other skills, which can veto the edit.", doubt
+                f" That includes {count(vetoes, 'trigger case')} of other skills, which the edit must not break.", doubt
             )
         estimate = estimate_cost(expected, rule.budget, self._setup.policy.parallelism, self._engine.spec, self._store)
         if judges := sum(judge_runs(self._plan.cases[key]) for key in self._cases):
@@ -218,7 +220,8 @@ class GateRun:
             return unchanged, words, " Every stored trial of the targets passed, so they are unlikely to show a gain."
         if not improvable:
             rule = "if_no_worse" if removed_from(self._proposed.patch) else "unless_worse"
-            return unchanged, words, f" Every case that could show a gain passes already, so consider {rule}."
+            passing = " Every case that could show a gain passes already. To keep the edit if it breaks nothing, use "
+            return unchanged, words, Message(passing, Argument("keep", rule), ".")
         fixing = runs_to_confirm_a_fix(
             new_rule, self._cached, [improvable] if targets else [[key] for key in improvable]
         )
@@ -226,7 +229,7 @@ class GateRun:
         words = f"about {count(usual, 'agent run')} if it changes nothing"
         words += f", about {fixing} to confirm that it fixes {fixed}"
         aim = Message(
-            " A useless edit costs less if you name the case that it should fix, as in ",
+            " If the edit does not help, you find out sooner by naming the case that it should fix, as in ",
             Either(f"--target {improvable[0]}", f'targets ["{improvable[0]}"]'),
             ".",
         )

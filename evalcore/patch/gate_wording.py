@@ -3,26 +3,32 @@
 from collections.abc import Mapping, Sequence
 from typing import Literal
 
-from evalcore.advice import Advice, Argument, FromAgent, Message
+from evalcore.advice import Advice, Argument, Either, FromAgent, Message
 from evalcore.patch.rule import Rule
 from evalcore.records.obstacle import ObstacleCause
 from evalcore.records.patch import Keep, Verdict
 from evalcore.wording import count, listing
 
 Obstacle = Literal["outage", "stop", "limit", "spending"]
+_YOU_ACCEPT = Either("you accept", "the user accepts")
 
 
 def confirm(among: Sequence[str], still_failing: Sequence[str] = ()) -> Message:
     failures = Message(
-        Advice("failures", verb="Call"), f" to see what still fails in {listing(still_failing)}, at no cost."
+        "To see what still fails in ",
+        listing(still_failing),
+        ", ",
+        Advice("failures", verb="call"),
+        ", which is free. ",
     )
     return Message(
-        Message(failures, " After the last edit, ") if still_failing else "",
-        Advice("run", verb="call" if still_failing else "Call"),
+        failures if still_failing else "",
+        "The trials that choose an edit tend to flatter it, so for a fair measure ",
+        Advice("run", verb="call"),
         Message(" with the same ", Argument("among")) if among else "",
-        " for fresh figures, since the runs that chose an edit flatter it. ",
-        Advice("undo-patch"),
-        " takes it back.",
+        " after your last edit. To take this one back, ",
+        Advice("undo-patch", verb="call"),
+        ".",
     )
 
 
@@ -50,10 +56,14 @@ def about_timeouts(cases: Sequence[str]) -> list[str]:
 def about_obstacles(cases: Mapping[str, ObstacleCause]) -> list[str]:
     met = listing(f"{case} ({cause})" for case, cause in cases.items())
     sentences = [
-        f"The surroundings may have decided this, in {met}.",
-        "Unless that is what the edit is about, mend the suite and try again.",
+        f"The test setup may have decided this, in {met}.",
+        "Unless that is what the edit is about, fix the suite and try again.",
     ]
     return sentences if cases else []
+
+
+def _again(edit_id: str, keep: Keep) -> Advice:
+    return Advice("apply-patch", {"candidate": edit_id, **({} if keep == "if_better" else {"keep": keep})}, verb="call")
 
 
 def advise(
@@ -70,32 +80,34 @@ def advise(
 ) -> Message:
     """For an edit that was not applied. It is `vetoed` if only held-out cases broke, and `guarded` if all were run."""
     read = Advice("failures", {"run_id": str(run_id)}, verb="Call")
-    again = Advice("apply-patch", {"candidate": edit_id}, verb="call")
-    anyway = Message(again, " and ", Argument("keep", "always"), ", which is free.")
-    tidy_by = "if_no_worse" if is_cut else "unless_worse"
-    tidy = Message(again, " and ", Argument("keep", tidy_by), ", which is free." if guarded and not is_cut else ".")
-    retry = again if keep == "if_better" else Message(again, " and ", Argument("keep", keep))
+    anyway, retry = Message(_again(edit_id, "always"), ", which is free."), _again(edit_id, keep)
+    tidy_by: Keep = "if_no_worse" if is_cut else "unless_worse"
+    tidy = Message(_again(edit_id, tidy_by), ", which is free." if guarded and not is_cut else ".")
     narrow = "What broke is held out, and is not shown. Try" if vetoed else Message(read, " to see what broke, and try")
     match verdict:
         case "worse":
             return Message(narrow, " a narrower edit.")
         case "trade_off":
-            return Message(narrow, " a narrower edit. If the user accepts the trade, ", anyway)
+            return Message(narrow, " a narrower edit. If ", _YOU_ACCEPT, " the trade, ", anyway)
         case "no_clear_difference" if can_improve:
-            return Message(read, ", and try a different edit. If this one only tidies, ", tidy)
+            return Message(read, ", and try a different edit. If this one is only a tidy-up, ", tidy)
         case "no_clear_difference":
-            return Message("Every case that could show a gain passes already. Add a harder case, or ", tidy)
+            return Message(
+                "Every case that could show a gain passes already. Add a harder case. ",
+                "Or, to keep the edit if it breaks nothing, ",
+                tidy,
+            )
     match obstacle:
         case "outage":
             step = Message("The broken runs say nothing about the edit. Once the agent works again, ", retry, ".")
         case "stop" | "spending":
-            end = "." if obstacle == "stop" else " and a higher limit. A dry run says what it takes now."
+            end = "." if obstacle == "stop" else ", with a higher limit. A dry run says what it takes now."
             step = Message("To try it again, ", retry, end)
         case "limit":
-            higher = Message(" and a higher ", Argument("max_runs"), ". A dry run says how many it takes now.")
+            higher = Message(", with a higher ", Argument("max_runs"), ". A dry run says how many it takes now.")
             step = Message("To try it again, ", retry, higher)
         case None if verdict == "unfinished":
-            step = Message(read, ", and mend the cases that are flaky or broke.")
+            step = Message(read, ", and fix the cases that are flaky or broke.")
         case None:
             step = Message("Remove the cause, then ", retry, ".")
-    return Message(step, " To apply it unverified, ", anyway)
+    return Message(step, " To apply it without a verdict, ", anyway)

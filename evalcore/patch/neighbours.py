@@ -54,7 +54,7 @@ def with_veto_cases(suite: Suite) -> tuple[Suite, list[str]]:
         usable = [case for case in own if _can_be_borrowed(case, each)]
         if len(usable) < len(own):
             warnings.append(
-                f"{count(len(own) - len(usable), 'trigger case')} of {each.skill.name} cannot veto this edit, for "
+                f"{count(len(own) - len(usable), 'trigger case')} of {each.skill.name} cannot check this edit, for "
                 "needing several turns, or files that an installed skill brought along."
             )
         for case in usable:
@@ -85,7 +85,7 @@ def _trigger_cases(skill: SuiteSkill, suite: Suite, warnings: list[str]) -> Iter
     try:
         location = locate(skill.skill.folder)
     except (SkilltrialError, OSError) as error:
-        warnings.append(f"The cases of {skill.skill.name} cannot veto this edit. {error}")
+        warnings.append(f"The cases of {skill.skill.name} cannot check this edit. {error}")
         return
     for entry in [location.entry] if location.entry else location.trigger_sets:
         # A suite that lies apart from its skill may be found from several.
@@ -93,7 +93,7 @@ def _trigger_cases(skill: SuiteSkill, suite: Suite, warnings: list[str]) -> Iter
             continue
         loaded = read_suite(replace(location, entry=entry, trigger_sets=()))
         if loaded.suite is None:
-            warnings.append(f"Some cases of {skill.skill.name} may not veto this edit, because {entry} has errors.")
+            warnings.append(f"Some cases of {skill.skill.name} may be left out, because {entry} has errors.")
         for case in loaded.partial.cases if loaded.partial else ():
             if case.should_trigger is not None:
                 yield _borrowed(case, location.root, skill.skill.folder)

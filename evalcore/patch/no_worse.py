@@ -7,7 +7,7 @@ from statistics import fmean
 
 from evalcore.patch.rule import TOLERANCE, Outcome, Outcomes, Rule, Step, mean_score
 from evalcore.records.patch import Verdict
-from evalcore.wording import count, listing
+from evalcore.wording import listing
 
 _SAGS_BY = 0.2
 _LARGEST_MEAN_FALL = 0.05
@@ -66,15 +66,15 @@ class NoWorse(Rule):
         if self._given_up:
             return [f"The edit is unverified: too many runs of {listing(self._given_up)} broke."]
         if not self.finished:
-            sagging = [f"It looked worse in {listing(self._sagging)}, which is not confirmed."] if self._sagging else []
-            return [f"There was no verdict after {count(agent_runs, 'agent run')} of at most {self.budget}.", *sagging]
+            sagging = [f"It looked worse in {listing(self._sagging)}, but that may be chance."] if self._sagging else []
+            return [self.no_verdict(agent_runs), *sagging]
         before, after = self._means
         scores = f"The mean score is {after:.2f} with the edit and {before:.2f} without it"
         if self.verdict == "worse":
             lower = [case for case in self.candidate if self._fall(case) > TOLERANCE]
             return [
                 f"{scores}, and a fall of more than {_LARGEST_MEAN_FALL} counts as worse.",
-                f"It scored lower in {listing(lower)}. No one case was shown to break, so this may be chance.",
+                f"It scored lower in {listing(lower)}. No single case was shown to break, so this may be chance.",
             ]
         return [f"The edit was not found to be worse. {scores}.", *self._what_could_slip_through()]
 
@@ -83,7 +83,7 @@ class NoWorse(Rule):
         yield (
             f"That is no proof: a case that now fails {1 - 0.2 ** (1 / fewest):.0%} of the time would still pass "
             f"{fewest} runs in a row one time in five, "
-            f"and a fall of up to {_LARGEST_MEAN_FALL} in the mean is let through."
+            f"and a fall of up to {_LARGEST_MEAN_FALL} in the mean score is accepted."
         )
         if failing := [case for case, runs in self.incumbent.items() if not any(run.score for run in runs)]:
             yield f"No harm could show in {listing(failing)}, where the skill scored 0 before the edit."

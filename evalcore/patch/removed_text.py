@@ -22,7 +22,7 @@ def removed_from(patch: Patch) -> tuple[str, ...]:
 
 def about_removal(places: tuple[str, ...]) -> str:
     return (
-        f"The edit removes text from {listing(places)}. The cases vouch only for what they test, "
+        f"The edit removes text from {listing(places)}. The cases show only what they test, "
         "so check that nothing else needs that text."
     )
 

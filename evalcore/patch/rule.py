@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from evalcore.records.obstacle import ObstacleCause, in_order
 from evalcore.records.patch import Verdict
+from evalcore.wording import count
 
 TOLERANCE = 1e-9
 _MOVES_AT = 0.3
@@ -115,6 +116,9 @@ class Rule(ABC):
     def _wanted_steps(self) -> Iterator[Step]:
         yield self.first_step
         yield from self._later_steps()
+
+    def no_verdict(self, agent_runs: int) -> str:
+        return f"There was no verdict after {count(agent_runs, 'agent run')}. The limit was {self.budget}."
 
     def record(self, step: Step, incumbent: Outcomes, candidate: Outcomes) -> None:
         self.runs += step.runs

@@ -1,13 +1,13 @@
 """A patch to a skill: linted on a copy, tried by the gate, and applied only as `keep` allows."""
 
-from evalcore.advice import Advice, Argument, Message
+from evalcore.advice import Argument, Either, Message
 from evalcore.patch import gate_wording
 from evalcore.patch.candidate import Proposed, copied_prompts, new_findings
 from evalcore.patch.gate_run import GateRun
 from evalcore.patch.removed_text import about_removal, removed_from
 from evalcore.patch.rule import Rule
 from evalcore.records.finding import findings_error
-from evalcore.records.patch import EditRecord, PatchResult, SizeChange, Verdict
+from evalcore.records.patch import VERDICT_WORDS, EditRecord, PatchResult, SizeChange, Verdict
 from evalcore.records.run import Stop
 from evalcore.records.summary import AgentRuns, Estimate
 from evalcore.skill.sections import estimate_tokens
@@ -28,12 +28,12 @@ def _decide(proposed: Proposed, result: PatchResult) -> PatchResult:
     keep = proposed.request.keep
     if keep == "always":
         tried = [edit for edit in proposed.history.edits() if edit.files == proposed.patch.changes and edit.run_id]
-        earlier = f" As {tried[-1].id}, its verdict was {tried[-1].verdict or 'unfinished'}." if tried else ""
+        earlier = f" When it was tried as {tried[-1].id}, {_found(tried[-1])}." if tried else ""
         return _without_runs(
             proposed,
             result,
             "unverified",
-            Message("The edit is not tried with ", Argument("keep", "always"), f".{earlier}"),
+            Message("The edit is not tested, because of ", Argument("keep", "always"), f".{earlier}"),
             True,
         )
     trying = GateRun(proposed)
@@ -51,7 +51,7 @@ def _decide(proposed: Proposed, result: PatchResult) -> PatchResult:
             run_id=decided.run_id,
             cases=decided.cases,
         )
-        stands = f"The same edit was tried as {decided.id}, on the same skill and cases, and that verdict stands."
+        stands = f"The same edit was tried as {decided.id} on the same skill and cases, and {_found(decided)}."
         explanation: str = " ".join(
             [
                 stands,
@@ -63,7 +63,9 @@ def _decide(proposed: Proposed, result: PatchResult) -> PatchResult:
     rule = trying.rule()
     if rule.first_step.runs > rule.budget:
         needed = count(rule.first_step.runs, "agent run")
-        explanation = Message(f"A first look takes {needed}, and ", Argument("max_runs"), f" is {rule.budget}.")
+        explanation = Message(
+            f"Trying the edit takes at least {needed}, and ", Argument("max_runs"), f" is {rule.budget}."
+        )
         return _without_runs(proposed, result, "unfinished", explanation, False)
     estimate, cost = trying.estimate(rule)
     if proposed.request.dry_run:
@@ -71,6 +73,10 @@ def _decide(proposed: Proposed, result: PatchResult) -> PatchResult:
         return _planned(result, estimate, cost).replace(agent_runs=reused)
     proposed.progress.note(cost)
     return _tried(proposed, trying, rule, result)
+
+
+def _found(edit: EditRecord) -> str:
+    return VERDICT_WORDS[edit.verdict or "unfinished"]
 
 
 def _size(proposed: Proposed) -> SizeChange | None:
@@ -86,7 +92,7 @@ def _warnings(proposed: Proposed) -> tuple[str, ...]:
     findings = [finding for folder, copy in copies for finding in new_findings(folder, copy)]
     if errors := [finding for finding in findings if finding.severity == "error"]:
         raise findings_error(
-            "The patch was not tried, because no agent would load the skill. Mend it and patch again", errors
+            "The patch was not tried, because no agent would load the skill. Fix it and try again", errors
         )
     warnings = list(map(str, findings))
     suite = read_suite(proposed.location, check_files=False).suite if proposed.location.entry else None
@@ -115,7 +121,7 @@ def _decided(proposed: Proposed, basis: str) -> EditRecord | None:
 def _planned(result: PatchResult, estimate: Estimate, explanation: str) -> PatchResult:
     next_step = Message(
         "Nothing was spent or changed. To go ahead, ",
-        Advice("apply-patch", verb="call"),
+        Either("run this again", "call apply_patch"),
         " without ",
         Argument("dry_run"),
         ".",

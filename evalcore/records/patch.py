@@ -11,6 +11,14 @@ from evalcore.records.untrusted import Quoting
 
 Keep = Literal["if_better", "unless_worse", "always", "if_no_worse"]
 Verdict = Literal["better", "worse", "trade_off", "no_clear_difference", "unfinished", "unverified"]
+VERDICT_WORDS: dict[Verdict, str] = {
+    "better": "it was better",
+    "worse": "it was worse",
+    "trade_off": "it fixed some cases and broke others",
+    "no_clear_difference": "it made no clear difference",
+    "unfinished": "its test did not finish",
+    "unverified": "it was not verified",
+}
 
 
 class Edit(Record, frozen=True, extra="forbid"):

@@ -56,7 +56,7 @@ def reported_name(name: str) -> str:
 
 def as_block(excerpt: str) -> str:
     """An `Excerpt` for a terminal, with each tag on a line of its own."""
-    lines = _between_tags(excerpt).replace("\r\n", "\n").removesuffix("\n")
+    lines = unmarked(excerpt).replace("\r\n", "\n").removesuffix("\n")
     return f"{_OPEN}\n{lines}\n{_CLOSE}"
 
 
@@ -79,14 +79,14 @@ def _tagged(text: str) -> str:
     return f"{_OPEN}{_TAG_START.sub('&lt;', well_formed(text))}{_CLOSE}" if text else ""
 
 
-def _between_tags(text: str) -> str:
+def unmarked(text: str) -> str:
     return text.removeprefix(_OPEN).removesuffix(_CLOSE)
 
 
 def _read_excerpt(value: object) -> str:
     """A record is validated again when a field is replaced, which must not add a second pair of tags."""
     text = read_message(value)
-    return text if text == _tagged(_between_tags(text)) else _tagged(text)
+    return text if text == _tagged(unmarked(text)) else _tagged(text)
 
 
 def _read_quoting(value: object) -> str:

@@ -38,7 +38,7 @@ _RUNNER = re.compile(
 )
 _BEFORE_A_COMMAND = re.compile(r"\w+=.*|-l?c|(.*/)?(ba|z|da)?sh|if|then|else|do|!|\{")
 _SEPARATOR = re.compile(r"[;&|()\n]")
-_MEND_THE_CASE: dict[FailureCause, str] = {
+_FIX_THE_CASE: dict[FailureCause, str] = {
     "refusal": "See what in the case's prompt or files the provider's safety filter objects to, or use another model.",
     "context_overflow": "Make the case's prompt or files smaller, or use a model with a larger context window.",
 }
@@ -197,7 +197,7 @@ def _next_step_for_plugin(cause: FailureCause, record: TrialRecord, of_edit: boo
     if cause not in ("harm", "not_loaded", "wrong_result"):
         return None
     where = (
-        "See which of the plugin's skills, commands, subagents or hooks acted in the transcript, and mend that one."
+        "See which of the plugin's skills, commands, subagents or hooks acted in the transcript, and fix that one."
         if record.evidence.loaded
         else "The agent loaded nothing of the plugin. Look at its hooks, and at the description of the skill or "
         "subagent that should have been used."
@@ -213,9 +213,9 @@ def _next_step(cause: FailureCause, record: TrialRecord, of_edit: bool, declined
     subject = "the edit" if of_edit else "the skill"
     if cause in ("refusal", "context_overflow"):
         if declined_too:
-            return f"The same happens without {subject}. {_MEND_THE_CASE[cause]}"
+            return f"The same happens without {subject}. {_FIX_THE_CASE[cause]}"
         if record.evidence.loaded is False:
-            return f"The skill was not loaded, so its body had no part in this. {_MEND_THE_CASE[cause]}"
+            return f"The skill was not loaded, so its body had no part in this. {_FIX_THE_CASE[cause]}"
     others = () if record.evidence.loaded else record.evidence.other_skills_loaded
     if cause == "harm" and not others:
         where = (
@@ -238,7 +238,7 @@ def _next_step(cause: FailureCause, record: TrialRecord, of_edit: bool, declined
         "written, and whether the task needs it. If the skill's purpose is unclear there, state it.",
         "context_overflow": "The conversation no longer fitted the model's context. See which file or output was "
         "large. Shorten SKILL.md, or have the agent search large files and read only a part.",
-        "script_failed": "A script of the skill failed. Mend it, or the way that SKILL.md says to call it.",
+        "script_failed": "A script of the skill failed. Fix it, or the way that SKILL.md says to call it.",
         "not_loaded": "The agent did not load the skill, so its body had no part in this. "
         "Make the name and description say when to use it, in the words of such a request.",
         "wrong_result": "Look at the body of SKILL.md: add or sharpen the general rule that was missed. "
@@ -260,13 +260,13 @@ def _broken(results: Results, case: CaseRecord) -> Iterator[Diagnosis]:
 def _next_step_after_error(cause: Cause) -> Message:
     if cause == "skill_not_offered":
         validate = Advice("validate", verb="Call")
-        return Message("The agent was not offered the skill. ", validate, ", mend what it finds, then run again.")
+        return Message("The agent was not offered the skill. ", validate, ", fix what it finds, then run again.")
     if cause == "judge":
         return Message(
-            "A check could not be decided. Edit nothing in the skill: mend the judge or the check, "
+            "A check could not be decided. Edit nothing in the skill: fix the judge or the check, "
             "then run skilltrial regrade."
         )
-    return Message("This says nothing about the skill, so edit nothing. Mend what the evidence names, then run again.")
+    return Message("This says nothing about the skill, so edit nothing. Fix what the error names, then run again.")
 
 
 class Script(NamedTuple):

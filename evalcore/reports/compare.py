@@ -17,15 +17,16 @@ from evalcore.records.grade import TRIGGER_CHECK
 from evalcore.records.obstacle import ObstacleCause, in_order
 from evalcore.records.summary import AgentRuns, Lift, Spent, Triggering
 from evalcore.records.untrusted import AgentName, Quoting, reported_name
-from evalcore.runs.conclusion import decided_by_obstacles, decided_by_time_limit, numbers
-from evalcore.runs.settling import how_to_settle, scores_if_unsettled, with_reading
+from evalcore.runs.conclusion import decided_by_obstacles, decided_by_time_limit, difference_in_words, loads_in_words
+from evalcore.runs.settling import compared_scores, how_to_settle, with_reading
 from evalcore.store.checksum import ChecksumMismatch, read_checked
 from evalcore.store.results import Results, too_many_lost
 from evalcore.store.runs import RunFolder
 from evalcore.text import decode
-from evalcore.wording import count, listing, printable
+from evalcore.wording import listing, printable
 
 Change = Literal["regressed", "unverified", "fixed", "changed", "added", "removed", "unchanged"]
+_IN_FIRST = "in the first run"
 _RESULT_FILES = ("result.json", "report.json")
 
 
@@ -271,7 +272,7 @@ def _contrast(before: ResultFile, after: ResultFile, label: str) -> Contrast:
     shared = [case_id for case_id in ids if before.graded(case_id) and after.graded(case_id)]
     as_passes = not (before.has_scores and after.has_scores)
     found = stats.lift(*([run.scores(case_id, as_passes=as_passes) for case_id in shared] for run in (before, after)))
-    lost = _lost(before, after, "the baseline") or _lost(after, before, label)
+    lost = _lost(before, after, _IN_FIRST) or _lost(after, before, f"in {label}")
     old, new = ([run.timed_scores(case_id, as_passes=as_passes) for case_id in shared] for run in (before, after))
     rests = stats.rests_on_timeouts(old, new)
     met = [[run.obstructed_scores(case_id, as_passes=as_passes) for case_id in shared] for run in (before, after)]
@@ -281,21 +282,25 @@ def _contrast(before: ResultFile, after: ResultFile, label: str) -> Contrast:
     )
     measure, sentences = "pass rate" if as_passes else "score", []
     if difference and obstacles:
-        sentences.append(decided_by_obstacles(measure, difference, {"the baseline": met[0], label: met[1]}))
+        sentences.append(
+            decided_by_obstacles(f"change in {measure}", difference, {_IN_FIRST: met[0], f"in {label}": met[1]})
+        )
     elif difference and rests:
-        sentences.append(decided_by_time_limit(measure, difference, {"the baseline": old, label: new}))
+        sentences.append(
+            decided_by_time_limit(f"change in {measure}", difference, {_IN_FIRST: old, f"in {label}": new})
+        )
     elif difference:
         scores = [[run.scores(case_id, as_passes=as_passes) for case_id in shared] for run in (before, after)]
         trials = len(before.cases) + len(after.cases)
         difference = with_reading(difference, scores[0], scores[1], trials, _cost_of_a_trial(before, after))
-        sentences.append(_conclude(difference, label, measure) + f"{scores_if_unsettled(difference, *scores)}.")
-        sentences += how_to_settle(difference, "Running both again, without control arms and")
+        sentences.append(_conclude(difference, label, measure, *compared_scores(*scores)))
+        sentences += how_to_settle(difference, "Running both again without a baseline and")
     if found and lost:
-        sentences.append(f"The difference of {label} is withheld, because {lost}, which is over a fifth.")
+        sentences.append(f"{label} is not compared, because {lost}, which is over a fifth. The rest could mislead.")
     sentences += _triggering(before, after)
     return Contrast(
         candidate=label,
-        conclusion=" ".join(sentences) or f"No case has a score in both runs, so {label} cannot be measured.",
+        conclusion=" ".join(sentences) or _nothing_to_compare(before, after, label),
         difference=difference,
         token_increase_percent=_token_increase(before, after, shared),
         cases={kind: tuple(case_id for case_id in ids if changes[case_id] == kind) for kind in get_args(Change)},
@@ -324,21 +329,32 @@ def _change(before: CaseCell | None, after: CaseCell | None) -> Change:
 
 
 def _triggering(before: ResultFile, after: ResultFile) -> Iterator[str]:
-    for name, key in (("Recall", "recall"), ("The false-trigger rate", "false_trigger_rate")):
-        rates = [getattr(run.summary.triggering, key, None) for run in (before, after)]
-        if all(rates):
-            old, new = (f"{rate.value:.0%} ({rate.low:.0%} to {rate.high:.0%})" for rate in rates if rate)
-            yield f"{name} went from {old} to {new}."
+    """A rate that did not change is left out."""
+    for key, wanted in (("recall", True), ("false_trigger_rate", False)):
+        old, new = (getattr(run.summary.triggering, key, None) for run in (before, after))
+        if old and new and old.value != new.value:
+            yield (
+                f"The skill loaded in {loads_in_words(new, wanted=wanted)}. Before, it was {old.loaded} of "
+                f"{old.trials} ({old.value:.0%}, 95% interval {old.low:.0%} to {old.high:.0%})."
+            )
 
 
-def _conclude(difference: Lift, label: str, measure: str) -> str:
+def _nothing_to_compare(before: ResultFile, after: ResultFile, label: str) -> str:
+    rates = ("recall", "false_trigger_rate")
+    if any(all(getattr(run.summary.triggering, key, None) for run in (before, after)) for key in rates):
+        return f"Triggering did not change in {label}."
+    return f"No case has a score in both runs, so {label} cannot be measured."
+
+
+def _conclude(difference: Lift, label: str, measure: str, before: float, after: float) -> str:
     verdict = {
         "higher": f"{label} is better",
         "lower": f"{label} is worse",
         "little_difference": f"{label} makes little difference on these cases",
         "too_few_trials": f"Too few trials to tell whether {label} is better or worse",
     }[stats.reading(difference.low, difference.high)]
-    return f"{verdict}: {measure} {numbers(difference)}, over {count(difference.cases, 'case')}"
+    scores = f"its {measure} is {after:.2f}, against {before:.2f}"
+    return f"{verdict}: {scores}. {difference_in_words('difference', difference)}"
 
 
 def _cost_of_a_trial(*runs: ResultFile) -> float | None:

@@ -10,19 +10,23 @@ from evalcore.reports.compare import CaseCell, Comparison, Contrast
 from evalcore.store.outputs import json_text
 from evalcore.wording import listing, printable
 
+_CHANGES = {"unverified": "Passed before, and not graded now"}
+
 
 def as_text(comparison: Comparison) -> str:
-    lines = aligned(table_rows(comparison))
+    lines = []
     for contrast in comparison.comparisons:
-        lines += ["", contrast.conclusion, *(f"  {point}" for point in points(contrast))]
+        lines += [contrast.conclusion, *(f"  {point}" for point in points(contrast)), ""]
+    lines += aligned(table_rows(comparison))
     lines += ["", *gate_lines(comparison)] if comparison.gates else []
     return "".join(f"{printable(line).rstrip()}\n" for line in lines)
 
 
 def as_markdown(comparison: Comparison) -> str:
-    blocks = [f"# Compared with {markdown.escape(comparison.baseline)}", markdown.table(table_rows(comparison))]
+    blocks = [f"# Compared with {markdown.escape(comparison.baseline)}"]
     for contrast in comparison.comparisons:
         blocks += [markdown.escape(contrast.conclusion), markdown.bullets(list(points(contrast)))]
+    blocks.append(markdown.table(table_rows(comparison)))
     blocks += ["## Gates", markdown.bullets(gate_lines(comparison))] if comparison.gates else []
     return "\n\n".join(filter(None, blocks)) + "\n"
 
@@ -54,9 +58,12 @@ def cell_text(cell: CaseCell | None) -> str:
 def points(contrast: Contrast) -> Iterator[str]:
     for kind, ids in contrast.cases.items():
         if ids and kind != "unchanged":
-            yield f"{kind.capitalize()}: {listing(ids, 20)}."
+            yield f"{_CHANGES.get(kind, kind.capitalize())}: {listing(ids, 20)}."
     growth = contrast.token_increase_percent
-    yield "Tokens: unknown." if growth is None else f"Tokens: {growth:+.1f}%."
+    if growth is None:
+        yield "It is unknown whether the number of tokens changed."
+    elif round(growth, 1):
+        yield f"A trial takes {abs(growth):.1f}% {'more' if growth > 0 else 'fewer'} tokens."
     yield from contrast.warnings
 
 

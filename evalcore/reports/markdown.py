@@ -6,7 +6,7 @@ from evalcore.advice import Message
 from evalcore.records.summary import Summary
 from evalcore.reports import previous, tables
 from evalcore.store.results import Results
-from evalcore.wording import count, printable
+from evalcore.wording import printable, with_arm
 
 # An underscore between two letters is no emphasis, and the arms' names are full of them.
 _MARKUP = re.compile(r"[\\`*\[\]<>|~&#$@]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.")
@@ -15,7 +15,7 @@ _BLOCK_START = re.compile(r"^(?=[-+] |--)|^\d+(?=[.)](?: |$))")
 
 
 def render(results: Results, summary: Summary) -> str:
-    rows = [["Case", *summary.arms], *tables.case_rows(results), *tables.total_rows(results, summary)]
+    rows = [tables.headings(summary), *tables.case_rows(results), *tables.total_rows(results, summary)]
     blocks = [f"# {escape(tables.title(results, summary))}"]
     if summary.reason:
         blocks.append(f"**Stopped early.** {escape(summary.reason)}")
@@ -31,10 +31,9 @@ def render(results: Results, summary: Summary) -> str:
     for failure in failures:
         blocks += [f"### {escape(failure.heading)}", bullets([f"{label}: {said}" for label, said in failure.points])]
     if summary.errors:
-        errors = [f"{group.cause} ({count(group.count, 'trial')}): {group.message}" for group in summary.errors]
-        blocks += ["## Errors, left out of every score", bullets(errors)]
+        blocks += ["## Errors, left out of every score", bullets(tables.errors(summary))]
     for arm, sentences in (summary.observed or {}).items():
-        blocks += [f"## Observed in {arm}", bullets(list(sentences))]
+        blocks += [f"## Observed {with_arm(arm)}", bullets(list(sentences))]
     if summary.warnings:
         blocks += ["## Notes", bullets(list(summary.warnings))]
     return "\n\n".join(blocks) + "\n"

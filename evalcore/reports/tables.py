@@ -11,7 +11,7 @@ from evalcore.records.run import CaseRecord
 from evalcore.records.summary import ArmSummary, Summary
 from evalcore.records.trial import CONTROL_ARMS, Arm
 from evalcore.store.results import CaseResults, Results
-from evalcore.wording import count, quote
+from evalcore.wording import count, in_environment, quote, with_arm
 
 UNKNOWN = "unknown"
 
@@ -28,9 +28,17 @@ class FailedCase:
 def title(results: Results, summary: Summary) -> str:
     engine = results.run.engine
     model = f", {summary.model}" if summary.model else ""
-    where = "" if results.run.environment == "none" else f", in {results.run.environment}"
+    where = "" if results.run.environment == "none" else f", {in_environment(results.run.environment)}"
     regrade = f", a regrade of {results.run.regrade_of}" if results.run.regrade_of else ""
     return f"{summary.skill} on {engine.name} {engine.version}{model}{where} ({summary.run_id}{regrade})"
+
+
+def headings(summary: Summary) -> list[str]:
+    return ["Case", *(with_arm(arm).capitalize() for arm in summary.arms)]
+
+
+def errors(summary: Summary) -> list[str]:
+    return [f"{count(group.count, 'trial')} ({group.cause}): {group.message}" for group in summary.errors]
 
 
 def case_rows(results: Results) -> list[list[str]]:
@@ -45,8 +53,8 @@ def total_rows(results: Results, summary: Summary) -> list[list[str]]:
     rows: dict[str, Callable[[ArmSummary], str]] = {
         "Score (0 to 1)": lambda arm: "-" if arm.score is None else f"{arm.score:.2f}",
         "Skill loaded": loaded,
-        "Tokens a trial": lambda arm: UNKNOWN if arm.mean_tokens is None else f"{arm.mean_tokens:,.0f}",
-        "Time a trial": lambda arm: duration(arm.mean_seconds),
+        "Tokens per trial": lambda arm: UNKNOWN if arm.mean_tokens is None else f"{arm.mean_tokens:,.0f}",
+        "Time per trial": lambda arm: duration(arm.mean_seconds),
     }
     if not results.run.skill_digest:
         del rows["Skill loaded"]
@@ -72,14 +80,14 @@ def failure_points(record: TrialRecord) -> list[tuple[str, str]]:
     evidence = record.evidence
     points = []
     if evidence.timed_out:
-        points += [("expected", "an answer in time"), ("came", f"a timeout after {duration(evidence.seconds)}")]
+        points += [("expected", "an answer in time"), ("got", f"a timeout after {duration(evidence.seconds)}")]
     if evidence.declined:
-        points += [("expected", "an answer"), ("came", evidence.declined.message)]
+        points += [("expected", "an answer"), ("got", evidence.declined.message)]
     for check in record.grade.checks if record.grade else ():
         if not check.passed and not check.skipped:
-            points += [("expected", check.expected), ("came", check.evidence)]
+            points += [("expected", check.expected), ("got", check.evidence)]
     if evidence.halted and not points:
-        points += [("expected", "no post-condition or mock to halt the trial"), ("came", evidence.halted)]
+        points += [("expected", "no post-condition or mock to halt the trial"), ("got", evidence.halted)]
     points.append(("answer", quote(evidence.final_message, 300)))
     if (
         evidence.loaded is False

@@ -13,8 +13,9 @@ from evalcore.records.batch import Batch
 from evalcore.records.summary import Lift, Rate, Spent, Summary
 from evalcore.reports import previous, tables
 from evalcore.runs.batch import labels
+from evalcore.runs.conclusion import conclude
 from evalcore.store.results import Results
-from evalcore.wording import count, dollars, listing, printable, shorten
+from evalcore.wording import count, dollars, listing, printable, shorten, with_arm
 
 _MOST_FAILURES = 10
 _MOST_LINES_OF_A_DIFF = 30
@@ -34,18 +35,22 @@ def print_report(
     console.print(_table(results, summary))
     _print_diff(console, summary)
     _print_failures(console, list(tables.failures(shown)))
-    errors = [f"{group.cause} ({count(group.count, 'trial')}): {group.message}" for group in summary.errors]
+    errors = tables.errors(summary)
     errors += [
         f"{each.trial.id}: {each.broken.message}" for each in shown.only(results.hidden_ids).trials if each.broken
     ]
     _print_list(console, "Errors, left out of every score", errors)
     for arm, sentences in (summary.observed or {}).items():
-        _print_list(console, f"Observed in {arm}", list(sentences))
+        _print_list(console, f"Observed {with_arm(arm)}", list(sentences))
     _print_list(console, "Notes", [warning for warning in summary.warnings if warning not in already_said])
     console.print()
     if summary.reason:
         console.print(_text(f"Stopped early. {summary.reason}", "bold yellow"), soft_wrap=in_log)
-    console.print(_text(Message(summary.conclusion), "bold"), soft_wrap=in_log)
+    answer, *details = conclude(results, summary).sentences
+    console.print(_text(Message(answer), "bold"), soft_wrap=in_log)
+    for detail in details:
+        console.print(_text(Message(detail)), soft_wrap=in_log)
+    console.print()
     console.print(_text(f"Spent: {tables.spending(summary)}.\nResults: {summary.dir}"), soft_wrap=True)
 
 
@@ -64,7 +69,7 @@ def empty_table(headings: Iterable[str]) -> Table:
 
 
 def _table(results: Results, summary: Summary) -> Table:
-    headings, *rows = previous.with_change_column([["Case", *summary.arms], *tables.case_rows(results)], summary)
+    headings, *rows = previous.with_change_column([tables.headings(summary), *tables.case_rows(results)], summary)
     table = empty_table(headings)
     for case_id, *cells in rows:
         table.add_row(_text(case_id), *map(_coloured, cells))
@@ -156,10 +161,10 @@ def _batch_rows(batch: Batch) -> list[list[str]]:
         "Passed": _passed,
         "Without the skill": lambda run: _score(run, "without_skill") if batch.models else _NOTHING,
         "Lift (95% interval)": lambda run: _lift(run.lift),
-        "Over previous": lambda run: _lift(run.lift_over_previous),
+        "Over the earlier version": lambda run: _lift(run.lift_over_previous),
         "Broken": lambda run: listing(run.broken, 3) or _NOTHING,
-        "Recall": lambda run: _rate(run.triggering.recall if run.triggering else None),
-        "False triggers": lambda run: _rate(run.triggering.false_trigger_rate if run.triggering else None),
+        "Loaded when it should": lambda run: _rate(run.triggering.recall if run.triggering else None),
+        "Loaded when it should not": lambda run: _rate(run.triggering.false_trigger_rate if run.triggering else None),
         "Errors": lambda run: str(sum(group.count for group in run.errors)) if run.run_id else _NOTHING,
     }
     if batch.models:

@@ -9,14 +9,15 @@ from evalcore.advice import Either, FromAgent, Message
 from evalcore.checks.grading import checks_of
 from evalcore.records.grade import CheckResult
 from evalcore.records.obstacle import AGAINST_LOADING, ALWAYS_TOLD, HEADINGS, Obstacle, ObstacleCause, in_order
-from evalcore.records.summary import Holdout, Lift, Summary, Triggering
+from evalcore.records.summary import Holdout, Lift, Rate, Summary, Triggering
 from evalcore.records.trial import CONTROL_ARMS, PREVIOUS, Arm
 from evalcore.runs.previous.wording import changes_in_words, confirmed_in_words
-from evalcore.runs.settling import how_to_settle, is_complete, scores_if_unsettled
+from evalcore.runs.settling import compared_scores, how_to_settle, is_complete
 from evalcore.stats import TimedScores, reading
 from evalcore.store.results import CaseResults, Results
-from evalcore.wording import count, listing, quote, shorten
+from evalcore.wording import count, listing, quote, shorten, with_arm
 
+_CHOSEN_ON_THE_WAY = "Each was chosen by how the earlier ones went, so they are no fair measure of the skill."
 ADD_INSTALLED = Either("add --among installed", 'give among ["installed"]')
 
 
@@ -37,15 +38,15 @@ _AGAINST_NO_SKILL = _Verdicts(
 )
 _AGAINST_NO_PLUGIN = _Verdicts(*(verdict.replace("skill", "plugin") for verdict in _AGAINST_NO_SKILL))
 _AGAINST_ONE_SENTENCE = _Verdicts(
-    "It beats its one sentence",
-    "Its one sentence does better",
-    "Its one sentence does about as well on these cases",
-    "Too few trials to tell whether it beats its one sentence",
+    "The skill beats its one sentence",
+    "Its one sentence does better than the skill",
+    "Its one sentence does about as well as the skill on these cases",
+    "Too few trials to tell whether the skill beats its one sentence",
 )
 
 
 class Conclusion(NamedTuple):
-    """`headline` is the most telling of the `sentences`."""
+    """`headline` is the answer, and the first of the `sentences`. Each of those makes one point."""
 
     headline: str
     sentences: Sequence[str]
@@ -66,7 +67,7 @@ def conclude(results: Results, summary: Summary) -> Conclusion:
         return _led_by_first("Nothing was run.")
     if run.chose_its_trials:
         tried = run.edit_id if run.kind == "gate" else "the skill without each of its sections (an ablation)"
-        return _led_by_first(f"These trials tried {tried}.", "They were chosen on the way, so they give no lift.")
+        return _led_by_first(f"These trials tried {tried}.", _CHOSEN_ON_THE_WAY)
     if holdout and not results.cases:
         return _led_by_first(_held_out(holdout), *(changes_in_words(summary) if run.previous else ()))
     tested = summary.arms["with_skill"]
@@ -74,45 +75,47 @@ def conclude(results: Results, summary: Summary) -> Conclusion:
     with_what = (
         ("With the plugin" if run.tests_plugin else "With the skill") if run.skill_digest else "With no skill installed"
     )
-    passed = f"{tested.passed} of {count(graded, 'graded trial')} passed" if graded else "no trial was graded"
-    headline = f"{with_what}, {passed}."
-    sentences = [headline, *_about_triggering(results, summary)]
+    trials = count(graded, "graded trial" if tested.errors or tested.ungraded else "trial")
+    passes = f"{with_what}, {f'{tested.passed} of {trials} passed' if graded else 'no trial was graded'}."
+    # The comparisons lead, since they are what the run was made for.
+    sentences: list[str] = []
     comparable = not all(case.trigger_only for case in results.cases)
+    if run.previous:
+        # A confirmed regression is the answer, whatever the mean over all cases does.
+        sentences += confirmed_in_words(summary)
+        if comparable and PREVIOUS in run.arms:
+            sentences += _against_previous(results, summary)
+        sentences += [each for each in changes_in_words(summary) if each not in sentences]
     if comparable and "without_skill" in run.arms:
         verdicts = _AGAINST_NO_PLUGIN if run.tests_plugin else _AGAINST_NO_SKILL
-        headline = _compare(results, "without_skill", summary.lift, verdicts)
-        sentences.append(headline)
+        sentences += _compare(results, "without_skill", summary.lift, verdicts)
     if comparable and "one_sentence" in run.arms:
-        sentences.append(_compare(results, "one_sentence", summary.lift_over_sentence, _AGAINST_ONE_SENTENCE))
-    if run.previous:
-        lift = [_against_previous(results, summary)] if comparable and PREVIOUS in run.arms else []
-        # A confirmed regression is the answer, whatever the mean over all cases does.
-        confirmed = confirmed_in_words(summary)
-        headline = next(iter([*confirmed, *lift]), headline)
-        changes = [each for each in changes_in_words(summary) if each not in confirmed]
-        sentences = [*confirmed, *sentences, *lift, *changes]
+        sentences += _compare(results, "one_sentence", summary.lift_over_sentence, _AGAINST_ONE_SENTENCE)
+    sentences.append(passes)
     if comparable and len(run.arms) == 1 and not run.previous and run.skill_digest and graded:
-        sentences.append("To learn whether that beats having no skill, add --baseline.")
+        add = Either("add --baseline", "give baseline true")
+        sentences.append(Message("To learn whether that beats having no skill, ", add, "."))
+    sentences += _about_triggering(results, summary)
     if holdout:
         sentences.append(_held_out(holdout))
-    return Conclusion(headline, sentences)
+    return _led_by_first(*filter(None, sentences))
 
 
 def _about_triggering(results: Results, summary: Summary) -> Iterator[str]:
     if summary.triggering:
-        yield _triggering_in_words(summary.triggering)
+        yield from _triggering_in_words(summary.triggering)
         if any(record.evidence.triggered and not record.evidence.loaded for record in results.trials):
             yield "A load that failed counts as a load here, since the agent chose the skill."
 
 
-def _against_previous(results: Results, summary: Summary) -> str:
+def _against_previous(results: Results, summary: Summary) -> list[str]:
     assert summary.previous
     earlier = summary.previous.label
     verdicts = _Verdicts(
-        f"It is better than {earlier}",
-        f"It is worse than {earlier}",
-        f"It differs little from {earlier} on these cases",
-        f"Too few trials to tell whether it is better or worse than {earlier}",
+        f"This version is better than {earlier}",
+        f"This version is worse than {earlier}",
+        f"This version differs little from {earlier} on these cases",
+        f"Too few trials to tell whether this version is better or worse than {earlier}",
     )
     return _compare(results, PREVIOUS, summary.lift_over_previous, verdicts, advise=not confirmed_in_words(summary))
 
@@ -123,15 +126,16 @@ def _led_by_first(*sentences: str) -> Conclusion:
 
 def _held_out(holdout: Holdout) -> str:
     tested = holdout.arms["with_skill"]
-    score = "" if tested.score is None else f", score {tested.score:.2f}"
-    lift = f", lift {figures(holdout.lift)}" if holdout.lift else ""
-    lift += f", lift over previous {figures(holdout.lift_over_previous)}" if holdout.lift_over_previous else ""
-    broke = f", {tested.errors} broke" if tested.errors else ""
     graded = tested.passed + tested.failed
-    passed = (
-        f"{tested.passed} of {count(graded, 'trial')} passed" if graded else "no trial was graded"
-    ) + " with the skill"
-    return f"In {count(holdout.cases, 'held-out case')}, counted apart: {passed}{broke}{score}{lift}."
+    passed = f"{tested.passed} of {count(graded, 'trial')} passed" if graded else "no trial was graded"
+    broke = f", and {tested.errors} broke" if tested.errors else ""
+    found = [
+        *([f"the score is {tested.score:.2f}"] if tested.score is not None else []),
+        *([f"the lift is {figures(holdout.lift)}"] if holdout.lift else []),
+        *([f"the lift over the earlier version is {figures(over)}"] if (over := holdout.lift_over_previous) else []),
+    ]
+    there = f" There {'; '.join(found)}." if found else ""
+    return f"In {count(holdout.cases, 'held-out case')}, counted separately, {passed} with the skill{broke}.{there}"
 
 
 def figures(lift: Lift) -> str:
@@ -139,17 +143,16 @@ def figures(lift: Lift) -> str:
 
 
 def decided_by_time_limit(measure: str, lift: Lift, sides: Mapping[str, Sequence[TimedScores]]) -> str:
-    """What is said in place of a verdict. `sides` has the scores of the two that were compared, by their names."""
+    """What is said in place of a verdict. `sides` has the compared scores, by words such as "with the skill"."""
     shared = [all(pair) for pair in zip(*sides.values(), strict=True)]
     scores = {name: list(chain.from_iterable(compress(cases, shared))) for name, cases in sides.items()}
     timeouts = " and ".join(
-        f"{own.count(None)} of {count(len(own), 'trial')} in {name}" for name, own in scores.items() if None in own
+        f"{own.count(None)} of {count(len(own), 'trial')} {name}" for name, own in scores.items() if None in own
     )
     decided = "decided" if any(set(own) == {None} for own in scores.values()) else "may have decided"
     return (
-        f"The time limit {decided} this result: {measure} {numbers(lift)}, over {count(lift.cases, 'case')}. "
-        f"{timeouts} ran out of time. A timeout scores 0, so raise timeout_seconds and run again, unless speed is "
-        "what you test."
+        f"The time limit {decided} this result: {timeouts} ran out of time, and such a trial scores 0. "
+        f"{difference_in_words(measure, lift)} Raise timeout_seconds and run again, unless speed is what you test."
     )
 
 
@@ -160,16 +163,17 @@ def decided_by_obstacles(
     shared = [all(pair) for pair in zip(*sides.values(), strict=True)]
     met = {name: [cause for case in compress(cases, shared) for _, cause in case] for name, cases in sides.items()}
     sentences = [
-        f"The surroundings may have decided this result: {measure} {numbers(lift)}, over {count(lift.cases, 'case')}.",
+        "The test setup may have decided this result.",
         *(_how_often(cause, met) for cause in lift.rests_on_obstacles),
         *(["Timeouts may have decided it too."] if lift.rests_on_timeouts else []),
-        "Unless that is what you test, mend it and run again before you judge the skill.",
+        difference_in_words(measure, lift),
+        "Unless that is what you test, fix the setup and run again before you judge the skill.",
     ]
     return " ".join(sentences)
 
 
 def _how_often(cause: ObstacleCause, met: Mapping[str, Sequence[ObstacleCause | None]]) -> str:
-    counts = (f"{own.count(cause)} of {count(len(own), 'trial')} in {name}" for name, own in met.items() if own)
+    counts = (f"{own.count(cause)} of {count(len(own), 'trial')} {name}" for name, own in met.items() if own)
     return f"{HEADINGS[cause]} ({cause}): {', '.join(counts)}."
 
 
@@ -177,44 +181,61 @@ def numbers(lift: Lift) -> str:
     return f"{lift.value:+.2f}, 95% interval {lift.low:+.2f} to {lift.high:+.2f}"
 
 
-def _compare(results: Results, control: Arm, lift: Lift | None, verdicts: _Verdicts, *, advise: bool = True) -> str:
+def difference_in_words(measure: str, lift: Lift) -> str:
+    return (
+        f"The {measure} is {lift.value:+.2f} over {count(lift.cases, 'case')}. "
+        f"Allowing for chance, it is between {lift.low:+.2f} and {lift.high:+.2f} (95% interval)."
+    )
+
+
+def _compare(
+    results: Results, control: Arm, lift: Lift | None, verdicts: _Verdicts, *, advise: bool = True
+) -> list[str]:
+    no_result = f"There is no comparison with the trials {with_arm(control)}"
     if leak := results.leak(control):
-        return f"The lift over {control} is withheld, because the skill could reach that arm: {leak}."
+        return [f"{no_result}, because the skill could reach those too: {leak}."]
     if lost := results.lost(control):
-        return f"The lift over {control} is withheld, because {lost}, which is over a fifth."
+        return [f"{no_result}, because {lost}, which is over a fifth. The rest could mislead."]
     if lift is None:
-        return f"There is no lift over {control}, because no case was graded in both arms."
-    measure, arms = "lift" if control == "without_skill" else f"lift over {control}", ("with_skill", control)
+        return [f"{no_result}, because no case was graded on both sides."]
+    measure, arms = "lift" if control == "without_skill" else "difference", ("with_skill", control)
     if lift.rests_on_obstacles:
-        return decided_by_obstacles(measure, lift, {arm: results.obstructed_scores(arm) for arm in arms})
+        return [decided_by_obstacles(measure, lift, {with_arm(arm): results.obstructed_scores(arm) for arm in arms})]
     if lift.rests_on_timeouts:
-        return decided_by_time_limit(measure, lift, {arm: results.timed_scores(arm) for arm in arms})
+        return [decided_by_time_limit(measure, lift, {with_arm(arm): results.timed_scores(arm) for arm in arms})]
     verdict = verdicts._asdict()[reading(lift.low, lift.high)]
-    scores = scores_if_unsettled(lift, results.scores(control), results.scores("with_skill"))
-    found = f"{verdict}: lift {numbers(lift)}, over {count(lift.cases, 'case')}{scores}."
-    return Message.joined(" ", [found, *how_to_settle(lift)]) if advise and is_complete(results) else found
-
-
-def _triggering_in_words(found: Triggering) -> str:
-    rates = {"Recall": found.recall, "False-trigger rate": found.false_trigger_rate}
-    sentences = [
-        f"{name} {rate.value:.0%} (loaded in {rate.loaded} of {count(rate.trials, 'trial')}; "
-        f"95% interval {rate.low:.0%} to {rate.high:.0%})."
-        for name, rate in rates.items()
-        if rate
+    before, after = compared_scores(results.scores(control), results.scores("with_skill"))
+    ours, theirs = {"without_skill": ("with it", "without it"), PREVIOUS: ("now", "before")}.get(
+        control, ("with the skill", with_arm(control))
+    )
+    return [
+        f"{verdict}: the score is {after:.2f} {ours} and {before:.2f} {theirs}.",
+        difference_in_words(measure, lift),
+        *(how_to_settle(lift) if advise and is_complete(results) else ()),
     ]
-    if sentences and found.neighbours:
-        sentences.append(f"It was tested among {count(found.neighbours, 'other skill')}.")
-    elif sentences and found.neighbours == 0:
-        sentences.append("The skill was tested alone, so no other skill could take its prompts.")
-        sentences.append(Message("To test it among the skills that you have, ", ADD_INSTALLED, "."))
+
+
+def loads_in_words(rate: Rate, *, wanted: bool) -> str:
+    return (
+        f"{rate.loaded} of {count(rate.trials, 'trial')} where it should{'' if wanted else ' not'} "
+        f"({rate.value:.0%}, 95% interval {rate.low:.0%} to {rate.high:.0%})"
+    )
+
+
+def _triggering_in_words(found: Triggering) -> Iterator[str]:
+    rates = ((found.recall, True), (found.false_trigger_rate, False))
+    if loads := [loads_in_words(rate, wanted=wanted) for rate, wanted in rates if rate]:
+        yield f"The skill loaded in {', and in '.join(loads)}."
+    if loads and found.neighbours:
+        yield f"It was tested among {count(found.neighbours, 'other skill')}."
+    elif loads and found.neighbours == 0:
+        yield Message("It was tested alone. To see whether your other skills take its prompts, ", ADD_INSTALLED, ".")
     if found.errors:
-        sentences.append(f"{count(found.errors, 'trigger trial')} broke or did not finish, and count for neither.")
-    for label, skills in (("Other skills loaded", found.other_skills), ("In its place", found.instead)):
+        yield f"That leaves out {count(found.errors, 'trial')} that broke or did not finish."
+    for label, skills in (("Other skills loaded", found.other_skills), ("Loaded in its place", found.instead)):
         if skills:
-            names = listing(Message(FromAgent(name), f" ({times})") for name, times in skills.items())
-            sentences.append(Message(f"{label}: ", names, "."))
-    return Message.joined(" ", sentences)
+            names = listing(Message(FromAgent(name), f" ({count(times, 'time')})") for name, times in skills.items())
+            yield Message(f"{label}: ", names, ".")
 
 
 def caveats(results: Results) -> Iterator[str]:
@@ -230,8 +251,8 @@ def caveats(results: Results) -> Iterator[str]:
     if sources := [
         record.reused_from for record in results.stored if record.reused_from and results.run.kind != "regrade"
     ]:
-        reused = f"{count(len(sources), 'control trial')} from {listing(dict.fromkeys(sources))}"
-        yield f"Reused {reused}, graded by today's checks. --fresh runs them again."
+        reused = f"{count(len(sources), 'trial')} from {listing(dict.fromkeys(sources))}"
+        yield f"Reused {reused} for the comparison, graded by today's checks. To run them again, add --fresh."
     if retried := sum(len(record.evidence.discarded) for record in results.overall.trials):
         yield f"{count(retried, 'attempt')} broke or timed out and had a retry. Only a trial's last attempt is graded."
     for arm in CONTROL_ARMS:
@@ -243,7 +264,7 @@ def caveats(results: Results) -> Iterator[str]:
                 if results.run.environment == "none"
                 else "Remove that copy to get a lift."
             )
-            yield f"The tested skill could reach {arm}: {leak}. {remedy}"
+            yield f"The skill could reach the trials {with_arm(arm)} too: {leak}. {remedy}"
 
 
 def always_passed(results: CaseResults) -> list[tuple[str, str]]:
@@ -270,7 +291,7 @@ def _check_results(results: CaseResults, case_id: str, arm: Arm) -> list[tuple[C
 
 def _obstacles(results: CaseResults) -> Iterator[str]:
     """A failed load is told even where the trial passed, as a trigger-only one does. So is an unmatched call."""
-    met: dict[str, list[ObstacleCause | None]] = {arm: [] for arm in results.run.arms}
+    met: dict[str, list[ObstacleCause | None]] = {with_arm(arm): [] for arm in results.run.arms}
     examples: dict[ObstacleCause, Obstacle] = {}
     # A held-out case has no example to give.
     for record in sorted(results.trials, key=lambda each: each.trial.case_id in results.hidden_ids):
@@ -278,7 +299,7 @@ def _obstacles(results: CaseResults) -> Iterator[str]:
         failed_load = next((each for each in told if each.cause == "load_failed"), None)
         found = failed_load or results.obstacle(record) or next(iter(told), None)
         if record.grade:
-            met[record.trial.arm].append(found.cause if found else None)
+            met[with_arm(record.trial.arm)].append(found.cause if found else None)
             if found:
                 examples.setdefault(found.cause, found)
     for cause in in_order(examples):
@@ -320,7 +341,7 @@ def _declined(results: CaseResults) -> Iterator[str]:
             if record.status == "FAIL" and record.evidence.declined and record.evidence.declined.cause == cause
         )
         if arms:
-            trials = listing(f"{count(number, 'trial')} of {arm}" for arm, number in arms.items())
+            trials = listing(f"{count(number, 'trial')} {with_arm(arm)}" for arm, number in arms.items())
             yield f"{what} {trials}. Such trials count as failed."
 
 
@@ -335,15 +356,18 @@ def _losses(results: Results) -> Iterator[str]:
     if run.state != "planned" and (missing or lost) and results.folder and run.kind == "run":
         yield "To run only the trials that are missing or were lost to an outage or a refused key, add --resume."
     if ungraded := sum(not record.outcome and not record.reused_from for record in results.stored):
-        yield f"{count(ungraded, 'trial')} ended without being graded. The evidence is stored: regrade grades it."
+        yield f"{count(ungraded, 'trial')} ended without being graded. To grade them, run skilltrial regrade."
     for arm in run.arms:
         if (broke := results.lost_in(arm)) and any(results.scores(arm)):
-            no_lift = ", and gives no lift" if len(run.arms) > 1 else ""
-            yield f"{broke}, which is over a fifth. Its score rests on the others{no_lift}."
+            no_lift = ", and no lift is given" if len(run.arms) > 1 else ""
+            yield f"{broke}, which is over a fifth. That score comes from the other trials alone{no_lift}."
         if (broke := results.held_out.lost_in(arm)) and len(run.arms) > 1:
-            yield f"Among the held-out cases, {broke}, which is over a fifth. That arm gives no lift there."
+            yield f"Among the held-out cases, {broke}, which is over a fifth, so no lift is given there."
     for arm in [arm for arm in run.arms if arm in (*CONTROL_ARMS, PREVIOUS) and not results.lost(arm)]:
         pairs = list(zip(overall.cases, overall.scores("with_skill"), overall.scores(arm), strict=True))
         lopsided = [case.id for case, tested, control in pairs if bool(tested) != bool(control)]
         if lopsided and any(tested and control for _, tested, control in pairs):
-            yield f"The lift over {arm} leaves out the cases graded in only one arm: {listing(lopsided)}."
+            yield (
+                f"The comparison with the trials {with_arm(arm)} leaves out the cases that were graded on only one "
+                f"side: {listing(lopsided)}."
+            )

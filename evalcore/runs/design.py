@@ -107,7 +107,7 @@ def with_design(estimate: Estimate, setup: RunSetup, plan: Plan) -> Estimate:
     """Adds what a new run of this plan can show."""
     auto, repeats = setup.options.repeats == "auto", setup.repeats
     if not (design := _Design.of(setup, plan)):
-        no_lift = f"This run gives no lift to plan for, so it has {count(repeats, 'repeat')}."
+        no_lift = f"This run compares the skill with nothing, so it simply has {count(repeats, 'repeat')}."
         return estimate.replace(design=no_lift) if auto else estimate
     if estimate.expected_runs < len(plan.to_execute):
         cut_short = Message("The run would be cut short by ", Argument("max_runs"), ", so it may not give an answer.")
@@ -120,7 +120,7 @@ def with_design(estimate: Estimate, setup: RunSetup, plan: Plan) -> Estimate:
 def _in_words(design: _Design, estimate: Estimate, repeats: int, *, auto: bool) -> Iterator[str]:
     chance, these = estimate.chance_of_answer or 0.0, count(repeats, "repeat")
     if design.forecast:
-        source = "stored trials, some of an earlier version" if design.by_earlier_version else "stored trials"
+        source = "earlier trials, some of an older version" if design.by_earlier_version else "earlier trials"
         percent = "over 99%" if chance > 0.99 else "under 1%" if chance < 0.01 else f"about {chance:.0%}"
         yield (
             f"Going by {source}, the chance of showing a difference from {_COMPARED_WITH[design.control]} "
@@ -129,16 +129,16 @@ def _in_words(design: _Design, estimate: Estimate, repeats: int, *, auto: bool) 
         if chance < ENOUGH_CHANCE:
             yield from _what_would_do(design.forecast.fewest_repeats(), repeats, auto=auto)
         if auto:
-            yield "Those trials chose the repeats, so none of them is reused."
+            yield "Those trials were used to choose the repeats, so they are not reused: that would bias the result."
     elif auto:
         limited = ", which is the most that the limits allow" if repeats < _USUAL_REPEATS else ""
-        yield f"Too few trials are stored to choose the repeats by, so the run has {these}{limited}."
+        yield f"There are too few earlier trials to choose the repeats by, so the run has {these}{limited}."
     if chance < ENOUGH_CHANCE:
         size = f"With {count(design.cases, 'scored case')} and {these}"
         if estimate.detectable_lift is None:
-            yield f"{size}, no lift can be told from chance, however large. Add repeats or cases."
+            yield f"{size}, no difference could be told from chance, however large. Add repeats or cases."
         else:
-            yield f"{size}, a lift of about {estimate.detectable_lift:.2f} or more would probably show."
+            yield f"{size}, the scores (0 to 1) must differ by about {estimate.detectable_lift:.2f} to show clearly."
 
 
 def _what_would_do(needed: int | None, repeats: int, *, auto: bool) -> Iterator[str]:

@@ -3,17 +3,17 @@
 import math
 from collections.abc import Iterator
 
-from evalcore.advice import Message
+from evalcore.advice import Argument, Message
 from evalcore.checks.grading import judge_runs
 from evalcore.records.summary import Estimate
-from evalcore.records.trial import EngineSpec
+from evalcore.records.trial import CONTROL_ARMS, EngineSpec
 from evalcore.runs.model_use import describe_models, models_used, notices_of_judges
 from evalcore.runs.previous.regressions import LEAD_TO_CONFIRM, most_further_runs
 from evalcore.runs.run import Run
 from evalcore.runs.setup import RunSetup
 from evalcore.runs.trial_cost import typical_trial
 from evalcore.store.runs import Store
-from evalcore.wording import count, dollars, listing
+from evalcore.wording import and_list, count, dollars, in_environment, listing, with_arm
 
 
 def estimate_run(setup: RunSetup, run: Run, runs_left: int | None) -> Estimate:
@@ -57,9 +57,9 @@ def by_earlier_runs(estimate: Estimate, *, for_runs: bool = False) -> str:
     ]
     if not known:
         return ""
-    time = "" if estimate.minutes is None else f" and {max(estimate.minutes, 0.1)} min"
+    time = [] if estimate.minutes is None else [f"{max(estimate.minutes, 0.1)} min"]
     runs = f" for {count(estimate.expected_runs, 'run')}" if for_runs else ""
-    return f"By earlier runs, about {', '.join(known)}{time}{runs}."
+    return f"Going by earlier runs, expect about {and_list([*known, *time])}{runs}."
 
 
 def announcement(setup: RunSetup, run: Run, estimate: Estimate) -> str:
@@ -71,31 +71,38 @@ def announcement(setup: RunSetup, run: Run, estimate: Estimate) -> str:
         sentences.append(f"Resuming {run.resumed.folder.id}.")
     elif setup.options.resume:
         sentences.append("There is no run to resume, so this is a new one.")
-    shape = f"{count(len(record.cases), 'case')} x {count(len(record.arms), 'arm')} x {count(record.repeats, 'repeat')}"
-    where = "" if record.environment == "none" else f" in {record.environment}"
+    # No baseline is run for a case that only tests triggering.
+    arms = [arm for arm in record.arms if any(trial.arm == arm for trial in record.trials)]
+    sides = f", {and_list(map(with_arm, arms))}".replace("skill and without the skill", "skill and without it")
+    times = {1: "once", 2: "twice"}.get(record.repeats, f"{record.repeats} times")
+    each = "" if len(record.cases) == 1 else "each "
+    at_once = f", {run.policy.parallelism} at a time" if run.policy.parallelism > 1 else ""
     sentences.append(
-        f"{count(estimate.expected_runs, 'agent run')}: {', less '.join([shape, *_not_executed(run, estimate)])}; "
-        f"{run.policy.parallelism} at a time on {engine.spec.name}{where}."
+        f"{count(estimate.expected_runs, 'agent run')} on {engine.spec.name}, {in_environment(record.environment)}"
+        f"{at_once}: {count(len(record.cases), 'case')}, {each}{times}{sides if len(arms) > 1 else ''}."
     )
-    sentences += [*_further_notes(run, estimate), describe_models(estimate.models), *notices_of_judges(setup, run.plan)]
-    return Message.joined(" ", sentences)
+    sentences += [*_not_executed(run, estimate), *_further_notes(run, estimate)]
+    models = [describe_models(estimate.models), *notices_of_judges(setup, run.plan)]
+    return Message(Message.joined(" ", sentences), "\n", Message.joined(" ", models))
 
 
-def _not_executed(run: Run, estimate: Estimate) -> list[str]:
+def _not_executed(run: Run, estimate: Estimate) -> Iterator[str]:
+    """Why there are fewer agent runs than cases, repeats and arms would make."""
     record, plan = run.record, run.plan
+    trigger_only = sum(case.trigger_only for case in record.cases)
+    if trigger_only and any(arm in CONTROL_ARMS for arm in record.arms):
+        one = "1 case only tests triggering, so it needs"
+        yield f"{one if trigger_only == 1 else f'{trigger_only} cases only test triggering, so they need'} no baseline."
     reused = sum(bool(stored.run_id) for stored in plan.stored.values())
-    controls = len(record.cases) * len(record.arms) * record.repeats - sum(
-        not each.confirming for each in record.trials
-    )
     numbers = {
-        "reused": reused,
-        "done": len(record.trials) - len(plan.trials),
-        "only to be graded": len(plan.stored) - reused,
-        "control of a trigger-only case" if controls == 1 else "controls of trigger-only cases": controls,
-        "that need tools": sum(trial.case_id in plan.unrunnable for trial in plan.trials),
-        "over --max-runs": len(plan.to_execute) - estimate.expected_runs,
+        "can be reused from earlier runs": reused,
+        "finished earlier": len(record.trials) - len(plan.trials),
+        "ran earlier and will only be graded": len(plan.stored) - reused,
+        "cannot run, because the engine lacks the tools": sum(each.case_id in plan.unrunnable for each in plan.trials),
     }
-    return [f"{number} {which}" for which, number in numbers.items() if number]
+    yield from (f"{count(number, 'trial')} {why}." for why, number in numbers.items() if number)
+    if over := len(plan.to_execute) - estimate.expected_runs:
+        yield Message(Argument("max_runs"), f" leaves out {count(over, 'trial')}.")
 
 
 def _further_notes(run: Run, estimate: Estimate) -> Iterator[str]:
@@ -104,17 +111,17 @@ def _further_notes(run: Run, estimate: Estimate) -> Iterator[str]:
         yield f"The earlier version is {previous.label}, which differs in {listing(previous.changed_files, 4)}."
     if run.may_confirm:
         yield (
-            f"A case that falls gets further pairs of trials, usually 4 to {2 * LEAD_TO_CONFIRM} more runs. "
-            f"With those and retries, at most {estimate.largest_runs}."
+            f"A case that does worse is run again on both versions, which usually adds 4 to {2 * LEAD_TO_CONFIRM} "
+            f"runs. With those and retries, it takes at most {estimate.largest_runs}."
         )
     elif estimate.largest_runs > estimate.expected_runs:
-        yield f"With retries, at most {estimate.largest_runs}."
+        yield f"With retries, it takes at most {estimate.largest_runs}."
     if estimate.judge_runs:
         yield f"Model judges add up to {count(estimate.judge_runs, 'run')}, and one for each correction or retry."
     if run.policy.limits.budget.max_cost is not None and any(
         plan.cases[trial.case_id].trigger_only for trial in plan.to_execute
     ):
-        yield "Trigger-only trials go on after the load, since only a whole trial tells its cost (--max-cost)."
+        yield "Trigger-only trials run to the end, since --max-cost needs their cost and only a whole trial tells it."
     if usage := by_earlier_runs(estimate):
         yield usage
     if run.record.leak and len(run.record.arms) > 1:

@@ -33,9 +33,9 @@ if TYPE_CHECKING:
     from evalcore.trial.run_trial import Executor
 
 RUNTIMES = ("auto", *ENVIRONMENTS)
-_PROGRAMS_IN = {
-    "sandbox": ", so trials have the system's programs, and none from your home folder",
-    "docker": ", so trials have only the image's programs",
+_WHAT_TRIALS_HAVE = {
+    "sandbox": "Trials run in a sandbox, which has the system's programs but none from your home folder.",
+    "docker": "Trials run in Docker, which has only the image's programs.",
 }
 
 
@@ -118,7 +118,7 @@ def set_up(suite: Suite, options: RunOptions, *, machine: str = "this machine") 
     request = replace(engine_request(suite, options, environ), trusts_host=trusts_host(suite, options))
     placed = _place(request, settings, options, environ)
     engine, environment, isolation = placed.engine, placed.environment, placed.isolation
-    choice = [_auto_notice(placed)] if chosen == "auto" else []
+    choice = _about_the_choice(placed, settings) if chosen == "auto" else ()
     harness = Harness(
         engine=engine,
         environment=environment,
@@ -282,21 +282,25 @@ def _trigger_warnings(suite: Suite, harness: Harness) -> Iterator[str]:
         )
     if harness.traits and harness.traits.own_skills:
         yield (
-            f"This version of {name} offers skills of its own in every arm, which compete with yours: "
+            f"This version of {name} offers skills of its own in every trial, which compete with yours: "
             f"{listing(harness.traits.own_skills)}. Update it to leave them out."
         )
 
 
-def _auto_notice(placed: _Placed) -> str:
+def _about_the_choice(placed: _Placed, settings: EnvironmentSettings) -> Iterator[str]:
+    """Why `auto` passed over an environment is left to `doctor`, unless the trials lose something by that."""
     engine, _, environment, isolation, passed_over = placed
-    if environment == "confined":
-        # Most users get this at every run, so the reasons against the others are left to `doctor`.
-        return (
-            "environment.type: auto chose confined, so the agent cannot read the skill's source, the suite or other "
-            f"trials, or write outside its own folders{'' if isolation.network else ', and has no network'}."
+    if not engine.capabilities.has_tools:
+        return
+    if environment == "none":
+        yield " ".join(["No sandbox can be used here.", *passed_over])
+    elif environment == "confined":
+        yield (
+            "Trials run in the agent's own sandbox. It cannot read the skill's source, the suite or other trials, or "
+            f"write outside its own folders{'' if isolation.network else ', and it has no network'}."
         )
-    tools = _PROGRAMS_IN.get(environment, "") if engine.capabilities.has_tools else ""
-    return " ".join([f"environment.type: auto chose {environment}{tools}.", *passed_over])
+    else:
+        yield " ".join([_WHAT_TRIALS_HAVE[environment], *(passed_over if settings.image else ())])
 
 
 def _exposure(engine: Engine, environment: str, isolation: Isolation, machine: str) -> Iterator[str]:

@@ -114,7 +114,7 @@ def _compare(tested: Side, control: Side, *, is_cheaper: bool | None) -> tuple[M
     )
     unknown = "It is unknown whether {tested} reaches {control}".format(**names)
     if leak := control.results.leak("without_skill"):
-        return found, f"{unknown}, because the skill could reach that arm: {leak}."
+        return found, f"{unknown}, because the skill could reach those trials too: {leak}."
     if lost := tested.results.lost_in("with_skill") or control.results.lost_in("without_skill"):
         return found, f"{unknown}, because {lost}, which is over a fifth."
     if not (difference := _difference(tested.results, control.results)):

@@ -67,4 +67,4 @@ def _describe(use: ModelUse) -> str:
         origin = f"from {use.model_source}" if use.model_source else "the engine's default"
         return f"{who} runs the model {use.model} ({origin}), using {use.account}{at}."
     cost = " (which may be an expensive one)" if entry_of(use.engine or "").program else ""
-    return f"{who} has no model named, so it runs its own default model{cost}, using {use.account}{at}."
+    return f"{who} runs its own default model{cost}, using {use.account}{at}."

@@ -41,13 +41,11 @@ def runs_per_repeat(results: CaseResults) -> int:
     return len({(trial.case_id, trial.arm) for trial in results.run.trials if trial.case_id not in unrunnable})
 
 
-def scores_if_unsettled(lift: Lift, control: Sequence[Scores], treated: Sequence[Scores]) -> str:
-    """The end of a sentence. Without the scores, "too few trials" would read like "no difference"."""
-    if lift.reading != "too_few_trials":
-        return ""
-    shared = [pair for pair in zip(treated, control, strict=True) if all(pair)]
-    scores = " against ".join(f"{stats.mean_score(arm):.2f}" for arm in zip(*shared, strict=True))
-    return f" (a score of {scores})"
+def compared_scores(control: Sequence[Scores], treated: Sequence[Scores]) -> tuple[float, float]:
+    """The two mean scores whose difference is the lift, so over the cases that both have."""
+    shared = [pair for pair in zip(control, treated, strict=True) if all(pair)]
+    before, after = (stats.mean_score(arm) or 0.0 for arm in zip(*shared, strict=True))
+    return before, after
 
 
 def how_to_settle(lift: Lift | None, what: str = "Running it again") -> list[str]:

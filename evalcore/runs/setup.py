@@ -132,7 +132,7 @@ def _about_plugins(suite: Suite, harness: Harness) -> list[str]:
         lacking = "the whole plugin, which is the skill's folder" if plugin.path == "." else "only the skill"
         return [
             f"The skill is installed with its plugin {plugin.name}, since it needs {listing(plugin.needs, 3)}. "
-            f"A control arm lacks {lacking}."
+            f"Trials without the skill lack {lacking}."
         ]
     use_claude_code = Message("Run it with ", Argument("engine", "claude_code"), ".")
     without = f"skilltrial cannot install the plugin {plugin.name} on {engine.spec.name}"
@@ -204,7 +204,7 @@ def _check_own_workspace(harness: Harness, policy: Policy, arms: Sequence[Arm], 
         f"an existing folder, which {folder} is not": not folder.is_dir(),
         "the environment none. Add --runtime none": harness.environment != "none",
         "one trial at a time. Add --parallelism 1": policy.parallelism > 1,
-        "a run without control arms, which would see each other's files. Add --no-baseline": len(arms) > 1,
+        "a run without a baseline, since the two sides would see each other's files. Add --no-baseline": len(arms) > 1,
         f"the results elsewhere than {results}. Give another --output-dir": (
             results.is_relative_to(folder) or folder.is_relative_to(results)
         ),

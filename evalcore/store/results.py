@@ -19,7 +19,7 @@ from evalcore.records.obstacle import AGAINST_LOADING, Obstacle, ObstacleCause, 
 from evalcore.records.run import CaseRecord, RunRecord
 from evalcore.records.trial import Arm
 from evalcore.store.runs import RunFolder
-from evalcore.wording import count
+from evalcore.wording import count, with_arm
 
 # The causes whose message can quote a case's prompt, checks or output.
 _QUOTING: frozenset[Cause] = frozenset(
@@ -119,7 +119,7 @@ class CaseResults:
     def lost_in(self, arm: Arm) -> str | None:
         scored = {case.id for case in self.cases if not case.trigger_only}
         records = [record for record in self.of_arm(arm) if record.trial.case_id in scored]
-        return too_many_lost([record.broken.cause if record.broken else None for record in records], arm)
+        return too_many_lost([record.broken.cause if record.broken else None for record in records], with_arm(arm))
 
     def mask_ids(self, text: str) -> str:
         """Stored text, such as a warning, without the ids of hidden cases."""
@@ -207,7 +207,7 @@ def too_many_lost(causes: Sequence[str | None], where: str) -> str | None:
     """`causes` has None for each trial that did not break. A case that the engine can never run is no loss."""
     possible = [cause for cause in causes if cause != "needs_tools"]
     broken = sum(cause is not None for cause in possible)
-    return f"{broken} of {count(len(possible), 'trial')} in {where} broke" if broken * 5 > len(possible) else None
+    return f"{broken} of {count(len(possible), 'trial')} {where} broke" if broken * 5 > len(possible) else None
 
 
 def _only_figures(record: TrialRecord) -> TrialRecord:

@@ -93,7 +93,10 @@ def test_a_checkout_of_the_base_itself_is_refused(pull_request):
 def test_a_regression_fails_the_step_and_the_summary_has_both_versions(pull_request):
     ran = pull_request({"skills/greeter/SKILL.md": SKILL_MD.replace("AHOY", "Hello")}).check_out().run()
     assert (ran.code, ran.outputs["exit-code"]) == (1, "1"), ran.log
-    assert "| Case | with_skill | previous |" in ran.summary and "| hello | FAIL (0.00) | PASS (1.00) |" in ran.summary
+    assert (
+        "| Case | With the skill | With the earlier version |" in ran.summary
+        and "| hello | FAIL (0.00) | PASS (1.00) |" in ran.summary
+    )
     assert ran.summary.splitlines()[2].startswith("A regression is confirmed in hello")
     assert ran.commands[0].startswith("::error title=hello failed on mine,file=skills/greeter/evals/cases/hello.yaml")
 
@@ -111,14 +114,14 @@ def test_a_new_skill_runs_alone(pull_request, tmp_path):
     files = {f"new/greeter/{file.relative_to(skill)}": file.read_text() for file in skill.rglob("*.*")}
     ran = pull_request(files).check_out().run(**{"skill-target": "new/greeter"})
     assert ran.code == 0, ran.log
-    assert "greeter did not exist at" in ran.summary and "| Case | with_skill |\n" in ran.summary
+    assert "greeter did not exist at" in ran.summary and "| Case | With the skill |\n" in ran.summary
 
 
 def test_a_job_without_a_pull_request_has_no_base(pull_request, tmp_path):
     request = pull_request().check_out("main")
     write(tmp_path, {"event.json": "{}"})
     ran = request.run(**{"skill-up-command": "skilltrial run --fail-on-regression"})
-    assert ran.code == 0 and "has no pull request" in ran.summary and "| Case | with_skill |\n" in ran.summary
+    assert ran.code == 0 and "has no pull request" in ran.summary and "| Case | With the skill |\n" in ran.summary
 
 
 @pytest.mark.parametrize("is_github", [True, False])

@@ -80,7 +80,7 @@ def test_a_subscriptions_token_goes_through_the_gateway(tmp_path, model, bubblew
     env = {"CLAUDE_CODE_OAUTH_TOKEN": "sk-ant-oat-made-up", "ANTHROPIC_BASE_URL": model.url}
     ran = cli("run", make_skill(tmp_path, environment={"type": "auto"}), "--json", env=env)
     assert (ran.code, ran.json["environment"], model.requests[0].key) == (0, "sandbox", "sk-ant-oat-made-up")
-    assert "auto chose sandbox" in ran.err and "your own rights" not in ran.err
+    assert "Trials run in a sandbox" in ran.err and "your own rights" not in ran.err
 
 
 @pytest.mark.parametrize("engine", SUBSCRIPTIONS)
@@ -89,9 +89,11 @@ def test_only_auto_gives_way_to_a_stored_login(tmp_path, home, bubblewrap, engin
     skill = make_skill(tmp_path, engine={"name": engine}, environment={"type": "auto"})
     planned = evalcore.run(skill, RunOptions(dry_run=True))
     assert planned.environment == "confined"
-    assert "auto chose confined" in " ".join(planned.warnings) and "your own rights" not in " ".join(planned.warnings)
+    assert "agent's own sandbox" in " ".join(planned.warnings) and "your own rights" not in " ".join(planned.warnings)
     observed = evalcore.run(skill, RunOptions(dry_run=True, observe=True))
-    assert all(said in " ".join(observed.warnings) for said in ("auto chose none", "_API_KEY", "your own rights"))
+    assert all(
+        said in " ".join(observed.warnings) for said in ("No sandbox can be used", "_API_KEY", "your own rights")
+    )
     with pytest.raises(SkilltrialError, match="would have to enter the sandbox"):
         evalcore.run(skill, RunOptions(runtime="sandbox"))
     strict = make_skill(tmp_path, engine={"name": engine}, environment={"type": "auto", "network_policy": "deny_all"})

@@ -47,8 +47,8 @@ def test_the_first_example(tmp_path, model, engine):
     skill = example(tmp_path, "ticket-ids")
     ran = cli("run", skill, "--engine", engine, "--repeats", 1, "--parallelism", 2, env=model.env())
     assert ran.code == 0, ran.out
-    assert "8 agent runs" in ran.err and "auto chose" in ran.err and "[8/8]" in ran.err
-    assert "The skill helps: lift +1.00, 95% interval +0.24 to +1.00, over 4 cases." in ran.out
+    assert "8 agent runs" in ran.err and "Trials run in" in ran.err and "[8/8]" in ran.err
+    assert "The skill helps: the score is 1.00 with it" in ran.out and "between +0.24 and +1.00" in ran.out
     result = read_json(tmp_path / "ticket-ids-workspace/iteration-1")
     assert result["total_tokens"] == len(model.requests) * (INPUT_TOKENS + OUTPUT_TOKENS)
     assert [each["skill_loaded"] for each in result["case_results"]] == [True, False] * 4

@@ -32,7 +32,7 @@ def test_the_strongest_choice_of_a_model_is_named_with_its_source(tmp_path, home
 
     skill = make_skill(tmp_path)
     assert choice(skill) == (None, None)
-    assert "no model named, so it runs its own default model" in cli("run", skill, "--dry-run").err
+    assert "The agent runs its own default model" in cli("run", skill, "--dry-run").err
     write_files(home, {SETTINGS: {"model": "default"}})
     assert "its own default model (which may be an expensive one)" in cli("run", skill, "--dry-run").err
     write_files(home, {SETTINGS: {"model": "mine"}})

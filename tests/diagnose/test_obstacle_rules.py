@@ -122,4 +122,4 @@ def test_the_gate_says_which_cases_an_obstacle_may_have_decided():
     gate = Gate({"a": [passed], "b": [passed]}, 1, 60)
     gate.record(gate.first_step, [], [asked, passed])
     assert gate.obstructed == {"a": "asked_user"}
-    assert "The surroundings may have decided this, in a (asked_user)." in gate_wording.explain(gate, 2, 0, None)
+    assert "The test setup may have decided this, in a (asked_user)." in gate_wording.explain(gate, 2, 0, None)

@@ -113,9 +113,10 @@ def test_the_cause_stands_beside_the_lift_everywhere_and_in_earlier_runs(tmp_pat
 
     assert (summary.lift.value, summary.lift.rests_on_obstacles) == (-1, ("missing_dependency",))
     assert [arm.obstacles for arm in summary.arms.values()] == [{"missing_dependency": 1}, {}]
-    said = "The surroundings may have decided this result: lift -1.00"
+    said = "The test setup may have decided this result."
     assert (
-        said in summary.conclusion and "1 of 1 trial in with_skill, 0 of 1 trial in without_skill" in summary.conclusion
+        said in summary.conclusion
+        and "1 of 1 trial with the skill, 0 of 1 trial without the skill" in summary.conclusion
     )
     assert said in Path(summary.dir, "benchmark.md").read_text()
     page = Path(summary.dir, "report.html").read_text()
@@ -125,7 +126,7 @@ def test_the_cause_stands_beside_the_lift_everywhere_and_in_earlier_runs(tmp_pat
 
     model.script = with_skill(Say("AHOY"))
     [contrast] = compare([summary.dir, run(skill).dir]).comparisons
-    assert contrast.conclusion.startswith("The surroundings may have decided")
+    assert contrast.conclusion.startswith("The test setup may have decided")
 
     file = Path(summary.dir, "hello/with_skill/trial.json")
     record = json.loads(read_checked(file))

@@ -161,8 +161,8 @@ def test_advice_names_a_tool_in_json_and_a_command_in_the_terminal(tmp_path, run
     run_shell(skill)
     (skill / "evals/eval.yaml").write_text("cases: [")
     page, shown = cli("failures", skill, "--json").json, " ".join(cli("failures", skill).out.split())
-    assert page["notes"][0].endswith("Call validate.") and "Call validate, mend" in page["failures"][0]["next_step"]
-    assert "changed. Run skilltrial validate." in shown and "Run skilltrial validate, mend" in shown
+    assert page["notes"][0].endswith("Call validate.") and "Call validate, fix" in page["failures"][0]["next_step"]
+    assert f"changed. Run `skilltrial validate {skill}`." in shown and f"{skill}`, fix" in shown
 
 
 @pytest.mark.parametrize("engine", ["claude_code", "codex"])

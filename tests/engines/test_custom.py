@@ -275,7 +275,7 @@ def test_http_statuses(tmp_path, service, status, cause):
 def test_http_is_given_no_advice_on_isolation_that_it_cannot_take(tmp_path, service):
     skill = make_skill(tmp_path, engine=http(service.url), environment={"type": "auto"})
     said = " ".join(evalcore.run(skill, evalcore.RunOptions(dry_run=True)).warnings)
-    assert "auto chose none" in said and "--runtime none" not in said and "deny_all" not in said
+    assert "No sandbox can be used" in said and "--runtime none" not in said and "deny_all" not in said
 
 
 def test_http_is_never_called_isolated(tmp_path, service, bubblewrap):

@@ -76,7 +76,7 @@ def test_a_refusal_and_an_overflow_are_graded_and_an_invalid_request_is_not(name
     assert (arm["failed"], arm["errors"], arm["timeouts"], arm["score"]) == (2, 1, 0, 0)
     [error] = summary["errors"]
     assert error["cause"] == "rejected" and "rejected" in error["message"] and "recovered" not in error["message"]
-    assert "The provider refused 1 trial of with_skill. Such trials count as failed." in summary["warnings"]
+    assert "The provider refused 1 trial with the skill. Such trials count as failed." in summary["warnings"]
     found = {each["case_id"]: each for each in cli("failures", skill, "--json").json["failures"]}
     assert {key: each["cause"] for key, each in found.items()} == {
         "refusal": "refusal",

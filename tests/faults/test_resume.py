@@ -80,7 +80,7 @@ def test_the_run_keeps_its_cases_arms_repeats_and_reused_evidence(tmp_path):
     assert any("--resume" in warning for warning in stopped.warnings)
 
     planned = cli("run", skill, "--resume", "--dry-run")
-    assert "Resuming iteration-2. 9 agent runs: 2 cases x 3 arms x 2 repeats, less 3 done;" in planned.out + planned.err
+    assert "Resuming iteration-2. 9 agent runs on" in planned.err and "3 trials finished earlier." in planned.err
     assert run(skill, resume=True, max_runs=4).agent_runs.executed == 7
     summary = run(skill, resume=True)
     assert (summary.run_id, summary.state, summary.model, len(starts(tmp_path))) == ("iteration-2", "finished", "m", 14)

@@ -49,8 +49,8 @@ def test_a_lift_over_timeouts_is_marked_and_they_are_not_reused(run_shell, tmp_p
     first = run_shell(skill, baseline=True, one_sentence="# Greet.", formats=("html",))
 
     assert (first.lift.value, first.lift.rests_on_timeouts) == (1, True)
-    assert "The time limit decided this result: lift +1.00" in first.conclusion
-    assert "3 of 3 trials in without_skill ran out of time" in first.conclusion
+    assert first.conclusion.startswith("The time limit decided this result") and "lift is +1.00" in first.conclusion
+    assert "3 of 3 trials without the skill ran out of time" in first.conclusion
     assert "helps" not in first.conclusion and "beats" not in first.conclusion
     assert "The time limit decided" in Path(first.dir, "benchmark.md").read_text()
     page = Path(first.dir, "report.html").read_text()
@@ -103,4 +103,4 @@ def test_an_old_timeout_does_not_hide_what_an_edit_breaks(run_shell, tmp_path):
     stuck = patch(skill, FIX, keep="unless_worse")
     assert (stuck.agent_runs.reused, stuck.time_limited) == (0, ("a",))
     assert "The time limit may have decided this" in stuck.explanation
-    assert "Resting on timeouts: a" in evalcore.history(skill).events[0].summary
+    assert "Timeouts may have decided: a" in evalcore.history(skill).events[0].summary

@@ -90,7 +90,7 @@ def test_it_is_not_the_latest_run_and_gives_no_lift(tmp_path, ablate, run_shell)
     event = evalcore.history(skill).events[0]
     assert (event.id, event.score, event.lift) == (ablation, None, None)
     report = evalcore.report(tmp_path / "greeter-workspace" / ablation, formats=["json", "html", "markdown", "junit"])
-    assert report.lift is None and "give no lift" in report.conclusion
+    assert report.lift is None and "no fair measure" in report.conclusion
 
 
 def test_a_held_out_case_keeps_a_section_and_is_not_named(tmp_path, ablate):

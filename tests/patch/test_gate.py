@@ -171,7 +171,7 @@ def test_a_case_that_moved_in_one_run_is_not_said_to_be_improved():
     gate, _ = fixed((FAIL, PASS), (FAIL, PASS))
     assert gate.findings(gate.runs) == [
         "The edit is better: it improves 0, and no case was seen to break.",
-        "It looked better in 1, which is not confirmed.",
+        "It looked better in 1, but that may be chance.",
     ]
 
 

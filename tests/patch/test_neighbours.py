@@ -78,7 +78,7 @@ def test_an_installed_skills_cases_bring_no_files_and_a_broken_suite_is_a_warnin
     (tmp_path / "waver").rename(home / ".agents/skills/waver")
     result = patch(skill, GREEDY, among=["installed"], keep="unless_worse", dry_run=True)
     warnings = " ".join(result.warnings)
-    assert result.estimate.expected_runs == 2 and "1 trigger case of waver cannot veto" in warnings
+    assert result.estimate.expected_runs == 2 and "1 trigger case of waver cannot check" in warnings
     assert "eval.yaml has errors" in warnings and "no trigger cases: torn, waver" in warnings
 
 

@@ -123,7 +123,7 @@ def test_a_needed_section_stays_and_a_dead_one_goes(tmp_path, run_shell):
     assert "if_no_worse" in patch(skill, DEAD, keep="if_no_worse", max_runs=2).next_step
     kept = patch(skill, DEAD, keep="if_no_worse")
     assert (kept.applied, kept.agent_runs.executed, "History" in text(skill)) == (True, 26, False)
-    assert 'removes text from "History". The cases vouch only for what they test' in kept.explanation
+    assert 'removes text from "History". The cases show only what they test' in kept.explanation
 
 
 @pytest.mark.parametrize("engine", ["claude_code", "codex"])

@@ -30,7 +30,7 @@ def test_an_outage_before_any_bet_does_not_raise_the_bar(tmp_path, monkeypatch):
     lost = patch(skill, FIX)
     assert (lost.state, lost.verdict, lost.broken, text(skill)) == ("stopped", "unfinished", (), SKILL_MD)
     assert lost.reason.endswith("in a row.") and "say nothing about the edit" in lost.next_step
-    assert lost.agent_runs.executed == 1 and "no verdict after 1 agent run " in lost.explanation
+    assert lost.agent_runs.executed == 1 and "no verdict after 1 agent run." in lost.explanation
     outage.unlink()
     assert patch(skill, FIX, dry_run=True).estimate.expected_runs == needed
     assert "a higher max_runs" in patch(skill, FIX, max_runs=4).next_step

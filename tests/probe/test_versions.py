@@ -41,7 +41,7 @@ def test_an_edit_of_a_description_is_tried_on_a_codex_that_shows_it(tmp_path, ol
 
 def test_skills_that_an_agent_cannot_leave_out_are_named(tmp_path, model, old):
     skill = make_skill(tmp_path, TRIGGER)
-    assert "skills of its own in every arm, which compete with yours: deep-research" in warnings_of(skill, old)
+    assert "skills of its own in every trial, which compete with yours: deep-research" in warnings_of(skill, old)
     assert "skills of its own" not in warnings_of(skill, model.env())
 
 

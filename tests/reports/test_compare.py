@@ -26,8 +26,8 @@ def test_two_runs_of_the_runner(tmp_path, run_shell):
     ran = cli(
         "compare", first.dir, f"{second.dir}/result.json", "--fail-on-regression", "--format=markdown", "--output=c.md"
     )
-    assert ran.code == 1 and "Too few trials to tell whether iteration-2 is better or worse: score +0.00" in ran.out
-    assert all(said in ran.out for said in ("Regressed: hello.", "Fixed: a|b.", "Tokens: +0.0%.", "regression FAILED"))
+    assert ran.code == 1 and ran.out.startswith("Too few trials to tell whether iteration-2 is better or worse")
+    assert all(said in ran.out for said in ("Regressed: hello.", "Fixed: a|b.", "is +0.00", "regression FAILED"))
     with open("c.md") as written:
         assert "| a\\|b | FAIL | 2/2 passed |" in written.read()
     assert cli("compare", first.dir, second.dir).code == 0

@@ -53,8 +53,8 @@ def test_an_agents_text_stays_text_in_markdown(folder):
 def test_the_terminal_shows_what_was_expected_and_no_escape_code(folder):
     shown = cli("report", folder / "result.json").out
     assert "\033" not in shown and "fails [red]" in shown
-    assert "expected: exit status 0 from evals/j.sh" in shown and r"came: \x1b[2J\x07[bold]" in shown
-    assert "needs_tools (2 trials): Broke with needs_tools." in shown
+    assert "expected: exit status 0 from evals/j.sh" in shown and r"got: \x1b[2J\x07[bold]" in shown
+    assert "2 trials (needs_tools): Broke with needs_tools." in shown
 
 
 @pytest.mark.slow

@@ -175,7 +175,7 @@ def test_a_stopped_run_is_to_be_resumed_and_not_bought_again(tmp_path, run):
     batch = run(skill, models=["small", "twin"], baseline=True, max_runs=6)
     finished, stopped = batch.runs
     assert (stopped.lift.reading, stopped.lift.to_settle) == ("too_few_trials", None)
-    assert "settle" not in stopped.conclusion and "counted apart: no trial was graded" in stopped.conclusion
+    assert "settle" not in stopped.conclusion and "counted separately, no trial was graded" in stopped.conclusion
     assert [each.difference.to_settle for each in batch.model_comparisons] == [None, None]
     assert finished.lift.to_settle and batch.conclusion.count("settle") == 1
     assert "Leave the other models, engines or skills out of that run" in batch.conclusion

@@ -60,7 +60,7 @@ def test_auto_takes_three_while_nothing_is_stored_and_says_what_that_shows(tmp_p
     skill = skill_with(tmp_path, 5)
     estimate = run_shell(skill, repeats="auto", dry_run=True).estimate
     assert (estimate.repeats, estimate.expected_runs, estimate.chance_of_answer) == (3, 30, None)
-    assert f"a lift of about {estimate.detectable_lift:.2f} or more" in estimate.design
+    assert f"must differ by about {estimate.detectable_lift:.2f}" in estimate.design
     assert run_shell(skill, repeats="auto", dry_run=True, max_runs=25).estimate.repeats == 2
     assert list(tmp_path.iterdir()) == [skill]
 
@@ -127,7 +127,7 @@ def test_too_few_trials_come_with_a_run_that_settles_it(tmp_path, run_shell):
     skill = skill_with(tmp_path, 2, 1)
     first = run_shell(skill, formats=["markdown", "html"])
     advised = first.lift.to_settle
-    assert first.lift.reading == "too_few_trials" and "(a score of 1.00 against 0.33)" in first.conclusion
+    assert first.lift.reading == "too_few_trials" and "1.00 with it and 0.33 without" in first.conclusion
     size = f"would probably settle that ({6 * advised.repeats} agent runs, about ${1.5 * advised.repeats:.2f})"
     assert f"repeats {advised.repeats} and fresh true {size}" in first.conclusion
     for name in ("benchmark.md", "report.html"):

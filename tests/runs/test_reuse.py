@@ -33,7 +33,7 @@ def test_after_a_skill_edit_only_the_skills_arm_runs(skill, run_shell):
     write(skill, {"SKILL.md": SKILL_MD.replace("AHOY", "YO")})
     summary = run_shell(skill)
     assert (runs(summary), summary.arms["with_skill"].failed, summary.spent.tokens) == ((1, 2), 1, 100)
-    assert any("Reused 2 control trials from iteration-1" in warning for warning in summary.warnings)
+    assert any("Reused 2 trials from iteration-1" in warning for warning in summary.warnings)
     assert Path(summary.dir, "a/without_skill/outputs/response.md").read_text() == "Hello"
 
 

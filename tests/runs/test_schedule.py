@@ -30,7 +30,7 @@ def no_backoff(monkeypatch):
 def test_arms_are_interleaved_and_the_cost_is_said_first(tmp_path):
     skill, seen = make_skill(tmp_path, {"a": case(GREET), "b": case(GREET)}), Recorder()
     evalcore.run(skill, evalcore.RunOptions(engine="shell", baseline=True, repeats=2), progress=seen)
-    assert seen.notes[-1].startswith("8 agent runs: 2 cases x 2 arms x 2 repeats")
+    assert seen.notes[-1].startswith("8 agent runs on shell, without a sandbox")
     order = " ".join(trial_id.replace("/with_skill/", "+").replace("/without_skill/", "-") for trial_id in seen.started)
     assert order == "a+1 a-1 b-1 b+1 a-2 a+2 b+2 b-2"
 
@@ -49,7 +49,7 @@ def test_errors_stay_out_of_every_score(tmp_path, run_shell):
     assert (summary.lift.value, summary.lift.cases, summary.all_is_well) == (1, 4, False)
     assert [(group.cause, group.count) for group in summary.errors] == [("rate_limit", 1)]
     assert (summary.spent.tokens, summary.spent.known_tokens) == (None, 900)
-    assert any("graded in only one arm: b" in warning for warning in summary.warnings)
+    assert any("graded on only one side: b" in warning for warning in summary.warnings)
     assert read_json(summary.dir, "benchmark.json")["run_summary"]["with_skill"]["pass_rate"]["mean"] == 1
 
 

@@ -71,7 +71,7 @@ def test_a_real_agent_is_ended_at_the_load_and_a_neighbour_is_named(tmp_path, mo
     skill = make_skill(tmp_path, cases, engine={"name": engine}, skills=[{"path": "."}, {"path": "../waver"}])
     ran = cli("run", skill, "--baseline", "--parallelism", 2, env=model.env())
     assert (
-        "Recall 50% (loaded in 1 of 2 trials; 95% interval 9% to 91%)" in ran.out and "its place: waver (1)" in ran.out
+        "1 of 2 trials where it should (50%, 95% interval 9% to 91%)" in ran.out and "place: waver (1 time)" in ran.out
     )
     assert (ran.code, "only a skill's name" in ran.err, "Spent: 2 agent runs" in ran.out) == (
         1,

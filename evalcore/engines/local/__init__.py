@@ -56,6 +56,7 @@ class LocalEngine:
         self.access = Access(
             source=_CONNECTION.source,
             notices=(no_prediction, *self._agent.notices, *model.notices, *notices, *ignored),
+            caveat=no_prediction,
             reusable=model.pinned,
             upstream=self._endpoint.upstream,
             model_source=request.model_source,

@@ -21,13 +21,13 @@ def changes_in_words(summary: Summary) -> Iterator[str]:
     if summary.broken:
         yield f"Broken: {listing(summary.broken, _MOST_CASES)}."
     if (check := summary.regression) and check.passed and not check.falls and summary.state == "finished":
-        yield "No case fell enough to need further pairs, so there is no regression."
+        yield "No regression was found: no case fell far enough to need a second look."
     yield from map(fall_in_words, check.falls if check else ())
     if summary.broken and not check:
         confirm = Either("add --fail-on-regression", "give fail_on_regression")
-        yield Message("A few trials can differ by chance. To confirm a fall with further pairs, ", confirm, ".")
+        yield Message("A few trials can differ by chance. To test that with more trials, ", confirm, ".")
     if tokens := round(summary.token_change or 0):
-        yield f"A trial takes {count(abs(tokens), 'token')} {'more' if tokens > 0 else 'less'} than before."
+        yield f"A trial takes {count(abs(tokens), 'token')} {'more' if tokens > 0 else 'fewer'} than before."
 
 
 def confirmed_in_words(summary: Summary) -> list[str]:
@@ -37,11 +37,11 @@ def confirmed_in_words(summary: Summary) -> list[str]:
 
 def fall_in_words(fall: Fall) -> str:
     case = fall.case_id or "a held-out case"
-    seen = f"in {count(fall.pairs, 'further pair')}, today's version did worse in {fall.worse}"
+    seen = f"both versions ran {count(fall.pairs, 'more time')}, and this one did worse in {fall.worse}"
     seen += f" and better in {fall.better}" if fall.better else ""
     if fall.verdict == "confirmed":
         return f"A regression is confirmed in {case}: {seen}."
     if fall.verdict == "not_confirmed":
         return f"No regression is confirmed in {case}: {seen}."
-    why = f"{seen}, which is too few to tell" if fall.pairs else "no further pair was graded"
+    why = f"{seen}, which is too few to tell" if fall.pairs else "no further trials of both versions were graded"
     return f"A regression could not be ruled out in {case}: {why}."
