@@ -10,7 +10,7 @@ from evalcore.engines import ENGINES, EngineEntry
 from evalcore.engines.protocol import Access, Capabilities, Reply
 from evalcore.records.broken import Broken
 from evalcore.records.command import Command
-from evalcore.records.evidence import ToolCall, TranscriptEntry, Usage
+from evalcore.records.evidence import ToolCall, ToolResult, TranscriptEntry, Usage
 from evalcore.records.trial import EngineSpec
 
 SECRET = "shell-engine-secret-key"
@@ -68,6 +68,8 @@ class _Reader:
             self._entries.append(TranscriptEntry(role="tool_result", loads_skill=value))
         elif event == "call":
             self._entries.append(TranscriptEntry(role="tool_call", tool_call=ToolCall.model_validate_json(value)))
+        elif event == "result":
+            self._entries.append(TranscriptEntry(role="tool_result", tool_result=ToolResult.model_validate_json(value)))
         return True
 
     def finish(self, exit_code):

@@ -4,6 +4,7 @@ HTML in it stays text. A link or a picture becomes its words, with the address b
 """
 
 import re
+import sys
 from collections.abc import Sequence
 from functools import cache
 from typing import TYPE_CHECKING, Any
@@ -27,7 +28,7 @@ _MOST_GROWTH = 20
 class Formatter:
     """Formats up to `characters` of Markdown for one page, since that takes far longer than to show its source."""
 
-    def __init__(self, characters: int = 400_000) -> None:
+    def __init__(self, characters: int = sys.maxsize) -> None:
         self._left = characters
 
     def html(self, text: str) -> Markup | None:

@@ -18,6 +18,7 @@ from markupsafe import Markup
 from pydantic_core import to_jsonable_python
 
 from evalcore import wording
+from evalcore.records.obstacle import HEADINGS
 from evalcore.reports.html.formatting import with_code
 
 if TYPE_CHECKING:
@@ -45,6 +46,7 @@ def _environment() -> "Environment":
         auto_reload=False,
     )
     environment.globals.update(style=_style, script=_script, data=_data, content_security_policy=_policy())
+    environment.globals.update(obstacle_headings=HEADINGS)
     environment.filters.update(counted=wording.count, shorten=wording.shorten, listing=wording.listing)
     environment.filters.update(with_code=with_code)
     return environment

@@ -1,5 +1,6 @@
 """report.html: a run's answer and all that it rests on, in one file that opens offline."""
 
+from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
@@ -9,14 +10,16 @@ from evalcore.errors import SkilltrialError
 from evalcore.records.patch import EditRecord, FileChange
 from evalcore.records.run import RunRecord
 from evalcore.records.summary import Summary
+from evalcore.records.trial import Arm, Trial
 from evalcore.reports import previous, tables
 from evalcore.reports.html import pages
 from evalcore.reports.html.excerpts import Excerpt, diff
 from evalcore.reports.html.exhibits import Exhibits, FileExhibit
-from evalcore.reports.html.trial_grid import FILTERS, rows_of, views_of
+from evalcore.reports.html.next_steps import next_steps
+from evalcore.reports.html.trial_grid import filters_of, rows_of, views_of
 from evalcore.runs.check_changes import in_words, names_as_shown
 from evalcore.runs.conclusion import conclude
-from evalcore.runs.summary import group_errors, summarise
+from evalcore.runs.summary import summarise
 from evalcore.store.blobs import Blobs, DamagedBlob
 from evalcore.store.first_release import changes_without
 from evalcore.store.history import History
@@ -26,7 +29,7 @@ from evalcore.text import decode_as_displayed
 
 _ARM_LABELS = {
     "with_skill": "With the skill",
-    "without_skill": "No skill",
+    "without_skill": "Without the skill",
     "one_sentence": "One sentence",
     "previous": "Earlier version",
     "candidate": "With the edit",
@@ -41,31 +44,53 @@ def render(results: Results, summary: Summary, shown: CaseResults) -> str:
     """`shown` has the cases whose trials can be opened. It is `results` itself, unless more were revealed."""
     assert results.folder, "Only a stored run has a report."
     run, store = RunFolder(results.folder, results.run), Store(results.folder.parent)
-    revealed = shown is not results
     rows = rows_of(shown)
-    counts = {tag: sum(tag in row.tags for row in rows) for tag in FILTERS}
     return pages.render(
         "run_report.html",
         results=results,
         run=results.run,
         summary=summary,
         conclusion=conclude(results, summary),
-        errors=summary.errors if revealed else group_errors(results.trials),
-        revealed=revealed,
+        errors=_errors(shown),
+        revealed=shown is not results,
         arm_names=_arm_names(results.run),
         rows=rows,
-        filters=[(tag, FILTERS[tag], number) for tag, number in counts.items() if number or tag in ("failed", "error")],
+        filters=filters_of(rows, results.run.arms),
         views=views_of(shown.trials, run, store.blobs),
+        steps=next_steps(results, store.blobs),
         changes=previous.changes(summary),
         diff_lines=previous.diff_lines(summary),
         costs=_costs(summary),
         spending=tables.spending(summary),
-        loaded=tables.loaded(summary.arms["with_skill"]),
+        loads=_loads_without_a_rule(results),
         history=_history(shown, summary, store),
+        tally=_tally,
         mask_ids=shown.mask_ids,
         duration=tables.duration,
         when=_when,
     )
+
+
+def _tally(results: CaseResults, arm: Arm, *, trigger_only: bool) -> Counter[str]:
+    """Trials by status. Cases that only test triggering have no score, so they are counted apart from those that do."""
+    cases = [case for case in results.cases if case.trigger_only == trigger_only]
+    return Counter(record.status for case in cases for record in results.cell(case.id, arm))
+
+
+def _loads_without_a_rule(results: CaseResults) -> list[bool]:
+    """Whether each trial loaded the skill, where that is known, in the cases that do not say if it should."""
+    unruled = results.only(case.id for case in results.cases if case.should_trigger is None)
+    known = (record.evidence.loaded for record in unruled.of_arm("with_skill") if record.grade)
+    return [loaded for loaded in known if loaded is not None]
+
+
+def _errors(shown: CaseResults) -> list[tuple[str, list[Trial]]]:
+    """Each message with the trials that broke with it, the most common first."""
+    trials: dict[str, list[Trial]] = {}
+    for record in shown.trials:
+        if record.broken:
+            trials.setdefault(record.broken.message, []).append(record.trial)
+    return sorted(trials.items(), key=lambda each: -len(each[1]))
 
 
 def _arm_names(run: RunRecord) -> dict[str, str]:
@@ -76,10 +101,12 @@ def _arm_names(run: RunRecord) -> dict[str, str]:
 
 def _costs(summary: Summary) -> list[tuple[str, list[tuple[float | None, str]]]]:
     tokens = [arm.mean_tokens for arm in summary.arms.values()]
-    return [
-        ("Tokens a trial", [(each, tables.UNKNOWN if each is None else f"{each:,.0f}") for each in tokens]),
-        ("Time a trial", [(arm.mean_seconds, tables.duration(arm.mean_seconds)) for arm in summary.arms.values()]),
+    seconds = [arm.mean_seconds for arm in summary.arms.values()]
+    rows = [
+        ("Tokens per trial", [(each, tables.UNKNOWN if each is None else f"{each:,.0f}") for each in tokens]),
+        ("Time per trial", [(each, tables.duration(each)) for each in seconds]),
     ]
+    return [(label, cells) for label, cells in rows if any(value is not None for value, _ in cells)]
 
 
 def _when(time: datetime) -> str:

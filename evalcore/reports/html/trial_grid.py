@@ -14,25 +14,17 @@ from evalcore.records.run import CaseRecord
 from evalcore.records.trial import CONTROL_ARMS, PREVIOUS, Arm
 from evalcore.reports.html.excerpts import Transcript, transcript_of
 from evalcore.reports.html.exhibits import Exhibits, InlineMedia, Limits, exhibits_of
+from evalcore.reports.html.formatting import Formatter
 from evalcore.reports.mock_calls import describe_calls
 from evalcore.store.blobs import Blobs, DamagedBlob
 from evalcore.store.evidence import StoredEvidence
 from evalcore.store.results import CaseResults
 from evalcore.store.runs import RunFolder
 
-FILTERS = {
-    "failed": "Failed with the skill",
-    "control-failed": "Failed in a control arm",
-    "error": "Errors",
-    "worse": "Lower than a control",
-    "unloaded": "Skill not loaded",
-}
 _CHARACTERS_FOR_ALL = 10_000_000
+_MARKDOWN_FOR_ALL = 400_000
 # Of pictures, video and previews. A large run has less, as its text takes long enough to open.
 _LEAST_MEDIA_BYTES, _MOST_MEDIA_BYTES = 3_000_000, 15_000_000
-# Steps, and characters for each text in them. The first that fits a trial's room is taken.
-_TRANSCRIPT_SIZES = ((200, 3000), (80, 1000), (40, 250), (16, 160), (6, 100))
-_MARKUP_OF_A_STEP = 300
 
 
 @dataclass(frozen=True)
@@ -71,6 +63,26 @@ def rows_of(results: CaseResults, prefix: str = "case") -> list[Row]:
         tags = {tag for cell in cells for slot in cell.slots for tag in slot.tags}
         rows.append(Row(key, case, cells, sorted(tags | ({"worse"} if _is_lower(cells) else set()))))
     return rows
+
+
+def filters_of(rows: Sequence[Row], arms: Sequence[Arm]) -> list[tuple[str, str, int]]:
+    """The tags that some row has, each with its label and its number of rows."""
+    has_control = any(arm in CONTROL_ARMS for arm in arms)
+    other = (
+        "without the skill"
+        if PREVIOUS not in arms
+        else "in another column"
+        if has_control
+        else "in the earlier version"
+    )
+    labels = {
+        "failed": "Failed with the skill",
+        "control-failed": f"Failed {other}",
+        "error": "Errors",
+        "worse": f"Better {other}",
+        "unloaded": "Skill not loaded",
+    }
+    return [(tag, label, number) for tag, label in labels.items() if (number := sum(tag in row.tags for row in rows))]
 
 
 def _cell(results: CaseResults, key: str, case: CaseRecord, arm: Arm, repeats: list[int]) -> Cell:
@@ -121,6 +133,7 @@ def views_of(records: Sequence[TrialRecord], run: RunFolder, blobs: Blobs, *, ru
     """By trial id. `runs` is how many share the page."""
     room = _CHARACTERS_FOR_ALL // runs // max(len(records), 1)
     media = InlineMedia(_between(_LEAST_MEDIA_BYTES, room * 250, _MOST_MEDIA_BYTES) // runs)
+    formatter = Formatter(_MARKDOWN_FOR_ALL // runs)
     limits = Limits(
         files=_between(2, room // 4000, 12),
         characters=_between(300, room // 20, 12_000),
@@ -132,26 +145,15 @@ def views_of(records: Sequence[TrialRecord], run: RunFolder, blobs: Blobs, *, ru
         return TrialView(
             checks=checks,
             check_limit=_between(200, room // 8 // max(len(checks), 1), 4000),
-            made=exhibits_of(record, blobs, media, limits),
-            conversation=_transcript(record, blobs, run.record.skill_name, room // 2),
+            made=exhibits_of(record, blobs, media, limits, formatter),
+            conversation=transcript_of(record, blobs, run.record.skill_name, room=room // 2),
             observed=_observed(record, blobs) if run.record.isolation.observe else [],
             mock_calls=describe_calls(record.evidence, _between(5, room // 1000, 100)),
             folder=run.trial_folder(record.trial).relative_to(run.path.parent).as_posix(),
         )
 
-    # Pictures get their room as they come, and every case should have some before any has those of a second repeat.
+    # Pictures and Markdown get their room as they come, and every case should have some before any second repeat.
     return {record.trial.id: view(record) for record in sorted(records, key=lambda each: each.trial.repeat)}
-
-
-def _transcript(record: TrialRecord, blobs: Blobs, skill_name: str, room: int) -> Transcript:
-    for steps, characters in _TRANSCRIPT_SIZES:
-        conversation = transcript_of(record, blobs, skill_name, steps=steps, characters=characters)
-        texts = [
-            text for step in conversation.steps for text in (step.text, *(value for _, value in step.arguments)) if text
-        ]
-        if sum(len(each.text) for each in texts) + _MARKUP_OF_A_STEP * len(conversation.steps) <= room:
-            break
-    return conversation
 
 
 def _observed(record: TrialRecord, blobs: Blobs) -> list[str]:
