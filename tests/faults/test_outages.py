@@ -159,7 +159,7 @@ def test_over_a_fifth_lost_withholds_the_lift_everywhere(tmp_path, run_shell):
     lost = "2 of 5 trials with the skill broke, which is over a fifth"
     assert more.lift is None and lost in more.conclusion and lost in "".join(more.warnings)
     cli("report", more.dir, "--format", "html", "--output-dir", tmp_path / "page")
-    assert f"Withheld: {lost}" in (tmp_path / "page/report.html").read_text()
+    assert "Not given, because too many trials broke." in (tmp_path / "page/report.html").read_text()
     kept, withheld = compare([fifth.dir, fifth.dir, more.dir]).comparisons
     assert kept.difference and not withheld.difference and "not compared, because 2 of 5" in withheld.conclusion
 

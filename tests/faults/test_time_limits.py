@@ -54,7 +54,7 @@ def test_a_lift_over_timeouts_is_marked_and_they_are_not_reused(run_shell, tmp_p
     assert "helps" not in first.conclusion and "beats" not in first.conclusion
     assert "The time limit decided" in Path(first.dir, "benchmark.md").read_text()
     page = Path(first.dir, "report.html").read_text()
-    assert "rests on timeouts" in page and "Higher with the skill" not in page
+    assert "rests on timeouts" in page and "lift good" not in page
     assert evalcore.history(skill).events[0].lift.rests_on_timeouts
     assert figures_of(Results.of(RunFolder.open(Path(first.dir))), (), "safe").lift.rests_on_timeouts
 

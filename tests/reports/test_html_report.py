@@ -138,7 +138,7 @@ def test_the_history_has_scores_edits_and_changed_checks(edited, page):
     assert "Rejected" in rejected and "Say it twice." in rejected
     assert "Kept" in kept and "The greeting is HI." in kept
     assert "now expects" in checks
-    assert "Loaded in 1 of 1 trial where it should be" in page.inner_text("#triggering")
+    assert page.inner_text("#triggering .figure") == "1 of 1 trial"
 
 
 def test_a_stopped_run_with_lost_evidence_still_has_a_report(tmp_path, run_shell):

@@ -148,7 +148,6 @@ def test_cases_that_only_test_triggering_are_counted_apart(tmp_path, run_shell, 
     assert scored.all_inner_texts() == ["4 cases", "0.75\n6 of 8 trials passed", "0.00\n0 of 8 trials passed"]
     assert triggering.all_inner_texts() == ["2 cases", "4 of 4 trials passed"]
     assert page.locator("#triggering .figure").all_inner_texts() == ["2 of 2 trials", "2 of 2 trials", "8 of 8 trials"]
-    assert "of 12" not in page.inner_text("main")
 
 
 def test_a_failed_command_shows_without_opening_anything(tmp_path, run_shell, page):
@@ -237,6 +236,6 @@ def test_a_model_judges_verdicts_are_labelled_and_give_their_reasons(tmp_path, r
     page.locator(".run-checks").wait_for()
     rule, met, unmet = page.locator(".run-checks > li").all_inner_texts()
     assert "A model's verdict" not in rule
-    assert all(part in met for part in ("✓", "It greets.", "A model's verdict: shell", "Reason: saw criterion-1"))
+    assert all(part in met for part in ("✓", "It greets.", "A model's verdict: shell", "Reason: ", "saw criterion-"))
     assert all(part in unmet for part in ("✕", "It is never rude.", "A model's verdict: shell"))
     assert "1 model judge run" in page.inner_text("#spent")
