@@ -5,6 +5,6 @@ engine:
   name: claude_code
 benchmark:
   enabled: true
-# Each prompt forbids running anything, so that no trial starts trials of its own.
+# No trial starts trials of its own: a case either mocks skilltrial's server, or its prompt forbids running anything.
 cases:
   files: [evals/cases/*.yaml]
