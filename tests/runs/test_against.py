@@ -157,6 +157,16 @@ def test_a_name_with_two_meanings_is_refused_with_both_spellings(skill, reposito
     assert run_shell(skill, against="main", dry_run=True).previous.source == "git"
 
 
+def test_a_run_and_a_folder_serve_where_git_cannot_read_the_repository(skill, repository, run_shell):
+    shutil.copytree(skill, "old")
+    run_id = run_shell(skill).run_id
+    shutil.rmtree(repository / ".git")
+    (repository / ".git").mkdir()
+    assert [run_shell(skill, against=ref, dry_run=True).previous.source for ref in (run_id, "old")] == ["run", "folder"]
+    with pytest.raises(SkilltrialError, match="compare with a folder or a run"):
+        run_shell(skill, against="HEAD", dry_run=True)
+
+
 @pytest.mark.parametrize(
     ("options", "said"),
     [

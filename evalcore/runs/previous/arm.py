@@ -84,7 +84,13 @@ def _find(ref: str, setup: RunSetup, scratch: Path) -> _Found:
     run = _named_run(ref, path, setup.store)
     copy = None if run else in_folder(suite, path)
     repository = Repository.around(tested_as_a_whole(suite)[0].skill.folder)
-    commit = repository.commit(ref) if repository and not ref.startswith(("/", ".", "~")) else None
+    try:
+        commit = repository.commit(ref) if repository and not ref.startswith(("/", ".", "~")) else None
+    except SkilltrialError:
+        # A run or a folder needs no git, and the error recommends just those.
+        if not (run or copy):
+            raise
+        commit = None
     if commit and (run or copy):
         other = f"the run {run.id}. For the run, give {run.path}" if run else f"a folder. For the folder, give ./{ref}"
         raise SkilltrialError(printable(f"{ref} is both a git revision and {other}. For the revision, give {ref}~0."))
