@@ -59,8 +59,9 @@ class ModelTransport(httpx2.AsyncBaseTransport):
     async def _ask(self, chat: _ChatRequest) -> httpx2.Response:
         # This loads the model again if its process has died.
         address = await to_thread.run_sync(self._server.start, abandon_on_cancel=True)
-        body, key = self._body(chat), {"authorization": f"Bearer {self._server.key}"}
-        request = httpx2.Request("POST", f"{address}/v1/chat/completions", json=body, headers=key)
+        # llama.cpp hangs up on a used connection without warning, and a request that met that would look like a crash.
+        body, headers = self._body(chat), {"authorization": f"Bearer {self._server.key}", "connection": "close"}
+        request = httpx2.Request("POST", f"{address}/v1/chat/completions", json=body, headers=headers)
         response = await self._client.send(request, stream=True)
         if chat.stream and response.is_success:
             return httpx2.Response(200, headers={"content-type": "text/event-stream"}, stream=response.stream)
