@@ -58,6 +58,20 @@ def test_it_loads_a_skill_with_its_folder_and_writes_a_file(model):
     assert loaded.endswith("Run .agents/skills/g/a, .agents/skills/g/b and .agents/skills/g/c on <the file>.")
 
 
+@pytest.mark.parametrize("has_scripts", [True, False])
+def test_the_embedded_model_is_given_its_task_again_after_a_load(model, has_scripts):
+    engine = agent(model)
+    engine._agent.embedded = True
+    model.script = lambda _: [LoadSkill("greeter"), Shell("true"), Say("Done.")][len(model.requests) - 1]
+    installed = skill_in(engine)
+    script = {".agents/skills/greeter/scripts/greet.sh": ""} if has_scripts else {}
+    run_turn(engine, "Hello", files=installed["files"] | script, skills=installed["skills"])
+
+    messages = model.requests[-1].body["messages"]
+    assert [each["role"] for each in messages[2:]] == ["assistant", "tool", "user", "assistant", "tool"]
+    assert messages[4]["content"].startswith("Hello\n") and ("Call bash" in messages[4]["content"]) == has_scripts
+
+
 def test_a_bad_call_is_the_models_to_mend_and_loads_nothing(model):
     engine = agent(model)
     calls = (

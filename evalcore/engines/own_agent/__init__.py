@@ -94,7 +94,13 @@ class OwnAgent:
             "prompt": turn.prompt,
             "tools": prompts.tools([skill.name for skill in skills.values()]),
             "skills": {skill.name: prompts.loaded_skill(skill, folder) for folder, skill in skills.items()},
-            "after_skill": prompts.reminder(turn.prompt) if self.embedded else "",
+            "reminders": {
+                skill.name: prompts.reminder(
+                    has_scripts=bool(turn.files and (turn.files / folder / "scripts").is_dir())
+                )
+                for folder, skill in skills.items()
+                if self.embedded
+            },
             "max_steps": self.max_steps,
             "output_limit": self._limits.output,
             "command_seconds": _COMMAND_SECONDS,

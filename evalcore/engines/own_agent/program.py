@@ -50,11 +50,13 @@ def work(job: Json) -> None:
             break
         for call in message["tool_calls"]:
             messages.append({"role": "tool", "tool_call_id": call["id"], "content": carry_out(job, call)})
+        if reminder := job["reminders"].get(job.pop("just_loaded", None)):
+            messages.append({"role": "user", "content": f"{job['prompt']}\n{reminder}"})
     else:
         emit("out_of_steps")
     if job["keeps_session"]:
         session.parent.mkdir(parents=True, exist_ok=True)
-        session.write_text(json.dumps({key: job[key] for key in ("messages", "tools", "skills")}))
+        session.write_text(json.dumps({key: job[key] for key in ("messages", "tools", "skills", "reminders")}))
 
 
 def answer(job: Json) -> None:
@@ -209,7 +211,8 @@ def carry_out(job: Json, call: Json) -> str:
 def load_skill(job: Json, name: str) -> tuple[str, bool]:
     if name not in job["skills"]:
         return f"Unknown skill {name}. The skills are {', '.join(job['skills'])}.", True
-    return job["skills"][name] + job["after_skill"], False
+    job["just_loaded"] = name
+    return job["skills"][name], False
 
 
 def write_file(job: Json, path: str, content: str) -> tuple[str, bool]:

@@ -39,9 +39,15 @@ def loaded_skill(skill: Skill, folder: str) -> str:
     return f"Skill folder: {folder}\n\n{_OWN_FOLDER.sub(lambda _: folder, skill.body.strip())}"
 
 
-def reminder(prompt: str) -> str:
-    """It follows a loaded skill for a small model, which would otherwise take the skill's example for its task."""
-    return f"\n\nNow follow these instructions to do the task: {prompt}"
+def reminder(*, has_scripts: bool) -> str:
+    """A small model is given its task again after a load, with this. It would else sum the skill up, and do nothing.
+
+    SmolLM3 cannot weigh an "if": given one, it mostly describes a script's command and does not run it. Told outright
+    to call bash, it does so even for a skill that has nothing to run.
+    """
+    if has_scripts:
+        return "Follow the skill. Call bash to run any command."
+    return "Follow the skill. If it needs a command or a file, call the function yourself."
 
 
 def _tool(name: str, description: str, arguments: Mapping[str, object]) -> dict[str, object]:
