@@ -44,6 +44,8 @@ _PLAIN_FORMATS: dict[str, tuple[str, Callable[[Results, Summary], str | bytes]]]
     "markdown": ("report.md", _markdown),
 }
 FORMATS = (*_PLAIN_FORMATS, "html")
+# Reading each trial's evidence is what takes a page its time, and every run waits for its page.
+_TRIALS_OF_AN_UNASKED_PAGE = 200
 
 
 def formats_of(suite: Suite, asked: Sequence[str]) -> list[str]:
@@ -85,14 +87,20 @@ def with_todays_holdout(results: Results, summary: Summary) -> tuple[Results, Su
 
 
 def write_html(
-    folder: Path, results: Results, summary: Summary, *, show_holdout: bool = False, name: str | None = None
+    folder: Path,
+    results: Results,
+    summary: Summary,
+    most_trials: int | None = None,
+    *,
+    show_holdout: bool = False,
+    name: str | None = None,
 ) -> Path:
     from evalcore.reports.html.run_report import render
     from evalcore.reports.page import RUN_PAGE, saved
 
     if not show_holdout:
         results, summary = with_todays_holdout(results, summary)
-    html = render(results, summary, results.reveal_held_out() if show_holdout else results)
+    html = render(results, summary, results.reveal_held_out() if show_holdout else results, most_trials)
     return saved(folder / (name or RUN_PAGE), html)
 
 
@@ -120,7 +128,8 @@ def _write_at_end_of_run(
     if not page:
         return summary
     way_on = f'To try again: skilltrial report "{folder}" --format html'
-    summary = with_page(summary, lambda: write_html(folder, results, summary), way_on)
+    most_trials = None if "html" in formats else _TRIALS_OF_AN_UNASKED_PAGE
+    summary = with_page(summary, lambda: write_html(folder, results, summary, most_trials), way_on)
     if summary.page is None:
         with suppress(OSError):
             write_results(summary)

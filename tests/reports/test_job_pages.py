@@ -163,7 +163,7 @@ def test_a_change_of_checks_shows_the_grades_that_it_flips(tmp_path, run_shell, 
 
 def test_an_ablation_says_what_could_go_and_shows_why_the_rest_is_needed(tmp_path, page):
     visit(page, evalcore.ablate_skill(skill_with_sections(tmp_path), RunOptions(engine="shell")))
-    assert page.inner_text("h1") == "No case needs 1 of 3 sections. That is 45% of the text."
+    assert page.inner_text("h1") == "1 of the 3 sections was needed by no case. That is 45% of the text."
     page.click(".shares a:text('History')")
     assert "Sailors" in page.inner_text("[data-verdict=not_needed_by_cases][open] > pre")
     page.click("#line-7 > summary")
@@ -179,3 +179,22 @@ def test_several_models_stand_side_by_side_and_link_to_their_reports(tmp_path, r
     assert fits_a_phone(page)
     page.click("#runs a:text('large')")
     page.wait_for_url(Path(batch.runs[1].page).as_uri())
+
+
+def test_a_large_run_has_the_details_of_its_failures_first_and_of_all_on_request(tmp_path, run_shell, monkeypatch):
+    monkeypatch.setattr("evalcore.reports.files._TRIALS_OF_AN_UNASKED_PAGE", 1)
+    skill = make_skill(tmp_path, {"passes": case("echo AHOY $((6*7))"), "fails": case("echo wrong $((7*7))")})
+    brief = run_shell(skill)
+    assert "wrong 49" in Path(brief.page).read_text() and "AHOY 42" not in Path(brief.page).read_text()
+    assert "only some trials" in Path(brief.page).read_text()
+    for whole in (evalcore.report(brief.dir), run_shell(skill, formats=["html"])):
+        assert "AHOY 42" in Path(whole.page).read_text()
+
+
+def test_the_history_in_a_runs_page_says_what_an_edit_fixed(tmp_path, run_shell, page):
+    skill = skill_with(tmp_path)
+    patch(skill, FIX)
+    visit(page, run_shell(skill))
+    page.click(".run-edit > summary")
+    assert "bye passed 0 of 5 trials before, and 5 of 5 with the edit." in page.inner_text(".run-edit")
+    assert page.inner_text(".run-edit ins mark") == ", and BYE"

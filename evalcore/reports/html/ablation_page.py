@@ -3,7 +3,7 @@
 from evalcore.advice import Message
 from evalcore.records.ablation import AblationResult
 from evalcore.reports.html import pages
-from evalcore.reports.html.examples import Pair, examples_of, typical, visible_results
+from evalcore.reports.html.examples import Pair, examples_of, typical, visible_results, with_commands
 from evalcore.reports.html.excerpts import excerpt
 from evalcore.skill.sections import split_sections
 from evalcore.store.runs import Store
@@ -29,7 +29,7 @@ def render(result: AblationResult, skill_md: str, store: Store) -> str:
         run=results.run,
         headline=_headline(result),
         conclusion=Message(result.conclusion),
-        next_step=Message(result.next_step),
+        next_step=with_commands(result.next_step, results.run.skill_path, store),
         texts={line: excerpt(text, _CHARACTERS_OF_A_SECTION) for line, text in texts.items()},
         cases={case.id: case for case in results.cases},
         examples=examples_of(pairs, results),
@@ -42,8 +42,8 @@ def _headline(result: AblationResult) -> str:
     spare = [each.tokens for each in result.sections if each.verdict == "not_needed_by_cases"]
     if spare:
         share = sum(spare) / sum(each.tokens for each in result.sections)
-        which = "That is" if len(spare) == 1 else "Together they are"
-        return f"No case needs {len(spare)} of {count(total, 'section')}. {which} {share:.0%} of the text."
+        which = f"{len(spare)} of the {total} sections" if total > 1 else "The only section"
+        return f"{which} {'was' if len(spare) == 1 else 'were'} needed by no case. That is {share:.0%} of the text."
     if undecided := sum(each.verdict == "undecided" for each in result.sections):
         return f"Nothing was found to cut, and there is no answer for {undecided} of {count(total, 'section')}."
     return "The cases need every section."

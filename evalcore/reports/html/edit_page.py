@@ -9,7 +9,7 @@ from evalcore.advice import Message
 from evalcore.records.patch import EditRecord, PatchResult, TriedCase
 from evalcore.records.run import CaseRecord
 from evalcore.reports.html import pages
-from evalcore.reports.html.examples import Example, examples_of, typical, visible_results
+from evalcore.reports.html.examples import Example, examples_of, typical, visible_results, with_commands
 from evalcore.reports.html.file_changes import Version, changes_of
 from evalcore.store.results import Results, mask_ids
 from evalcore.store.runs import Store
@@ -59,7 +59,7 @@ def render(result: PatchResult, edit: EditRecord, location: Location, store: Sto
         result=result,
         headline=_headline(result, edit),
         explanation=mask_ids(Message(result.explanation), hidden),
-        next_step=mask_ids(Message(result.next_step), hidden),
+        next_step=with_commands(result.next_step, str(location.root), store),
         warnings=[mask_ids(Message(each), hidden) for each in result.warnings],
         changes=changes_of(shown, store.blobs, store.blobs),
         hidden_files=len(edit.files) - len(shown),
@@ -107,7 +107,8 @@ def _effect(tried: TriedCase, result: PatchResult) -> Effect:
     if after.trials > 1 and tried.case_id in result.fixed:
         return "fixed" if after.passed == after.trials else "improved"
     old, new = ((each.passed / each.trials, each.score) for each in (before, after))
-    if old != new:
+    # A case that passed most of the time is expected to pass a trial or two.
+    if old != new and not (after.passed == after.trials and old[0] > 0.5):
         return "looked_better" if new > old else "looked_worse"
     return "passing" if after.passed == after.trials else "failing"
 

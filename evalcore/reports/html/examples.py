@@ -1,8 +1,9 @@
-"""One trial of a case with each of two versions of a skill, to show what a figure stands for."""
+"""What the pages of an edit and an ablation share: a trial with each of two versions, and the next step."""
 
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+from evalcore.advice import CommandTerms, Message
 from evalcore.records.grade import TrialRecord
 from evalcore.reports.html.trial_grid import TrialView, views_of
 from evalcore.store.results import Results
@@ -20,6 +21,11 @@ class Example(NamedTuple):
 def visible_results(store: Store, run_id: str) -> Results:
     run = store.open_run(run_id)
     return Results.of(run).hold_out(held_out_today(run.record))
+
+
+def with_commands(advice: str, skill: str, store: Store) -> str:
+    """A page is opened from anywhere, so its commands name the skill and the store in full."""
+    return Message(advice, terms=CommandTerms(skill, str(store.root) if store.guest else None))
 
 
 def typical(records: Sequence[TrialRecord]) -> TrialRecord | None:

@@ -61,15 +61,17 @@ class Changes:
     note: str = ""
 
 
-def changes_of(versions: Iterable[Version], before: Blobs, after: Blobs) -> Changes:
+def changes_of(
+    versions: Iterable[Version], before: Blobs, after: Blobs, characters: int = _CHARACTERS_OF_A_FILE
+) -> Changes:
     """Each version is read from its own store. SKILL.md comes first."""
     ordered = sorted(versions, key=lambda each: (each.path.rpartition("/")[2] != "SKILL.md", each.path))
     rest = [each.path for each in ordered[_MOST_FILES:]]
-    files = [_changed_file(each, before, after) for each in ordered[:_MOST_FILES]]
+    files = [_changed_file(each, before, after, characters) for each in ordered[:_MOST_FILES]]
     return Changes(files, f"These changed too: {listing(rest)}." if rest else "")
 
 
-def _changed_file(version: Version, before: Blobs, after: Blobs) -> ChangedFile:
+def _changed_file(version: Version, before: Blobs, after: Blobs, characters: int) -> ChangedFile:
     file = ChangedFile(version.path, "new" if not version.before else "changed" if version.after else "deleted")
     if version.before == version.after:
         return replace(file, note="Only its permissions changed.")
@@ -82,7 +84,7 @@ def _changed_file(version: Version, before: Blobs, after: Blobs) -> ChangedFile:
         return replace(file, note="Its content is no longer stored.")
     if is_binary(old[:HEAD]) or is_binary(new[:HEAD]):
         return replace(file, note="It is not text.")
-    found = diff(decode_as_displayed(old), decode_as_displayed(new), _CHARACTERS_OF_A_FILE, _LONGEST_LINE)
+    found = diff(decode_as_displayed(old), decode_as_displayed(new), characters, _LONGEST_LINE)
     if found.lines or found.rest:
         return replace(file, diff=found)
     return replace(file, note="Only its line ends or its encoding changed." if old and new else "It is empty.")

@@ -12,7 +12,7 @@ from evalcore.reports.html import pages
 from evalcore.reports.html.batch_page import link_to
 from evalcore.runs.summary import counts_for_triggering
 from evalcore.store.results import Results
-from evalcore.wording import count, dollars, listing
+from evalcore.wording import count, dollars
 
 
 class SkillRun(NamedTuple):
@@ -62,11 +62,8 @@ def _mix_ups(run: SkillRun, folder: Path) -> Iterator[_MixUp]:
 
 def _headline(library: LibraryResult, mix_ups: Sequence[_MixUp]) -> str:
     if mix_ups:
-        prompts, skills = (
-            {(each.skill, each.case.id) for each in mix_ups},
-            dict.fromkeys(each.skill for each in mix_ups),
-        )
-        return f"Triggering went wrong on {count(len(prompts), 'prompt')} of {listing(skills, 3)}."
+        prompts = {(each.skill, each.case.id) for each in mix_ups}
+        return f"The agent loaded the wrong skill, or none, for {count(len(prompts), 'prompt')}."
     if not any(row.trials for row in library.confusion or ()):
         return "No trial could tell whether these skills trigger."
     return f"Every {'trial' if library.all_is_well else 'trial that could tell'} triggered as it should."

@@ -35,6 +35,8 @@ def render(template: str, /, **context: Any) -> str:
 def _environment() -> "Environment":
     from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
+    from evalcore.reports.html.template_cache import compiled_templates
+
     environment = Environment(
         loader=FileSystemLoader(_FOLDER / "templates"),
         autoescape=True,
@@ -44,6 +46,7 @@ def _environment() -> "Environment":
         lstrip_blocks=True,
         keep_trailing_newline=True,
         auto_reload=False,
+        bytecode_cache=compiled_templates(),
     )
     environment.globals.update(style=_style, script=_script, data=_data, content_security_policy=_policy())
     environment.globals.update(obstacle_headings=HEADINGS)

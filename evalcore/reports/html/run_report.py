@@ -2,30 +2,29 @@
 
 from collections import Counter
 from collections.abc import Collection
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from itertools import islice
+from itertools import zip_longest
 
 from evalcore.errors import SkilltrialError
-from evalcore.records.patch import EditRecord, FileChange
+from evalcore.records.grade import TrialRecord
+from evalcore.records.patch import EditRecord, TriedCase
 from evalcore.records.run import RunRecord
 from evalcore.records.summary import Summary
 from evalcore.records.trial import Arm, Trial
 from evalcore.reports import previous, tables
 from evalcore.reports.html import pages
-from evalcore.reports.html.excerpts import Excerpt, diff
-from evalcore.reports.html.exhibits import Exhibits, FileExhibit
+from evalcore.reports.html.file_changes import Changes, Version, changes_of
 from evalcore.reports.html.next_steps import next_steps
 from evalcore.reports.html.trial_grid import filters_of, rows_of, views_of
 from evalcore.runs.check_changes import in_words, names_as_shown
 from evalcore.runs.conclusion import conclude
 from evalcore.runs.summary import summarise
-from evalcore.store.blobs import Blobs, DamagedBlob
+from evalcore.store.blobs import Blobs
 from evalcore.store.first_release import changes_without
 from evalcore.store.history import History
 from evalcore.store.results import CaseResults, Results
 from evalcore.store.runs import RunFolder, Store
-from evalcore.text import decode_as_displayed
 
 _ARM_LABELS = {
     "with_skill": "With the skill",
@@ -35,16 +34,24 @@ _ARM_LABELS = {
     "candidate": "With the edit",
 }
 _MOST_RUNS = 20
+# A trial of an earlier run is only summed up, which is this many times as quick as showing one.
+_SUMMED_UP_FOR_ONE_SHOWN = 10
 _MOST_EDITS = 50
 _MOST_FILES = 3
 _CHARACTERS_OF_A_DIFF = 3000
 
 
-def render(results: Results, summary: Summary, shown: CaseResults) -> str:
-    """`shown` has the cases whose trials can be opened. It is `results` itself, unless more were revealed."""
+def render(results: Results, summary: Summary, shown: CaseResults, most_trials: int | None = None) -> str:
+    """`shown` has the cases whose trials can be opened. It is `results` itself, unless more were revealed.
+
+    `most_trials` bounds the time that a page takes: only so many have their details, and the history is shorter.
+    """
     assert results.folder, "Only a stored run has a report."
     run, store = RunFolder(results.folder, results.run), Store(results.folder.parent)
     rows = rows_of(shown)
+    detailed = _most_telling(shown)[:most_trials] if most_trials and len(shown.trials) > most_trials else shown.trials
+    # They get the room that they would have among all the others.
+    share = max(len(shown.trials) // max(len(detailed), 1), 1)
     return pages.render(
         "run_report.html",
         results=results,
@@ -56,19 +63,32 @@ def render(results: Results, summary: Summary, shown: CaseResults) -> str:
         arm_names=_arm_names(results.run),
         rows=rows,
         filters=filters_of(rows, results.run.arms),
-        views=views_of(shown.trials, run, store.blobs),
+        views=views_of(detailed, run, store.blobs, runs=share),
         steps=next_steps(results, store.blobs),
         changes=previous.changes(summary),
         diff_lines=previous.diff_lines(summary),
         costs=_costs(summary),
         spending=tables.spending(summary),
         loads=_loads_without_a_rule(results),
-        history=_history(shown, summary, store),
+        history=_history(shown, summary, store, most_trials and most_trials * _SUMMED_UP_FOR_ONE_SHOWN),
         tally=_tally,
         mask_ids=shown.mask_ids,
         duration=tables.duration,
         when=_when,
     )
+
+
+def _most_telling(shown: CaseResults) -> list[TrialRecord]:
+    """The trial that each cell opens with, beginning with the cases that went wrong, and then the next of each."""
+
+    def went_wrong(record: TrialRecord) -> bool:
+        return record.trial.arm == "with_skill" and record.status in ("FAIL", "ERROR")
+
+    wrong = {record.trial.case_id for record in shown.trials if went_wrong(record)}
+    cases = sorted(shown.cases, key=lambda case: case.id not in wrong)
+    cells = (shown.cell(case.id, arm) for case in cases for arm in shown.run.arms)
+    ordered = [sorted(cell, key=lambda each: not went_wrong(each)) for cell in cells]
+    return [record for turn in zip_longest(*ordered) for record in turn if record]
 
 
 def _tally(results: CaseResults, arm: Arm, *, trigger_only: bool) -> Counter[str]:
@@ -127,7 +147,8 @@ class EditView:
     record: EditRecord
     reason: str
     facts: list[str]
-    made: Exhibits
+    changes: Changes
+    cases: list[TriedCase]
 
 
 @dataclass
@@ -143,11 +164,16 @@ class SkillHistory:
     problem: str | None = None
 
 
-def _history(shown: CaseResults, summary: Summary, store: Store) -> SkillHistory:
+def _history(shown: CaseResults, summary: Summary, store: Store, most_trials: int | None) -> SkillHistory:
     own = (run for run in store.runs("run", "regrade", skip_damaged=True) if run.record.skill_name == summary.skill)
-    runs = list(islice(own, _MOST_RUNS + 1))
-    history = SkillHistory(cut=len(runs) > _MOST_RUNS)
-    for run in reversed(runs[:_MOST_RUNS]):
+    history, runs, trials = SkillHistory(), list[RunFolder](), 0
+    for run in own:
+        trials += 0 if run.id == summary.run_id else len(run.record.trials)
+        if len(runs) == _MOST_RUNS or (most_trials and trials > most_trials):
+            history.cut = True
+            break
+        runs.append(run)
+    for run in reversed(runs):
         # A damaged old run is no reason to go without a report on this one.
         with store.passing_over_damage():
             record, figures = (shown.run, summary) if run.id == summary.run_id else _summed_up(run, shown.hidden_ids)
@@ -202,18 +228,11 @@ def _edit(edit: EditRecord, blobs: Blobs, shown: CaseResults) -> EditView:
     ]
     # The files of a change of checks are cases, and any of them may be held out by now.
     changes = edit.files[:_MOST_FILES] if edit.kind == "skill" else ()
-    made = Exhibits(Excerpt(""), tuple(_edited_file(change, blobs) for change in changes))
-    return EditView(edit, shown.mask_ids(edit.reason), facts, made)
+    moved = [case for case in edit.cases if case.case_id not in hidden and _has_moved(case)]
+    diffs = changes_of(map(Version.of, changes), blobs, blobs, _CHARACTERS_OF_A_DIFF)
+    return EditView(edit, shown.mask_ids(edit.reason), facts, diffs, moved)
 
 
-def _edited_file(change: FileChange, blobs: Blobs) -> FileExhibit:
-    exhibit = FileExhibit(change.path, "new" if not change.before else "changed" if change.after else "deleted")
-    try:
-        before, after = (
-            decode_as_displayed(blobs.get(state.digest)) if state else "" for state in (change.before, change.after)
-        )
-    except DamagedBlob as error:
-        return replace(exhibit, note=error.note)
-    except SkilltrialError:
-        return replace(exhibit, note="Its content is no longer stored.")
-    return replace(exhibit, diff=diff(before, after, _CHARACTERS_OF_A_DIFF))
+def _has_moved(case: TriedCase) -> bool:
+    before, after = case.before, case.after
+    return before.score != after.score or before.passed * after.trials != after.passed * before.trials
