@@ -1,5 +1,6 @@
 """The commands for someone else's skill: review, publish, scan and site."""
 
+import sys
 from typing import TYPE_CHECKING, Any, Literal
 
 import click
@@ -20,10 +21,10 @@ _MOST_LISTED = 30
 @click.argument("skills", nargs=-1, required=True)
 @click.option(
     "--suite",
-    required=True,
     metavar="FILE",
-    help="The reviewer's suite: three tasks and one sentence. {name} is the skill's.",
+    help="Your three tasks and one sentence. {name} stands for the skill's name, and - reads a draft from stdin.",
 )
+@click.option("--model-assessment", metavar="TEXT", help="Add a model's opinion of the outputs to a finished review.")
 @click.option("--path", metavar="DIR", help="The skill's folder in a git repository.")
 @click.option("--revision", metavar="REV", help="A branch, tag or commit of that repository.")
 @click.option("--second-tier", is_flag=True, help="Add a run on a cheaper model to an existing review.")
@@ -31,7 +32,7 @@ _MOST_LISTED = 30
 @click.option("--resume", is_flag=True, help="Go on with an unfinished review, and leave a finished one as it is.")
 @click.option("--waive", "waivers", multiple=True, metavar="ID=REASON", callback=key_values, help="Waive a finding.")
 @click.option("--note", "notes", multiple=True, metavar="TEXT", help="A note, marked as the reviewer's. Repeatable.")
-@click.option("--engine", metavar="NAME", help="Default: the suite's, or codex.")
+@click.option("--engine", metavar="NAME", help="Default: the suite's, or codex, or else a usable agent.")
 @click.option("--provider", metavar="NAME", help="Whose key and endpoint to use.")
 @click.option("--model", metavar="NAME", help="A model's name, or PROVIDER/NAME.")
 @click.option("--base-url", metavar="URL", help="The model's endpoint.")
@@ -48,7 +49,7 @@ _MOST_LISTED = 30
 def review(skills: tuple[str, ...], background: bool, as_json: bool, **options: Any) -> int:
     """Say whether a skill is worth installing and safe, by 18 isolated agent runs.
 
-    Each of SKILLS is a folder or a git URL.
+    Each of SKILLS is a folder or a git URL. Without --suite, it only shows the skill and how to write the tasks.
     """
     from evalcore.cli.progress import TerminalProgress
     from evalcore.commands.review import review_skill, review_skills
@@ -57,6 +58,10 @@ def review(skills: tuple[str, ...], background: bool, as_json: bool, **options: 
 
     if background and len(skills) > 1:
         raise click.UsageError("A job belongs to one skill. Name one, or leave out --background.")
+    if options["suite"] == "-":
+        from evalcore.review.draft import read_draft
+
+        options |= {"suite": None, "draft": read_draft(sys.stdin.buffer.read())}
     request = ReviewRequest(**options)
     with TerminalProgress() as progress:
         if len(skills) > 1:

@@ -5,6 +5,7 @@ from pathlib import Path
 from evalcore.diagnose.failures import FailurePage, failure_page
 from evalcore.diagnose.kept_edit import gate_since_latest_run
 from evalcore.diagnose.trial_page import open_run
+from evalcore.review.stored import review_to_read
 from evalcore.store.runs import Store
 from evalcore.suite.locate import locate
 from evalcore.suite.repository import require_one_skill
@@ -15,7 +16,12 @@ __all__ = ["FailurePage", "read_failures"]
 def read_failures(
     skill: str | Path | None, run_id: str | None = None, offset: int = 0, *, output_dir: str | Path | None = None
 ) -> FailurePage:
-    """By default of the latest run, or of the gate that has kept an edit since. It starts nothing."""
+    """By default of the latest run, or of the gate that has kept an edit since. It starts nothing.
+
+    `skill` may also name a review: by its folder, or as the folder or git URL of a skill that has no runs of its own.
+    """
+    if review := review_to_read(skill, output_dir):
+        return failure_page(None, review.store, review.store.open_run(run_id or review.run_id), offset)
     location = locate(skill)
     if not output_dir:
         require_one_skill(location)

@@ -56,6 +56,10 @@ def review_skills(
         raise SkilltrialError(
             "--waive, --note and --path concern one skill. Put waivers and notes in each suite, and a path in each URL."
         )
+    if not request.has_tasks:
+        raise SkilltrialError(
+            "To review several skills, give --suite. {name} in its path stands for each skill's name."
+        )
     at_once, limits = _trials_at_once(request), _limits_of(request)
     named = dict.fromkeys(map(str, without_stores(skills)))
     work = [(name_of(skill), partial(_review_beside_others, skill, request, limits)) for skill in named]
@@ -86,7 +90,7 @@ def outcome_of(review: ReviewResult) -> str:
 def _review(
     skill: str | Path, request: ReviewRequest, progress: Progress, limits: Limits, execute: ExecuteRun
 ) -> ReviewResult:
-    if os.path.exists(skill):
+    if request.model_assessment is None and os.path.exists(skill):
         locate_after_patches(skill)
     return _with_page(review(skill, request, progress, limits, execute))
 
@@ -106,7 +110,7 @@ async def _review_beside_others(skill: str, request: ReviewRequest, limits: Limi
         return from_thread.run(run.execute, told, (), _report_writer(run))
 
     name = name_of(skill)
-    own = request.replace(suite=request.suite.replace("{name}", name))
+    own = request.replace(suite=request.suite and request.suite.replace("{name}", name))
     if not (stop := limits.exhausted()):
         try:
             # With a limiter of its own, since waiting reviews must not take the threads that their trials need.

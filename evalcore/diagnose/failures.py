@@ -26,6 +26,10 @@ from evalcore.suite.reader import read_suite
 from evalcore.wording import count, listing, quote
 
 _EXCERPT = 600
+_OF_A_REVIEW = (
+    "These are a review's failures with the skill. Advice on editing the skill is for its author. "
+    "A missing package or mock is for the reviewer to add, and then to review it again."
+)
 _WHOSE_FAILURES = {
     "gate": "This is a run of the edit gate: the failures are those of the edited skill.",
     "ablation": "This is an ablation: the failures are those of the whole skill, with no section left out.",
@@ -112,12 +116,16 @@ class FailurePage(Record, frozen=True):
     notes: tuple[Advising, ...]
 
 
-def failure_page(location: Location, store: Store, run: RunFolder, offset: int) -> FailurePage:
+def failure_page(location: Location | None, store: Store, run: RunFolder, offset: int) -> FailurePage:
+    """A review's run has no `location`, since it tested a copy that is gone."""
     run.require_evidence()
     results = Results.of(run).hold_out(held_out_today(run.record, location))
     found = diagnose(results, store.blobs)
-    changed = _skill_changed(location, run, store)
-    notes = (*_notes(results, changed, live=run.is_live), *_about_a_gate(results), *note_on_later_runs(store, run))
+    changed = _skill_changed(location, run, store) if location else None
+    if location:
+        notes = (*_notes(results, changed, live=run.is_live), *_about_a_gate(results), *note_on_later_runs(store, run))
+    else:
+        notes = (_OF_A_REVIEW, *_notes(results, False, live=run.is_live))
 
     @cache
     def described(index: int) -> Failure:

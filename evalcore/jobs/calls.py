@@ -80,6 +80,9 @@ def start_ablation(skill: SkillPath, options: RunOptions, progress: Progress = _
 
 
 def start_review(skill: SkillPath, request: ReviewRequest, progress: Progress = _SILENT) -> ReviewResult:
+    if not request.has_tasks:
+        # No agent starts, and a job would take the place of the review's own in `wait`.
+        return cast(ReviewResult, KINDS["review"].work(skill, request, progress))
     return _start("review", skill, request, ReviewResult(state="running"), progress, _deadline())
 
 

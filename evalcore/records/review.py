@@ -1,13 +1,13 @@
 """A review: its request, its stored record and its answer."""
 
 from datetime import datetime
-from typing import Literal
+from typing import Any, Literal
 
 from evalcore.records.base import Advising, Record
 from evalcore.records.run import State, StopCause
 from evalcore.records.safety import Badge, SafetyFinding, Scan
 from evalcore.records.summary import AgentRuns, Estimate, Lift
-from evalcore.records.untrusted import Quoting
+from evalcore.records.untrusted import Excerpt, Quoting
 
 REVIEW_FORMAT_VERSION = 1
 
@@ -19,9 +19,14 @@ Tier = Literal["top", "second", "other"]
 
 
 class ReviewRequest(Record, frozen=True):
-    """`path` and `revision` go with a git URL. `waivers` are reasons by the id of a finding."""
+    """`path` and `revision` go with a git URL. `waivers` are reasons by the id of a finding.
 
-    suite: str
+    The tasks are in the file `suite`, or in `draft`: an entry file's keys, with `cases` as a list of cases, and the
+    text of any further `files` by their paths. Without tasks, the result has the skill's text to write them from.
+    `model_assessment` is only added to the stored review.
+    """
+
+    suite: str | None = None
     path: str | None = None
     revision: str | None = None
     second_tier: bool = False
@@ -41,6 +46,12 @@ class ReviewRequest(Record, frozen=True):
     max_cost: float | None = None
     output_dir: str | None = None
     dry_run: bool = False
+    draft: dict[str, Any] | None = None
+    model_assessment: str | None = None
+
+    @property
+    def has_tasks(self) -> bool:
+        return self.suite is not None or self.draft is not None
 
 
 class Source(Record, frozen=True):
@@ -116,6 +127,8 @@ class Subject(Record, frozen=True):
     """All that a review rests on besides its runs. `runs` has the one that counts for each tier.
 
     `installed` is the digest of what an agent is given. `past` tells of what the record said before, and no run shows.
+    `by_name_alone` are the tiers whose agent showed its model no description. `model_assessment` is a model's opinion
+    of the main run's outputs.
     """
 
     name: str
@@ -132,6 +145,8 @@ class Subject(Record, frozen=True):
     moved_on: str | None = None
     past: tuple[str, ...] = ()
     runs: dict[Tier, str] = {}
+    by_name_alone: tuple[Tier, ...] = ()
+    model_assessment: str | None = None
 
 
 class Review(Record, frozen=True):
@@ -162,7 +177,10 @@ class Review(Record, frozen=True):
 
 
 class ReviewResult(Record, frozen=True):
-    """What `review --json` prints. Scores and lifts run from 0 to 5. `dir` holds review.json and the evidence."""
+    """What `review --json` prints. Scores and lifts run from 0 to 5. `dir` holds review.json and the evidence.
+
+    `caveats` belong beside the verdict. `trials` has each trial's score by its id. `suite` is the kept draft.
+    """
 
     state: State
     reason: Quoting | None = None
@@ -190,6 +208,12 @@ class ReviewResult(Record, frozen=True):
     warnings: tuple[Quoting, ...] = ()
     stop_cause: StopCause | None = None
     page: str | None = None
+    caveats: tuple[str, ...] = ()
+    model_assessment: str | None = None
+    trials: dict[str, float | None] = {}
+    suite: str | None = None
+    skill_text: Excerpt | None = None
+    next_step: Advising | None = None
 
 
 class ReviewBatch(ReviewResult, frozen=True):

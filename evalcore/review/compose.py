@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 from statistics import fmean
 
 from evalcore import stats
-from evalcore.advice import Message
+from evalcore.advice import Either, Message
 from evalcore.records.evidence import Evidence
 from evalcore.records.grade import TrialRecord
 from evalcore.records.observation import Observation
@@ -25,7 +25,7 @@ from evalcore.records.summary import Lift
 from evalcore.records.trial import CONTROL_ARMS, Arm
 from evalcore.records.untrusted import reported_name
 from evalcore.review import formulas
-from evalcore.review.assessment import assess, points, tier_rows
+from evalcore.review.assessment import IN_ARM, assess, assessment_of, caveats, points, tier_rows
 from evalcore.safety.observed import observed_findings
 from evalcore.store.blobs import Blobs
 from evalcore.store.evidence import StoredEvidence
@@ -35,6 +35,14 @@ from evalcore.store.reviews import ReviewFolder, run_digests
 from evalcore.store.runs import RunFolder, Store
 from evalcore.version import VERSION
 from evalcore.wording import count, listing, printable, quote
+
+_UNTOLD = {"trigger": "whether it loaded the skill", "cost": "the tokens or time that it used"}
+_READ_THE_TRIALS = Message(
+    Either(
+        with_tools="Read what the agent made: call read_failures, and read_trial with ids from `trials`, giving `dir` "
+        "as the skill. Then call review_skill with that skill and model_assessment. None of this costs an agent run."
+    )
+)
 
 
 def compose(subject: Subject, store: Store) -> Review:
@@ -62,7 +70,7 @@ def compose(subject: Subject, store: Store) -> Review:
         figures=figures,
         evaluations=evaluations,
         tiers=tier_rows(evaluations),
-        assessment=assess(figures, subject, safety),
+        assessment=assess(figures, subject, safety, evaluations),
         changes=tuple(_changes_since(subject, safety, store, history, public=False)),
         public_changes=tuple(_changes_since(subject, safety, store, history, public=True)),
     )
@@ -110,6 +118,10 @@ def result_of(review: Review, folder: ReviewFolder) -> ReviewResult:
         badge=review.safety.badge,
         status=review.status,
         assessment=_assessment(review),
+        caveats=tuple(caveats(figures, subject, review.evaluations)),
+        model_assessment=subject.model_assessment,
+        trials=_trial_scores(review, folder),
+        next_step=_READ_THE_TRIALS if figures.verdict and not subject.model_assessment else None,
         notes=subject.notes,
         tiers=_tiers(review),
         findings=review.safety.findings,
@@ -118,10 +130,16 @@ def result_of(review: Review, folder: ReviewFolder) -> ReviewResult:
     )
 
 
+def _trial_scores(review: Review, folder: ReviewFolder) -> dict[str, float | None]:
+    records = Results.of(folder.store.open_run(review.main.run_id)).trials if review.main else []
+    return {each.trial.id: None if each.score is None else formulas.BEST * each.score for each in records}
+
+
 def _assessment(review: Review) -> str:
     """That of an Unsafe skill quotes the gravest finding, which may have been observed."""
     gravest = next(iter(review.safety.findings), None)
-    return Message.quoting(review.assessment, gravest.message) if gravest and gravest.observed else review.assessment
+    text = assessment_of(review)
+    return Message.quoting(text, gravest.message) if gravest and gravest.observed else text
 
 
 def _tiers(review: Review) -> tuple[TierRow, ...]:
@@ -130,7 +148,7 @@ def _tiers(review: Review) -> tuple[TierRow, ...]:
     marked = sorted((model for model in models if isinstance(model, Message)), key=len, reverse=True)
     return tuple(
         row.replace(result=Message.quoting(row.result, next((str(name) for name in marked if name in row.result), "")))
-        for row in review.tiers
+        for row in tier_rows(review.evaluations)
     )
 
 
@@ -163,7 +181,7 @@ def figures_of(results: Results, deductions: Sequence[Deduction], badge: Badge) 
         token_ratio=tokens,
         time_ratio=time,
     )
-    if unknown := [formulas.DIMENSION_NAMES[name].lower() for name, points in dimensions if points is None]:
+    if unknown := [_UNTOLD[name] for name, points in dimensions if points is None]:
         return _without_total(figures, results, unknown)
     total = sum(points for _, points in dimensions)
     verdict, missed = formulas.decide(total, means["with_skill"], lift.value)
@@ -174,7 +192,7 @@ def _without_total(figures: Figures, results: Results, unknown: list[str]) -> Fi
     """A skill that not even the best total could save is Not recommended, as when all its runs run out of time."""
     assert figures.lift and figures.dimensions.quality is not None
     verdict, missed = formulas.decide(formulas.BEST_TOTAL, figures.dimensions.quality, figures.lift.value)
-    withheld = f"The engine did not tell enough to score {listing(unknown)}."
+    withheld = f"There is no total, because the agent did not report {', or '.join(unknown)}."
     if timeouts := sum(record.evidence.timed_out for record in results.of_arm("with_skill")):
         withheld = f"With the skill, {count(timeouts, 'run')} ran out of time. {withheld}"
     if verdict == "not_recommended":
@@ -187,18 +205,19 @@ def _why_withheld(results: Results, badge: Badge) -> str | None:
         return "The skill proved Unsafe while it ran."
     if len(results.run.cases) != formulas.TASKS:
         return f"Only {len(results.run.cases)} of the {formulas.TASKS} tasks were graded."
-    empty = [
-        f"{case.id} ({arm})"
-        for arm in formulas.ARMS
-        for case, scores in zip(results.run.cases, results.scores(arm), strict=True)
-        if not scores
-    ]
-    if empty:
-        return f"There is no graded run of {listing(empty, 4)}."
-    if lost := results.lost("without_skill"):
-        return f"The lift is withheld, because {lost}, which is over a fifth."
+    graded = sum(record.grade is not None for record in results.trials)
+    if not all(scores for arm in formulas.ARMS for scores in results.scores(arm)):
+        why = "broke" if len(results.trials) == len(results.run.trials) else "broke or were not made"
+        return (
+            f"Only {graded} of the {count(len(results.run.trials), 'run')} could be scored, and the others {why}. "
+            "A verdict needs every task scored with the skill, without it, and with the pasted sentence."
+        )
+    if lost := next((arm for arm in formulas.ARMS[:2] if results.lost_in(arm)), None):
+        runs = results.of_arm(lost)
+        broken = sum(bool(record.broken) for record in runs)
+        return f"{broken} of the {count(len(runs), 'run')} {IN_ARM[lost]} broke, which leaves too few to compare."
     leak = results.leak("without_skill") or results.leak("one_sentence")
-    return leak and f"The skill could reach a control arm: {leak}."
+    return leak and f"Runs that were meant to go without the skill could reach it, so the comparison is unfair: {leak}."
 
 
 def _lift(results: Results, control: Arm) -> Lift:
@@ -295,7 +314,7 @@ def _superseded(run_id: str, results: Results, tested: set[str | None], *, publi
 
 def _means(results: Results) -> str:
     means = [stats.mean_score(results.scores(arm)) for arm in formulas.ARMS[:2]]
-    tested, control = ("nothing" if mean is None else points(formulas.BEST * mean, 2) for mean in means)
+    tested, control = ("nothing" if mean is None else points(formulas.BEST * mean) for mean in means)
     return f"runs scored {tested} with the skill and {control} without"
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from math import log
 from statistics import fmean
 
-from evalcore.records.review import Criterion, Deduction, ReviewVerdict
+from evalcore.records.review import Criterion, Deduction, Dimensions, ReviewVerdict
 from evalcore.records.safety import Badge
 from evalcore.records.trial import Arm
 
@@ -30,7 +30,7 @@ DEDUCTIONS = {
 }
 DIMENSION_NAMES = {
     "quality": "Output quality",
-    "lift": "Lift",
+    "lift": "Added value",
     "trigger": "Trigger reliability",
     "portability": "Installation and portability",
     "cost": "Cost",
@@ -69,10 +69,37 @@ def decide(total: float, quality: float, lift: float) -> tuple[ReviewVerdict, tu
     """The verdict, and the criteria for Recommended that were missed."""
     figures: dict[Criterion, float] = {"total": total, "quality": quality, "lift": lift}
     missed = tuple(name for name, least in RECOMMENDED_FROM.items() if figures[name] < least - _TOLERANCE)
-    too_low = any(figures[name] < least - _TOLERANCE for name, least in NOT_RECOMMENDED_UNDER.items())
-    if too_low or lift <= HARMFUL_LIFT + _TOLERANCE:
+    if disqualifying(total, quality, lift):
         return "not_recommended", missed
     return "situational" if missed else "recommended", missed
+
+
+def disqualifying(total: float, quality: float, lift: float) -> list[Criterion]:
+    """The figures of which each alone makes a skill Not recommended."""
+    figures: dict[Criterion, float] = {"total": total, "quality": quality}
+    too_low = [name for name, least in NOT_RECOMMENDED_UNDER.items() if figures[name] < least - _TOLERANCE]
+    return [*too_low, "lift"] if lift <= HARMFUL_LIFT + _TOLERANCE else too_low
+
+
+def rounded(value: float) -> float:
+    """To two decimals, but never onto a limit of the verdict that the exact figure did not reach."""
+    return _on_side_of(value, round(value + _TOLERANCE, 2)) + 0.0
+
+
+def shown_total(total: float | None, dimensions: Dimensions) -> float | None:
+    """The sum of the dimensions as they are shown, so that a reader can add them up."""
+    if total is None:
+        return None
+    return _on_side_of(total, round(sum(rounded(points or 0.0) for _, points in dimensions), 2))
+
+
+def _on_side_of(exact: float, shown: float) -> float:
+    for limit in (*RECOMMENDED_FROM.values(), *NOT_RECOMMENDED_UNDER.values()):
+        if exact < limit - _TOLERANCE <= shown:
+            return round(limit - 0.01, 2)
+        if shown < limit - _TOLERANCE <= exact:
+            return limit
+    return round(HARMFUL_LIFT + 0.01, 2) if shown <= HARMFUL_LIFT < exact - _TOLERANCE else shown
 
 
 def _clamped(points: float) -> float:

@@ -38,9 +38,9 @@ def publish_review(path: str | Path) -> ReviewResult:
 
 
 def _derived(review: Review) -> dict[str, object]:
-    """Without the lifts' readings, which follow from their intervals, and which earlier reviews lack."""
-    readings = {"figures": {"lift": {"reading"}, "lift_over_sentence": {"reading"}}}
-    left_out: dict[str, Any] = {**readings, "evaluations": {"__all__": readings}}
+    """Without what only puts the figures into words, which earlier reviews lack or word otherwise."""
+    words = {"figures": {"withheld": True, "lift": {"reading"}, "lift_over_sentence": {"reading"}}}
+    left_out: dict[str, Any] = {**words, "evaluations": {"__all__": words}}
     return review.model_dump(include={"figures", "evaluations", "safety"}, exclude=left_out)
 
 

@@ -1,54 +1,117 @@
 """Scans a skill, puts it through the protocol if it is not Unsafe, and records the outcome as a draft."""
 
 from collections.abc import Callable, Collection, Iterator
-from contextlib import nullcontext
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from itertools import takewhile
 from pathlib import Path
 
-from evalcore.advice import Advice, Argument, FromAgent, Message
+from evalcore.advice import Advice, Argument, Either, FromAgent, Message
 from evalcore.errors import SkilltrialError
 from evalcore.events import Progress
 from evalcore.records.grade import TrialRecord
 from evalcore.records.review import Evaluation, Review, ReviewRequest, ReviewResult, Subject, Tier
 from evalcore.records.run import CaseRecord, RunRecord, Stop
 from evalcore.records.summary import Estimate, Summary
+from evalcore.reports.paging import clip
 from evalcore.review import formulas
+from evalcore.review.assessment import safety_in_words
 from evalcore.review.compose import compose, result_of, safety_of
+from evalcore.review.draft import EXAMPLE, Draft, written
 from evalcore.review.runs import checks_differ, require_same_tasks, set_up_review_run
-from evalcore.review.source import fetch, moved_on, store_for
-from evalcore.review.subject import gather
+from evalcore.review.source import Fetched, fetch, moved_on, store_for
+from evalcore.review.stored import A_DRAFT_AGAIN, add_assessment
+from evalcore.review.subject import gather, scan_of
 from evalcore.runs.estimate import announcement, estimate_run
 from evalcore.runs.input_changes import Frozen
 from evalcore.runs.limits import Limits
 from evalcore.runs.regrade import plan_regrade
 from evalcore.runs.run import Run, RunOutcome, plan_run
+from evalcore.runs.setup import RunSetup
+from evalcore.skill.document import read_skill
+from evalcore.skill.source import read_start
 from evalcore.store.reviews import ReviewFolder
 from evalcore.suite.model import Suite
-from evalcore.wording import listing, printable, quote
+from evalcore.text import decode
+from evalcore.wording import listing, printable, quote, shorten
 
 # Blocks until the run has ended.
 ExecuteRun = Callable[[Run, Progress], RunOutcome]
+_SKILL_TEXT = 5500
+_NAME_ONLY = "This agent shows its model only the skill's name, so triggering will be tested by name alone."
+_WRITE_THE_TASKS = Message(
+    "Nothing has been run yet. Write three tasks that people would install this skill for, without naming it, and its "
+    "core rule as one sentence. Check them with ",
+    Either(
+        with_commands="--suite FILE --dry-run, or give --suite - and send this on standard input: ",
+        with_tools="dry_run, given as draft: ",
+    ),
+    EXAMPLE,
+    ". The runs have no network, so add environment.packages and command_mocks for what the skill needs.",
+)
 
 
 def review(
     skill: str | Path, request: ReviewRequest, progress: Progress, limits: Limits, execute: ExecuteRun
 ) -> ReviewResult:
     """Raises SkilltrialError, before any agent has started, if it cannot be done."""
-    with fetch(str(skill), request.path, request.revision) as fetched:
-        subject, suite, warnings = gather(fetched, request)
+    _require_one_intent(request)
+    if request.model_assessment is not None:
+        return add_assessment(skill, request.model_assessment, request.output_dir, request.path)
+    with ExitStack() as stack:
+        fetched = stack.enter_context(fetch(str(skill), request.path, request.revision))
+        if not request.has_tasks:
+            return _introduce(fetched)
+        draft = None if request.draft is None else stack.enter_context(written(request.draft))
+        subject, suite, warnings = gather(fetched, request, str(draft.entry if draft else request.suite))
+        warnings = list(map(draft.without_folder, warnings)) if draft else warnings
         base = Path(request.output_dir).expanduser().absolute() if request.output_dir else None
         if base is None and not request.dry_run:
             store_for(str(skill)).create()
         folder = ReviewFolder.of_skill(base or store_for(str(skill)).root / "reviews", subject.name, subject.source)
-        with nullcontext() if request.dry_run else folder.claimed():
-            return _Reviewing(subject, suite, request, folder, warnings, progress, limits, execute).carry_out()
+        if not request.dry_run:
+            stack.enter_context(folder.claimed())
+        return _Reviewing(subject, suite, draft, request, folder, warnings, progress, limits, execute).carry_out()
+
+
+def _require_one_intent(request: ReviewRequest) -> None:
+    if request.suite is not None and request.draft is not None:
+        raise SkilltrialError("A review has one set of tasks. Give either a suite's file or a draft.")
+    about_runs = request.resume or request.regrade or request.second_tier or request.waivers or request.notes
+    if request.model_assessment is not None and (request.has_tasks or request.dry_run or about_runs):
+        raise SkilltrialError(
+            Argument("model_assessment"), " is added to a review that has been made. Give it with the skill alone."
+        )
+    if about_runs and not request.has_tasks:
+        raise SkilltrialError(
+            "That needs the review's tasks. Give ",
+            Argument("suite"),
+            " again. A draft is kept in the review's folder, at the path that its result gave as `suite`.",
+        )
+
+
+def _introduce(fetched: Fetched) -> ReviewResult:
+    """What a reviewer needs in order to write the tasks, who may have no other way to read the skill."""
+    scan = scan_of(fetched)
+    fetched.drop_outward_links()
+    skill, unsafe = read_skill(fetched.folder), scan.badge == "unsafe"
+    return ReviewResult(
+        state="planned",
+        skill=printable(shorten(skill.name, 100)),
+        commit=fetched.source.commit,
+        badge=scan.badge,
+        findings=scan.findings,
+        assessment=safety_in_words(scan),
+        skill_text=None if unsafe else clip(decode(read_start(fetched.folder / "SKILL.md")), _SKILL_TEXT),
+        next_step="Do not install it. A skill that is Unsafe is not run." if unsafe else _WRITE_THE_TASKS,
+    )
 
 
 @dataclass
 class _Reviewing:
     subject: Subject
     suite: Suite
+    draft: Draft | None
     request: ReviewRequest
     folder: ReviewFolder
     warnings: list[str]
@@ -83,6 +146,7 @@ class _Reviewing:
         run = plan_run(replace(setup, policy=replace(setup.policy, stop_if=self._proved_unsafe)))
         estimate = estimate_run(setup, run, self.request.max_runs)
         tier = self._tier(run.record.engine.name, run.record.engine.model, before.evaluations.get("top"))
+        by_name = _shows_only_the_name(setup)
         for message in (*run.record.warnings, *run.record.notices):
             self.progress.note(message)
         if self.request.dry_run:
@@ -93,7 +157,7 @@ class _Reviewing:
                 findings=before.safety.findings,
                 estimate=estimate,
                 assessment=announcement(setup, run, estimate),
-                warnings=(*run.record.warnings, *setup.harness.engine.access.notices),
+                warnings=(*run.record.warnings, *setup.harness.engine.access.notices, *by_name),
             )
         self.progress.note(announcement(setup, run, estimate))
         run.prepare(self.progress)
@@ -103,8 +167,13 @@ class _Reviewing:
         alike = {
             key: each for key, each in self.subject.runs.items() if _same_cases(store.open_run(each).record, run.record)
         }
-        self.subject = self.subject.replace(runs=alike)
+        by_name_alone = [each for each in self.subject.by_name_alone if each in alike and each != tier]
+        self.subject = self.subject.replace(runs=alike, by_name_alone=by_name_alone + [tier] * bool(by_name))
         self._count(tier, summary)
+        assessed = before.main and before.main.run_id
+        if self.subject.model_assessment and assessed != (self.subject.runs.get("top") or summary.run_id):
+            self.warnings.append("The model's assessment was of the earlier runs, so it has been removed.")
+            self.subject = self.subject.replace(model_assessment=None)
         return self._finish(summary)
 
     def _continue_the_record(self) -> None:
@@ -133,6 +202,8 @@ class _Reviewing:
         self.warnings += [f"The note {quote(note, 400)} is gone. To keep it, give --note again." for note in dropped]
         self.subject = (today if same else earlier).replace(
             runs=earlier.runs if earlier.one_sentence == today.one_sentence else {},
+            by_name_alone=earlier.by_name_alone,
+            model_assessment=earlier.model_assessment,
             waivers=waivers,
             notes=today.notes if regrade else tuple(dict.fromkeys((*earlier.notes, *today.notes))),
             sample=earlier.sample or today.sample,
@@ -199,9 +270,12 @@ class _Reviewing:
         composed = compose(self.subject, self.folder.store)
         if not self.request.dry_run:
             if self.folder.file.exists() and self.folder.load().status == "published":
-                self.warnings.append("The review was published, and is a draft again until you publish it.")
+                self.warnings.append(A_DRAFT_AGAIN)
             self.folder.save(composed)
-        result = result_of(composed, self.folder).replace(warnings=tuple(map(printable, self.warnings)))
+        kept = self.draft.keep_in(self.folder.path) if self.draft and not self.request.dry_run else None
+        result = result_of(composed, self.folder).replace(
+            suite=printable(str(kept)) if kept else None, warnings=tuple(map(printable, self.warnings))
+        )
         if summary:
             broke = [
                 Message(f"{each.count} broke ({each.cause}): ", FromAgent(each.message)) for each in summary.errors
@@ -217,6 +291,15 @@ class _Reviewing:
         if self.request.dry_run:
             return result.replace(state="planned", dir=None, estimate=Estimate(expected_runs=0, largest_runs=0))
         return result
+
+
+def _shows_only_the_name(setup: RunSetup) -> list[str]:
+    """A warning, if the agent's model will have to pick the skill without its description."""
+    harness = setup.harness
+    if harness.shows_descriptions:
+        unlisted = any(each.listed == "name_only" for each in setup.listings)
+        return [_NAME_ONLY] if unlisted else []
+    return [f"{_NAME_ONLY} {harness.how_to_show_descriptions}"]
 
 
 def _same_cases(one: RunRecord, other: RunRecord) -> bool:

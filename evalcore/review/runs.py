@@ -1,14 +1,17 @@
 """A review's runs, as the protocol has them: fresh, isolated, observed and without a network."""
 
+import shutil
 from collections.abc import Sequence
 from dataclasses import replace
 
-from evalcore.advice import Argument
+from evalcore.advice import Argument, Message
+from evalcore.engines import ENGINES
 from evalcore.engines.credentials import FILE
 from evalcore.errors import MissingCredentials, MissingFromEnvironment, NeedsHost, SkilltrialError
 from evalcore.events import Progress
 from evalcore.records.review import ReviewRequest
 from evalcore.review import formulas
+from evalcore.runs.harness import set_up
 from evalcore.runs.input_changes import skill_change
 from evalcore.runs.inputs import cases_of
 from evalcore.runs.limits import Limits
@@ -26,6 +29,63 @@ _UNISOLATED = "A review runs a stranger's skill, so it refuses to run without is
 
 
 def set_up_review_run(
+    suite: Suite, request: ReviewRequest, store: Store, limits: Limits, warnings: Sequence[str], progress: Progress
+) -> RunSetup:
+    """Where nobody has chosen an agent and Codex is not usable, it takes the first installed agent that is."""
+
+    def on(engine: str | None, *told: str) -> RunSetup:
+        return _set_up(suite, request.replace(engine=engine), store, limits, [*warnings, *told], progress)
+
+    if request.engine or suite.names_engine or request.second_tier or request.executor != "local":
+        return on(request.engine)
+    others = [
+        each.name
+        for each in ENGINES.values()
+        if each.name != formulas.TOP_ENGINE and each.program and shutil.which(each.program)
+    ]
+    begun = latest_run(store, suite, None) if request.resume else None
+    if begun and begun.record.engine.name in others:
+        return on(begun.record.engine.name)
+    try:
+        return on(None)
+    except SkilltrialError as error:
+        if not others or _codex_is_usable(suite, request):
+            raise
+        refusals = {formulas.TOP_ENGINE: error}
+    for name in others:
+        try:
+            if request.model or request.provider or request.base_url:
+                raise SkilltrialError(
+                    "The model may be meant for Codex. To try it, add ", Argument("engine", name), "."
+                )
+            return on(name, f"Codex cannot be used here, so the review runs on {name}, and belongs to no tier.")
+        except SkilltrialError as error:
+            refusals[name] = error
+    raise _no_agent(refusals)
+
+
+def _codex_is_usable(suite: Suite, request: ReviewRequest) -> bool:
+    options = RunOptions(
+        provider=request.provider, model=request.model, base_url=request.base_url, runtime=request.runtime, observe=True
+    )
+    try:
+        set_up(suite, options)
+    except SkilltrialError:
+        return False
+    return True
+
+
+def _no_agent(refusals: dict[str, SkilltrialError]) -> SkilltrialError:
+    if len({error.message for error in refusals.values()}) == 1:
+        return refusals[formulas.TOP_ENGINE]
+    causes = (Message(f"{name}: ", error.message) for name, error in refusals.items())
+    message = Message.joined("\n  ", ["No agent can run the review. It is enough to mend one of these:", *causes])
+    missing = [error for error in refusals.values() if isinstance(error, MissingFromEnvironment)]
+    variables = dict.fromkeys(name for error in missing for name in error.variables)
+    return MissingFromEnvironment(message, *variables) if missing else SkilltrialError(message)
+
+
+def _set_up(
     suite: Suite, request: ReviewRequest, store: Store, limits: Limits, warnings: Sequence[str], progress: Progress
 ) -> RunSetup:
     usual = None if "parallelism" in suite.settings.cases.model_fields_set or request.executor == "ray" else AT_ONCE

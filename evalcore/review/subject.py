@@ -28,14 +28,13 @@ from evalcore.wording import printable, quote, shorten
 _IN_PLUGIN = "${CLAUDE_PLUGIN_ROOT}/"
 
 
-def gather(fetched: Fetched, request: ReviewRequest) -> tuple[Subject, Suite, list[str]]:
-    """Afterwards the fetched copy holds only what an agent may be given."""
-    scan = scan_folder(fetched.folder)
-    scan = Scan.of(scan.findings, (*scan.uninspected, *fetched.left_out))
+def gather(fetched: Fetched, request: ReviewRequest, entry: str) -> tuple[Subject, Suite, list[str]]:
+    """`entry` is the suite's entry file. Afterwards the fetched copy holds only what an agent may be given."""
+    scan = scan_of(fetched)
     found = deductions(fetched.folder)
     fetched.drop_outward_links()
     not_copied = _copy_plugin(fetched)
-    suite, warnings = _read(fetched, request.suite)
+    suite, warnings = _read(fetched, entry)
     warnings += not_copied
     if fetched.plugin and any(each.is_plugin for each in suite.skills):
         scan = _with_plugin(scan, fetched.plugin, fetched.folder)
@@ -85,6 +84,11 @@ def gather(fetched: Fetched, request: ReviewRequest) -> tuple[Subject, Suite, li
         notes=tuple(filter(None, (settings.notes, *request.notes))),
     )
     return subject, suite, warnings
+
+
+def scan_of(fetched: Fetched) -> Scan:
+    scan = scan_folder(fetched.folder)
+    return Scan.of(scan.findings, (*scan.uninspected, *fetched.left_out))
 
 
 def _copy_plugin(fetched: Fetched) -> list[str]:

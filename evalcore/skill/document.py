@@ -51,6 +51,12 @@ def read_skill(folder: Path) -> Skill:
     )
 
 
+def frontmatter_text(content: bytes, key: str) -> str:
+    """What a SKILL.md has under one key of its frontmatter. It is empty if the key is missing."""
+    block = split_source(content).block or ""
+    return _text(block, sound_entries(block), key)
+
+
 def folder_name(folder: Path) -> str:
     """A linked folder goes by the link's name, as it does for the agents."""
     return os.path.basename(os.path.abspath(folder))

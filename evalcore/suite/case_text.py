@@ -61,17 +61,17 @@ def keys_of(content: CaseContent) -> Mapping[str, Any]:
     if isinstance(content, Mapping):
         return content
     try:
-        return {key: _as_written(value) for key, value in parse_yaml(case_source(content, "\n")).items()}
+        return {key: as_written(value) for key, value in parse_yaml(case_source(content, "\n")).items()}
     except SourceError as error:
         raise SkilltrialError(f"Line {error.line} of the case cannot be read. {error}") from error
 
 
-def _as_written(value: Any) -> Any:
+def as_written(value: Any) -> Any:
     """Plain data that is dumped with the spelling that it had, so 1.10 stays a text."""
     if isinstance(value, dict):
-        return {str(key): _as_written(item) for key, item in value.items()}
+        return {str(key): as_written(item) for key, item in value.items()}
     if isinstance(value, list):
-        return [_as_written(item) for item in value]
+        return [as_written(item) for item in value]
     typed = as_json(value)
     return typed if typed is None or json.dumps(typed) == value else str(value)
 

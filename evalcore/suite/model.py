@@ -105,7 +105,7 @@ class Suite:
     """`answer_files` are the suite's own files, of every case: the agent must not be given them with the skill.
 
     `all_case_ids` includes the cases that were not selected. `translated` is true of evals.json, trigger sets and
-    the suites of `claude plugin eval`, whose `file` may be a folder.
+    the suites of `claude plugin eval`, whose `file` may be a folder. Only a reviewer's suite may name no engine.
     """
 
     root: Path
@@ -119,6 +119,7 @@ class Suite:
     translated: bool = False
     hidden_tests: frozenset[Path] = frozenset()
     mock_fixtures: frozenset[Path] = frozenset()
+    names_engine: bool = True
 
     @property
     def relative_file(self) -> str:

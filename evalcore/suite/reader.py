@@ -55,6 +55,7 @@ def read_suite(
         fix = "Give the skill's folder. To run only this case, add --include-case-name with its id."
         entry.report("error", 1, f"This is a case, not a suite's entry file. {fix}")
         return Loaded(None, files.findings())
+    names_engine = "engine" in entry.document
     if reviewed or "review" in entry.document:
         for key, usual in _OF_A_REVIEW.items():
             entry.document.setdefault(key, usual)
@@ -90,6 +91,7 @@ def read_suite(
         all_case_ids=frozenset(case_id for _, case_id in identified),
         document=entry.document,
         translated=entry.translated,
+        names_engine=names_engine,
         mock_fixtures=frozenset(
             (location.root / path).resolve()
             for each in (entry, *case_sources)

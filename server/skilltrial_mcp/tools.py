@@ -144,7 +144,7 @@ async def read_failures(
 ) -> FailurePage:
     """List a run's failures by cause, most useful first, each with the failed check, its evidence and the next step.
 
-    Starts no agent. Call it before any edit. For a whole transcript, call read_trial.
+    Starts no agent. Call it before any edit. For a whole transcript, call read_trial. Both also take a review's dir.
     """
     return await in_thread(lambda: evalcore.read_failures(skill, run_id, offset))
 
@@ -315,20 +315,26 @@ async def scan_skill(
 async def review_skill(
     context: Context,
     skill: SkillOrUrl,
-    suite: Annotated[str, Field(min_length=1, description="The absolute path of the reviewer's entry file.")],
+    suite: Annotated[str | None, Field(min_length=1, description="Absolute path of the reviewer's entry file.")] = None,
     path: PathInRepository = None,
     revision: Revision = None,
     max_runs: MaxRuns = None,
     dry_run: DryRun = False,
-    engine: Annotated[str | None, Field(description="Default: the suite's, or codex.")] = None,
+    engine: Annotated[str | None, Field(description="Default: the suite's, codex, or any usable.")] = None,
     model: Model = None,
     second_tier: Annotated[bool, Field(description="Add a run on a cheaper model to an existing review.")] = False,
     resume: Resume = False,
+    draft: Annotated[
+        dict[str, Any] | None, Field(description="In place of suite: its keys, with cases as a list of three.")
+    ] = None,
+    model_assessment: Annotated[
+        str | None, Field(description="Afterwards, alone: your short opinion of the outputs, for the page. Free.")
+    ] = None,
 ) -> ReviewResult:
     """Say whether a skill is worth installing and safe: a verdict, six dimensions out of 30, the lift and a badge.
 
-    Takes 18 isolated agent runs, which cost the user money, so check the suite with dry_run first. If the state is
-    "running", call wait. The review stays a draft. For safety alone, scan_skill is free.
+    With only the skill it is free, and returns its text and how to draft the tasks. With tasks it takes 18 agent runs,
+    which cost the user money, so use dry_run first. If the state is "running", call wait. Nothing is published.
     """
     request = ReviewRequest(
         suite=suite,
@@ -339,6 +345,8 @@ async def review_skill(
         engine=engine,
         model=model,
         second_tier=second_tier,
+        draft=draft,
+        model_assessment=model_assessment,
         resume=resume,
     )
     return trimmed(await in_thread(lambda: calls.start_review(skill, request, Notifier(context))))

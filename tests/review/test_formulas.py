@@ -6,7 +6,7 @@ from evalcore.records.evidence import Usage
 from evalcore.records.review import Deduction, Dimensions, Figures
 from evalcore.records.summary import Lift
 from evalcore.review import formulas
-from evalcore.review.assessment import missed_in_words, points
+from evalcore.review.assessment import points, reasons, sentence_does_as_well
 from evalcore.review.compose import figures_of
 from evalcore.store.results import Results
 from evalcore.store.runs import RunFolder
@@ -43,13 +43,50 @@ def test_dimensions():
 
 
 def test_a_figure_is_never_shown_at_a_boundary_that_it_missed():
-    assert [points(value) for value in (21.96, 22, 5 * 0.7, 5 * (0.7 - 0.5))] == ["21.9", "22.0", "3.5", "1.0"]
+    assert [points(value) for value in (21.996, 22, 5 * 0.7, 5 * (0.7 - 0.5))] == ["21.99", "22.00", "3.50", "1.00"]
 
 
-@pytest.mark.parametrize(("lift", "shown"), [(5 / 12, "+0.42"), (-5 / 6, "-0.83"), (0.999, "+0.99")])
-def test_a_missed_lift_is_shown_like_any_lift(lift, shown):
-    figures = Figures(dimensions=Dimensions(), missed=("lift",), lift=Lift(value=lift, low=-5, high=5, cases=3))
-    assert missed_in_words(figures) == [f"a lift of 1 (it has {shown})"]
+@pytest.mark.parametrize(
+    ("total", "quality", "lift", "said"),
+    [
+        (25, 4, 5 / 12, "falls short of Recommended because its lift is +0.42 and would need to be 1."),
+        (25, 4, 0.999, "its lift is +0.99 and"),
+        (25, 4, -0.999, "its lift is -0.99 and"),
+        (24.6, 5 / 3, 5 / 3, "not recommended because its output quality is 1.67 of 5, which is under 2.5."),
+        (13.999, 3, -1, "its total is 13.99, which is under 14, and its lift is -1.00, which is -1 or worse."),
+    ],
+)
+def test_the_reason_names_the_rule_that_decided(total, quality, lift, said):
+    verdict, missed = formulas.decide(total, quality, lift)
+    dimensions = Dimensions(quality=quality, cost=total - quality)
+    found = Lift(value=lift, low=-5, high=5, cases=3)
+    (reason,) = reasons(Figures(verdict=verdict, total=total, dimensions=dimensions, missed=missed, lift=found))
+    assert said in reason
+
+
+def test_the_total_is_the_sum_of_what_is_shown_unless_that_would_cross_a_limit():
+    thirds = Dimensions(quality=5 / 3, lift=25 / 6, trigger=25 / 6, portability=5, cost=14 / 3, safety=5)
+    assert formulas.shown_total(sum(dict(thirds).values()), thirds) == 24.68
+    under = Dimensions(quality=3.666, lift=3.666, trigger=4.666, cost=5, safety=5)
+    over = Dimensions(quality=3.334, lift=4.334, trigger=4.334, cost=5, safety=5)
+    assert (formulas.shown_total(21.998, under), formulas.shown_total(22.002, over)) == (21.99, 22)
+
+
+@pytest.mark.parametrize(
+    ("means", "low", "high", "said"),
+    [
+        ((5, 0, 5), -2, 2, "did as well as the skill: it scored 5.00, and the skill 5.00. For tasks like these"),
+        ((4.5, 0, 4), -2, 2, "did about as well as"),
+        ((1, 0, 5), -5, -1, "did better than"),
+        ((2, 2, 2), -2, 2, "Neither did better than the agent alone"),
+        ((5, 0, 2.5), -0.1, 4, None),
+        ((5, 0, 4.5), 0.1, 1, None),
+    ],
+)
+def test_when_one_sentence_does_as_well(means, low, high, said):
+    over = Lift(value=means[0] - means[2], low=low, high=high, cases=3)
+    found = sentence_does_as_well(Figures(means=dict(zip(formulas.ARMS, means, strict=True)), lift_over_sentence=over))
+    assert said in found if said else found is None
 
 
 @pytest.mark.parametrize(("word", "verdict"), [("BYE", "not_recommended"), ("AHOY", None)])

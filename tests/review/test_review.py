@@ -2,7 +2,6 @@
 
 import json
 import shutil
-import subprocess
 from pathlib import Path
 
 import pytest
@@ -12,11 +11,10 @@ from evalcore import SkilltrialError
 from evalcore.review import formulas
 from tests.server.support import call, in_memory
 from tests.support.model_server import LoadSkill, Say, sequence
-from tests.support.reviews import GREET, SKILL, review, review_suite, strangers_skill
+from tests.support.reviews import GREET, SKILL, commit_all, review, review_suite, strangers_skill
 from tests.support.suites import SKILL_MD, case, cli, write
 
 pytestmark = pytest.mark.usefixtures("run_shell", "bubblewrap")
-COMMIT = "git init -q && git add . && git -c user.name=a -c user.email=a@example.com commit -qm a && git rev-parse HEAD"
 
 
 def tasks(prompt=GREET, **keys):
@@ -25,7 +23,7 @@ def tasks(prompt=GREET, **keys):
 
 def test_a_git_url_on_the_real_codex(tmp_path, model):
     skill = strangers_skill(tmp_path / "repository/skills", {"evals/eval.yaml": "never: [read"})
-    head = subprocess.run(COMMIT, shell=True, cwd=skill.parents[1], capture_output=True, text=True).stdout.strip()
+    head = commit_all(skill.parents[1])
     informed = sequence(LoadSkill("greeter"), Say("AHOY"))
     model.script = lambda request: (
         informed(request) if request.skills else Say("AHOY" if "ahoy" in request.prompt else "Hi")
@@ -35,12 +33,12 @@ def test_a_git_url_on_the_real_codex(tmp_path, model):
     url = skill.parents[1].as_uri()
     ran = cli("review", url, "--path", "skills/greeter", "--suite", suite, "--output-dir", "reviews", env=model.env())
     assert ran.code == 0, ran.err
-    assert all(
-        said in ran.out for said in ("Recommended, with", "is noise", "by rule, not tested", "Spent: 18 agent runs")
-    )
-    assert "no clear difference from pasting its rule" in " ".join(ran.out.split())
+    answer = " ".join(ran.out.split("\n\n")[1].split())
+    assert answer.startswith("Recommended, with") and "Spent: 18 agent runs" in ran.out
+    assert "One pasted sentence did as well as the skill" in answer and "tested by name alone" in answer
     result = cli("publish", "reviews/greeter", "--json").json
     assert (result["status"], result["commit"], result["badge"], result["missed"]) == ("published", head, "safe", [])
+    assert len(result["caveats"]) == 2 and "by rule, not tested" in result["tiers"][1]["result"]
     # With the skill there are two requests where the control has one.
     assert json.loads(Path("reviews/greeter/review.json").read_text())["figures"]["token_ratio"] == 2
     assert result["total"] == pytest.approx(25 + result["dimensions"]["cost"])
@@ -111,7 +109,7 @@ def test_a_skill_found_unsafe_is_not_run_and_cannot_waive_that(tmp_path):
     settings = own.read_text().replace("cases/*", "suite/cases/*")
     own.write_text(settings)
     assert review(skill, own).badge == "unsafe"
-    subprocess.run(COMMIT, shell=True, cwd=skill, check=True, capture_output=True)
+    commit_all(skill)
     assert review(skill.as_uri(), own, dry_run=True).badge == "unsafe"
     write(skill, {"SKILL.md": SKILL_MD})
     assert "Its badge was unsafe" in review(skill, review_suite(tmp_path), max_runs=0).changes[0]
@@ -148,10 +146,10 @@ def test_refusals(tmp_path, cases, entry, message):
 
 
 def test_auto_never_comes_to_the_host(tmp_path, home):
-    with pytest.raises(SkilltrialError, match=r"^A review needs an API key.*Set OPENAI_API_KEY"):
+    with pytest.raises(SkilltrialError, match=r"A review needs an API key.*Set OPENAI_API_KEY"):
         review(strangers_skill(tmp_path), review_suite(tmp_path), engine=None, dry_run=True)
     write(home, {".codex/auth.json": '{"tokens": {"access_token": "made-up-access-token"}}'})
-    with pytest.raises(SkilltrialError, match=r"without isolation.*Set OPENAI_API_KEY\.$"):
+    with pytest.raises(SkilltrialError, match=r"(?m)without isolation.*Set OPENAI_API_KEY\.$"):
         review(strangers_skill(tmp_path), review_suite(tmp_path), engine=None, dry_run=True)
 
 

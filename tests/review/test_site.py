@@ -14,7 +14,7 @@ from evalcore import SkilltrialError
 from evalcore.records.observation import Action, Activity, Observation
 from evalcore.review import formulas
 from evalcore.review.site.catalogue import CatalogueEntry, Categories
-from evalcore.review.site.privacy import PathMask, without_paths_of
+from evalcore.review.site.privacy import PathMask
 from evalcore.review.site.review_pages import AccessSeen
 from evalcore.store.reviews import ReviewFolder
 from tests.support import shell_engine
@@ -106,7 +106,7 @@ def test_the_public_edition_has_nothing_of_the_pro_one(made, built):
     public, pro = (
         b"".join(contents(built / edition).values()).decode(errors="replace") for edition in ("public", "pro")
     )
-    for private in ("only-transcript", "must_contain", "Pass<", "Fail<", '.zip" download', 'id="runs"'):
+    for private in ("only-transcript", "Expected ", "Pass<", "Fail<", '.zip" download', 'id="runs"'):
         assert (private in public, private in pro) == (False, True), private
     trials = {file: json.loads(file.read_bytes()) for file in made.glob("reviews/greeter/*/dice/*/*/trial.json")}
     assert len(trials) == 6
@@ -114,7 +114,7 @@ def test_the_public_edition_has_nothing_of_the_pro_one(made, built):
         token = re.search(r"token-\d+", trial["evidence"]["final_message"])[0]
         assert (token in public, token in pro) == (trial["trial"]["repeat"] == 1, True)
     assert "…/x.md" in public
-    with zipfile.ZipFile(built / "pro/reviews/greeter/files/top-task-2-with_skill-1.zip") as archive:
+    with zipfile.ZipFile(built / "pro/reviews/greeter/files/greeter-top-task-2-with_skill-1.zip") as archive:
         logs = "".join(archive.read(name).decode() for name in ("trial.json", "transcript.json", "stdout.txt"))
     for path in (str(made), *(trial["evidence"]["workspace"]["path"] for trial in trials.values())):
         assert path == "/workspace" or path not in public + pro + logs
@@ -216,13 +216,6 @@ def test_paths_sources_and_a_lone_runs_mean(made):
     assert entry.public_changes == ["iteration-1 (shell) did not complete, and does not count."]
 
 
-def test_only_the_paths_of_the_reason_for_no_verdict_are_masked_in_an_assessment():
-    withheld = "It is installed in /opt/me/skills/greeter."
-    assessment = f"No verdict. {withheld} Safety: Unsafe. It reads /etc/ssh/key."
-    masked = "No verdict. It is installed in …/greeter. Safety: Unsafe. It reads /etc/ssh/key."
-    assert without_paths_of(withheld, assessment) == masked
-
-
 def listed(page):
     return page.locator(".review-card:visible a").evaluate_all("all => all.map(a => a.href.split('/').at(-2))")
 
@@ -242,9 +235,12 @@ def test_search_sort_and_categories(built, page):
     assert listed(page) == ["greeter", "clips", "thief"]
     assert page.locator(".review-card .badge", has_text="Draft").count() == 2
     searches = dict.fromkeys(("GRUSSE strasse", "问候", "safe"), "greeter") | {"no verdict": "thief", "zzz": ""}
+    searches |= dict.fromkeys(("making videos", "create video", "video,", "caution video"), "clips")
+    searches |= {"safe video": "", "not recommended": "", "unsafe": "thief", "tidying my notes": "thief", "yyy": ""}
     for words, found in searches.items():
         page.get_by_label("Search").fill(words)
-        assert listed(page) == found.split()
+        assert listed(page) == found.split(), words
+        assert page.locator("#partly").is_visible() == (words == "create video")
     page.get_by_role("button", name="Show all").click()
     page.get_by_label("Sort by").select_option("Newest")
     assert listed(page) == ["thief", "clips", "greeter"]
@@ -260,7 +256,7 @@ def test_search_sort_and_categories(built, page):
     assert page.locator("#notes blockquote").inner_text() == HOSTILE
     assert page.locator(".arm", has_text=HOSTILE).count() == 3
     assert page.locator("img").count() == 0
-    assert "is noise" in page.locator("#lift-without_skill").inner_text()
+    assert "may be chance" in page.locator("#lift-without_skill").inner_text()
     page.go_back()
     assert listed(page) == ["greeter"]
 

@@ -1,5 +1,7 @@
 """Writes a skill and a reviewer's suite, and reviews the one by the other on the shell engine."""
 
+import subprocess
+
 import evalcore
 from tests.support import shell_engine
 from tests.support.suites import SKILL_MD, case, write
@@ -26,6 +28,12 @@ def review_suite(parent, cases=None, **entry):
 def strangers_skill(parent, files=None):
     write(parent / "greeter", {"SKILL.md": SKILL_MD, **(files or {})})
     return parent / "greeter"
+
+
+def commit_all(folder):
+    """Makes the folder a repository, and returns its commit."""
+    commit = "git init -q && git add . && git -c user.name=a -c user.email=a@example.com commit -qm a"
+    return subprocess.check_output(f"{commit} && git rev-parse HEAD", shell=True, cwd=folder, text=True).strip()
 
 
 def review(skill, suite, **options):

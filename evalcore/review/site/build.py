@@ -12,7 +12,7 @@ from evalcore.errors import SkilltrialError
 from evalcore.records.safety import NO_GUARANTEE
 from evalcore.reports.html.pages import render
 from evalcore.review import formulas
-from evalcore.review.assessment import NOISE_NOTE, points
+from evalcore.review.assessment import NOISE_NOTE, points, shown_lift
 from evalcore.review.site.catalogue import CatalogueEntry, Categories, with_slugs
 from evalcore.review.site.output import Edition, ListedReview, SiteProblem
 from evalcore.review.site.privacy import PathMask, without_paths
@@ -24,11 +24,20 @@ from evalcore.wording import shorten
 _VOCABULARY = {
     "formulas": formulas,
     "points": points,
+    "shown_lift": shown_lift,
     "without_paths": without_paths,
     "noise_note": NOISE_NOTE,
     "no_guarantee": NO_GUARANTEE,
     "result_rule": RESULT_RULE,
     "arm_names": {"with_skill": "With the skill", "without_skill": "Without it", "one_sentence": "With one sentence"},
+    "dimension_hints": {
+        "quality": "The average score with the skill.",
+        "lift": f"{formulas.LIFT_FACTOR:g} points for each point of lift.",
+        "trigger": "How often the agent chose the skill by itself.",
+        "portability": "Whether it should work on another machine.",
+        "cost": "Fewer points if it needs many more tokens or much more time.",
+        "safety": "Follows from the safety badge.",
+    },
     "tier_names": {"top": "Top tier", "second": "Second tier", "other": "Outside the tiers"},
     "permission_names": {
         "network": "Uses the network",

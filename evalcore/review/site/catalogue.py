@@ -5,11 +5,17 @@ import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import count
 
-from evalcore.records.review import Review
+from evalcore.records.review import Figures, Review
+from evalcore.review import formulas
+from evalcore.review.assessment import reasons, sentence_does_as_well
+from evalcore.review.compose import figures_of
 from evalcore.review.publish import published_obstacles
+from evalcore.review.site.privacy import without_paths
 from evalcore.store.first_release import public_changes_of
+from evalcore.store.results import Results
 from evalcore.store.reviews import ReviewFolder
 
 VIDEO = "Video generation"
@@ -41,6 +47,28 @@ class CatalogueEntry:
     @property
     def draft(self) -> bool:
         return self.review.status != "published" or bool(self.obstacles)
+
+    @cached_property
+    def figures(self) -> Figures:
+        """The review's, with today's words for why it has no verdict. Earlier releases stored internal names."""
+        review, figures = self.review, self.review.figures
+        if figures.withheld and review.main:
+            results = Results.of(self.folder.store.open_run(review.main.run_id))
+            today = figures_of(results, review.subject.deductions, review.safety.badge).withheld
+            figures = figures.replace(withheld=today or figures.withheld)
+        return figures.replace(withheld=figures.withheld and without_paths(figures.withheld))
+
+    @property
+    def total(self) -> float | None:
+        return formulas.shown_total(self.figures.total, self.figures.dimensions)
+
+    @property
+    def reasons(self) -> list[str]:
+        return reasons(self.figures)
+
+    @property
+    def sentence_does_as_well(self) -> bool:
+        return sentence_does_as_well(self.figures) is not None
 
     @property
     def public_changes(self) -> list[str]:

@@ -34,12 +34,6 @@ def without_paths(message: str) -> str:
     return _ANY_PATH.sub("…/", message)
 
 
-def without_paths_of(message: str, text: str) -> str:
-    """Masks the paths that `message` names wherever they occur in `text`, whose other paths may be the skill's own."""
-    private = set(_ANY_PATH.findall(message))
-    return _ANY_PATH.sub(lambda found: "…/" if found[0] in private else found[0], text)
-
-
 def _pattern(paths: Iterable[PurePosixPath]) -> re.Pattern[str]:
     # One name, such as /tmp or /workspace, is on every machine.
     plain = {str(path) for path in paths if path.is_absolute() and (len(path.parts) > 2 or path.name == "root")}

@@ -13,9 +13,10 @@ from evalcore.reports.html.excerpts import transcript_of
 from evalcore.reports.html.exhibits import Exhibits, FolderMedia, exhibits_of
 from evalcore.reports.html.pages import render
 from evalcore.review import formulas
-from evalcore.review.assessment import missed_in_words
+from evalcore.review.assessment import caveats, details, tier_rows
 from evalcore.review.site.catalogue import CatalogueEntry
-from evalcore.review.site.privacy import PathMask, without_paths, without_paths_of
+from evalcore.review.site.installing import Installing
+from evalcore.review.site.privacy import PathMask, without_paths
 from evalcore.safety import access
 from evalcore.store.atomic import write_atomically
 from evalcore.store.blobs import Blobs
@@ -23,7 +24,7 @@ from evalcore.store.evidence import StoredEvidence
 from evalcore.store.results import Results
 from evalcore.text import decode, well_formed
 
-RESULT_RULE = "For each task and arm, the first run that was graded is shown, whatever it scored."
+RESULT_RULE = "Each result is from the first run that could be scored, whether it did well or badly."
 _KINDS_OF_ACCESS: dict[str, Callable[[Activity], Iterable[Action]]] = {
     "Network connections tried": lambda did: filter(access.is_network, did.connections),
     "Reads of private files tried": lambda did: filter(access.is_private_read, did.reads),
@@ -100,12 +101,14 @@ class ReviewPages:
         review = self.entry.review
         context = {**context, "entry": self.entry, "root": "../../", "here": None}
         main = self._results.get("top") or self._results.get("other")
-        raw = {tier: _raw_runs(tier, results) for tier, results in self._results.items() if pro}
+        raw = {tier: _raw_runs(self.entry.slug, tier, results) for tier, results in self._results.items() if pro}
         page = render(
             "site_review.html",
             **context,
-            assessment=without_paths_of(review.figures.withheld or "", review.assessment),
-            missed=missed_in_words(review.figures),
+            caveats=caveats(review.figures, review.subject, review.evaluations),
+            details=details(review.figures, review.subject, review.safety),
+            tiers=tier_rows(review.evaluations),
+            installing=Installing.of(self.entry, main) if main else None,
             changes=review.changes if pro else self.entry.public_changes,
             tasks=_task_results(main, self._blobs, folder) if main else [],
             seen=self._access_seen(),
@@ -148,8 +151,8 @@ def _exhibits(record: TrialRecord, blobs: Blobs, folder: Path) -> Exhibits:
     return exhibits_of(record, blobs, FolderMedia(folder / "media", "media/"))
 
 
-def _raw_runs(tier: str, results: Results) -> list[RawRun]:
-    """Files are named by a task's number, since its id is free text."""
+def _raw_runs(slug: str, tier: str, results: Results) -> list[RawRun]:
+    """Files are named by a task's number, since its id is free text. A download also has the review's name."""
     runs = []
     for number, case in enumerate(results.cases, 1):
         for record in (each for arm in formulas.ARMS for each in results.cell(case.id, arm)):
@@ -157,7 +160,7 @@ def _raw_runs(tier: str, results: Results) -> list[RawRun]:
             runs.append(
                 RawRun(
                     page=f"run-{name}.html",
-                    archive=f"files/{name}.zip",
+                    archive=f"files/{slug}-{name}.zip",
                     task=case.title or case.id,
                     record=record,
                     score=None if record.score is None else formulas.BEST * record.score,
@@ -189,7 +192,9 @@ def _write_archive(file: Path, record: TrialRecord, blobs: Blobs, mask: PathMask
 
         for name, text in {"trial.json": record.model_dump_json(indent=2), **texts}.items():
             add(name, mask(text))
-        for path, node in StoredEvidence(evidence, blobs).changes.items():
-            if node.kind == "file" and node.content:
-                # On Windows, a backslash in a name would start a folder.
-                add("files/" + path.replace("\\", "_"), blobs.get(node.content))
+        changes = StoredEvidence(evidence, blobs).changes
+        made = {f"files/{path}": node.content for path, node in changes.items() if node.kind == "file" and node.content}
+        kept = (each for judge in record.judges for each in judge.files.items())
+        for name, digest in (made | {name: digest for name, digest in kept if name.startswith("pictures/")}).items():
+            # On Windows, a backslash in a name would start a folder.
+            add(name.replace("\\", "_"), blobs.get(digest))
