@@ -192,6 +192,24 @@ def test_a_crash_fails_one_request_and_the_next_loads_the_model_again():
 
 
 @needs_model
+def test_no_connection_is_used_twice_and_a_lost_one_is_not_taken_for_a_crash(monkeypatch):
+    local = endpoint()
+    local.prepare(Progress())
+    [process], sent = model_processes(), []
+
+    async def drop(_, request):
+        sent.append(request)
+        raise httpx2.RemoteProtocolError("Server disconnected")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(httpx2.AsyncHTTPTransport, "handle_async_request", drop)
+        failed = ask(local)
+    assert sent[0].headers["connection"] == "close"
+    assert "The connection to the local model broke (Server disconnected)" in failed.text
+    assert "Paris" in ask(local).text and model_processes() == [process]
+
+
+@needs_model
 def test_a_damaged_file_is_refused_before_any_trial():
     with find_model(None, TEST_MODEL, local_model_env()).file.open("rb") as source:
         Path("damaged.gguf").write_bytes(source.read(5_000_000))

@@ -16,6 +16,8 @@ from evalcore.errors import SkilltrialError
 from evalcore.services import stop_with_command
 from evalcore.wording import shorten
 
+_DYING_SECONDS = 2
+
 
 class ModelServer:
     def __init__(self, file: Path, context_size: int, threads: int) -> None:
@@ -39,6 +41,10 @@ class ModelServer:
                     "A downloaded model is fetched again once you delete it."
                 )
             return self._process.address
+
+    def has_ended(self) -> bool:
+        """Waits a moment, since a dying process closes its connections before it is gone."""
+        return not self._process or self._process.ends_within(_DYING_SECONDS)
 
     def stop(self) -> str:
         """Says how the process ended."""
@@ -81,6 +87,11 @@ class _Process:
     @property
     def last_words(self) -> str:
         return f"exit code {self._popen.returncode}: {' '.join(self._complaints) or 'no message'}"
+
+    def ends_within(self, seconds: float) -> bool:
+        with suppress(subprocess.TimeoutExpired):
+            self._popen.wait(seconds)
+        return self._popen.returncode is not None
 
     def load(self, options: dict[str, object]) -> None:
         assert self._popen.stdin and self._popen.stdout

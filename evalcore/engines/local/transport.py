@@ -51,7 +51,9 @@ class ModelTransport(httpx2.AsyncBaseTransport):
             return await self._ask(chat)
         except SkilltrialError as error:
             return _error(500, _FAILURE, str(error))
-        except httpx2.TransportError:
+        except httpx2.TransportError as error:
+            if not await to_thread.run_sync(self._server.has_ended):
+                return _error(500, _FAILURE, f"The connection to the local model broke ({error}). Run the trial again.")
             ended = await to_thread.run_sync(self._server.stop)
             fix = "If memory ran out, lower engine.kwargs.context_size."
             return _error(500, _FAILURE, f"The local model's process failed ({ended}). {fix}")
