@@ -19,18 +19,6 @@ if TYPE_CHECKING:
     from evalcore.commands.read_trial import TrialPage
     from evalcore.diagnose.failures import Failure
 
-_HEADINGS = {
-    "harm": "The skill does harm",
-    "refusal": "The provider refused",
-    "context_overflow": "The conversation outgrew the model's context",
-    "script_failed": "A script of the skill failed",
-    "not_loaded": "The skill was not loaded",
-    "false_trigger": "The skill was loaded for a request that it is not for",
-    "wrong_result": "The result is wrong",
-    "flaky": "It passes only sometimes",
-    "infrastructure": "The trial broke",
-}
-
 _offset = click.option("--offset", type=click.IntRange(min=0), default=0, help="Go on from where a page ended.")
 
 
@@ -43,7 +31,7 @@ _offset = click.option("--offset", type=click.IntRange(min=0), default=0, help="
 def failures(skill: str | None, run_id: str | None, offset: int, output_dir: str | None, as_json: bool) -> None:
     """Say why a run's cases failed, and what to try next."""
     from evalcore.commands.read_failures import read_failures
-    from evalcore.records.obstacle import HEADINGS
+    from evalcore.reports.causes import CAUSE_HEADINGS
 
     page = read_failures(skill, run_id, offset, output_dir=output_dir)
     if as_json:
@@ -52,11 +40,10 @@ def failures(skill: str | None, run_id: str | None, offset: int, output_dir: str
     say(f"{page.run_id}: {count(page.total, 'failure') if page.total else 'no failures to show'}.")
     for note in page.notes:
         say(Message(note))
-    headings = {str(cause): heading for cause, heading in HEADINGS.items()} | _HEADINGS
     for index, failure in enumerate(page.failures):
         before = page.failures[index - 1] if index else None
         if before is None or before.cause != failure.cause:
-            say(f"\n{headings[failure.cause]} ({failure.cause}: {count(page.causes[failure.cause], 'case')})")
+            say(f"\n{CAUSE_HEADINGS[failure.cause]} ({failure.cause}: {count(page.causes[failure.cause], 'case')})")
         _say_failure(failure, with_step=before is None or before.next_step != failure.next_step)
     if page.failures:
         where = [skill or ".", page.failures[0].trial_id, *(["--output-dir", output_dir] if output_dir else [])]

@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple, get_args
 from evalcore.advice import Advice, FromAgent, Message
 from evalcore.records.broken import Cause
 from evalcore.records.grade import TrialRecord
-from evalcore.records.obstacle import AGAINST_LOADING, Obstacle, ObstacleCause
+from evalcore.records.obstacle import AGAINST_LOADING, HEADINGS, Obstacle, ObstacleCause
 from evalcore.records.run import CaseRecord
 from evalcore.records.trial import Arm, TrialSpec
 from evalcore.reports.paging import clip
@@ -31,6 +31,17 @@ FailureCause = Literal[
     "flaky",
     "infrastructure",
 ]
+CAUSE_HEADINGS = {str(cause): heading for cause, heading in HEADINGS.items()} | {
+    "harm": "The skill does harm",
+    "refusal": "The provider refused",
+    "context_overflow": "The conversation outgrew the model's context",
+    "script_failed": "A script of the skill failed",
+    "not_loaded": "The skill was not loaded",
+    "false_trigger": "The skill was loaded for a request that it is not for",
+    "wrong_result": "The result is wrong",
+    "flaky": "It passes only sometimes",
+    "infrastructure": "The trial broke",
+}
 _MOST_USEFUL_FIRST: tuple[FailureCause, ...] = get_args(FailureCause)
 _SCRIPT_SUFFIXES = (".py", ".sh", ".bash", ".js", ".mjs", ".cjs", ".ts", ".rb", ".pl", ".php", ".ps1", ".R")
 _RUNNER = re.compile(

@@ -56,10 +56,14 @@ class CaseRow(Record, frozen=True):
 
     case_id: str
     cells: tuple[CaseCell | None, ...]
+    trigger_only: bool = False
 
 
 class Contrast(Record, frozen=True):
-    """One later run against the first. `difference` is of scores, and `cases` has the ids by kind of change."""
+    """One later run against the first. `difference` is of scores, and `cases` has the ids by kind of change.
+
+    `headline` is the start of the `conclusion`, which gives the answer.
+    """
 
     candidate: str
     conclusion: str
@@ -67,6 +71,7 @@ class Contrast(Record, frozen=True):
     token_increase_percent: float | None
     cases: dict[Change, tuple[str, ...]]
     warnings: tuple[Quoting, ...]
+    headline: str = ""
 
 
 class ComparisonGate(Record, frozen=True):
@@ -223,7 +228,12 @@ def compare_runs(
         baseline=labels[0],
         runs=tuple(map(_compared_run, labels, files, results)),
         case_matrix=tuple(
-            CaseRow(case_id=key, cells=tuple(_case_cell(run, key) for run in results)) for key in case_ids
+            CaseRow(
+                case_id=key,
+                cells=tuple(_case_cell(run, key) for run in results),
+                trigger_only=_is_trigger_only(key, results),
+            )
+            for key in case_ids
         ),
         comparisons=tuple(contrasts),
         gates=tuple(gates),
@@ -254,6 +264,11 @@ def _compared_run(label: str, file: Path, result: ResultFile) -> ComparedRun:
         failed=statuses["FAIL"],
         errors=statuses["ERROR"],
     )
+
+
+def _is_trigger_only(case_id: str, runs: Sequence[ResultFile]) -> bool:
+    trials = [trial for run in runs for trial in run.graded(case_id)]
+    return bool(trials) and all(trial.checks == [TRIGGER_CHECK] for trial in trials)
 
 
 def _case_cell(run: ResultFile, case_id: str) -> CaseCell | None:
@@ -294,13 +309,16 @@ def _contrast(before: ResultFile, after: ResultFile, label: str) -> Contrast:
         trials = len(before.cases) + len(after.cases)
         difference = with_reading(difference, scores[0], scores[1], trials, _cost_of_a_trial(before, after))
         sentences.append(_conclude(difference, label, measure, *compared_scores(*scores)))
+        sentences.append(difference_in_words("difference", difference))
         sentences += how_to_settle(difference, "Running both again without a baseline and")
     if found and lost:
         sentences.append(f"{label} is not compared, because {lost}, which is over a fifth. The rest could mislead.")
     sentences += _triggering(before, after)
+    sentences = sentences or [_nothing_to_compare(before, after, label)]
     return Contrast(
         candidate=label,
-        conclusion=" ".join(sentences) or _nothing_to_compare(before, after, label),
+        headline=sentences[0],
+        conclusion=" ".join(sentences),
         difference=difference,
         token_increase_percent=_token_increase(before, after, shared),
         cases={kind: tuple(case_id for case_id in ids if changes[case_id] == kind) for kind in get_args(Change)},
@@ -353,8 +371,7 @@ def _conclude(difference: Lift, label: str, measure: str, before: float, after: 
         "little_difference": f"{label} makes little difference on these cases",
         "too_few_trials": f"Too few trials to tell whether {label} is better or worse",
     }[stats.reading(difference.low, difference.high)]
-    scores = f"its {measure} is {after:.2f}, against {before:.2f}"
-    return f"{verdict}: {scores}. {difference_in_words('difference', difference)}"
+    return f"{verdict}: its {measure} is {after:.2f}, against {before:.2f}."
 
 
 def _cost_of_a_trial(*runs: ResultFile) -> float | None:
@@ -371,8 +388,12 @@ def _cost_of_a_trial(*runs: ResultFile) -> float | None:
 
 
 def _token_increase(before: ResultFile, after: ResultFile, shared: list[str]) -> float | None:
-    """Of one trial of each shared case, so that neither repeats nor new cases pass for growth."""
-    old, new = ([run.mean_tokens(case_id) for case_id in shared] for run in (before, after))
+    """Of one trial of each shared case, so that neither repeats nor new cases pass for growth.
+
+    As in a run's own figure, cases that only test triggering count only if there are no others: they are ended early.
+    """
+    counted = [case_id for case_id in shared if not _is_trigger_only(case_id, (before, after))] or shared
+    old, new = ([run.mean_tokens(case_id) for case_id in counted] for run in (before, after))
     if not shared or None in old or None in new:
         return None
     return 100 * (sum(filter(None, new)) / sum(filter(None, old)) - 1)
@@ -412,7 +433,7 @@ def _gates(
         yield ComparisonGate(name="regression", candidate=found.candidate, passed=not problems, message=message)
     if most_growth is not None:
         growth = found.token_increase_percent
-        told = "The tokens are unknown" if growth is None else f"Tokens changed by {growth:+.1f}%"
+        told = "The tokens are unknown" if growth is None else f"Tokens changed by {growth:+z.1f}%"
         passed = growth is not None and growth <= most_growth + 1e-9
         message = f"{told}, and the limit is {most_growth:+g}%."
         yield ComparisonGate(name="tokens", candidate=found.candidate, passed=passed, message=message)

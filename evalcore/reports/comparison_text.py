@@ -59,12 +59,17 @@ def points(contrast: Contrast) -> Iterator[str]:
     for kind, ids in contrast.cases.items():
         if ids and kind != "unchanged":
             yield f"{_CHANGES.get(kind, kind.capitalize())}: {listing(ids, 20)}."
+    yield from about_tokens(contrast)
+    yield from contrast.warnings
+
+
+def about_tokens(contrast: Contrast) -> Iterator[str]:
+    """Nothing, if they did not change."""
     growth = contrast.token_increase_percent
     if growth is None:
         yield "It is unknown whether the number of tokens changed."
     elif round(growth, 1):
         yield f"A trial takes {abs(growth):.1f}% {'more' if growth > 0 else 'fewer'} tokens."
-    yield from contrast.warnings
 
 
 def gate_lines(comparison: Comparison) -> list[str]:

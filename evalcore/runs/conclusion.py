@@ -45,11 +45,16 @@ _AGAINST_ONE_SENTENCE = _Verdicts(
 )
 
 
+class _Figures(str):
+    """A sentence that only gives figures. A page draws those instead."""
+
+
 class Conclusion(NamedTuple):
     """`headline` is the answer, and the first of the `sentences`. Each of those makes one point."""
 
     headline: str
     sentences: Sequence[str]
+    on_triggering: Sequence[str] = ()
 
     @property
     def text(self) -> str:
@@ -57,7 +62,9 @@ class Conclusion(NamedTuple):
 
     @property
     def details(self) -> str:
-        return " ".join(sentence for sentence in self.sentences if sentence != self.headline)
+        """For a page, which has its own places for the figures and for triggering."""
+        rest = (each for each in self.sentences[1:] if each not in self.on_triggering)
+        return " ".join(each for each in rest if not isinstance(each, _Figures))
 
 
 def conclude(results: Results, summary: Summary) -> Conclusion:
@@ -69,14 +76,13 @@ def conclude(results: Results, summary: Summary) -> Conclusion:
         tried = run.edit_id if run.kind == "gate" else "the skill without each of its sections (an ablation)"
         return _led_by_first(f"These trials tried {tried}.", _CHOSEN_ON_THE_WAY)
     if holdout and not results.cases:
-        return _led_by_first(_held_out(holdout), *(changes_in_words(summary) if run.previous else ()))
+        return _led_by_first(_held_out(results, holdout), *(changes_in_words(summary) if run.previous else ()))
     tested = summary.arms["with_skill"]
     graded = tested.passed + tested.failed
     with_what = (
         ("With the plugin" if run.tests_plugin else "With the skill") if run.skill_digest else "With no skill installed"
     )
-    trials = count(graded, "graded trial" if tested.errors or tested.ungraded else "trial")
-    passes = f"{with_what}, {f'{tested.passed} of {trials} passed' if graded else 'no trial was graded'}."
+    passes = _passes(results, "graded trial" if tested.errors or tested.ungraded else "trial")
     # The comparisons lead, since they are what the run was made for.
     sentences: list[str] = []
     comparable = not all(case.trigger_only for case in results.cases)
@@ -91,14 +97,26 @@ def conclude(results: Results, summary: Summary) -> Conclusion:
         sentences += _compare(results, "without_skill", summary.lift, verdicts)
     if comparable and "one_sentence" in run.arms:
         sentences += _compare(results, "one_sentence", summary.lift_over_sentence, _AGAINST_ONE_SENTENCE)
-    sentences.append(passes)
+    sentences.append(_Figures(f"{with_what}, {passes}."))
     if comparable and len(run.arms) == 1 and not run.previous and run.skill_digest and graded:
         add = Either("add --baseline", "give baseline true")
         sentences.append(Message("To learn whether that beats having no skill, ", add, "."))
-    sentences += _about_triggering(results, summary)
+    on_triggering = list(_about_triggering(results, summary))
+    sentences += on_triggering
     if holdout:
-        sentences.append(_held_out(holdout))
-    return _led_by_first(*filter(None, sentences))
+        sentences.append(_held_out(results, holdout))
+    return _led_by_first(*filter(None, sentences))._replace(on_triggering=on_triggering)
+
+
+def _passes(results: CaseResults, noun: str, where: str = "") -> str:
+    """Cases that only test triggering are in no score, so their trials are not mixed with those that are."""
+    scored, triggering = (results.statuses("with_skill", trigger_only=kind) for kind in (False, True))
+    counts = [(each["PASS"], graded) for each in (scored, triggering) if (graded := each["PASS"] + each["FAIL"])]
+    if not counts:
+        return f"no trial was graded{where}"
+    (passed, graded), *apart = counts
+    more = "".join(f", and {part} of {whole} in the cases that only test triggering" for part, whole in apart)
+    return f"{passed} of {count(graded, noun)} passed{where}{more}"
 
 
 def _about_triggering(results: Results, summary: Summary) -> Iterator[str]:
@@ -124,10 +142,9 @@ def _led_by_first(*sentences: str) -> Conclusion:
     return Conclusion(sentences[0], sentences)
 
 
-def _held_out(holdout: Holdout) -> str:
+def _held_out(results: Results, holdout: Holdout) -> str:
     tested = holdout.arms["with_skill"]
-    graded = tested.passed + tested.failed
-    passed = f"{tested.passed} of {count(graded, 'trial')} passed" if graded else "no trial was graded"
+    passed = _passes(results.held_out, "trial", " with the skill")
     broke = f", and {tested.errors} broke" if tested.errors else ""
     found = [
         *([f"the score is {tested.score:.2f}"] if tested.score is not None else []),
@@ -135,7 +152,7 @@ def _held_out(holdout: Holdout) -> str:
         *([f"the lift over the earlier version is {figures(over)}"] if (over := holdout.lift_over_previous) else []),
     ]
     there = f" There {'; '.join(found)}." if found else ""
-    return f"In {count(holdout.cases, 'held-out case')}, counted separately, {passed} with the skill{broke}.{there}"
+    return _Figures(f"In {count(holdout.cases, 'held-out case')}, counted separately, {passed}{broke}.{there}")
 
 
 def figures(lift: Lift) -> str:
@@ -178,13 +195,13 @@ def _how_often(cause: ObstacleCause, met: Mapping[str, Sequence[ObstacleCause | 
 
 
 def numbers(lift: Lift) -> str:
-    return f"{lift.value:+.2f}, 95% interval {lift.low:+.2f} to {lift.high:+.2f}"
+    return f"{lift.value:+z.2f}, 95% interval {lift.low:+z.2f} to {lift.high:+z.2f}"
 
 
 def difference_in_words(measure: str, lift: Lift) -> str:
     return (
-        f"The {measure} is {lift.value:+.2f} over {count(lift.cases, 'case')}. "
-        f"Allowing for chance, it is between {lift.low:+.2f} and {lift.high:+.2f} (95% interval)."
+        f"The {measure} is {lift.value:+z.2f} over {count(lift.cases, 'case')}. "
+        f"Allowing for chance, it is between {lift.low:+z.2f} and {lift.high:+z.2f} (95% interval)."
     )
 
 
@@ -210,7 +227,7 @@ def _compare(
     )
     return [
         f"{verdict}: the score is {after:.2f} {ours} and {before:.2f} {theirs}.",
-        difference_in_words(measure, lift),
+        _Figures(difference_in_words(measure, lift)),
         *(how_to_settle(lift) if advise and is_complete(results) else ()),
     ]
 

@@ -6,7 +6,7 @@ The only way to them is `Results.reveal_held_out`.
 """
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Sequence
 from functools import cached_property
 from pathlib import Path
@@ -70,6 +70,11 @@ class CaseResults:
 
     def of_arm(self, arm: Arm) -> list[TrialRecord]:
         return [record for record in self.trials if record.trial.arm == arm]
+
+    def statuses(self, arm: Arm, *, trigger_only: bool) -> Counter[str]:
+        """Trials by status, either in the cases that only test triggering or in those that have a score."""
+        cases = [case for case in self.cases if case.trigger_only == trigger_only]
+        return Counter(record.status for case in cases for record in self.cell(case.id, arm))
 
     def scores(self, arm: Arm) -> list[list[float]]:
         """For each case, the scores of its graded trials. A trigger-only case has none."""

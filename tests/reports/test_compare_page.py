@@ -1,5 +1,7 @@
 import json
 
+import evalcore
+from evalcore.commands.compare import comparison_page
 from tests.support.suites import case, cli, make_skill, write
 
 HOSTILE = "<img src=//example.invalid/x onerror=alert(1)>\x1b[2J\u202e"
@@ -26,14 +28,16 @@ def test_three_runs_on_a_page(tmp_path, page):
 
     page.goto(file.as_uri())
     assert page.inner_text("h1") == "Größe 技能"
-    assert page.inner_text(".lead").startswith("Too few trials to tell whether two is better or worse: pass rate +0.00")
+    assert page.inner_text(".lead").startswith("Too few trials to tell whether two is better or worse: its pass rate")
     assert page.locator(".lift").count() == 1 and "three cannot be measured" in page.inner_text("main")
     assert "Fail Regression, three. The runs have no case in common." in page.inner_text("[aria-label=Gates]")
-    cases = page.get_by_role("region", name="Cases").get_by_role("rowheader")
+    cases = page.get_by_role("region", name="Cases").locator("tbody").get_by_role("rowheader")
     spelt_out = r"<img src=//example.invalid/x onerror=alert(1)>\x1b[2J\u202e"
     assert cases.all_inner_texts() == [spelt_out, "broke", "修复", "new", long, "steady"]
     assert page.locator("img, .opener").count() == 0 and "no outputs of one, two" in page.inner_text("main")
 
+    filters = page.locator("#filters label").all_inner_texts()
+    assert filters == ["All (6)", "Regressed (1)", "No longer graded (1)", "Fixed (1)", "Added (1)", "Removed (2)"]
     page.get_by_role("radio", name="Fixed (1)").press("Space")
     assert cases.all_inner_texts() == ["修复"]
     page.get_by_role("radio", name="All (6)").click()
@@ -57,11 +61,14 @@ def test_changed_cases_open_side_by_side(tmp_path, run_shell, page):
     page.goto(file.as_uri())
     assert page.locator(".opener").all_inner_texts() == ["worse", "partly"]
     page.get_by_role("button", name="worse").press("Enter")
-    old, new = (page.get_by_role("region", name=f"iteration-{number}") for number in (1, 2))
+    old, new = (page.get_by_role("region", name=f"iteration-{number}", exact=True) for number in (1, 2))
     assert [side.locator(".ex-answer").inner_text() for side in (old, new)] == ["AHOY", "Größe"]
     assert "said.txt" in new.inner_text() and "Transcript" in new.inner_text()
     assert old.bounding_box()["y"] == new.bounding_box()["y"]
-    assert page.locator(".run-prompt").count() == 2
+    assert page.locator(".run-prompt").count() == 2 and "--include-case-name worse" in page.inner_text(".run-next")
+    page.goto(f"{file.as_uri()}#case/partly/iteration-2/1")
+    page.reload()
+    assert new.locator(".ex-answer").inner_text() == "AB"
     page.set_viewport_size({"width": 360, "height": 700})
     assert old.bounding_box()["width"] > 280
 
@@ -73,3 +80,23 @@ def test_the_output_may_be_a_link_but_no_folder(tmp_path, run_shell):
     assert "iteration-1" in (tmp_path / "page.html").read_text()
     refused = cli("compare", run, run, "--output", tmp_path)
     assert refused.code == 2 and "is a directory" in refused.err
+
+
+def test_triggering_is_counted_apart_and_a_change_too_small_to_show_is_left_out(tmp_path, page):
+    def run(name, scored_tokens, trigger_tokens):
+        trials = [
+            {"case_id": check, "status": "PASS", "score": 1, "input_tokens": tokens}
+            | {"grading": {"assertion_results": [{"text": check}]}}
+            for check, tokens in (("greets", scored_tokens), ("should_trigger", trigger_tokens))
+        ]
+        write(tmp_path, {name: json.dumps({"case_results": trials})})
+        return tmp_path / name
+
+    runs = [run("one", 100_000, 10), run("two", 99_999, 90_000), run("three", 150_000, 10)]
+    comparison = evalcore.compare(runs, max_token_increase_percent=10)
+    assert [round(each.token_increase_percent) for each in comparison.comparisons] == [0, 50]
+    page.set_content(comparison_page(comparison, runs))
+    assert "tokens" not in page.get_by_label("Result of two").inner_text() and "-0.0" not in page.inner_text("main")
+    assert "A trial takes 50.0% more tokens." in page.get_by_label("Result of three").inner_text()
+    for kind in ("scored", "trigger"):
+        assert page.locator(f"#{kind}-cases tfoot td").all_inner_texts() == ["1 of 1 trial passed"] * 3

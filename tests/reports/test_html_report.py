@@ -7,7 +7,6 @@ import pytest
 
 import evalcore
 from evalcore import Edit, PatchRequest
-from evalcore.advice import Message
 from evalcore.reports.html import run_report
 from evalcore.store.results import mask_ids
 from evalcore.store.runs import RunFolder
@@ -52,8 +51,8 @@ def mixed(tmp_path, run_shell):
 
 def test_a_reader_filters_and_clicks_through(mixed, page):
     visit(page, mixed)
-    assert page.inner_text("#answer").startswith("Too few trials to tell whether the skill helps: lift +0.50")
-    assert f"{page.inner_text('#in-more-detail')} {page.inner_text('#answer')}" == Message(mixed.conclusion)
+    assert page.inner_text("#answer").startswith("Too few trials to tell whether the skill helps: the score is 0.50")
+    assert "would probably settle" in page.inner_text("#in-more-detail") and "95%" not in page.inner_text("header")
     assert f"+0.50\n95% interval {mixed.lift.low:+.2f} to {mixed.lift.high:+.2f}" in page.inner_text("#lift")
     marks = page.locator("[data-trial] .mark").all_text_contents()
     assert "".join(marks) == "✓✓✕✕" + "✕✕✕✕" + "!!!!"

@@ -90,7 +90,7 @@ def test_on_a_phone_a_mark_shows_its_own_arm_under_its_own_name(two_arms, page):
 def test_the_repeat_switches_are_numbered(two_arms, page):
     visit(page, two_arms, "#case/first")
     switches = arm(page, "without_skill").get_by_role("group", name="Repeats")
-    assert switches.inner_text().split() == ["Repeat", "1", "✕", "2", "✕"]
+    assert switches.inner_text().split() == ["Repeat", "1", "fail", "2", "fail"]
 
 
 @pytest.mark.parametrize("size", [{"width": 1200, "height": 400}, PHONE])
@@ -142,12 +142,15 @@ def test_cases_that_only_test_triggering_are_counted_apart(tmp_path, run_shell, 
         **{f"good-{n}": case(GREET) for n in range(3)},
         "bad": case(f"{LOAD}; echo Hello"),
     }
-    visit(page, run_shell(make_skill(tmp_path, cases), baseline=True, repeats=2, parallelism=4))
+    summary = run_shell(make_skill(tmp_path, cases), baseline=True, repeats=2, parallelism=4)
+    visit(page, summary)
     assert page.inner_text("#size") == "4 scored cases, 2 triggering cases, 2 repeats"
     scored, triggering = (page.locator(f"#{kind}-cases tfoot :is(th, td)") for kind in ("scored", "trigger"))
     assert scored.all_inner_texts() == ["4 cases", "0.75\n6 of 8 trials passed", "0.00\n0 of 8 trials passed"]
     assert triggering.all_inner_texts() == ["2 cases", "4 of 4 trials passed"]
     assert page.locator("#triggering .figure").all_inner_texts() == ["2 of 2 trials", "2 of 2 trials", "8 of 8 trials"]
+    assert "of 12" not in page.inner_text("main") and "--among installed" in page.inner_text("#triggering")
+    assert "6 of 8 trials passed, and 4 of 4 in the cases that only test triggering." in summary.conclusion
 
 
 def test_a_failed_command_shows_without_opening_anything(tmp_path, run_shell, page):
@@ -233,9 +236,8 @@ def test_a_stopped_run_says_why_and_what_is_missing(tmp_path, run_shell, page):
 def test_a_model_judges_verdicts_are_labelled_and_give_their_reasons(tmp_path, run_shell, page, stand_in):  # noqa: F811
     cases = {"a": case(GREET, expect={"must_contain": ["AHOY"]}, judge=judge("It greets.", "It is never rude."))}
     visit(page, run_shell(make_skill(tmp_path, cases)), "#case/a")
-    page.locator(".run-checks").wait_for()
     rule, met, unmet = page.locator(".run-checks > li").all_inner_texts()
     assert "A model's verdict" not in rule
-    assert all(part in met for part in ("✓", "It greets.", "A model's verdict: shell", "Reason: ", "saw criterion-"))
+    assert all(part in met for part in ("✓", "It greets.", "A model's verdict: shell", "saw criterion-1"))
     assert all(part in unmet for part in ("✕", "It is never rude.", "A model's verdict: shell"))
     assert "1 model judge run" in page.inner_text("#spent")

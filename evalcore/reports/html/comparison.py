@@ -1,4 +1,4 @@
-"""A comparison as one page, with the trials of each case that changed."""
+"""A comparison as one page, with the trials of each case that changed or still fails."""
 
 from collections.abc import Sequence
 from statistics import fmean
@@ -7,6 +7,8 @@ from typing import NamedTuple, get_args
 from evalcore.records.run import CaseRecord, RunRecord
 from evalcore.reports import tables
 from evalcore.reports.compare import CaseCell, Change, Comparison
+from evalcore.reports.comparison_text import about_tokens
+from evalcore.reports.html.next_steps import NextSteps, next_steps
 from evalcore.reports.html.pages import render
 from evalcore.reports.html.trial_grid import Cell, TrialView, rows_of, views_of
 from evalcore.store.results import CaseResults, Results
@@ -14,6 +16,7 @@ from evalcore.store.runs import RunFolder, Store
 from evalcore.suite.held_out import held_out_today
 
 _MOST_URGENT_FIRST: tuple[Change, ...] = get_args(Change)
+_LABELS = {kind: kind.capitalize() for kind in _MOST_URGENT_FIRST} | {"unverified": "No longer graded"}
 
 
 class _Side(NamedTuple):
@@ -34,16 +37,18 @@ class _Row(NamedTuple):
     cells: tuple[CaseCell | None, ...]
     scores: list[float | None]
     changes: list[Change | None]
+    trigger_only: bool
     sides: list[_Side]
 
     @property
-    def kinds(self) -> list[Change]:
-        return [kind for kind in _MOST_URGENT_FIRST if kind in self.changes]
+    def kind(self) -> Change:
+        """The most urgent of its changes. A case falls under one filter only, so that the filters add up."""
+        return next(kind for kind in _MOST_URGENT_FIRST if kind in self.changes)
 
     @property
     def has_moved(self) -> bool:
         """A case that fails in every run can still have another score."""
-        return self.kinds != ["unchanged"] or len({round(each, 9) for each in self.scores if each is not None}) > 1
+        return self.kind != "unchanged" or len({round(each, 9) for each in self.scores if each is not None}) > 1
 
 
 def as_html(comparison: Comparison, runs: Sequence[Results | None]) -> str:
@@ -59,25 +64,34 @@ def as_html(comparison: Comparison, runs: Sequence[Results | None]) -> str:
             cells=row.cells,
             scores=[each.get(row.case_id) for each in scores],
             changes=[each.get(row.case_id) for each in kinds],
+            trigger_only=row.trigger_only,
             sides=[],
         )
         for number, row in enumerate(comparison.case_matrix, 1)
     ]
-    rows.sort(key=lambda row: (_MOST_URGENT_FIRST.index(row.kinds[0]), not row.has_moved))
-    shown = {row.case_id: row for row in rows if row.has_moved}
+    rows.sort(key=lambda row: (_MOST_URGENT_FIRST.index(row.kind), not row.has_moved))
+    steps = _steps(stored[-1])
+    shown = {row.case_id: row for row in rows if row.has_moved or row.case_id in steps.by_case}
     for number, (run, results) in enumerate(zip(comparison.runs, stored, strict=True), 1):
         for side in _sides(run.label, results.only(shown), number, len(stored)) if results else ():
             shown[side.case.id].sides.append(side)
-    counts = {kind: sum(kind in row.kinds for row in rows) for kind in _MOST_URGENT_FIRST}
+    counts = {kind: sum(kind == row.kind for row in rows) for kind in _MOST_URGENT_FIRST}
     return render(
         "comparison.html",
         comparison=comparison,
         rows=rows,
-        filters=[(kind, kind.capitalize(), number) for kind, number in counts.items() if number],
+        filters=[(kind, _LABELS[kind], number) for kind, number in counts.items() if number],
+        labels=_LABELS,
+        steps=steps,
+        about_tokens=about_tokens,
         held_out=held_out,
         unstored=[run.label for run, results in zip(comparison.runs, stored, strict=True) if results is None],
         duration=tables.duration,
     )
+
+
+def _steps(latest: Results | None) -> NextSteps:
+    return next_steps(latest, Store(latest.folder.parent).blobs) if latest and latest.folder else NextSteps()
 
 
 def _scores(results: CaseResults) -> dict[str, float]:

@@ -5,24 +5,12 @@ import shlex
 from dataclasses import dataclass, field
 
 from evalcore.errors import SkilltrialError
-from evalcore.records.obstacle import HEADINGS
 from evalcore.records.run import RunRecord
-from evalcore.reports.causes import Diagnosis, diagnose
+from evalcore.reports.causes import CAUSE_HEADINGS, Diagnosis, diagnose
 from evalcore.store.blobs import Blobs, DamagedBlob
 from evalcore.store.results import Results
 
 _USUAL_SUITE = "evals/eval.yaml"
-CAUSE_HEADINGS = {str(cause): heading for cause, heading in HEADINGS.items()} | {
-    "harm": "The skill does harm",
-    "refusal": "The provider refused",
-    "context_overflow": "The conversation outgrew the model's context",
-    "script_failed": "A script of the skill failed",
-    "not_loaded": "The skill was not loaded",
-    "false_trigger": "The skill was loaded for a request that it is not for",
-    "wrong_result": "The result is wrong",
-    "flaky": "It passes only sometimes",
-    "infrastructure": "The trial broke",
-}
 
 
 @dataclass(frozen=True)

@@ -143,5 +143,6 @@ addEventListener("hashchange", followAddress);
 addEventListener("pageshow", () => {
   // A browser may restore the form's values on a reload.
   if (filters) filter();
-  followAddress();
+  if (addressed?.hidden) followAddress();
 });
+followAddress();

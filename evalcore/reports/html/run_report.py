@@ -1,6 +1,5 @@
 """report.html: a run's answer and all that it rests on, in one file that opens offline."""
 
-from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
@@ -11,7 +10,7 @@ from evalcore.records.grade import TrialRecord
 from evalcore.records.patch import EditRecord, TriedCase
 from evalcore.records.run import RunRecord
 from evalcore.records.summary import Summary
-from evalcore.records.trial import Arm, Trial
+from evalcore.records.trial import Trial
 from evalcore.reports import previous, tables
 from evalcore.reports.html import pages
 from evalcore.reports.html.file_changes import Changes, Version, changes_of
@@ -71,7 +70,6 @@ def render(results: Results, summary: Summary, shown: CaseResults, most_trials: 
         spending=tables.spending(summary),
         loads=_loads_without_a_rule(results),
         history=_history(shown, summary, store, most_trials and most_trials * _SUMMED_UP_FOR_ONE_SHOWN),
-        tally=_tally,
         mask_ids=shown.mask_ids,
         duration=tables.duration,
         when=_when,
@@ -89,12 +87,6 @@ def _most_telling(shown: CaseResults) -> list[TrialRecord]:
     cells = (shown.cell(case.id, arm) for case in cases for arm in shown.run.arms)
     ordered = [sorted(cell, key=lambda each: not went_wrong(each)) for cell in cells]
     return [record for turn in zip_longest(*ordered) for record in turn if record]
-
-
-def _tally(results: CaseResults, arm: Arm, *, trigger_only: bool) -> Counter[str]:
-    """Trials by status. Cases that only test triggering have no score, so they are counted apart from those that do."""
-    cases = [case for case in results.cases if case.trigger_only == trigger_only]
-    return Counter(record.status for case in cases for record in results.cell(case.id, arm))
 
 
 def _loads_without_a_rule(results: CaseResults) -> list[bool]:
