@@ -45,7 +45,7 @@ _PLAIN_FORMATS: dict[str, tuple[str, Callable[[Results, Summary], str | bytes]]]
 }
 FORMATS = (*_PLAIN_FORMATS, "html")
 # Reading each trial's evidence is what takes a page its time, and every run waits for its page.
-_TRIALS_OF_AN_UNASKED_PAGE = 200
+TRIALS_OF_AN_UNASKED_PAGE = 200
 
 
 def formats_of(suite: Suite, asked: Sequence[str]) -> list[str]:
@@ -128,7 +128,7 @@ def _write_at_end_of_run(
     if not page:
         return summary
     way_on = f'To try again: skilltrial report "{folder}" --format html'
-    most_trials = None if "html" in formats else _TRIALS_OF_AN_UNASKED_PAGE
+    most_trials = None if "html" in formats else TRIALS_OF_AN_UNASKED_PAGE
     summary = with_page(summary, lambda: write_html(folder, results, summary, most_trials), way_on)
     if summary.page is None:
         with suppress(OSError):

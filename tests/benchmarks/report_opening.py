@@ -13,14 +13,16 @@ from datetime import UTC, datetime
 from PIL import Image
 from playwright.sync_api import sync_playwright
 
-import evalcore
 from evalcore.records.evidence import Evidence, ToolCall, ToolResult, TranscriptEntry, Usage, WorkspaceRecord
 from evalcore.records.grade import CheckResult, Grade, TrialRecord
 from evalcore.records.run import FORMAT_VERSION, CaseRecord, RunRecord
 from evalcore.records.tree import Node
 from evalcore.records.trial import EngineSpec, Trial
+from evalcore.reports.files import TRIALS_OF_AN_UNASKED_PAGE, write_html
+from evalcore.runs.summary import summarise
 from evalcore.store.evidence import TRANSCRIPT
-from evalcore.store.runs import Store
+from evalcore.store.results import Results
+from evalcore.store.runs import RunFolder, Store
 from tests.benchmarks.measuring import Row
 
 CASES, ARMS, REPEATS = 100, ("with_skill", "without_skill"), 5
@@ -94,7 +96,13 @@ def seconds_to_open(browser, file):
 
 def rows(folder, quick):
     run = make_run(folder)
-    evalcore.report(run, formats=["html"])
+    results = Results.of(RunFolder.open(run))
+    summary, started = summarise(results), time.process_time()
+    write_html(run, results, summary, TRIALS_OF_AN_UNASKED_PAGE)
+    halfway = time.process_time()
+    write_html(run, results, summary)
+    yield Row("The page that ends a run of 1,000 trials, CPU", halfway - started, "{:.1f} s")
+    yield Row("The whole page, CPU", time.process_time() - halfway, "{:.1f} s")
     file = run / "report.html"
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))

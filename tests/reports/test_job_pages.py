@@ -8,10 +8,12 @@ import pytest
 
 import evalcore
 from evalcore import Edit, PatchRequest, RunOptions
+from evalcore.commands.report import page_of_other_job
 from evalcore.reports.html import pages
 from tests.patch.test_ablation import skill_with as skill_with_sections
 from tests.patch.test_patch import FIX, HARM, TRADE, patch, skill_with
 from tests.reports.test_held_out import printed  # noqa: F401
+from tests.support.reviews import review, review_suite, strangers_skill
 from tests.support.shell_engine import GREET, SKILL
 from tests.support.suites import SKILL_MD, case, cli, make_skill, read_json, write
 
@@ -182,7 +184,7 @@ def test_several_models_stand_side_by_side_and_link_to_their_reports(tmp_path, r
 
 
 def test_a_large_run_has_the_details_of_its_failures_first_and_of_all_on_request(tmp_path, run_shell, monkeypatch):
-    monkeypatch.setattr("evalcore.reports.files._TRIALS_OF_AN_UNASKED_PAGE", 1)
+    monkeypatch.setattr("evalcore.reports.files.TRIALS_OF_AN_UNASKED_PAGE", 1)
     skill = make_skill(tmp_path, {"passes": case("echo AHOY $((6*7))"), "fails": case("echo wrong $((7*7))")})
     brief = run_shell(skill)
     assert "wrong 49" in Path(brief.page).read_text() and "AHOY 42" not in Path(brief.page).read_text()
@@ -198,3 +200,17 @@ def test_the_history_in_a_runs_page_says_what_an_edit_fixed(tmp_path, run_shell,
     page.click(".run-edit > summary")
     assert "bye passed 0 of 5 trials before, and 5 of 5 with the edit." in page.inner_text(".run-edit")
     assert page.inner_text(".run-edit ins mark") == ", and BYE"
+
+
+@pytest.mark.slow
+def test_a_review_ends_with_a_page_whose_links_work(tmp_path, page):
+    skill = strangers_skill(tmp_path)
+    suite = review_suite(tmp_path)
+    assert review(skill, suite, dry_run=True).page is None
+    result = review(skill, suite)
+    visit(page, result)
+    assert page.inner_text("h1") == "greeter" and "Draft" in page.inner_text("main")
+    page.click("nav >> text=Methodology")
+    page.wait_for_url("**/methodology.html")
+    assert page_of_other_job(skill, None) == page_of_other_job(result.dir, None) == Path(result.page)
+    assert "Draft" not in Path(evalcore.publish(result.dir).page).read_text()
