@@ -3,6 +3,7 @@
 import os
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
 
@@ -62,14 +63,15 @@ def review_skills(
         )
     at_once, limits = _trials_at_once(request), _limits_of(request)
     named = dict.fromkeys(map(str, without_stores(skills)))
-    work = [(name_of(skill), partial(_review_beside_others, skill, request, limits)) for skill in named]
+    turns = anyio.Lock()
+    work = [(name_of(skill), partial(_review_beside_others, skill, request, limits, turns)) for skill in named]
     trials = 0 if request.dry_run else formulas.RUNS * len(work)
     progress = progress or Progress()
     if trials:
         largest = RetryPolicy().largest_runs(formulas.RUNS) * len(work)
         most = min(largest, request.max_runs) if request.max_runs is not None else largest
         progress.note(
-            f"{count(len(work), 'review')} of {formulas.RUNS} agent runs each, {at_once} at a time. "
+            f"{count(len(work), 'review')} of {formulas.RUNS} agent runs each, up to {at_once} at a time. "
             f"With retries after outages, at most {most:,} in all."
         )
     reviews = side_by_side(work, limits, trials_at_once=at_once, trials=trials, progress=progress)
@@ -103,11 +105,19 @@ def _with_page(result: ReviewResult) -> ReviewResult:
     return with_page(result, partial(write_preview, ReviewFolder(Path(result.dir))))
 
 
-async def _review_beside_others(skill: str, request: ReviewRequest, limits: Limits, progress: Progress) -> ReviewResult:
+async def _review_beside_others(
+    skill: str, request: ReviewRequest, limits: Limits, turns: anyio.Lock, progress: Progress
+) -> ReviewResult:
     """Fetching and scanning block, so they have a thread, which hands the review's runs back to the event loop."""
 
+    async def in_its_turn(run: Run, told: Progress) -> RunOutcome:
+        # One run takes all that such an engine can serve. The trials of another would run out of time in its queue.
+        is_limited = run.harness and run.harness.engine.capabilities.most_at_once
+        async with turns if is_limited else nullcontext():
+            return await run.execute(told, (), _report_writer(run))
+
     def execute(run: Run, told: Progress) -> RunOutcome:
-        return from_thread.run(run.execute, told, (), _report_writer(run))
+        return from_thread.run(in_its_turn, run, told)
 
     name = name_of(skill)
     own = request.replace(suite=request.suite and request.suite.replace("{name}", name))

@@ -4,10 +4,12 @@ import os
 import signal
 import subprocess
 import sys
+from dataclasses import replace
 from itertools import accumulate
 
 import evalcore
 from tests.support.reviews import review_suite, strangers_skill
+from tests.support.shell_engine import ShellEngine
 from tests.support.suites import SKILL_MD, case, cli, make_skill, start_cli, wait_until
 
 
@@ -84,6 +86,23 @@ def test_ctrl_c_is_a_reviews_exit_status_too(tmp_path, bubblewrap):
     os.kill(process.pid, signal.SIGINT)
     _, said = process.communicate(timeout=60)
     assert process.returncode == 130, said
+
+
+def test_reviews_take_turns_on_an_engine_that_serves_one_trial(tmp_path, run_shell, bubblewrap, monkeypatch):
+    monkeypatch.setattr(ShellEngine, "capabilities", replace(ShellEngine.capabilities, most_at_once=1))
+    steps = []
+
+    class Counting(evalcore.Progress):
+        def trial_started(self, *_):
+            steps.append(1)
+
+        def trial_ended(self, *_):
+            steps.append(-1)
+
+    skills = [strangers_skill(tmp_path), named(strangers_skill(tmp_path / "more"), "waver")]
+    request = evalcore.ReviewRequest(suite=str(review_suite(tmp_path)), engine="shell", max_runs=20)
+    assert evalcore.review_skills(skills, request, Counting()).agent_runs.executed == 20
+    assert max(accumulate(steps)) == 1
 
 
 def test_a_skill_that_cannot_be_reviewed_stops_no_other(tmp_path, run_shell, bubblewrap):
