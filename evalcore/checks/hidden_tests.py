@@ -155,7 +155,7 @@ def _share_passed(passed: int, failures: list[str], total: int, finished: Finish
 
 
 def _own_fault(why: str) -> CannotJudge:
-    message = f"The hidden tests cannot run: {why.rstrip('.')}. Mend them or install what they need, then regrade."
+    message = f"The hidden tests cannot run: {why.rstrip('.')}. Fix them or install what they need, then regrade."
     return judge_fault(message)
 
 

@@ -68,7 +68,7 @@ def _parse(path: str, source: bytes) -> ast.Module:
     try:
         return ast.parse(source, path)
     except (SyntaxError, ValueError) as error:
-        raise ValueError(f"{path} is not valid Python ({error}). Mend it.") from error
+        raise ValueError(f"{path} is not valid Python ({error}). Fix it.") from error
 
 
 def _imports_pytest(node: ast.AST) -> bool:

@@ -79,7 +79,7 @@ class ScriptCheck(CheckWith[Script]):
         if finished.exit_code is None:
             return Verdict(False, f"the script did not end within {seconds} s. {said}".strip())
         if finished.exit_code < 0:
-            message = f"{path} was killed by signal {-finished.exit_code}. Mend it, then regrade. {said}"
+            message = f"{path} was killed by signal {-finished.exit_code}. Fix it, then regrade. {said}"
             raise judge_fault(message.strip())
         if finished.exit_code and (tool := missing_tool(finished, name)):
             raise judge_fault(
@@ -87,7 +87,7 @@ class ScriptCheck(CheckWith[Script]):
                 f"the system or the image. Install it there, then regrade. {said}"
             )
         if finished.exit_code and _crashed(finished, name, script):
-            raise judge_fault(f"{path} crashed. Mend it, then regrade. {said}")
+            raise judge_fault(f"{path} crashed. Fix it, then regrade. {said}")
         return Verdict(finished.exit_code == 0, said or f"exit status {finished.exit_code}")
 
 

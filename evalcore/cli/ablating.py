@@ -1,5 +1,6 @@
 """The command `ablate`, and what it prints."""
 
+from collections.abc import Collection
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -44,16 +45,16 @@ def ablate(skill: str | None, background: bool, as_json: bool, **given: Any) -> 
 
     with TerminalProgress() as progress:
         result = (start_ablation if background else ablate_skill)(skill, RunOptions(**given), progress=progress)
-    return show_ablation(result, as_json)
+    return show_ablation(result, as_json, progress.said)
 
 
-def show_ablation(result: "AblationResult", as_json: bool) -> int:
+def show_ablation(result: "AblationResult", as_json: bool, said: Collection[str] = ()) -> int:
     """Returns the exit status, which is 1 if a section stayed undecided."""
     if as_json:
         print_json(result)
     else:
         _say_sections(result)
-        _say_conclusion(result)
+        _say_conclusion(result, said)
         say_page(result.page)
     return 130 if result.stop_cause == "interrupted" else 0 if result.all_is_well else 1
 
@@ -74,11 +75,12 @@ def _say_sections(result: "AblationResult") -> None:
         say()
 
 
-def _say_conclusion(result: "AblationResult") -> None:
+def _say_conclusion(result: "AblationResult", said: Collection[str]) -> None:
     for group in result.errors:
         say(f"{count(group.count, 'trial')} broke ({group.cause}): {group.message}")
     for warning in result.warnings:
-        say(f"Note: {warning}")
+        if warning not in said:
+            say(f"Note: {warning}")
     if result.reason:
         say(f"Stopped early. {result.reason}")
     for line in filter(None, (result.conclusion, result.next_step)):

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from evalcore.cli.output import all_projects_option, json_option, print_json, project_option, say, short_path
-from evalcore.wording import count, quote, shorten
+from evalcore.wording import and_list, count, quote, shorten
 
 if TYPE_CHECKING:
     from evalcore.diagnose.skill_size import SkillSize
@@ -53,13 +53,18 @@ def doctor(as_json: bool) -> None:
     if as_json:
         print_json(checkup)
         return
+    engines, places = ([each.name for each in parts if each.ready] for parts in (checkup.engines, checkup.sandboxes))
+    say(f"You can run trials on {and_list(engines)}." if engines else "No engine is ready, so no trial can run yet.")
+    if engines and places == ["none"]:
+        say("No sandbox works here, so an agent would act with your own rights.")
+    say()
     for heading, parts in (("Engines", checkup.engines), ("Environments", checkup.sandboxes)):
         say(heading)
         for part in parts:
             say(f"  {' '.join(filter(None, (part.name, part.version)))}: {'ready' if part.ready else 'NOT READY'}")
             for line in (part.detail, *part.notices):
                 say(f"    {line}")
-    say("No key or login was used, so one that was found may still be refused.")
+    say("No key or login was tried, so the provider may still refuse one that was found.")
 
 
 @click.command()
@@ -77,23 +82,26 @@ def validate(path: tuple[str, ...], show_holdout: bool, as_json: bool) -> int:
     if as_json:
         print_json(result)
     else:
-        if result.size and result.valid:
-            _say_size(result.size)
+        counts = [
+            count(len(found), noun) for noun, found in (("error", result.errors), ("warning", result.warnings)) if found
+        ]
+        cases = [count(result.cases, "case")] if result.cases is not None else []
+        say(f"{'Valid' if result.valid else 'Not valid'}: {', '.join([*cases, *(counts or ['no problems'])])}.")
         _say_findings((*result.errors, *result.warnings))
         for each in result.skills:
             its_cases = "no suite" if each.suite is None else count(each.cases, "case") if each.cases else "its suite"
             say(f"  {short_path(each.path)}: {'valid' if each.valid else 'NOT VALID'}, with {its_cases}")
-        counts = f"{count(len(result.errors), 'error')}, {count(len(result.warnings), 'warning')}"
-        cases = f"{count(result.cases, 'case')}, " if result.cases is not None else ""
-        say(f"{'Valid' if result.valid else 'Not valid'}: {cases}{counts}.")
         if result.suite is None and result.valid and not result.skills:
-            say("There is no evals/eval.yaml or evals.json, so only the skill was checked. See skilltrial init.")
+            say("There is no evals/eval.yaml or evals.json, so only the skill was checked.")
+            say(f"To add cases, run `skilltrial init {shlex.quote(path[0] if path else '.')}`.")
+        if result.size and result.valid:
+            _say_size(result.size)
     return 0 if result.valid else 1
 
 
 def _say_size(size: "SkillSize") -> None:
     opened = {True: " (opened)", False: " (never opened)", None: ""}
-    say(f"{'Tokens':>8}  Part")
+    say(f"\n{'Tokens':>8}  Part")
     say(f"{size.total:>8,}  SKILL.md")
     say(f"{size.description:>8,}    The description")
     for section in size.sections:
@@ -104,7 +112,6 @@ def _say_size(size: "SkillSize") -> None:
     if len(size.files) > _MOST_FILES:
         say(f"{'':>8}  and {count(len(size.files) - _MOST_FILES, 'more file')}, which --json lists")
     say(size.note)
-    say()
 
 
 @click.command("list-cases")
@@ -178,7 +185,7 @@ def propose_case(skill: str | None, given: tuple[str, ...], as_json: bool, **opt
     if proposal.omitted:
         say(f"And {count(proposal.omitted, 'more finding')}.")
     if proposal.errors:
-        say("Nothing was written. Mend the case and propose it again.")
+        say("Nothing was written. Fix the case and propose it again.")
         return 1
     if proposal.created_suite:
         say(f"Created {short_path(proposal.created_suite)}")

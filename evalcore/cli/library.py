@@ -98,11 +98,15 @@ def _say_library(result: "LibraryResult") -> None:
         [f"/{each.name} is a command of {' and '.join(each.engines)}" for each in result.clashes],
     )
     _say_table(
-        "Similar descriptions. These are leads: only trials show whether an agent mixes them up",
-        ["Skills", "Score", "Shared words"],
+        "Similar descriptions. Only trials (--run) can show whether an agent mixes them up",
+        ["Skills", "Similarity (0 to 1)", "Shared words"],
         ([" and ".join(each.skills), f"{each.score:.2f}", ", ".join(each.words)] for each in result.overlaps),
     )
-    _say_table("Wanted against loaded", ["Wanted", "Engine", "Right", "Loaded"], map(_cells, result.confusion or ()))
+    _say_table(
+        "Which skill each case wanted, and which the agent loaded",
+        ["Wanted", "Engine", "Right", "Loaded"],
+        map(_cells, result.confusion or ()),
+    )
     _say_list("Notes", result.warnings)
     say()
     if result.reason:

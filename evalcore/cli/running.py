@@ -52,25 +52,27 @@ class _Repeats(click.IntRange):
 
 @click.command(cls=WithSections, sections=_RUN_SECTIONS)
 @click.argument("paths", nargs=-1)
-@click.option("--baseline/--no-baseline", default=None, help="Also run each case without the skill, for the lift.")
+@click.option(
+    "--baseline/--no-baseline", default=None, help="Also run each case without the skill, to see how much it helps."
+)
 @click.option("--against", metavar="REF", help="Also run an earlier version: a git revision, a folder or a run's id.")
 @click.option(
     "--fail-on-regression", is_flag=True,
-    help="With --against: exit with 1 for a fall that further pairs of trials confirm, not for every failed trial.",
+    help="With --against: exit with 1 only for a regression that more trials confirm, not for every failed trial.",
 )  # fmt: skip
 @click.option("--one-sentence", metavar="TEXT", help="Also run each case with this rule in place of the skill.")
 @click.option(
     "--among", multiple=True, metavar="SOURCE",
-    help="Install other skills in every arm: installed (your own), a skill, a folder, a plugin or a glob. Repeatable.",
+    help="Add other skills to every trial: installed (your own), a skill, a folder, a plugin or a glob. Repeatable.",
 )  # fmt: skip
 @click.option(
     "--repeats", type=_Repeats(min=1), metavar="N|auto",
-    help="Trials for each case and arm. auto takes the fewest that are likely to give an answer.",
+    help="How often to run each case on each side. auto takes the fewest that are likely to give an answer.",
 )  # fmt: skip
 @click.option("--include-case-name", "cases", multiple=True, metavar="PATTERN", help="Run only these. Repeatable.")
 @click.option("--exclude-case-name", "exclude_cases", multiple=True, metavar="PATTERN", help="Leave these out.")
 @click.option("--parallelism", type=click.IntRange(1, 256), metavar="N", help="Trials at a time.")
-@click.option("--fresh", is_flag=True, help="Run the control arms again, even where stored evidence would do.")
+@click.option("--fresh", is_flag=True, help="Run the baseline again, even if earlier trials could be reused.")
 @click.option("--resume", is_flag=True, help="Go on with the latest run, and start only the trials that it lacks.")
 @click.option("--max-runs", type=click.IntRange(min=0), metavar="N", help="Start at most this many agent runs.")
 @click.option("--max-tokens", type=click.IntRange(min=0), metavar="N", help="Start no trial after this many tokens.")
@@ -115,7 +117,7 @@ class _Repeats(click.IntRange):
 @click.option("--cleanup-sessions", is_flag=True, expose_value=False, hidden=True)
 @click.option("--auto", is_flag=True, expose_value=False, hidden=True)
 def run(paths: tuple[str, ...], as_json: bool, background: bool, **options: Any) -> int:
-    """Run a skill's cases and report the lift.
+    """Run a skill's cases, and say how much the skill helps.
 
     Each of PATHS is a skill's folder, a suite's file, or a repository or folder of skills.
     Default: the skill around the current folder.

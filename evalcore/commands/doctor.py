@@ -129,7 +129,9 @@ def _probed(item: DoctorItem, harness: Harness | None) -> DoctorItem:
         )
     if traits and traits.own_skills:
         own = listing(traits.own_skills)
-        item = _noting(item, f"This version offers skills of its own in every arm: {own}. Update it to leave them out.")
+        item = _noting(
+            item, f"This version offers skills of its own in every trial: {own}. Update it to leave them out."
+        )
     return item
 
 

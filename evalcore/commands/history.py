@@ -167,7 +167,7 @@ def _agent_runs(edit: EditRecord, store: Store) -> int:
 
 
 def _edit_event(edit: EditRecord, store: Store) -> HistoryEvent:
-    named = {"Files": [change.path for change in edit.files], "Fixed": edit.fixed, "Broken": edit.broken}
+    named = {"Files": [change.path for change in edit.files], "Better in": edit.fixed, "Worse in": edit.broken}
     named["Timeouts may have decided"] = edit.time_limited
     named["The test setup may have decided"] = [f"{case} ({cause})" for case, cause in edit.obstructed.items()]
     named["Changed verdicts"] = [f"{flip.case_id}/{flip.arm} {flip.before} to {flip.after}" for flip in edit.flips]

@@ -90,7 +90,7 @@ def _run(sources: Sequence[str], library: Library, options: RunOptions, progress
     rows = [row for name, ran in zip(names, outcomes, strict=True) for row in confusion.rows_of(name, ran.results)]
     if summary.estimate:
         agent_runs = count(summary.estimate.expected_runs, "agent run")
-        verdict = Message(f"A dry run: nothing was spent. The trigger cases would take {agent_runs}.")
+        verdict = Message(f"This was a dry run, so nothing was spent. The trigger cases would take {agent_runs}.")
     else:
         verdict = confusion.conclude(rows)
     if summary.state == "stopped":

@@ -82,7 +82,7 @@ def _warnings(survey: Survey, project: Path | None, prompts: Sequence[UsagePromp
             "hand. They can still make good cases, but they show no fault in the description."
         )
     if MOST_PER_SIGNAL in Counter(each.signal for each in prompts).values():
-        yield f"Only the {MOST_PER_SIGNAL} most telling prompts of each signal are listed."
+        yield f"Only the {MOST_PER_SIGNAL} most telling prompts of each kind are listed."
 
 
 def _next_step(survey: Survey, skill: Path, project: Path | None, prompts: Sequence[UsagePrompt]) -> str:
@@ -94,7 +94,7 @@ def _next_step(survey: Survey, skill: Path, project: Path | None, prompts: Seque
     if not prompts:
         return Message("No prompt seems to concern this skill. ", _OTHER_PROJECTS if project else "")
     return Message(
-        "These prompts are leads, and not verdicts: judge for each whether the skill should have loaded. To make one "
+        "These prompts are only hints, so judge for each whether the skill should have loaded. To make one "
         "a trigger case, ",
         _proposal(skill, project),
         ". That only shows the case. The prompts are private, so add ",

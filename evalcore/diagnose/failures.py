@@ -31,7 +31,7 @@ _OF_A_REVIEW = (
     "A missing package or mock is for the reviewer to add, and then to review it again."
 )
 _WHOSE_FAILURES = {
-    "gate": "This is a run of the edit gate: the failures are those of the edited skill.",
+    "gate": "This run tested an edit, so the failures are those of the edited skill.",
     "ablation": "This is an ablation: the failures are those of the whole skill, with no section left out.",
 }
 
@@ -165,9 +165,9 @@ def _about_a_gate(results: Results) -> Iterator[str]:
     if results.run.kind == "gate":
         trials = {case.id: len(results.cell(case.id, tested_arm(results))) for case in results.cases}
         if untried := [case for case, number in trials.items() if not number]:
-            yield f"The gate has no trial of the edited skill in {listing(untried)}, so failures there are not shown."
+            yield f"The edited skill was not run on {listing(untried)}, so failures there are not shown."
         if any(0 < number < 3 for number in trials.values()):
-            yield "The gate ran some cases only once or twice, so one that fails now and then may be missing here."
+            yield "Some cases ran only once or twice, so one that fails now and then may be missing here."
 
 
 def _notes(results: Results, changed: bool | None, *, live: bool) -> Iterator[str]:
@@ -183,7 +183,7 @@ def _notes(results: Results, changed: bool | None, *, live: bool) -> Iterator[st
         how = "was stopped" if run.state == "stopped" else "is still going" if live else "was killed"
         yield f"The run {how}: {len(trials)} of {count(len(run.trials), 'trial')} have a result."
     if mostly_broken(results):
-        yield "Half or more of the trials broke. Mend that before you judge or edit the skill."
+        yield "Half or more of the trials broke. Fix that before you judge or edit the skill."
     passed = [record for record in results.of_arm(tested_arm(results)) if record.status == "PASS"]
     if loads := [each for record in passed for each in record.evidence.obstacles if each.cause == "load_failed"]:
         told = f"In {count(len(loads), 'trial')} that passed, the agent chose the skill but loading it failed"

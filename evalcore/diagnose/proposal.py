@@ -175,7 +175,7 @@ def _write(drafts: Sequence["Draft"], entry_file: Path, entry: bytes | None) -> 
         for file in created:
             file.unlink()
         cause = f"{error.strerror}: {error.filename or drafts[0].file.parent}"
-        raise SkilltrialError(f"No case was added: {cause}. Mend that, then propose it again.") from error
+        raise SkilltrialError(f"No case was added: {cause}. Fix that, then propose it again.") from error
 
 
 def _replace(file: Path, content: bytes) -> None:

@@ -21,8 +21,12 @@ from evalcore.records.trial import EngineSpec
 
 _TOKEN = "QODER_PERSONAL_ACCESS_TOKEN"
 _MCP_FILE = ".qoder/launch-mcp.json"
-_UNTESTED = "qodercli has not been tested with an account, so check a transcript. Its bundled skills are in every arm."
-_OWN_FOLDER = f"Trials use your login's folder, so what else is in it may reach every arm. To avoid this, set {_TOKEN}."
+_UNTESTED = (
+    "qodercli has not been tested with an account, so check a transcript. Its bundled skills are in every trial."
+)
+_OWN_FOLDER = (
+    f"Trials use your login's folder, so what else is in it may reach every trial. To avoid this, set {_TOKEN}."
+)
 _AGENT = "Qoder CLI"
 _SKILL_FOLDERS = (".qoder/skills", ".agents/skills")
 

@@ -38,7 +38,9 @@ WAIT_VARIABLE = "SKILLTRIAL_WAIT_SECONDS"
 # With a program's start-up, this stays under the shortest time that any agent allows a call.
 USUAL_WAIT = 40.0
 _POLL_SECONDS = 0.05
-_FOLLOW_OR_END = Message("Follow it with `", Advice("wait"), "`, or end it with `", Advice("cancel"), "`.")
+_FOLLOW_OR_END = Message(
+    "To follow it, ", Advice("wait", verb="call"), ". To end it, ", Advice("cancel", verb="call"), "."
+)
 
 
 def start_run(skill: SkillPath, options: RunOptions, progress: Progress = _SILENT) -> Summary:

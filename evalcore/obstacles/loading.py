@@ -66,7 +66,7 @@ def load_failed(trial: TrialView) -> Iterator[Obstacle]:
     elif FAILED_COMMAND.search(error):
         remedy = "Give the case what that command needs, with context.files, environment.setup_steps or command_mocks."
     else:
-        remedy = "Mend what the error names. The description did its work, so leave that as it is."
+        remedy = "Fix what the error names. The description did its work, so leave that as it is."
     if FAILED_COMMAND.search(error):
         remedy += " If your users can meet this too, end the command in SKILL.md with || true."
     yield Obstacle(cause="load_failed", evidence=shorten(error.strip(), 500), remedy=remedy, name=name)

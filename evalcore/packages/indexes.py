@@ -88,7 +88,7 @@ def _pip_settings(environ: Mapping[str, str]) -> dict[str, str]:
         try:
             parser.read_string(_text_of(file), str(file))
         except configparser.Error as error:
-            raise SkilltrialError(f"pip's settings in {file} cannot be read. Mend that file.") from error
+            raise SkilltrialError(f"pip's settings in {file} cannot be read. Fix that file.") from error
     sections = [parser[name] for name in ("global", "install") if parser.has_section(name)]
     written = {key.replace("_", "-"): value for section in sections for key, value in section.items()}
     written.setdefault("index-url", environ.get("UV_DEFAULT_INDEX") or environ.get("UV_INDEX_URL", ""))

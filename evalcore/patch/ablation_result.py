@@ -63,7 +63,7 @@ def _why_needed(test: SectionTest, results: Results) -> str:
     else:
         words = f"Without it, {named([case], results.run.cases)} passed {without} trials; with it, {whole}."
     cause = "timeouts" if case in guard.time_limited else guard.obstructed.get(case)
-    return f"{words} That rests on {cause}." if cause else words
+    return f"{words} That may be due to {cause}." if cause else words
 
 
 def _why_not_shown(test: SectionTest, cases: Sequence[CaseRecord]) -> str:
@@ -71,15 +71,15 @@ def _why_not_shown(test: SectionTest, cases: Sequence[CaseRecord]) -> str:
     if test.lost:
         return f"Trials of {named(test.lost, cases)} kept breaking."
     if guard.falling:
-        return f"Without it, {named(guard.falling, cases)} looked worse, which is not confirmed."
+        return f"Without it, {named(guard.falling, cases)} looked worse, but that may be chance."
     if test.wanted:
-        return "The ablation stopped before its trials were done."
+        return "The run stopped before this section's trials were done."
     if not guard.candidate:
         return "No case passes with the whole skill."
     if test.never_passed:
         return f"Without it, {named(test.never_passed, cases)} never passed, but mostly failed with it too."
     if shaky := [case for case, runs in guard.candidate.items() if not all(run.passed for run in runs)]:
-        return f"Without it, {named(shaky, cases)} failed some trials, too few to show a fall."
+        return f"Without it, {named(shaky, cases)} failed some trials, too few to rule out chance."
     return "Every case passed without it."
 
 
@@ -110,23 +110,23 @@ def _next_steps(sections: Sequence[AblatedSection], ablation: Ablation, results:
         if results.run.state == "stopped" or any(each.transient for each in broken):
             yield Message("To run only the trials that are missing, repeat this with ", Argument("resume"), ".")
         elif broken:
-            yield "Mend what broke the trials, or choose other cases, and try again."
+            yield "Fix what broke the trials, or choose other cases, and try again."
         elif not ablation.passing:
             yield Message(Advice("run", verb="Call"), " and then ", Advice("failures"), " to learn why they fail.")
         else:
             yield "Keep the undecided sections: their cases are too flaky to tell."
     if "not_needed_by_cases" in verdicts:
         yield Message(
-            "Nothing was edited. If an unneeded section matters, write a case for it. Otherwise try the cut: ",
+            "Nothing was edited. If an unneeded section matters, write a case for it. Otherwise, ",
             Advice("apply-patch", {"keep": "if_no_worse"}, verb="call"),
-            ", which looks at each case several times.",
+            " and an edit that cuts it. That runs each case several times.",
         )
 
 
 def _caveats(ablation: Ablation, results: Results) -> Iterator[str]:
     if ablation.passing and (failing := ablation.failing):
         yield (
-            f"Left out for failing twice with the whole skill: {named(failing, results.run.cases)}. "
+            f"Left out, since they failed twice with the whole skill: {named(failing, results.run.cases)}. "
             "A section that serves only such a case looks unneeded."
         )
     loads = {case: [each.evidence.loaded for each in results.overall.cell(case, WHOLE)] for case in ablation.passing}

@@ -68,7 +68,7 @@ class AblationRun:
             plan = with_reused_controls(plan, run.store, [WHOLE])
         about_work = (case for case in run.record.cases if not case.trigger_only and case.should_trigger is not False)
         if left_out := [case.id for case in about_work if case.id not in cases]:
-            warnings.append(f"Left out, for want of checks or of tools: {named(left_out, run.record.cases)}.")
+            warnings.append(f"Left out, for having no checks or needing tools: {named(left_out, run.record.cases)}.")
         record = with_commit(run.record, self._setup.suite.root)
         return replace(run, plan=plan, record=record.replace(trials=tuple(first), warnings=tuple(warnings)))
 

@@ -124,7 +124,7 @@ def _add_line(hunk: Hunk, line: str) -> None:
         hunk.lines.append((line[:1], f"{line[1:]}\n"))
     elif not line.startswith("diff "):
         raise SkilltrialError(
-            f"The diff's line {quote(line, 80)} starts with none of space, - and +. Mend it, or use edits."
+            f"The diff's line {quote(line, 80)} starts with none of space, - and +. Fix it, or use edits."
         )
 
 

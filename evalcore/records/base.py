@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Self
 
-from pydantic import BaseModel, Field, PlainSerializer, PlainValidator, WithJsonSchema
+from pydantic import BaseModel, Field, PlainSerializer, PlainValidator, SerializationInfo, WithJsonSchema
 
 from evalcore.advice import Message, ToolTerms
 from evalcore.records.untrusted import dump_message, read_message
@@ -28,6 +28,14 @@ def _in_tool_terms(value: object) -> str:
     return text.in_terms(ToolTerms()) if isinstance(text, Message) else text
 
 
+def _dump_in_tool_terms(text: str, info: SerializationInfo) -> Any:
+    return dump_message(_in_tool_terms(text), info)
+
+
+# Like `Advising` in JSON, but the value itself names flags, so a report can show it as it is.
+Noting = Annotated[
+    str, PlainValidator(read_message), PlainSerializer(_dump_in_tool_terms), WithJsonSchema({"type": "string"})
+]
 # Text in a result that may be a Message. A tool and its command give the same JSON, so there it names the tools.
 # The terminal words it anew. The agent's words in it are marked as in `Quoting`.
 Advising = Annotated[

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from evalcore.records.base import Advising, Record
+from evalcore.records.base import Advising, Noting, Record
 from evalcore.records.obstacle import ObstacleCause
 from evalcore.records.previous import PreviousVersion, RegressionCheck
 from evalcore.records.run import State, StopCause
@@ -204,7 +204,7 @@ class Summary(Record, frozen=True):
     lift_over_sentence: Lift | None
     errors: tuple[ErrorGroup, ...]
     spent: Spent
-    warnings: tuple[Quoting, ...]
+    warnings: tuple[Noting, ...]
     holdout: Holdout | None = None
     triggering: Triggering | None = None
     job_id: str | None = None

@@ -269,7 +269,8 @@ def caveats(results: Results) -> Iterator[str]:
         record.reused_from for record in results.stored if record.reused_from and results.run.kind != "regrade"
     ]:
         reused = f"{count(len(sources), 'trial')} from {listing(dict.fromkeys(sources))}"
-        yield f"Reused {reused} for the comparison, graded by today's checks. To run them again, add --fresh."
+        again = Message("To run them again, ", Either("add --fresh", "give fresh true"), ".")
+        yield Message(f"Reused {reused} for the comparison, graded by today's checks. ", again)
     if retried := sum(len(record.evidence.discarded) for record in results.overall.trials):
         yield f"{count(retried, 'attempt')} broke or timed out and had a retry. Only a trial's last attempt is graded."
     for arm in CONTROL_ARMS:
@@ -371,7 +372,10 @@ def _losses(results: Results) -> Iterator[str]:
         record.evidence.broken and record.evidence.broken.transient for record in (*overall.trials, *overall.confirming)
     )
     if run.state != "planned" and (missing or lost) and results.folder and run.kind == "run":
-        yield "To run only the trials that are missing or were lost to an outage or a refused key, add --resume."
+        resume = Either("add --resume", "give resume true")
+        yield Message(
+            "To run only the trials that are missing or were lost to an outage or a refused key, ", resume, "."
+        )
     if ungraded := sum(not record.outcome and not record.reused_from for record in results.stored):
         yield f"{count(ungraded, 'trial')} ended without being graded. To grade them, run skilltrial regrade."
     for arm in run.arms:

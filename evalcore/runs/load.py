@@ -42,7 +42,7 @@ def load_runnable(
 
 def unrunnable(findings: Sequence[Finding]) -> SkilltrialError:
     return findings_error(
-        Message("The suite cannot be run", Either(with_tools=". Mend these, then call validate")), findings
+        Message("The suite cannot be run", Either(with_tools=". Fix these, then call validate")), findings
     )
 
 

@@ -149,7 +149,7 @@ def _without_copies(suite: Suite, found: Iterator[SuiteSkill], warnings: list[st
         else:
             others.append(each)
     if copies:
-        warnings.append(f"Left out of every arm, as a copy of the tested skill or of its plugin: {listing(copies)}.")
+        warnings.append(f"Left out of every trial, as a copy of the tested skill or of its plugin: {listing(copies)}.")
     return others
 
 

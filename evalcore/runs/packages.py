@@ -32,4 +32,4 @@ def packages_notice(packages: Packages) -> str:
     rest = (
         f", with {count(others, 'more package')} that {'it needs' if len(own) == 1 else 'they need'}" if others else ""
     )
-    return f"Every arm has {listing(own, 20) or 'no package'} for {' and '.join(packages.runtimes)}{rest}."
+    return f"Every trial has {listing(own, 20) or 'no package'} for {' and '.join(packages.runtimes)}{rest}."

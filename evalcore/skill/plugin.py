@@ -51,7 +51,7 @@ def manifest_of(plugin: Path) -> dict[str, Any]:
     try:
         manifest = json.loads(decode(file.read_bytes()))
     except (OSError, ValueError) as error:
-        raise SkilltrialError(f"{file} cannot be read as a plugin's manifest: {error}. Mend it.") from error
+        raise SkilltrialError(f"{file} cannot be read as a plugin's manifest: {error}. Fix it.") from error
     if not isinstance(manifest, dict):
         raise SkilltrialError(f'{file} is not a plugin\'s manifest. Write it like {{"name": "my-plugin"}}.')
     return manifest

@@ -100,7 +100,7 @@ def _read_servers(plugin: Plugin, path: str) -> object:
     try:
         return json.loads(decode(file.read_bytes()))
     except (OSError, ValueError) as error:
-        raise SkilltrialError(f"{file} cannot be read as a plugin's MCP servers: {error}. Mend it.") from error
+        raise SkilltrialError(f"{file} cannot be read as a plugin's MCP servers: {error}. Fix it.") from error
 
 
 def _subagents(plugin: Plugin) -> list[str]:

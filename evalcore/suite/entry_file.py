@@ -27,7 +27,7 @@ _FOR_OPENSANDBOX = (
 
 def _variable_names(env: dict[str, str]) -> dict[str, str]:
     if "SKILL_UP_VARIANT" in env:
-        raise ValueError("SKILL_UP_VARIANT is set for each arm. Remove it.")
+        raise ValueError("SKILL_UP_VARIANT is set for each trial. Remove it.")
     for name in env:
         if not name or "=" in name:
             raise ValueError(f'"{name}" cannot be a variable. Write NAME: value.')

@@ -97,7 +97,7 @@ class _Walk:
         try:
             self.collect()
         except OSError as error:
-            self._note(os.fsdecode(error.filename), f"This cannot be read: {error.strerror}. Mend or exclude it.")
+            self._note(os.fsdecode(error.filename), f"This cannot be read: {error.strerror}. Fix or exclude it.")
         except SkilltrialError as error:
             self._note("SKILL.md", str(error))
         return self._found.notes
@@ -135,7 +135,7 @@ class _Walk:
             return ".git" not in target.relative_to(self._root).parts
         home = self._home_of(target)
         if not os.path.exists(target):
-            outcome = "Nothing is there, so trials do not get it. Mend or remove the link."
+            outcome = "Nothing is there, so trials do not get it. Fix or remove the link."
         elif path == "SKILL.md":
             outcome = "Trials get a copy of that file."
         elif home:

@@ -44,7 +44,7 @@ async def run_in_rebuilt_workspace(
             with anyio.move_on_after(seconds):
                 exit_code = await sandbox.run(build(sandbox.write_home), output.add)
         except CannotStart as error:
-            message = f"The script judge could not start ({error}). Mend its first line, then regrade."
+            message = f"The script judge could not start ({error}). Fix its first line, then regrade."
             raise judge_fault(message) from error
         if exit_code != 0:
             require_disk_space(sandbox.files)

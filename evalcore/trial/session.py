@@ -186,7 +186,7 @@ class Session:
         try:
             yield
         except CannotStart as error:
-            message = f"The agent could not be started ({error}). Install it, or mend its PATH."
+            message = f"The agent could not be started ({error}). Install it, or fix its PATH."
             if isinstance(self.engine, DrivenEngine):
                 message += " A relative local.command starts in the trial's workspace, not in your folder."
             self._broken = Broken(cause="missing_program", message=message)

@@ -119,7 +119,7 @@ class Workspace:
         if exit_code:
             said = shorten((output.text("stderr") or output.text("stdout")).strip(), 600)
             raise SetupFailed(
-                f"{what} ended with status {exit_code}. Mend it in the suite. It said: {said or 'nothing'}"
+                f"{what} ended with status {exit_code}. Fix it in the suite. It said: {said or 'nothing'}"
             )
 
 

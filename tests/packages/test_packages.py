@@ -85,7 +85,7 @@ def test_every_arm_and_judge_has_the_pip_packages(environment, index, tmp_path, 
     summary = run_shell(skill, baseline=True)
     assert answers(summary) == [all_ahoy(len(commands))] * 2
     assert [entry["status"] for entry in entries(summary).values()] == ["PASS"] * 2
-    assert any("Every arm has hail==1.0 for Python 3." in warning for warning in summary.warnings)
+    assert any("Every trial has hail==1.0 for Python 3." in warning for warning in summary.warnings)
 
 
 @pytest.mark.needs("node")

@@ -39,7 +39,7 @@ def test_the_spreadsheet_example(bubblewrap, index, model, tmp_path, engine):
     ran = cli("run", skill, "--engine", engine, "--runtime", "sandbox", "--repeats", 1, "--json", env=model.env())
     assert ran.code == 0, ran.out
     assert (ran.json["arms"]["with_skill"]["passed"], ran.json["lift"]["value"]) == (2, 1)
-    assert "Every arm has openpyxl==3." in ran.err
+    assert "Every trial has openpyxl==3." in ran.err
     # The baseline had the package too, and failed only for what it did not know.
     assert len(list(tmp_path.glob("*-workspace/iteration-1/*/without_skill/outputs/workspace/expenses.xlsx"))) == 2
 

@@ -30,7 +30,7 @@ def test_the_probe_says_what_to_do(docker_image):
         ({}, "docker build -t skilltrial-agents "),
         ({"image": "absent:1"}, "docker pull absent:1"),
         ({"image": docker_image, "workspace_mount": "/usr"}, "such as /workspace"),
-        ({"image": docker_image, "entrypoint": ("absent",)}, "Mend environment.entrypoint"),
+        ({"image": docker_image, "entrypoint": ("absent",)}, "Fix environment.entrypoint"),
     ]:
         with pytest.raises(SkilltrialError, match=advice):
             docker.probe(Isolation(**options))

@@ -51,7 +51,7 @@ async def shoot_page(renderer: Renderer, view: View, content: bytes, evidence: S
     control, pictures = await _shoot(renderer, site, "data:text/html,ok", (200, 200), ANSWER_SECONDS)
     if not pictures:
         said = quote(control.stderr.strip(), 400)
-        raise judge_fault(f"Chromium renders no page at all where the judge runs: {said}. Mend it, then regrade.")
+        raise judge_fault(f"Chromium renders no page at all where the judge runs: {said}. Fix it, then regrade.")
     raise Unviewable(f"did not render within {view.seconds} s" if finished.exit_code is None else "did not render")
 
 

@@ -176,7 +176,7 @@ class ClaudeCodeReader:
         ]
         needed = (skill.plugin for skill in turn.skills if skill.plugin and skill.tree and not skill.neighbour)
         if refused := next((name for name in needed if name not in accepted), None):
-            message = f'{self._connection.agent} does not accept the plugin "{refused}". Mend it. {" ".join(said)}'
+            message = f'{self._connection.agent} does not accept the plugin "{refused}". Fix it. {" ".join(said)}'
             self.fatal = self.fatal or Broken(cause="skill_not_offered", message=message.strip())
         else:
             self._notes += tuple(f"{self._connection.agent} left out a part of a plugin. {each}" for each in said)

@@ -89,7 +89,7 @@ _SET_UP_TOKEN = (
 )
 _REAL_HOME_NOTICE = (
     "This login needs your real HOME, so your shell's start-up files (such as ~/.zshrc) reach the agent's commands, "
-    "and your account's e-mail address reaches the model, in every arm. Your own skills, instructions, hooks and MCP "
+    "and your account's e-mail address reaches the model, in every trial. Your own skills, instructions, hooks and MCP "
     "servers stay out."
 )
 _GATEWAY_PATHS = ("/v1/messages", "/v1/messages/count_tokens")

@@ -121,7 +121,7 @@ class Login:
         if self.real_home is None:
             return self.unused
         leaking = [name for name in ("AGENTS.override.md", "AGENTS.md", "agents") if (self.real_home / name).exists()]
-        leak = f" Its {' and '.join(leaking)} reach every arm." if leaking else ""
+        leak = f" Its {' and '.join(leaking)} reach every trial." if leaking else ""
         return (
             f"Your Codex login is in the keyring, so trials use {self.real_home}, with your skills, hooks and MCP "
             f"servers switched off. None is reused, and no session is resumed.{leak} To avoid this, set "

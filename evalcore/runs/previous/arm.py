@@ -166,8 +166,8 @@ def _about_plugin(suite: Suite) -> list[str]:
 
 def _lacks_plugin(version: Suite) -> list[str]:
     return [
-        f"The earlier version of {each.skill.name} uses ${{{found[1]}}}, and today's does not, so no arm has its "
-        "plugin. Failures of previous may be due to that."
+        f"The earlier version of {each.skill.name} uses ${{{found[1]}}}, and today's does not, so neither has its "
+        "plugin. Failures of the earlier version may be due to that."
         for each in version.skills
         if each.tested and not each.plugin and (found := PLUGIN_VARIABLE.search(each.skill.body))
     ]

@@ -83,7 +83,7 @@ class Repository:
             said = printable(shorten(" ".join(str(error).split()), 400))
             raise SkilltrialError(
                 f"git could not read the earlier version in {self.top}: {said}\n"
-                "Mend that, such as by fetching what the clone lacks, or compare with a folder or a run."
+                "Fix that, such as by fetching what the clone lacks, or compare with a folder or a run."
             ) from None
 
 

@@ -60,7 +60,7 @@ def _image_id(api: APIClient, name: str) -> str:
         if name == DEFAULT_IMAGE:
             fix = f"Build it with `{BUILD_COMMAND}`, or name another in environment.image."
         else:
-            fix = f"Fetch it with `docker pull {shlex.quote(name)}`, build it, or mend environment.image."
+            fix = f"Fetch it with `docker pull {shlex.quote(name)}`, build it, or fix environment.image."
         raise SkilltrialError(f"The Docker engine does not have the image {name}. {fix}") from error
 
 
@@ -82,5 +82,5 @@ def _check_programs(container: Container, isolation: Isolation) -> None:
         )
     if isolation.entrypoint and not container.output('type -P -- "$1"', isolation.entrypoint[0])[0]:
         raise SkilltrialError(
-            f"The image {isolation.image} has no program {isolation.entrypoint[0]}. Mend environment.entrypoint."
+            f"The image {isolation.image} has no program {isolation.entrypoint[0]}. Fix environment.entrypoint."
         )

@@ -81,7 +81,7 @@ class DockerSandbox:
             start = 'type -P -- "$1" > /dev/null && cd "$PWD_" && unset PWD_ && { "$@" &> /dev/null & }'
             env = {**self._base_env(), **self._setup.env, "PWD_": str(self.workspace)}
             if not (await _in_thread(partial(self._container.output, start, *entrypoint, env=env)))[0]:
-                raise SkilltrialError(f"The image has no program {entrypoint[0]}. Mend environment.entrypoint.")
+                raise SkilltrialError(f"The image has no program {entrypoint[0]}. Fix environment.entrypoint.")
 
     async def pull(self) -> None:
         if self._stale:

@@ -24,7 +24,7 @@ _FOR_READERS = (
 )
 _ACTING = (*PROMPTS, *judges.KEYS, *inputs.KEYS, *_ROUTING, "timeout_seconds", "holdout")
 _NOT_APPLIED = {
-    "force_skill_invocation": "every arm gets the same prompt. To call the skill by name, do so in the prompt",
+    "force_skill_invocation": "every trial gets the same prompt. To call the skill by name, do so in the prompt",
     "stage_files": "the input files are not staged in git. If that matters, import the file and set context.git",
     "live_only": "the case runs like any other. To leave it out, use --exclude-case-name",
     "agent_config": "every case runs on the run's engine. Choose it with --engine",

@@ -27,7 +27,7 @@ def context_of(case: Map, mentions: str, bases: Sequence[Path], root: Path, note
         for line, entry in _entries(case, key):
             path = text_of(entry, "path", "name") if isinstance(entry, Map) else entry
             if not isinstance(path, str) or is_blank(path) or (isinstance(entry, Map) and not _is_file(entry)):
-                notes.refuse(line, f'An item of {key} must be a path, or {{"path": ..., "content": ...}}. Mend it.')
+                notes.refuse(line, f'An item of {key} must be a path, or {{"path": ..., "content": ...}}. Fix it.')
                 continue
             path = posixpath.normpath(path.replace("\\", "/"))
             if isinstance(entry, Map) and "content" in entry:

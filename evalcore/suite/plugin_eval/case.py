@@ -19,7 +19,7 @@ from evalcore.suite.plugin_eval.layout import CASE_FILE, GRADERS, MOCKS, PROMPT_
 _Keys = TypeVar("_Keys", bound=Section)
 _PATH_UPWARDS = re.compile(r"(?<![\w.])((?:\.\./)*\.\.)(?:/([\w@+-][\w.@+-]*))?(?![\w.])")
 _NOT_APPLIED = {
-    "allowed_tools": "allowed_tools is not applied: the agent has its usual tools, the shell included, in every arm.",
+    "allowed_tools": "allowed_tools is not applied: the agent has its usual tools, the shell included, in every trial.",
     "max_turns": "max_turns is not applied: only timeout_seconds limits the agent's steps.",
 }
 

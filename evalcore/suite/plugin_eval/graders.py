@@ -332,6 +332,6 @@ def _warn_of_loading_in_the_lift(grader: Grader, judge: Member) -> None:
         grader.notes.add(
             "warning",
             grader.document.line,
-            "The case has nothing else to score, so calling the skill counts in both arms and adds to the lift, "
+            "The case has nothing else to score, so calling the skill counts on both sides and adds to the lift, "
             "although no baseline can do it. Add a grader on the result, or import the suite and use should_trigger.",
         )
