@@ -22,7 +22,7 @@ TOOL_ARGUMENTS = {tool.__name__: set(inspect.signature(tool).parameters) for too
 
 # Where "skilltrial" is the subject or object of a sentence, and no command follows.
 PROSE = {"and", "by", "cannot", "case", "could", "dies", "fills", "in", "is", "needs", "or", "plugin", "repository"}
-PROSE |= {"has", "makes", "sends", "suite", "tests", "was"}
+PROSE |= {"has", "makes", "on", "sends", "suite", "tests", "was"}
 # Two words in a row tell a sentence from a command's arguments or a pattern.
 SENTENCE = r"(?:^| )[A-Za-z]+ [a-z]+\b"
 # From one of these to the end of its sentence or its backticks, the flags are another program's.

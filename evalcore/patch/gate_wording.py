@@ -63,7 +63,9 @@ def about_obstacles(cases: Mapping[str, ObstacleCause]) -> list[str]:
 
 
 def _again(edit_id: str, keep: Keep) -> Advice:
-    return Advice("apply-patch", {"candidate": edit_id, **({} if keep == "if_better" else {"keep": keep})}, verb="call")
+    if keep == "if_better":
+        return Advice("apply-patch", {"candidate": edit_id}, verb="call")
+    return Advice("apply-patch", {"candidate": edit_id, "keep": keep}, verb="call")
 
 
 def advise(
