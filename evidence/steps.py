@@ -10,10 +10,15 @@ from pathlib import Path
 from typing import Any
 
 Answer = dict[str, Any]
+_REFUSED = 2
 
 
 class StepFailed(Exception):
     """A command was refused or stopped early. A bad result, such as a failed trial, is an answer like any other."""
+
+
+class StepRefused(StepFailed):
+    """The command started nothing."""
 
 
 class Steps:
@@ -40,7 +45,13 @@ class Steps:
             resume = ["--resume"] if resumable and begun.exists() else []
             begun.touch()
             cpu_before = _cpu_seconds()
-            answer = self._ask(*arguments, *resume)
+            try:
+                answer = self._ask(*arguments, *resume)
+            except StepRefused:
+                # --resume would now find the run of an earlier step.
+                if not resume:
+                    begun.unlink()
+                raise
             record = {"command": arguments, "cpu_seconds": round(_cpu_seconds() - cpu_before, 1), "answer": answer}
             begun.write_text(json.dumps(record, indent=2), encoding="utf-8")
             begun.rename(finished)
@@ -65,6 +76,8 @@ class Steps:
             except KeyboardInterrupt:
                 process.communicate()
                 raise
+        if process.returncode == _REFUSED:
+            raise StepRefused(f"`{command}` was refused.")
         if process.returncode not in (0, 1) or not output:
             raise StepFailed(f"`{command}` exited with {process.returncode}.")
         answer: Answer = json.loads(output)

@@ -40,6 +40,16 @@ def test_a_stopped_step_is_resumed_and_a_finished_one_is_skipped(tmp_path):
 
 
 @pytest.mark.slow
+def test_a_refused_step_starts_anew_and_does_not_resume_an_earlier_one(tmp_path):
+    steps = Steps(tmp_path)
+    steps.copy(SKILLS / "broken/branch-names", "branch-names", answering("echo story/412"))
+    steps.take("first", "run", "branch-names", resumable=True)
+    with pytest.raises(StepFailed, match="was refused"):
+        steps.take("second", "run", "branch-names", "--against", "nowhere", resumable=True)
+    assert steps.take("second", "run", "branch-names", resumable=True)["run_id"] == "iteration-2"
+
+
+@pytest.mark.slow
 def test_one_lucky_rerun_counts_for_rerunning_and_not_for_the_gate(tmp_path, monkeypatch):
     lucky_once = f"grep -rq revision .agents && mkdir {tmp_path}/lucky && echo story/9 defect/6 || echo no"
     steps = Steps(tmp_path)
