@@ -1,8 +1,10 @@
 import json
+from pathlib import Path
 
 import evalcore
 from evalcore.commands.compare import comparison_page
-from tests.support.suites import case, cli, make_skill, write
+from tests.support.shell_engine import SKILL
+from tests.support.suites import SKILL_MD, case, cli, make_skill, write
 
 HOSTILE = "<img src=//example.invalid/x onerror=alert(1)>\x1b[2J\u202e"
 
@@ -100,3 +102,17 @@ def test_triggering_is_counted_apart_and_a_change_too_small_to_show_is_left_out(
     assert "A trial takes 50.0% more tokens." in page.get_by_label("Result of three").inner_text()
     for kind in ("scored", "trigger"):
         assert page.locator(f"#{kind}-cases tfoot td").all_inner_texts() == ["1 of 1 trial passed"] * 3
+
+
+def test_it_shows_the_diff_of_the_skill_and_why_a_case_broke(tmp_path, run_shell, page):
+    crashes = case(f"grep -q BYE {SKILL} && echo 'broken: engine crash' >&2; echo AHOY")
+    skill = make_skill(tmp_path, {"crashes": crashes})
+    first, same = run_shell(skill), run_shell(skill)
+    write(skill, {"SKILL.md": SKILL_MD.replace("AHOY", "BYE"), "notes.md": "New.\n"})
+    page.goto(Path(evalcore.compare([first.dir, run_shell(skill).dir]).page).as_uri())
+    assert page.locator(".changes .ex-path").all_inner_texts() == ["SKILL.md", "notes.md"]
+    assert page.inner_text(".changes ins mark").strip() == "BYE"
+    said = page.inner_text("[data-error]")
+    assert "In iteration-3, 1 trial of crashes broke" in said and "engine crash" in said
+    page.goto(Path(evalcore.compare([first.dir, same.dir]).page).as_uri())
+    assert "The skill's files are the same in both runs." in page.inner_text("main")

@@ -8,6 +8,7 @@ from evalcore.records.run import CaseRecord, RunRecord
 from evalcore.reports import tables
 from evalcore.reports.compare import CaseCell, Change, Comparison
 from evalcore.reports.comparison_text import about_tokens
+from evalcore.reports.html.file_changes import changes_between
 from evalcore.reports.html.next_steps import NextSteps, next_steps
 from evalcore.reports.html.pages import render
 from evalcore.reports.html.trial_grid import Cell, TrialView, rows_of, views_of
@@ -75,6 +76,7 @@ def as_html(comparison: Comparison, runs: Sequence[Results | None]) -> str:
     for number, (run, results) in enumerate(zip(comparison.runs, stored, strict=True), 1):
         for side in _sides(run.label, results.only(shown), number, len(stored)) if results else ():
             shown[side.case.id].sides.append(side)
+    named = [(run.label, results) for run, results in zip(comparison.runs, stored, strict=True)]
     counts = {kind: sum(kind == row.kind for row in rows) for kind in _MOST_URGENT_FIRST}
     return render(
         "comparison.html",
@@ -83,6 +85,8 @@ def as_html(comparison: Comparison, runs: Sequence[Results | None]) -> str:
         filters=[(kind, _LABELS[kind], number) for kind, number in counts.items() if number],
         labels=_LABELS,
         steps=steps,
+        diffs=[(label, changes_between(stored[0], later)) for label, later in named[1:] if stored[0] and later],
+        errors=[(label, *each) for label, results in named if results for each in _errors(results).items()],
         about_tokens=about_tokens,
         held_out=held_out,
         unstored=[run.label for run, results in zip(comparison.runs, stored, strict=True) if results is None],
@@ -92,6 +96,15 @@ def as_html(comparison: Comparison, runs: Sequence[Results | None]) -> str:
 
 def _steps(latest: Results | None) -> NextSteps:
     return next_steps(latest, Store(latest.folder.parent).blobs) if latest and latest.folder else NextSteps()
+
+
+def _errors(results: Results) -> dict[str, list[str]]:
+    """Each message, with the case of every trial that broke with it."""
+    cases: dict[str, list[str]] = {}
+    for record in results.of_arm("with_skill"):
+        if record.broken:
+            cases.setdefault(record.broken.message, []).append(record.trial.case_id)
+    return cases
 
 
 def _scores(results: CaseResults) -> dict[str, float]:

@@ -4,14 +4,20 @@ import difflib
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import groupby
+from itertools import groupby, islice
 from typing import Literal, NamedTuple
 
 from evalcore.documents.reading import HEAD, is_binary
 from evalcore.errors import SkilltrialError
 from evalcore.records.patch import FileChange
+from evalcore.records.run import RunRecord
+from evalcore.records.tree import Tree
 from evalcore.reports.html.excerpts import Diff, DiffLine, diff
+from evalcore.runs.input_changes import Frozen
+from evalcore.skill.leftovers import without_litter
 from evalcore.store.blobs import Blobs, DamagedBlob
+from evalcore.store.results import Results
+from evalcore.store.runs import Store
 from evalcore.text import decode_as_displayed
 from evalcore.wording import listing
 
@@ -69,6 +75,37 @@ def changes_of(
     rest = [each.path for each in ordered[_MOST_FILES:]]
     files = [_changed_file(each, before, after, characters) for each in ordered[:_MOST_FILES]]
     return Changes(files, f"These changed too: {listing(rest)}." if rest else "")
+
+
+def changes_between(before: Results, after: Results) -> Changes:
+    """Between the skills that two stored runs tested."""
+    assert before.folder and after.folder, "Only a stored run has its skill."
+    if before.run.skill_digest == after.run.skill_digest:
+        return Changes()
+    stores = Store(before.folder.parent).blobs, Store(after.folder.parent).blobs
+    try:
+        old, new = _tested_files(before.run, stores[0]), _tested_files(after.run, stores[1])
+    except DamagedBlob as error:
+        return Changes(note=f"The difference cannot be shown. {error.note}")
+    except SkilltrialError:
+        return Changes(note="The skill's files differ, but are no longer stored.")
+    differing = [path for path in old.keys() | new.keys() if old.get(path) != new.get(path)]
+    versions = [
+        Version(path, *(side[path].content if path in side else None for side in (old, new))) for path in differing
+    ]
+    return changes_of(versions, *stores)
+
+
+def _tested_files(run: RunRecord, blobs: Blobs) -> Tree:
+    """Where a suite tests several skills, each path starts with its skill's name."""
+    specs = (Frozen(blobs).spec(trial.spec) for trial in run.trials if trial.arm == "with_skill")
+    skills = [skill for spec in islice(specs, 1) for skill in spec.skills if skill.tested]
+    return {
+        f"{skill.name}/{path}" if len(skills) > 1 else path: node
+        for skill in skills
+        for path, node in without_litter(blobs.get_tree(skill.tree)).items()
+        if node.kind == "file"
+    }
 
 
 def _changed_file(version: Version, before: Blobs, after: Blobs, characters: int) -> ChangedFile:
