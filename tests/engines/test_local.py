@@ -8,7 +8,9 @@ from pathlib import Path
 
 import pytest
 
+import evalcore
 from evalcore.engines import connect
+from evalcore.engines.local import server
 from evalcore.engines.local.models import find_model
 from evalcore.engines.own_agent import prompts
 from evalcore.engines.protocol import EngineRequest
@@ -20,7 +22,8 @@ from evalcore.services import using_services
 from evalcore.skill.document import read_skill
 from tests.support.agents import interrupt
 from tests.support.local_model import TEST_MODEL, local_model_env
-from tests.support.suites import case, cli, make_skill
+from tests.support.reviews import review, review_suite, strangers_skill
+from tests.support.suites import SKILL_MD, case, cli, make_skill
 from tests.support.turns import run_turn
 
 pytestmark = pytest.mark.needs("model")
@@ -150,6 +153,35 @@ def test_with_tools_it_is_an_agent_in_the_sandbox_and_falling_back_gives_it_none
 
     on_host = unprepared(model=TEST_MODEL, kwargs=kwargs)
     assert not on_host.capabilities.has_tools and "gets no tools here" in on_host.access.notices[1]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("command", ["run", "gate", "ablate", "review", "judge"])
+def test_a_command_loads_the_model_once(tmp_path, monkeypatch, bubblewrap, command):
+    monkeypatch.setenv("SKILLTRIAL_CACHE_DIR", local_model_env()["SKILLTRIAL_CACHE_DIR"])
+    # No model that another test left loaded is found, and this one ends with its command.
+    server.server_for.cache_clear()
+    monkeypatch.setattr("evalcore.services._commands", [])
+    loads, load = [], server._Process.load
+    monkeypatch.setattr(server._Process, "load", lambda *given: loads.append(given[0]) or load(*given))
+    kwargs = {"max_tokens": "2", "threads": "1", "max_steps": "1", "tools": str(command == "review")}
+    local = {"name": "local", "model": {"name": TEST_MODEL}, "kwargs": kwargs}
+    judge = {"type": "agent_judge", "criteria": ["It greets."], "engine": local}
+    checks = {"judge": judge} if command == "judge" else {"expect": {"must_not_contain": ["Walrus"]}}
+    files = {"SKILL.md": f"{SKILL_MD}\n## One\nBe kind.\n\n## Two\nBe brief.\n"}
+    skill = make_skill(tmp_path, {"a": case(**checks), "b": case("Again.", **checks)}, files=files, engine=local)
+
+    if command == "gate":
+        edits = [{"path": "SKILL.md", "old": "Be kind.", "new": "Smile."}]
+        result = evalcore.apply_patch(skill, evalcore.PatchRequest(reason="Shorter.", edits=edits, keep="unless_worse"))
+    elif command == "ablate":
+        result = evalcore.ablate_skill(skill, evalcore.RunOptions(max_runs=4))
+    elif command == "review":
+        result = review(strangers_skill(tmp_path / "b"), review_suite(tmp_path, engine=local), engine=None, max_runs=2)
+    else:
+        result = evalcore.run(skill)
+    assert result.agent_runs.executed >= 2
+    assert [process.is_serving for process in loads] == [False]
 
 
 def test_a_run_resumes_only_with_the_same_agent_and_settings(tmp_path):
