@@ -4,11 +4,12 @@ import importlib
 import io
 import sys
 from collections.abc import Iterator, Mapping
+from typing import Any
 
 import click
 
 from evalcore.cli.help import Overview
-from evalcore.cli.output import fail
+from evalcore.cli.output import fail, for_reader
 from evalcore.cli.skill_up import config_option, equip
 from evalcore.errors import SkilltrialError, explain
 from evalcore.version import VERSION
@@ -27,6 +28,17 @@ _COMMANDS_BY_MODULE = {
 }
 
 
+class _Context(click.Context):
+    """Words an error while the command's arguments are still known, so that its advice can name them."""
+
+    def invoke(self, *args: Any, **kwargs: Any) -> Any:
+        try:
+            return super().invoke(*args, **kwargs)
+        except SkilltrialError as error:
+            error.args = (for_reader(error.message).as_worded(),)
+            raise
+
+
 class _Commands(Mapping[str, click.Command]):
     """Imports a subcommand's module when it is looked up."""
 
@@ -34,7 +46,9 @@ class _Commands(Mapping[str, click.Command]):
 
     def __getitem__(self, name: str) -> click.Command:
         defined = vars(importlib.import_module(f"evalcore.cli.{self._modules[name]}")).values()
-        return equip(next(each for each in defined if isinstance(each, click.Command) and each.name == name))
+        command = next(each for each in defined if isinstance(each, click.Command) and each.name == name)
+        command.context_class = _Context
+        return equip(command)
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._modules)

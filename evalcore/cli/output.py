@@ -38,7 +38,7 @@ def for_reader(text: str) -> Message:
     """With advice that names the skill and the store as this command's reader did."""
     context = click.get_current_context(silent=True)
     given = context.params if context else {}
-    paths = given.get("paths") or ()
+    paths = list(given.get("paths") or ())
     skill = paths[0] if len(paths) == 1 else given.get("skill")
     return Message(text, terms=CommandTerms(skill if isinstance(skill, str) else None, given.get("output_dir")))
 

@@ -62,7 +62,9 @@ def read_usage(
 
 def _warnings(survey: Survey, project: Path | None, prompts: Sequence[UsagePrompt]) -> Iterator[str]:
     if project and holds_home(project, Path.home()):
-        yield Message("This folder holds all your projects, so only its own conversations count. ", _OTHER_PROJECTS)
+        # Without prompts, the next step says where else to look.
+        elsewhere = Message(" ", _OTHER_PROJECTS) if prompts else ""
+        yield Message("This folder holds all your projects, so only its own conversations count.", elsewhere)
     if number := survey.offered["codex", "name_only"]:
         yield (
             f"For {count(number, 'prompt')}, Codex showed its model only the skill's name, so the description played "

@@ -32,8 +32,12 @@ def rows_of(name: str, results: Results) -> Iterator[ConfusionRow]:
 
 def conclude(rows: Sequence[ConfusionRow]) -> Message:
     trials, wrong, errors = (sum(getattr(row, key) for row in rows) for key in ("trials", "wrong", "errors"))
-    said = f"{trials - wrong:,} of {count(trials, 'trial')} triggered as they should." if trials else "No trial counts."
-    said += f" {count(errors, 'trial')} could not tell, and are left out." if errors else ""
+    said = (
+        f"{trials - wrong:,} of {count(trials, 'trial')} triggered as they should."
+        if trials
+        else "No trial gave an answer."
+    )
+    said += f" {count(errors, 'trial')} gave no answer, which that figure leaves out." if errors else ""
     if failing := dict.fromkeys(row.skill for row in rows if row.wrong or row.errors):
         return Message(f"{said} For the causes, ", Advice("failures", verb="call"), f" on: {listing(failing)}.")
     return Message(said, " So few trials can miss a rare mix-up." if 0 < trials < 10 * len(rows) else "")

@@ -217,9 +217,13 @@ def _conclusion(result: LibraryResult) -> str:
         for each in result.agents
     ]
     found = {
-        "Duplicate names": result.duplicates,
-        "Names of built-in commands": result.clashes,
-        "Closest pairs of descriptions": result.overlaps,
+        ("name is", "names are", "used by more than one skill"): result.duplicates,
+        ("skill is", "skills are", "named like a built-in command"): result.clashes,
+        ("pair of skills is", "pairs of skills are", "listed as having similar descriptions"): result.overlaps,
     }
-    rest = " ".join(f"{label}: {len(own):,}." for label, own in found.items() if own)
+    rest = " ".join(
+        f"{len(own):,} {one if len(own) == 1 else several} {what}."
+        for (one, several, what), own in found.items()
+        if own
+    )
     return "\n".join([*shown, rest or "No names collide, and no descriptions are much alike."])

@@ -291,7 +291,7 @@ class Judges:
             self._add_typed(kind, line, check, negated=key.startswith("must_not"))
         except UndecidableError as why:
             if not prose and not (kind.startswith("json_path") and "json_path" in check and "path" not in check):
-                fix = 'Mend it, or add a sentence as "text" for the model judge.'
+                fix = 'Fix it, or add a sentence as "text" for the model judge.'
                 self._notes.refuse(line, f"This check cannot be understood: {why} {fix}")
                 return
             given = json.dumps(
