@@ -1,5 +1,7 @@
 """What the checks made of a trial's evidence."""
 
+import posixpath
+import re
 from typing import Literal
 
 from evalcore.records.base import Record
@@ -102,3 +104,8 @@ class TrialRecord(Record, frozen=True):
 
 
 TRIGGER_CHECK = "should_trigger"
+
+
+def picture_stem(path: str) -> str:
+    """What the names of a judge's pictures of this file start with."""
+    return re.sub(r"[^\w-]+", "-", posixpath.splitext(posixpath.basename(path))[0]).strip("-")[:50] or "file"

@@ -262,6 +262,20 @@ def test_a_videos_frames_are_shown_to_its_end_and_once_each(blobs):
     assert [picture.path for picture in made.pictures] == ["2.png", "5.png", "8.png"]
 
 
+def test_pictures_of_what_is_shown_anyway_are_folded_away(page, blobs, samples, tmp_path):
+    svg = '<svg xmlns="http://www.w3.org/2000/svg" width="90" height="90"/>'
+    names = ("my-clip-01", "my-clip-02", "card", "report-01")
+    pictures = {f"pictures/{name}.png": samples["png"] + name.encode() for name in names}
+    record = trial(blobs, {"out/my clip.webm": samples["webm"], "card.svg": svg}, pictures=pictures)
+    show(page, tmp_path, record, blobs, InlineMedia())
+    shown = "all => all.filter(each => each.checkVisibility()).map(each => each.alt ?? each.ariaLabel)"
+    page.reload()
+    before = ["Picture: report-01.png", "out/my clip.webm", "Picture: card.svg"]
+    assert page.locator(".ex-files :is(img, video)").evaluate_all(shown) == before
+    page.get_by_text("3 pictures that the checks looked at").click()
+    assert len(page.locator(".ex-files :is(img, video)").evaluate_all(shown)) == 6
+
+
 @pytest.mark.parametrize("inline", [True, False])
 def test_media_plays(page, blobs, samples, tmp_path, inline):
     files = {f"{ending}.dat": content for ending, content in samples.items()}

@@ -2,7 +2,6 @@
 
 import io
 import math
-import posixpath
 import re
 import unicodedata
 from collections.abc import Callable, Collection, Sequence
@@ -17,6 +16,7 @@ from evalcore.checks.render.judge import RenderCheck, Rendering, View
 from evalcore.checks.render.renderer import Renderer, Shots, Unviewable
 from evalcore.checks.render.site import stored_file
 from evalcore.checks.verdict import Verdict, judge_fault
+from evalcore.records.grade import picture_stem
 from evalcore.store.evidence import StoredEvidence
 from evalcore.wording import quote
 
@@ -215,7 +215,7 @@ async def _shoot(renderer: Renderer, view: View, evidence: StoredEvidence) -> Sh
 
 
 def _names(view: View, number: int, kept: dict[str, str]) -> list[str]:
-    stem = re.sub(r"[^\w-]+", "-", posixpath.splitext(posixpath.basename(view.path))[0]).strip("-")[:50] or "file"
+    stem = picture_stem(view.path)
     parts = [f"-{index:02}" for index in range(1, number + 1)] if view.medium in ("pdf", "video") else [""] * number
     while not kept.keys().isdisjoint(names := [f"pictures/{stem}{part}.png" for part in parts]):
         stem += "-again"

@@ -31,7 +31,7 @@ from rich.filesize import decimal
 from evalcore.documents.model import NoText
 from evalcore.documents.reading import HEAD, format_of, is_binary, read_document
 from evalcore.errors import SkilltrialError
-from evalcore.records.grade import TrialRecord
+from evalcore.records.grade import TrialRecord, picture_stem
 from evalcore.records.tree import Node
 from evalcore.reports.html.excerpts import Diff, Excerpt, diff, excerpt
 from evalcore.reports.html.formatting import Formatter
@@ -117,6 +117,13 @@ class Exhibits:
     pictures: tuple[FileExhibit, ...] = ()
     notes: tuple[str, ...] = ()
     formatted_answer: Markup | None = None
+
+    @property
+    def stills(self) -> tuple[FileExhibit, ...]:
+        """The pictures that only repeat a video or an image which the page shows itself."""
+        stems = [re.escape(picture_stem(each.path)) for each in self.files if each.url and each.player != "audio"]
+        name = re.compile(rf"({'|'.join(stems)})(-again)*(-\d+)?\.png")
+        return tuple(each for each in self.pictures if name.fullmatch(each.path))
 
 
 class Media(Protocol):
