@@ -103,7 +103,7 @@ def _tested_files(run: RunRecord, blobs: Blobs) -> Tree:
     return {
         f"{skill.name}/{path}" if len(skills) > 1 else path: node
         for skill in skills
-        for path, node in without_litter(blobs.get_tree(skill.tree)).items()
+        for path, node in without_litter(blobs.get_tree(skill.tree) if skill.tree else {}).items()
         if node.kind == "file"
     }
 
