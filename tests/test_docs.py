@@ -1,5 +1,6 @@
 """The manual names only what exists, and leaves out no flag."""
 
+import json
 import re
 from functools import cache
 from itertools import pairwise
@@ -104,6 +105,15 @@ def test_every_command_and_flag_is_in_the_manual():
     ]
     assert set(skilltrial.commands) - words == set()
     assert [each.opts for each in options if not each.hidden and words.isdisjoint(each.opts)] == []
+
+
+def test_the_list_of_tools_has_every_tool_and_argument():
+    section = (ROOT / "docs/reference/commands.md").read_text().partition("### List of tools")[2].partition("\n#")[0]
+    rows = re.findall(r"^\| `(\w+)` \|(.*?)\|", section, re.MULTILINE)
+    tools = [json.loads(file.read_text()) for file in (ROOT / "server/skilltrial_mcp/schemas").glob("*.json")]
+    assert {name: set(re.findall(r"`(\w+)\??`", cell)) - {"skill"} for name, cell in rows} == {
+        tool["name"]: set(tool["inputSchema"]["properties"]) - {"skill"} for tool in tools
+    }
 
 
 def test_every_page_is_reachable_from_the_index():
