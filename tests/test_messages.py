@@ -19,6 +19,8 @@ INSTALLER_FLAGS = re.findall(
 )
 ANY_FLAG = flags_of(skilltrial).union(INSTALLER_FLAGS, *FLAGS.values())
 TOOL_ARGUMENTS = {tool.__name__: set(inspect.signature(tool).parameters) for tool in TOOLS}
+# The built-in agent tells its model to call this one.
+ANY_TOOL = {*TOOL_ARGUMENTS, "load_skill"}
 
 # Where "skilltrial" is the subject or object of a sentence, and no command follows.
 PROSE = {"and", "by", "cannot", "case", "could", "dies", "fills", "in", "is", "needs", "or", "plugin", "repository"}
@@ -55,7 +57,7 @@ def unknown_in_text(text):
     if re.search(SENTENCE, text) and "(?:" not in text:
         ours = re.sub(OTHER_PROGRAM, "", text, flags=re.MULTILINE)
         yield from (flag for flag in re.findall(FLAG, ours) if flag not in ANY_FLAG)
-    yield from (tool for tool in re.findall(r"\b[Cc]all `?([a-z]+_[a-z_]+)", text) if tool not in TOOL_ARGUMENTS)
+    yield from (tool for tool in re.findall(r"\b[Cc]all `?([a-z]+_[a-z_]+)", text) if tool not in ANY_TOOL)
 
 
 def unknown_in_advice(tree):

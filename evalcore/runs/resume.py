@@ -339,7 +339,7 @@ def _other_settings(then: RunRecord, now: RunRecord) -> str:
     if entry_of(then.engine.name).is_own_agent and {"agent", "endpoint"}.intersection(differing):
         return (
             "skilltrial's own agent has changed since, and one run must not mix two agents. "
-            "Use the installation of skilltrial that started it."
+            "Use the installation that started it."
         )
     which = f" ({listing(differing)})" if differing else ""
     return f"The engine's settings differ{which}. Give the same --engine-kwarg flags, and restore the suite's engine."
