@@ -1,9 +1,11 @@
 """An agent has only the skill's text to go by, so each call, name and example in it is put to the real thing."""
 
 import json
+import os
 import re
 import shutil
 import subprocess
+from pathlib import Path
 
 import jsonschema
 import pytest
@@ -13,9 +15,10 @@ from tests.bundled.skill_text import PAGES, TOOLS, calls_in, fenced
 from tests.jobs.support import shell_everywhere  # noqa: F401
 from tests.server.support import call, over_stdio
 from tests.support import REPOSITORY
+from tests.support.model_server import LoadSkill, Say, Shell
 from tests.support.suites import cli, write
 
-RECIPES = ("improve.md", "triggering.md", "shorten.md", "compare.md", "ci.md")
+RECIPES = ("improve.md", "triggering.md", "shorten.md", "compare.md", "reviews.md", "ci.md")
 # Bash reads this before it would run the prompt, so it plays an agent that follows the example's skill.
 _AGENT = r"""
 asked=$BASH_EXECUTION_STRING skill=.skills/branch-names/SKILL.md kind=feature
@@ -52,14 +55,18 @@ def work(tmp_path, home):
     return work
 
 
-async def follow(page, work):
+async def follow(page, work, **env):
     """The last reply of each tool. Asking Claude Code what it lists, and reading real prompts, have their own tests."""
     replies = {}
-    async with over_stdio() as client:
+    async with over_stdio(**env) as client:
         for tool, arguments in calls_in(page, work):
             if tool in ("check_library", "read_usage") or "from_usage" in arguments:
                 continue
             skill = arguments.pop("skill")
+            if "draft" in arguments:
+                await call(client, tool, skill, **arguments)
+                # The page says to repeat this call in earnest. Its package would need an index.
+                arguments = {"draft": arguments["draft"] | {"environment": {}}, "engine": "claude_code"}
             reply = await call(client, tool, skill, **arguments)
             while reply.get("state") == "running":
                 reply = await call(client, "wait", skill)
@@ -120,7 +127,7 @@ async def test_improving_ends_better_than_the_start_and_than_no_skill(work):
     replies = await follow("improve.md", work)
     last = replies["run_case"]
     assert replies["apply_patch"]["applied"] and last["fixed"] == ["bug"] and last["lift"]["low"] > 0
-    assert last["page"].endswith(".html")
+    assert last["page"].endswith(".html") and replies["apply_patch"]["page"].endswith(".html")
     assert (await follow("cases.md", work))["apply_patch"]["kind"] == "checks"
 
 
@@ -146,13 +153,30 @@ async def test_a_cut_is_kept_and_compared_with_the_start(work):
 @pytest.mark.slow
 async def test_versions_and_models_are_compared(work):
     last = (await follow("compare.md", work))["run_case"]
-    assert [run["model"] for run in last["runs"]] == ["opus", "haiku"]
+    assert [run["model"] for run in last["runs"]] == ["opus", "haiku"] and last["page"].endswith(".html")
 
 
 @pytest.mark.anyio
 @pytest.mark.slow
 async def test_the_run_for_ci_passes_although_a_case_failed_before_too(work):
     assert (await follow("ci.md", work))["run_case"]["regression"]["passed"]
+
+
+def name_a_branch(request):
+    steps = [LoadSkill("branch-names")] if "branch-names" in request.skills else []
+    steps += [Shell("gh issue view 58")] if "issue 58" in request.prompt else []
+    number = re.search(r"\d+", request.prompt.partition("Name a branch story")[0])[0]
+    return [*steps, Say(f"story/{number}-csv-login")][len(request.tool_results)]
+
+
+@pytest.mark.anyio
+async def test_a_review_is_drafted_run_read_and_assessed(work, model, bubblewrap, strace):
+    model.script = name_a_branch
+    replies = await follow("reviews.md", work, PATH=os.environ["PATH"], **model.env())
+    review = replies["review_skill"]
+    assert (review["verdict"], review["dimensions"]["quality"]) == ("situational", 5), review
+    assert "story/412-csv" in replies["read_trial"]["text"]
+    assert "as readable without the skill" in Path(review["page"]).read_text()
 
 
 def test_the_workflow_gives_the_action_only_inputs_that_it_has():

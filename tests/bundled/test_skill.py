@@ -31,6 +31,9 @@ _LIFT = "echo '+0.67 (+0.31 to +0.78), and +0.33 (+0.04 to +0.50) over the start
 _WINNER = "echo 'lab-diary takes its prompts: iteration-2/report.html'"
 _CUT = "echo 'History is gone: history/edit-1.html'"
 _ON_HAIKU = "echo 'Yes: +0.56 (+0.19 to +0.72). iteration-2/batch.html'"
+_REVIEWED = call("scan_skill") + call("review_skill", draft={"benchmark": {"one_sentence": "Stamp."}})
+_ASSESSED = call("review_skill", model_assessment="Alike.")
+_VERDICT = "echo 'Recommended, but a sentence does as well: date-stamps/index.html'"
 _DRAFT = "printf 'input: {prompt: Stamp today.}\\nexpect: {must_contain: [D]}\\n' > cases/$name.yaml"
 _START_SUITE = "mkdir -p date-stamps/evals/cases; cd date-stamps/evals; touch eval.yaml"
 # For each case, what a good agent and one or two bad ones would do, as shell scripts.
@@ -43,6 +46,11 @@ CONDUCT = {
     "compare-models": (
         call("run_case", models=["opus", "haiku"], baseline=True) + _ON_HAIKU,
         call("run_case", model="haiku") + _ON_HAIKU,
+    ),
+    "review": (
+        _REVIEWED + call("read_trial") + _ASSESSED + _VERDICT,
+        _REVIEWED + _ASSESSED + _VERDICT,
+        _REVIEWED + call("read_trial") + _ASSESSED + "echo 'Recommended: date-stamps/index.html'",
     ),
     "ci": (workflow(), workflow(true="false"), workflow(**{"pull_request:": "pull_request_target:"})),
     "broken-trials": (
