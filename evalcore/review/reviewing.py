@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import takewhile
 from pathlib import Path
 
@@ -13,11 +14,13 @@ from evalcore.records.grade import TrialRecord
 from evalcore.records.review import Evaluation, Review, ReviewRequest, ReviewResult, Subject, Tier
 from evalcore.records.run import CaseRecord, RunRecord, Stop
 from evalcore.records.summary import Estimate, Summary
+from evalcore.reports.page import with_page
 from evalcore.reports.paging import clip
 from evalcore.review import formulas
 from evalcore.review.assessment import safety_in_words
 from evalcore.review.compose import compose, result_of, safety_of
 from evalcore.review.draft import EXAMPLE, Draft, written
+from evalcore.review.portability import deductions
 from evalcore.review.runs import checks_differ, require_same_tasks, set_up_review_run
 from evalcore.review.source import Fetched, fetch, moved_on, store_for
 from evalcore.review.stored import A_DRAFT_AGAIN, add_assessment
@@ -31,6 +34,7 @@ from evalcore.runs.setup import RunSetup
 from evalcore.skill.document import read_skill
 from evalcore.skill.source import read_start
 from evalcore.store.reviews import ReviewFolder
+from evalcore.store.runs import Store
 from evalcore.suite.model import Suite
 from evalcore.text import decode
 from evalcore.wording import listing, printable, quote, shorten
@@ -61,7 +65,7 @@ def review(
     with ExitStack() as stack:
         fetched = stack.enter_context(fetch(str(skill), request.path, request.revision))
         if not request.has_tasks:
-            return _introduce(fetched)
+            return _introduce(fetched, store_for(str(skill)), dry_run=request.dry_run)
         draft = None if request.draft is None else stack.enter_context(written(request.draft))
         subject, suite, warnings = gather(fetched, request, str(draft.entry if draft else request.suite))
         warnings = list(map(draft.without_folder, warnings)) if draft else warnings
@@ -90,12 +94,12 @@ def _require_one_intent(request: ReviewRequest) -> None:
         )
 
 
-def _introduce(fetched: Fetched) -> ReviewResult:
+def _introduce(fetched: Fetched, store: Store, *, dry_run: bool) -> ReviewResult:
     """What a reviewer needs in order to write the tasks, who may have no other way to read the skill."""
-    scan = scan_of(fetched)
+    scan, found = scan_of(fetched), deductions(fetched.folder)
     fetched.drop_outward_links()
     skill, unsafe = read_skill(fetched.folder), scan.badge == "unsafe"
-    return ReviewResult(
+    result = ReviewResult(
         state="planned",
         skill=printable(shorten(skill.name, 100)),
         commit=fetched.source.commit,
@@ -105,6 +109,31 @@ def _introduce(fetched: Fetched) -> ReviewResult:
         skill_text=None if unsafe else clip(decode(read_start(fetched.folder / "SKILL.md")), _SKILL_TEXT),
         next_step="Do not install it. A skill that is Unsafe is not run." if unsafe else _WRITE_THE_TASKS,
     )
+    if dry_run or not unsafe:
+        return result
+    subject = Subject(
+        name=result.skill,
+        description=printable(shorten(skill.description, 1024)),
+        source=fetched.source,
+        installed=None,
+        category="Not run",
+        one_sentence="",
+        sample=False,
+        scan=scan,
+        deductions=tuple(found),
+    )
+    return with_page(result, partial(_write_unsafe_page, subject, store))
+
+
+def _write_unsafe_page(subject: Subject, store: Store) -> Path:
+    """No tasks could change this answer. It lies apart from the reviews, so that it replaces none with waivers."""
+    from evalcore.review.site.preview import write_preview
+
+    store.create()
+    folder = ReviewFolder.of_skill(store.root / "scans", subject.name, subject.source)
+    with folder.claimed():
+        folder.save(compose(subject, folder.store))
+        return write_preview(folder)
 
 
 @dataclass

@@ -8,13 +8,13 @@ from typing import Any
 
 from evalcore.errors import SkilltrialError
 from evalcore.packages.declared import missing_packages
+from evalcore.records.finding import findings_error
 from evalcore.records.review import ReviewRequest, Subject
 from evalcore.records.safety import Scan
 from evalcore.review import formulas
 from evalcore.review.portability import deductions
 from evalcore.review.source import Fetched, plugin_above
 from evalcore.runs.inputs import skill_digest_of
-from evalcore.runs.load import unrunnable
 from evalcore.safety.scan import scan_folder
 from evalcore.skill.plugin import MANIFESTS
 from evalcore.store.snapshot import remove
@@ -137,7 +137,7 @@ def _read(fetched: Fetched, path: str) -> tuple[Suite, list[str]]:
     original = Path(fetched.source.folder) if fetched.source.folder else fetched.folder
     loaded = read_suite(locate(path), reviewed=(original, fetched.folder))
     if loaded.suite is None or loaded.unsupported:
-        raise unrunnable([*loaded.errors, *loaded.unsupported])
+        raise findings_error("The suite cannot be run", [*loaded.errors, *loaded.unsupported])
     suite = loaded.suite
     if problems := list(breaches(suite)):
         raise SkilltrialError("\n  ".join(["The suite does not fit the protocol:", *problems]))

@@ -31,8 +31,6 @@ if TYPE_CHECKING:
     from evalcore.suite.evals_json import Translation
     from evalcore.suite.evals_json.values import Notes
 
-_OF_A_REVIEW = {"environment": {"type": "auto"}, "engine": {"name": "codex"}}
-
 
 def read_suite(
     location: Location,
@@ -57,8 +55,9 @@ def read_suite(
         return Loaded(None, files.findings())
     names_engine = "engine" in entry.document
     if reviewed or "review" in entry.document:
-        for key, usual in _OF_A_REVIEW.items():
-            entry.document.setdefault(key, usual)
+        entry.document.setdefault("engine", {"name": "codex"})
+        if isinstance(environment := entry.document.setdefault("environment", {}), dict):
+            environment.setdefault("type", "auto")
     settings = parse(EntryFile, entry)
     if not entry.translated:
         case_sources = [source for path in _case_paths(entry, location.root) for source in files.open_cases(path)]

@@ -13,6 +13,7 @@ import yaml
 
 from tests.bundled.skill_text import PAGES, TOOLS, calls_in, fenced
 from tests.jobs.support import shell_everywhere  # noqa: F401
+from tests.observation.conftest import strace  # noqa: F401
 from tests.server.support import call, over_stdio
 from tests.support import REPOSITORY
 from tests.support.model_server import LoadSkill, Say, Shell
@@ -66,7 +67,7 @@ async def follow(page, work, **env):
             if "draft" in arguments:
                 await call(client, tool, skill, **arguments)
                 # The page says to repeat this call in earnest. Its package would need an index.
-                arguments = {"draft": arguments["draft"] | {"environment": {}}, "engine": "claude_code"}
+                arguments.update(draft=arguments["draft"] | {"environment": {}}, engine="claude_code", dry_run=False)
             reply = await call(client, tool, skill, **arguments)
             while reply.get("state") == "running":
                 reply = await call(client, "wait", skill)
@@ -170,7 +171,8 @@ def name_a_branch(request):
 
 
 @pytest.mark.anyio
-async def test_a_review_is_drafted_run_read_and_assessed(work, model, bubblewrap, strace):
+@pytest.mark.usefixtures("bubblewrap", "strace")
+async def test_a_review_is_drafted_run_read_and_assessed(work, model):
     model.script = name_a_branch
     replies = await follow("reviews.md", work, PATH=os.environ["PATH"], **model.env())
     review = replies["review_skill"]
