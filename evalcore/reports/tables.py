@@ -52,17 +52,15 @@ def case_rows(results: Results) -> list[list[str]]:
 def total_rows(results: Results, summary: Summary) -> list[list[str]]:
     rows: dict[str, Callable[[ArmSummary], str]] = {
         "Score (0 to 1)": lambda arm: "-" if arm.score is None else f"{arm.score:.2f}",
-        "Skill loaded": loaded,
         "Tokens per trial": lambda arm: UNKNOWN if arm.mean_tokens is None else f"{arm.mean_tokens:,.0f}",
         "Time per trial": lambda arm: duration(arm.mean_seconds),
     }
-    if not results.run.skill_digest:
-        del rows["Skill loaded"]
+    score, *costs = ([label, *map(show, summary.arms.values())] for label, show in rows.items())
     met = in_order(found.cause for found in map(results.obstacle, results.trials) if found)
     causes = [
         [f"Failed on {cause}", *(str(arm.obstacles.get(cause, 0)) for arm in summary.arms.values())] for cause in met
     ]
-    return [[label, *map(show, summary.arms.values())] for label, show in rows.items()] + causes
+    return [score, *_loaded_row(results), *costs, *causes]
 
 
 def failures(results: CaseResults) -> Iterator[FailedCase]:
@@ -120,10 +118,19 @@ def duration(seconds: float | None) -> str:
     return f"{seconds:.1f} s" if seconds < 90 else f"{seconds / 60:.1f} min"
 
 
-def loaded(arm: ArmSummary) -> str:
-    known = arm.passed + arm.failed + arm.ungraded - arm.loading_unknown
-    told = f"{arm.skill_loaded} of {known}"
-    return told if not arm.loading_unknown else f"{told}, {arm.loading_unknown} {UNKNOWN}" if known else UNKNOWN
+def _loaded_row(results: Results) -> Iterator[list[str]]:
+    """Without the cases that should not load the skill, where a trial that does not is right."""
+    wanted = results.only(case.id for case in results.cases if case.should_trigger is not False)
+    if results.run.skill_digest and wanted.cases:
+        label = "Skill loaded" if len(wanted.cases) == len(results.cases) else "Skill loaded where wanted"
+        yield [label, *(_loaded(wanted.of_arm(arm)) for arm in results.run.arms)]
+
+
+def _loaded(records: Sequence[TrialRecord]) -> str:
+    loads = Counter(record.evidence.loaded for record in records if record.grade)
+    known = loads[True] + loads[False]
+    told = f"{loads[True]} of {known}"
+    return told if not loads[None] else f"{told}, {loads[None]} {UNKNOWN}" if known else UNKNOWN
 
 
 def _case_cell(results: Results, case: CaseRecord, arm: Arm) -> str:

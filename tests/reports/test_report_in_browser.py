@@ -140,7 +140,7 @@ def test_cases_that_only_test_triggering_are_counted_apart(tmp_path, run_shell, 
         "wanted": case(LOAD, should_trigger=True),
         "unwanted": case("true", should_trigger=False),
         **{f"good-{n}": case(GREET) for n in range(3)},
-        "bad": case(f"{LOAD}; echo Hello"),
+        "bad": case(f"[ -e {SKILL} ] && {LOAD}; echo Hello"),
     }
     summary = run_shell(make_skill(tmp_path, cases), baseline=True, repeats=2, parallelism=4)
     visit(page, summary)
@@ -151,6 +151,9 @@ def test_cases_that_only_test_triggering_are_counted_apart(tmp_path, run_shell, 
     assert page.locator("#triggering .figure").all_inner_texts() == ["2 of 2 trials", "2 of 2 trials", "8 of 8 trials"]
     assert "of 12" not in page.inner_text("main") and "--among installed" in page.inner_text("#triggering")
     assert "6 of 8 trials passed, and 4 of 4 in the cases that only test triggering." in summary.conclusion
+    assert "| Skill loaded where wanted | 10 of 10 | 0 of 8 |" in Path(summary.dir, "benchmark.md").read_text()
+    page.get_by_role("button", name="wanted", exact=True).click()
+    assert "score" not in page.inner_text(".run-facts")
 
 
 def test_a_failed_command_shows_without_opening_anything(tmp_path, run_shell, page):

@@ -35,6 +35,7 @@ class Slot:
     repeat: int
     record: TrialRecord | None
     tags: list[str]
+    is_scored: bool = True
 
 
 @dataclass(frozen=True)
@@ -88,7 +89,13 @@ def filters_of(rows: Sequence[Row], arms: Sequence[Arm]) -> list[tuple[str, str,
 def _cell(results: CaseResults, key: str, case: CaseRecord, arm: Arm, repeats: list[int]) -> Cell:
     records = {record.trial.repeat: record for record in results.cell(case.id, arm)}
     slots = [
-        Slot(f"{key}-{arm}-{repeat}", repeat, records.get(repeat), _tags(case, records.get(repeat)))
+        Slot(
+            f"{key}-{arm}-{repeat}",
+            repeat,
+            records.get(repeat),
+            _tags(case, records.get(repeat)),
+            not case.trigger_only,
+        )
         for repeat in sorted({*repeats, *records})
     ]
     scores = [record.score for record in records.values() if record.score is not None]
