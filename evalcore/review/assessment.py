@@ -97,7 +97,7 @@ def reasons(figures: Figures) -> list[str]:
         f"{_CRITERIA[name]} is {shown[name]}, which is {limits[name]}"
         for name in formulas.disqualifying(total, quality, lift)
     )
-    return [f"It is not recommended because {', and '.join(rules)}.", *withheld]
+    return [f"The reason is that {', and '.join(rules)}.", *withheld]
 
 
 def caveats(figures: Figures, subject: Subject, evaluations: Mapping[Tier, Evaluation]) -> list[str]:
@@ -142,9 +142,7 @@ def tier_rows(evaluations: Mapping[Tier, Evaluation]) -> tuple[TierRow, ...]:
     top, other = evaluations.get("top"), evaluations.get("other")
     rows = [_row("Top tier: Codex", top)]
     if top and top.figures.verdict == "recommended" and not (other and other.engine == "claude_code"):
-        rows.append(
-            TierRow(name="Claude Code", result="covered by the pass on Codex: by rule, not tested", tested=False)
-        )
+        rows.append(TierRow(name="Claude Code", result="not tested, but the verdict on Codex covers it", tested=False))
     rows.append(_row("Second tier: a cheaper model", evaluations.get("second")))
     return (*rows, _row("Outside the tiers", other)) if other else tuple(rows)
 

@@ -22,7 +22,7 @@ from evalcore.records.review import (
 )
 from evalcore.records.safety import Badge, Scan
 from evalcore.records.summary import Lift
-from evalcore.records.trial import CONTROL_ARMS, Arm
+from evalcore.records.trial import CONTROL_ARMS, Arm, Trial
 from evalcore.records.untrusted import reported_name
 from evalcore.review import formulas
 from evalcore.review.assessment import IN_ARM, assess, assessment_of, caveats, points, tier_rows
@@ -296,10 +296,14 @@ def _regrade(run_id: str, results: Results, source: Results) -> str:
 
 def _losses(run_id: str, results: Results) -> Iterator[str]:
     graded = {record.trial.id for record in results.trials if record.grade}
-    if lost := [trial.id for trial in results.run.trials if trial.id not in graded]:
-        yield f"In {run_id}, {count(len(lost), 'run')} broke or did not complete: {listing(lost, 6)}."
-    if repeated := [record.trial.id for record in results.trials if record.evidence.agent_runs > 1]:
-        yield f"In {run_id}, {count(len(repeated), 'run')} had to be repeated: {listing(repeated, 6)}."
+    if lost := [trial for trial in results.run.trials if trial.id not in graded]:
+        yield f"In {run_id}, {count(len(lost), 'run')} broke or did not complete: {_in_words(lost)}."
+    if repeated := [record.trial for record in results.trials if record.evidence.agent_runs > 1]:
+        yield f"In {run_id}, {count(len(repeated), 'run')} had to be repeated: {_in_words(repeated)}."
+
+
+def _in_words(trials: Sequence[Trial]) -> str:
+    return listing((f"{trial.case_id} (run {trial.repeat} {IN_ARM[trial.arm]})" for trial in trials), 4)
 
 
 def _superseded(run_id: str, results: Results, tested: set[str | None], *, public: bool) -> str:

@@ -52,7 +52,7 @@ def test_a_figure_is_never_shown_at_a_boundary_that_it_missed():
         (25, 4, 5 / 12, "falls short of Recommended because its lift is +0.42 and would need to be 1."),
         (25, 4, 0.999, "its lift is +0.99 and"),
         (25, 4, -0.999, "its lift is -0.99 and"),
-        (24.6, 5 / 3, 5 / 3, "not recommended because its output quality is 1.67 of 5, which is under 2.5."),
+        (24.6, 5 / 3, 5 / 3, "reason is that its output quality is 1.67 of 5, which is under 2.5."),
         (13.999, 3, -1, "its total is 13.99, which is under 14, and its lift is -1.00, which is -1 or worse."),
     ],
 )

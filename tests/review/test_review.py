@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import zipfile
 from pathlib import Path
 
 import pytest
@@ -10,6 +11,7 @@ import evalcore
 from evalcore import SkilltrialError
 from evalcore.review import formulas
 from tests.server.support import call, in_memory
+from tests.support import AGENT_BIN
 from tests.support.model_server import LoadSkill, Say, sequence
 from tests.support.reviews import GREET, SKILL, commit_all, review, review_suite, strangers_skill
 from tests.support.suites import SKILL_MD, case, cli, write
@@ -38,7 +40,13 @@ def test_a_git_url_on_the_real_codex(tmp_path, model):
     assert "One pasted sentence did as well as the skill" in answer and "tested by name alone" in answer
     result = cli("publish", "reviews/greeter", "--json").json
     assert (result["status"], result["commit"], result["badge"], result["missed"]) == ("published", head, "safe", [])
-    assert len(result["caveats"]) == 2 and "by rule, not tested" in result["tiers"][1]["result"]
+    assert len(result["caveats"]) == 2 and "not tested, but" in result["tiers"][1]["result"]
+    evalcore.build_site("reviews", "pro", edition="pro")
+    with zipfile.ZipFile(next(Path("pro").rglob("*.zip"))) as archive:
+        logs = b"".join(map(archive.read, archive.namelist())).decode()
+    assert "…/codex exec" in logs and not [
+        path for path in (AGENT_BIN, AGENT_BIN.resolve()) if str(path.parent) in logs
+    ]
     # With the skill there are two requests where the control has one.
     assert json.loads(Path("reviews/greeter/review.json").read_text())["figures"]["token_ratio"] == 2
     assert result["total"] == pytest.approx(25 + result["dimensions"]["cost"])

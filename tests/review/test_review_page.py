@@ -113,12 +113,13 @@ def test_an_unsafe_review(made, page):
 
 
 def test_not_recommended_names_its_rule_and_its_figures_agree(made, page):
-    reason = "because its output quality is 1.67 of 5, which is under 2.5"
+    reason = "is that its output quality is 1.67 of 5, which is under 2.5"
     visit(page, made["not_recommended"].page)
     assert reason in page.locator("#verdict").inner_text()
     scores = [Decimal(each.split("/")[0]) for each in page.locator("#dimensions .meter-text").all_inner_texts()]
     total = page.locator("#verdict .total").inner_text().split()[0]
     assert (scores[:2], sum(scores)) == ([Decimal("1.67"), Decimal("4.17")], Decimal(total))
+    assert "may make no difference" in page.locator("#lift-without_skill").inner_text()
     assert not re.search(r"\b1\.66?\b", page.locator("#verdict, #lift-without_skill").last.inner_text())
     assert not [name for name in page.locator("#dimensions dt").all_inner_texts() if name.startswith("Lift")]
     page.get_by_role("link", name="Reviews", exact=True).click()
@@ -132,6 +133,7 @@ def test_a_review_without_a_verdict_says_why_in_plain_words(made, page, tmp_path
     visit(page, changed_copy(made["stopped"], tmp_path, as_released))
     assert "Only 1 of the 18 runs could be scored" in page.locator("#verdict").inner_text()
     assert "_skill" not in page.locator("#verdict").inner_text()
+    assert "task-0 (run 1 without the skill)" in page.locator("main").inner_text()
 
 
 def test_the_pro_edition_on_a_phone(made, page, tmp_path):

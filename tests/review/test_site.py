@@ -14,7 +14,7 @@ from evalcore import SkilltrialError
 from evalcore.records.observation import Action, Activity, Observation
 from evalcore.review import formulas
 from evalcore.review.site.catalogue import CatalogueEntry, Categories
-from evalcore.review.site.privacy import PathMask
+from evalcore.review.site.privacy import PathMask, agent_paths
 from evalcore.review.site.review_pages import AccessSeen
 from evalcore.store.reviews import ReviewFolder
 from tests.support import shell_engine
@@ -216,6 +216,17 @@ def test_paths_sources_and_a_lone_runs_mean(made):
     assert entry.public_changes == ["iteration-1 (shell) did not complete, and does not count."]
 
 
+def test_the_place_of_the_reviewers_agent_is_masked():
+    programs = (
+        Action(target="/run/bin/node", detail="node /home/kim/.npm/bin/codex exec /etc/hosts"),
+        Action(target="/opt/kim/my tools/codex"),
+        Action(target="/usr/bin/bash"),
+    )
+    mask = PathMask(agent_paths(Observation(observed=True, housekeeping=Activity(programs=programs))))
+    shown = "node …/codex exec /etc/hosts; …/rg; /usr/bin/bash"
+    assert mask(f"{programs[0].detail}; /opt/kim/my tools/rg; /usr/bin/bash") == shown
+
+
 def listed(page):
     return page.locator(".review-card:visible a").evaluate_all("all => all.map(a => a.href.split('/').at(-2))")
 
@@ -256,7 +267,7 @@ def test_search_sort_and_categories(built, page):
     assert page.locator("#notes blockquote").inner_text() == HOSTILE
     assert page.locator(".arm", has_text=HOSTILE).count() == 3
     assert page.locator("img").count() == 0
-    assert "may be chance" in page.locator("#lift-without_skill").inner_text()
+    assert "probably lies" in page.locator("#lift-without_skill").inner_text()
     page.go_back()
     assert listed(page) == ["greeter"]
 

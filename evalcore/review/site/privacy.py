@@ -2,15 +2,18 @@
 
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import PurePosixPath
 from urllib.parse import quote
 
 from markupsafe import escape
 
+from evalcore.records.observation import Observation
+
 _START = r"(?:file://|(?<=\\[nt])|(?<![\w./~-]))"
 _REST = r"(?![\w-])(?P<rest>(?:/[^\s\"'`<>&,;:()\\]*)?)"
 _ANY_PATH = re.compile(r"(?<![\w./~:$-])/(?:[^\s\"'`/]+/)+")
+_ON_EVERY_MACHINE = ("/bin/", "/sbin/", "/usr/", "/lib/", "/etc/", "/run/", "/proc/", "/dev/")
 
 
 class PathMask:
@@ -27,6 +30,14 @@ class PathMask:
     def __call__(self, text: str) -> str:
         text = self._workspaces.sub(lambda found: f".{found['rest']}", text)
         return self._folders.sub(lambda found: f"…/{PurePosixPath(found['rest']).name}".rstrip("/"), text)
+
+
+def agent_paths(observation: Observation) -> Iterator[str]:
+    """The folders of the reviewer's agent: those of its programs, and of the scripts that an interpreter was given."""
+    for program in observation.housekeeping.programs:
+        named = (program.target, *program.detail.split()[:2])
+        private = (path for path in named if path.startswith("/") and not path.startswith(_ON_EVERY_MACHINE))
+        yield from (str(PurePosixPath(path).parent) for path in private)
 
 
 def without_paths(message: str) -> str:

@@ -16,7 +16,7 @@ from evalcore.review import formulas
 from evalcore.review.assessment import caveats, details, tier_rows
 from evalcore.review.site.catalogue import CatalogueEntry
 from evalcore.review.site.installing import Installing
-from evalcore.review.site.privacy import PathMask, without_paths
+from evalcore.review.site.privacy import PathMask, agent_paths, without_paths
 from evalcore.safety import access
 from evalcore.store.atomic import write_atomically
 from evalcore.store.blobs import Blobs
@@ -95,7 +95,12 @@ class ReviewPages:
             *(path for run in opened.values() for path in (run.record.skill_path, run.record.suite)),
         ]
         workspaces = [record.evidence.workspace.path for record in self._records if record.evidence.workspace]
-        self._mask = PathMask([*self.folders, *workspaces], workspaces)
+        self._observed = [
+            (record.trial.arm in CONTROL_ARMS, StoredEvidence(record.evidence, self._blobs).observation)
+            for record in self._records
+        ]
+        agents = {path for _, seen in self._observed if seen for path in agent_paths(seen)}
+        self._mask = PathMask([*self.folders, *workspaces, *agents], workspaces)
 
     def write(self, folder: Path, context: dict[str, Any], *, pro: bool) -> None:
         review = self.entry.review
@@ -129,10 +134,7 @@ class ReviewPages:
         _write_archive(folder / run.archive, run.record, self._blobs, self._mask)
 
     def _access_seen(self) -> AccessSeen:
-        seen = [
-            (record.trial.arm in CONTROL_ARMS, StoredEvidence(record.evidence, self._blobs).observation)
-            for record in self._records
-        ]
+        seen = self._observed
         return AccessSeen.of([run for control, run in seen if not control], [run for control, run in seen if control])
 
 
