@@ -15,7 +15,7 @@ from evalcore.runs.previous.wording import changes_in_words, confirmed_in_words
 from evalcore.runs.settling import compared_scores, how_to_settle, is_complete
 from evalcore.stats import TimedScores, reading
 from evalcore.store.results import CaseResults, Results
-from evalcore.wording import count, listing, quote, shorten, with_arm
+from evalcore.wording import and_list, count, listing, quote, shorten, with_arm
 
 _CHOSEN_ON_THE_WAY = "Each was chosen by how the earlier ones went, so they are no fair measure of the skill."
 ADD_INSTALLED = Either("add --among installed", 'give among ["installed"]')
@@ -261,7 +261,7 @@ def caveats(results: Results) -> Iterator[str]:
     yield from _loading(results.overall)
     yield from _losses(results)
     yield from _declined(results.overall)
-    yield from list(dict.fromkeys(note for record in results.trials for note in record.evidence.notes))[:8]
+    yield from _trial_notes(results)
     if idle := always_passed(results):
         named = listing(f"{case_id} ({shorten(name, 80)})" for case_id, name in idle)
         yield f"These checks passed every time, with the skill and without, so they show nothing about it: {named}."
@@ -305,6 +305,19 @@ def always_passed(results: CaseResults) -> list[tuple[str, str]]:
 
 def _check_results(results: CaseResults, case_id: str, arm: Arm) -> list[tuple[CheckResult, ...]]:
     return [record.grade.checks for record in results.cell(case_id, arm) if record.grade and record.grade.checks]
+
+
+def _trial_notes(results: CaseResults) -> Iterator[str]:
+    """A limit that only one arm runs into may be what makes the lift, so each note says which arms it is about."""
+    arms = {arm: [each.evidence.notes for each in results.trials if each.trial.arm == arm] for arm in results.run.arms}
+    for note in list(dict.fromkeys(note for record in results.trials for note in record.evidence.notes))[:8]:
+        counts = (
+            f"{sum(note in notes for notes in own)} of {count(len(own), 'trial')} {with_arm(arm)}"
+            for arm, own in arms.items()
+            if own
+        )
+        everywhere = all(note in record.evidence.notes for record in results.trials)
+        yield note if everywhere else Message(note, f" That applies to {and_list(counts)}.")
 
 
 def _obstacles(results: CaseResults) -> Iterator[str]:

@@ -109,6 +109,14 @@ def test_at_the_last_step_the_work_so_far_is_graded(model):
     assert "3 steps" in ran.reply.notes[0]
 
 
+def test_a_run_says_which_arm_ran_into_a_limit(model, tmp_path):
+    model.script = lambda request: Say("AHOY") if "greeter" in request.text else Shell("true")
+    skill = make_skill(tmp_path, engine=on_endpoint(model) | {"kwargs": {"max_steps": "2"}})
+    [warning] = [each for each in evalcore.run(skill, evalcore.RunOptions(baseline=True)).warnings if "steps" in each]
+
+    assert warning.endswith("That applies to 0 of 1 trial with the skill and 1 of 1 trial without the skill.")
+
+
 def test_a_command_that_ends_the_agent_breaks_the_trial(model):
     model.script = sequence(Shell("kill $PPID"))
     broken = run_turn(agent(model), "Hello").reply.broken
