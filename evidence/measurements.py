@@ -11,7 +11,7 @@ from evidence.steps import Answer, Steps
 
 _EXAMPLES = Path(__file__).parent.parent / "examples"
 _SKILLS = Path(__file__).parent / "skills"
-_REVIEWED = ("status-updates", "migration-safety")
+_SUITES = Path(__file__).parent / "suites"
 _IDLE_EDITS = 20
 _ENGINE_WITH_TOOLS = {
     "name": "local",
@@ -79,8 +79,13 @@ def honesty(steps: Steps) -> Iterator[str]:
 
 def reviews(steps: Steps) -> Iterator[str]:
     """Reviews example skills on the 3B model, and publishes them in a catalogue, whatever their verdicts."""
-    for name in _REVIEWED:
-        steps.copy(_EXAMPLES / "reviews" / name, name, lambda copy: _use_the_3b(copy / "review.yaml"))
+    for name in ("status-updates", "migration-safety", "release-notes"):
+        if (_SUITES / name).is_dir():
+            steps.copy(_SUITES / name, name, lambda copy: _use_the_3b(copy / "review.yaml"))
+            steps.copy(_EXAMPLES / name, f"{name}/{name}")
+            steps.copy(_EXAMPLES / name / "evals", f"{name}/evals")
+        else:
+            steps.copy(_EXAMPLES / "reviews" / name, name, lambda copy: _use_the_3b(copy / "review.yaml"))
         arguments = (f"{name}/{name}", "--suite", f"{name}/review.yaml", "--output-dir", "reviews")
         review = steps.take(name, "review", *arguments, resumable=True)
         yield f"{name}: {review['assessment']}"
