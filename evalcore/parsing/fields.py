@@ -85,7 +85,7 @@ def _git_name(name: str) -> str:
 
 
 def missing_path(root: Path, path: str, kind: str, exists: Callable[[Path], bool]) -> str | None:
-    """Why a path from the skill's folder cannot be used, or None if it can."""
+    """Why a path cannot be used, or None if it can. `root` is the skill's folder, or a reviewer's suite's own."""
     if "\n" in path:
         return f"this must be the path of a {kind}, not its text. Save the text in the skill, and give that path."
     if exists(root / path):
@@ -94,7 +94,7 @@ def missing_path(root: Path, path: str, kind: str, exists: Callable[[Path], bool
         other for other in (f"evals/{path}", f"evals/fixtures/{path}", path.replace("\\", "/")) if exists(root / other)
     ]
     fix = f'Write "{likely[0]}"' if likely else "Create it or correct the path"
-    return f'there is no {kind} "{path}". {fix}: paths start at the skill\'s folder.'
+    return f'there is no {kind} "{path}". {fix}: paths start at {root}.'
 
 
 def _existing(kind: str, exists: Callable[[Path], bool]) -> AfterValidator:

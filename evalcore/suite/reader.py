@@ -181,7 +181,7 @@ def _case_paths(entry: Source, root: Path) -> list[Path]:
         if globs.is_glob(item) and not os.path.isfile(path):
             found = [file for file in globs.find_files(root, item) if _could_be_a_case(file, entry.path)]
             if not found:
-                entry.report("error", where, f'No file matches "{item}". Patterns start at the skill\'s folder.')
+                entry.report("error", where, f'No file matches "{item}". Patterns start at {root}.')
             paths += found
         elif problem := missing_path(root, item, "case file", _holds_cases):
             entry.report("error", where, f"cases.files[{index}]: {problem}")

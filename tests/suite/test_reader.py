@@ -1,11 +1,14 @@
 import codecs
+import json
 import sys
 
 import pytest
 
 import evalcore
+from evalcore.errors import SkilltrialError
 from evalcore.suite.locate import locate
 from evalcore.suite.reader import read_suite
+from tests.support.reviews import review, review_suite, strangers_skill
 from tests.support.suites import SKILL_MD, case, cli, make_skill, write
 
 PROMPT = "input: {prompt: Hi}\n"
@@ -233,3 +236,13 @@ unused = ["jsonschema", "evalcore.checks.render.renderer", "evalcore.checks.pyth
 print([name for name in unused if name in sys.modules], FileMatches.__pydantic_complete__, Judge.__pydantic_complete__)
 """
     assert cli(skill, command=[sys.executable, "-c", program]).out == "[] False False\n"
+
+
+def test_a_missing_path_names_the_folder_that_it_was_sought_in(tmp_path):
+    """For a reviewer's suite, that is not the skill's folder."""
+    cases = {"files": ["cases/*.yaml", "more/*.yaml"]}
+    suite = review_suite(tmp_path, {"a": {"input": {"prompt": "Hi"}, "context": {"repo_fixture": "shop"}}})
+    suite.write_text(json.dumps({"schema_version": "v1alpha1", "cases": cases, "review": {"category": "Writing"}}))
+    with pytest.raises(SkilltrialError) as refusal:
+        review(strangers_skill(tmp_path), suite)
+    assert str(refusal.value).count(f" start at {suite.parent}.") == 2
