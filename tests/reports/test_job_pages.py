@@ -10,9 +10,11 @@ import evalcore
 from evalcore import Edit, PatchRequest, RunOptions
 from evalcore.commands.report import page_of_other_job
 from evalcore.reports.html import pages
+from tests.library.support import add_skill
 from tests.patch.test_ablation import skill_with as skill_with_sections
 from tests.patch.test_patch import FIX, HARM, TRADE, patch, skill_with
 from tests.reports.test_held_out import printed  # noqa: F401
+from tests.server.support import call, in_memory
 from tests.support.reviews import review, review_suite, strangers_skill
 from tests.support.shell_engine import GREET, SKILL
 from tests.support.suites import SKILL_MD, case, cli, make_skill, read_json, write
@@ -214,3 +216,33 @@ def test_a_review_ends_with_a_page_whose_links_work(tmp_path, page):
     page.wait_for_url("**/methodology.html")
     assert page_of_other_job(skill, None) == page_of_other_job(result.dir, None) == Path(result.page)
     assert "Draft" not in Path(evalcore.publish(result.dir).page).read_text()
+
+
+@pytest.mark.slow
+@pytest.mark.anyio
+async def test_the_tools_return_the_page(tmp_path):
+    engine = {"name": "mine", "custom": {"transport": "local", "response_format": "text", "local": {"command": "pwd"}}}
+    skill = make_skill(tmp_path, engine=engine)
+
+    async def page_of(tool, **arguments):
+        result = await call(client, tool, skill, **arguments)
+        while result["state"] == "running":
+            result = await call(client, "wait", skill)
+        return Path(result["page"]).read_text()
+
+    async with in_memory() as client:
+        assert "greeter" in await page_of("run_case")
+        kept = await page_of("apply_patch", reason="Why.", edits=[FIX.model_dump()], keep="always")
+        assert "without being tested" in kept
+
+
+@pytest.mark.slow
+def test_a_library_run_shows_the_prompt_that_loaded_the_wrong_skill(tmp_path, page):
+    for name in ("issues", "tickets"):
+        add_skill(tmp_path, name, f"Files {name}.", cases=[(f"echo 'load: issues' >&2 # One of my {name}.", True)])
+    visit(page, evalcore.check_library(tmp_path, RunOptions(engine="shell"), run=True))
+    assert page.inner_text("h1") == "The agent loaded the wrong skill, or none, for 1 prompt."
+    said = page.inner_text(".mix-up")
+    assert "One of my tickets." in said and "The agent loaded issues instead." in said and fits_a_phone(page)
+    page.click(".mix-up a")
+    page.wait_for_url("**/tickets-workspace/iteration-1/report.html")
