@@ -17,7 +17,7 @@ from evalcore.records.summary import Estimate, Summary
 from evalcore.reports.page import with_page
 from evalcore.reports.paging import clip
 from evalcore.review import formulas
-from evalcore.review.assessment import safety_in_words
+from evalcore.review.assessment import NOISE_NOTE, safety_in_words
 from evalcore.review.compose import compose, result_of, safety_of
 from evalcore.review.draft import EXAMPLE, Draft, written
 from evalcore.review.portability import deductions
@@ -174,6 +174,9 @@ class _Reviewing:
         )
         run = plan_run(replace(setup, policy=replace(setup.policy, stop_if=self._proved_unsafe)))
         estimate = estimate_run(setup, run, self.request.max_runs)
+        if estimate.design and estimate.expected_runs == len(run.plan.to_execute):
+            # A run's own advice is about repeats that a review cannot change, and about scores from 0 to 1.
+            estimate = estimate.replace(design=NOISE_NOTE)
         tier = self._tier(run.record.engine.name, run.record.engine.model, before.evaluations.get("top"))
         by_name = _shows_only_the_name(setup)
         for message in (*run.record.warnings, *run.record.notices):

@@ -168,5 +168,6 @@ async def test_the_tools(tmp_path):
         planned = await call(client, "review_skill", skill, suite=str(suite), engine="shell", dry_run=True)
         assert (await call(client, "scan_skill", skill))["badge"] == "safe"
     assert (planned["state"], planned["estimate"]["expected_runs"]) == ("planned", 18)
+    assert "may be chance" in planned["assessment"] and "0 to 1" not in planned["assessment"]
     assert "contains the skill's name" in planned["warnings"][0]
     assert sorted(path.name for path in tmp_path.iterdir()) == ["greeter", "suite"]
