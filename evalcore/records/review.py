@@ -213,7 +213,7 @@ class ReviewResult(Record, frozen=True):
     trials: dict[str, float | None] = {}
     suite: str | None = None
     skill_text: Excerpt | None = None
-    next_step: Advising | None = None
+    next_step: Advising = ""
 
 
 class ReviewBatch(ReviewResult, frozen=True):

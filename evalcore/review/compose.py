@@ -121,7 +121,7 @@ def result_of(review: Review, folder: ReviewFolder) -> ReviewResult:
         caveats=tuple(caveats(figures, subject, review.evaluations)),
         model_assessment=subject.model_assessment,
         trials=_trial_scores(review, folder),
-        next_step=_READ_THE_TRIALS if figures.verdict and not subject.model_assessment else None,
+        next_step=_READ_THE_TRIALS if figures.verdict and not subject.model_assessment else "",
         notes=subject.notes,
         tiers=_tiers(review),
         findings=review.safety.findings,

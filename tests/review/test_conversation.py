@@ -64,7 +64,7 @@ async def test_the_tools_alone_review_a_git_url(tmp_path):
         assessed = await call(client, "review_skill", done["dir"], model_assessment="It greets well, <b>and</b> badly.")
     same = ("verdict", "total", "dimensions", "lift", "assessment", "trials", "page")
     assert [assessed[key] for key in same] == [done[key] for key in same]
-    assert (assessed["agent_runs"]["executed"], assessed["next_step"]) == (0, None)
+    assert (assessed["agent_runs"]["executed"], assessed["next_step"]) == (0, "")
     assert "It greets well, &lt;b&gt;and" in Path(assessed["page"]).read_text()
 
 
