@@ -114,8 +114,9 @@ class Lift(Record, frozen=True):
 
     @property
     def rests_on(self) -> str:
-        """Both in one phrase, such as "timeouts and tool_denied". It is empty if the lift can be taken as it is."""
-        return " and ".join([*(["timeouts"] if self.rests_on_timeouts else []), *self.rests_on_obstacles])
+        """Both in one phrase. It is empty if the lift can be taken as it is."""
+        grounds = {"timeouts": self.rests_on_timeouts, "faults in the test's setup": self.rests_on_obstacles}
+        return " and ".join(name for name, found in grounds.items() if found)
 
     @property
     def remark(self) -> str:

@@ -21,10 +21,14 @@ class TrialCost(NamedTuple):
     @classmethod
     def of(cls, records: Iterable[TrialRecord]) -> "TrialCost":
         graded = [record for record in records if record.grade]
+        # A stored verdict was free this time, but a new trial would pay its judge as the others did.
+        paid = next((record.judge_usage for record in graded if record.judge_usage), (Usage(),))
+        graded = [record.replace(judge_usage=paid) if _has_stored_verdict(record) else record for record in graded]
+        judges_unpriced = paid[0].cost_usd is None and any(record.judge_usage for record in graded)
         return cls(
             tokens=_mean_of_known(record.evidence.usage.tokens or None for record in graded),
             seconds=_mean_of_known(record.evidence.seconds for record in graded),
-            cost_usd=_mean_of_known(map(_whole_cost, graded)),
+            cost_usd=None if judges_unpriced else _mean_of_known(map(_whole_cost, graded)),
             tokens_with_judges=_mean_of_known(sum(each.tokens or 0 for each in _usages(one)) or None for one in graded),
         )
 
@@ -39,6 +43,10 @@ def typical_trial(engine: EngineSpec, store: Store) -> TrialCost:
             if found.tokens is not None or found.cost_usd is not None:
                 return found
     return TrialCost()
+
+
+def _has_stored_verdict(record: TrialRecord) -> bool:
+    return not record.judge_usage and any(check.judged_by for check in (record.grade.checks if record.grade else ()))
 
 
 def _usages(record: TrialRecord) -> tuple[Usage, ...]:

@@ -113,6 +113,12 @@ def test_one_correction(tmp_path, run_shell, stand_in, answers, status):
     assert Path(summary.dir, "a/with_skill/outputs/judge/run/correction/response.md").is_file()
 
 
+def test_a_stored_verdict_does_not_make_a_new_run_look_cheap(tmp_path, run_shell, stand_in):
+    skill = make_skill(tmp_path, {"a": case(GREET, expect={"must_contain": ["AHOY"]}, judge=judge())})
+    assert run_shell(skill, baseline=True).lift.to_settle.cost_usd > 0
+    assert evalcore.regrade(skill).lift.to_settle.cost_usd is None
+
+
 def test_members_share_a_workspace_also_when_a_verdict_is_stored(tmp_path, run_shell, stand_in):
     stand_in.before = "cp built.txt noted.txt"
     members = [

@@ -120,7 +120,7 @@ def test_the_cause_stands_beside_the_lift_everywhere_and_in_earlier_runs(tmp_pat
     )
     assert said in Path(summary.dir, "benchmark.md").read_text()
     page = Path(summary.dir, "report.html").read_text()
-    assert "This rests on missing_dependency" in page and "{npm: [hailer]}" in page
+    assert "This rests on faults in the test" in page and "{npm: [hailer]}" in page
     assert entries(summary)["hello/with_skill/1"]["obstacle"]["cause"] == "missing_dependency"
     assert "A package or program was missing (missing_dependency: 1 case)" in cli("failures", skill).out
 

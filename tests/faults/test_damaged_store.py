@@ -129,7 +129,8 @@ def damage_each_file(folder, store, commands, *, may_be_behind=()):
 def figures(summary):
     """What a new run must agree on, whichever trials it could reuse and whichever verdicts it had to ask for again."""
     scores = {name: (arm.passed, arm.failed, arm.errors, arm.score) for name, arm in summary.arms.items()}
-    return scores, summary.lift, summary.reason, summary.errors
+    lift = summary.lift and summary.lift.model_dump(exclude={"to_settle": {"cost_usd"}})
+    return scores, lift, summary.reason, summary.errors
 
 
 def patch(skill, path, old, new, **options):
