@@ -47,7 +47,8 @@ def in_environment(environment: str) -> str:
 
 
 def dollars(amount: float) -> str:
-    return f"${amount:,.{4 if 0 < amount < 0.1 else 2}f}"
+    digits = 6 if 0 < amount < 0.0001 else 4 if 0 < amount < 0.1 else 2
+    return f"${amount:,.{digits}f}"
 
 
 def shorten(text: str, limit: int) -> str:

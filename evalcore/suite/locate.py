@@ -217,18 +217,23 @@ def _of_file(file: Path) -> Location:
         return Location(root, file)
     with suppress(SourceError):
         if is_native(file, document := read_document(file)) and not other_tool_of(document):
-            return Location(file.parent if _starts_beside(file, document) else root, file)
+            return Location(file.parent if _starts_beside(file, document, root) else root, file)
     here = Path.cwd()
     at_hand = (folder for folder in (here, *here.parents) if (folder / "SKILL.md").is_file())
     unfound = root if file.parent.name == "evals" else file.parent
     return Location(_skill_of(file, also_in=[here]) or next(at_hand, unfound), file)
 
 
-def _starts_beside(file: Path, document: object) -> bool:
-    """A reviewer's suite lies in no skill, so its paths may as well start at its own folder."""
+def _starts_beside(file: Path, document: object, root: Path) -> bool:
+    """A reviewer's suite lies in no skill, so its paths may as well start at its own folder.
+
+    So do those of a suite that forgot the key `review`, if they lead nowhere from `root`. Its author is then told of
+    the key, and not that the cases are missing.
+    """
     match document:
-        case {"review": _, "cases": {"files": [str(first), *_]}}:
-            return bool(glob.glob(first, root_dir=file.parent, recursive=True))
+        case {"cases": {"files": [str(first), *_]}, **rest}:
+            beside, above = (glob.glob(first, root_dir=folder, recursive=True) for folder in (file.parent, root))
+            return bool(beside) and ("review" in rest or not above)
     return False
 
 

@@ -246,3 +246,10 @@ def test_a_missing_path_names_the_folder_that_it_was_sought_in(tmp_path):
     with pytest.raises(SkilltrialError) as refusal:
         review(strangers_skill(tmp_path), suite)
     assert str(refusal.value).count(f" start at {suite.parent}.") == 2
+
+
+def test_a_reviewers_suite_without_its_key_is_told_of_that_and_not_of_missing_cases(tmp_path):
+    suite = review_suite(tmp_path)
+    suite.write_text(suite.read_text().partition("review:")[0])
+    with pytest.raises(SkilltrialError, match=r"review\.category is missing"):
+        review(strangers_skill(tmp_path), suite)
