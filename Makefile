@@ -23,7 +23,7 @@ AGENTS := .tools/agents/claude-$(CLAUDE_CODE_VERSION)-codex-$(CODEX_VERSION)-ski
 OLD_AGENTS := .tools/old-agents/claude-$(OLD_CLAUDE_CODE_VERSION)-codex-$(OLD_CODEX_VERSION)
 MORE_AGENTS := .tools/more-agents/opencode-$(OPENCODE_VERSION)-qoder-$(QODER_VERSION)-qwen-$(QWEN_CODE_VERSION)
 
-.PHONY: install demo test test-fast bench evidence lint generated constraints system-packages
+.PHONY: install demo test test-fast bench evidence lint generated guides constraints system-packages
 
 demo: .venv/installed-for-demo
 	$(BIN)/skilltrial run examples/ticket-ids --format html
@@ -61,6 +61,9 @@ lint: .venv/installed
 generated: .venv/installed
 	$(BIN)/python -m evalcore.suite.schema docs/schema
 	UPDATE_SNAPSHOTS=1 $(BIN)/python -m pytest -q tests/server/test_schemas.py
+
+guides: .venv/installed $(AGENTS)
+	UPDATE_SNAPSHOTS=1 $(BIN)/python -m pytest -q -n 3 tests/guides $(ARGS)
 
 # Pins every Python dependency at its newest version.
 constraints: .venv/installed

@@ -30,7 +30,7 @@ def lift(steps: Steps) -> Iterator[str]:
 
 
 def loop(steps: Steps) -> Iterator[str]:
-    """Repairs and shortens a broken skill, as docs/walkthrough.md and docs/reference/editing.md teach."""
+    """Repairs and shortens a broken skill, as the guides test-and-improve.md and shorten.md teach."""
     skill = "branch-names"
     steps.copy(_SKILLS / "broken" / skill, skill)
     baseline = steps.take("baseline", "run", skill, "--baseline", "--repeats", "3", resumable=True)

@@ -1,4 +1,4 @@
-# This skill is broken on purpose: it lacks the team's prefix for bugs. docs/walkthrough.md repairs it.
+# This skill is broken on purpose: it lacks the team's prefix for bugs. docs/guides/test-and-improve.md repairs it.
 schema_version: v1alpha1
 environment:
   type: auto
