@@ -15,6 +15,7 @@ NOT_TESTED = "not tested"
 _BY_NAME_ALONE = (
     "The agent showed its model the skill's name but not its description, so triggering was tested by name alone."
 )
+_NEVER_LOADED = "The agent never loaded it, so its instructions had no part in these results."
 # As in "2 runs ... broke".
 IN_ARM: Mapping[Arm, str] = {
     "with_skill": "with the skill",
@@ -106,6 +107,8 @@ def caveats(figures: Figures, subject: Subject, evaluations: Mapping[Tier, Evalu
     if tier not in evaluations:
         return []
     found = [
+        _NEVER_LOADED if figures.dimensions.trigger == 0 else None,
+        _too_hard(figures),
         sentence_does_as_well(figures),
         *(_doubts(figures.lift) if figures.lift else ()),
         _BY_NAME_ALONE if tier in subject.by_name_alone else None,
@@ -114,6 +117,17 @@ def caveats(figures: Figures, subject: Subject, evaluations: Mapping[Tier, Evalu
         else None,
     ]
     return [each for each in found if each]
+
+
+def _too_hard(figures: Figures) -> str | None:
+    """Where even the pasted rule gets the agent nowhere, a low quality may be the model's and not the skill's."""
+    least, means = formulas.NOT_RECOMMENDED_UNDER["quality"], [figures.means.get(arm) for arm in formulas.ARMS]
+    if not figures.verdict or any(mean is None or formulas.rounded(mean) >= least for mean in means):
+        return None
+    return (
+        f"Runs scored under {least:g} without the skill and with the pasted sentence too, "
+        "so the tasks may be too hard for this model."
+    )
 
 
 def sentence_does_as_well(figures: Figures) -> str | None:
@@ -182,9 +196,7 @@ def _worth(figures: Figures) -> Iterator[str]:
 
 
 def _upkeep(figures: Figures, subject: Subject) -> Iterator[str]:
-    if (trigger := figures.dimensions.trigger) == 0:
-        yield "The agent never loaded it, so its instructions had no part in these results."
-    elif trigger is not None:
+    if trigger := figures.dimensions.trigger:
         yield f"The agent loaded it in {trigger / formulas.BEST:.0%} of its runs."
     if figures.dimensions.cost is not None:
         tokens, time = figures.token_ratio, figures.time_ratio

@@ -53,6 +53,15 @@ def test_a_git_url_on_the_real_codex(tmp_path, model):
     assert (result["lift"]["value"], result["lift"]["low"]) == pytest.approx((5, 5 * 0.4259), abs=1e-3)
 
 
+def test_the_answer_says_when_the_skill_was_never_loaded_and_nothing_did_the_tasks(tmp_path, monkeypatch):
+    monkeypatch.setattr(formulas, "TOP_ENGINE", "shell")
+    suite = review_suite(tmp_path, {name: case(f"echo {name}") for name in ("x", "y", "z")})
+    result = review(strangers_skill(tmp_path), suite)
+    never_loaded, too_hard, _ = result.caveats
+    assert result.verdict == "not_recommended" and result.assessment.count("never loaded") == 1
+    assert "never loaded it" in never_loaded and "may be too hard for this model" in too_hard
+
+
 def test_the_record_lists_what_changed_afterwards(tmp_path, monkeypatch):
     monkeypatch.setattr(formulas, "TOP_ENGINE", "shell")
     skill = strangers_skill(tmp_path, {"scripts/get.sh": "curl https://api.weather.test/list"})
