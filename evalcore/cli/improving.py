@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from evalcore.advice import Advice, Message
-from evalcore.cli.output import background_option, json_option, print_json, say, say_page, store_option
+from evalcore.cli.output import background_option, json_option, last_given, print_json, say, say_page, store_option
 from evalcore.errors import SkilltrialError
 from evalcore.text import decode_losslessly
 from evalcore.wording import count, dollars, listing, with_arm
@@ -39,8 +39,8 @@ if TYPE_CHECKING:
 @click.option("--max-tokens", type=click.IntRange(min=0), metavar="N", help="Start no trial after this many tokens.")
 @click.option("--max-cost", type=click.FloatRange(min=0), metavar="USD", help="Start no trial after this cost.")
 @click.option("--dry-run", is_flag=True, help="Say what trying it would take, and change nothing.")
-@click.option("--engine", metavar="NAME", help="Overrides the suite's engine.")
-@click.option("--model", metavar="NAME", help="A model's name, or PROVIDER/NAME.")
+@click.option("--engine", multiple=True, callback=last_given, metavar="NAME", help="Overrides the suite's engine.")
+@click.option("--model", multiple=True, callback=last_given, metavar="NAME", help="A model's name, or PROVIDER/NAME.")
 @click.option("--runtime", metavar="TYPE", help="Overrides environment.type.")
 @background_option
 @store_option

@@ -7,7 +7,16 @@ import click
 
 from evalcore.advice import Message
 from evalcore.cli.help import WithSections
-from evalcore.cli.output import background_option, json_option, key_values, print_json, say, say_page, short_path
+from evalcore.cli.output import (
+    background_option,
+    json_option,
+    key_values,
+    last_given,
+    print_json,
+    say,
+    say_page,
+    short_path,
+)
 from evalcore.skill.sections import HOW_TOKENS_ARE_ESTIMATED
 from evalcore.wording import printable
 
@@ -29,7 +38,13 @@ _SECTIONS = {
     "--engine", "engines", multiple=True, metavar="NAME",
     help="Repeatable. Default: every installed agent is asked, and cases run on their suite's engine.",
 )  # fmt: skip
-@click.option("--model", metavar="NAME", help="The model, which decides how much room the list of skills has.")
+@click.option(
+    "--model",
+    multiple=True,
+    callback=last_given,
+    metavar="NAME",
+    help="The model, which decides how much room the list of skills has.",
+)
 @click.option(
     "--engine-kwarg", "engine_kwargs", multiple=True, metavar="KEY=VALUE", callback=key_values,
     help="A setting of the engine. Repeatable.",

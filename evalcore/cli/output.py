@@ -30,6 +30,16 @@ def key_values(_context: click.Context, _option: click.Parameter, pairs: tuple[s
     return dict(pair.split("=", 1) for pair in pairs)
 
 
+def last_given(context: click.Context, option: click.Parameter, values: tuple[str, ...]) -> str | None:
+    """For a flag that `run` takes several times, and this command only once. Declare it with `multiple`."""
+    if len(set(values)) > 1:
+        say(
+            f"Note: {context.info_name} takes one {option.opts[0]}, so it uses only the last, {values[-1]}.",
+            to_stderr=True,
+        )
+    return values[-1] if values else None
+
+
 def say(text: str = "", *, to_stderr: bool = False) -> None:
     click.echo(printable(for_reader(text) if isinstance(text, Message) else text), err=to_stderr)
 

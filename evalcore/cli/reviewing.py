@@ -5,7 +5,16 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import click
 
-from evalcore.cli.output import background_option, json_option, key_values, print_json, say, say_page, short_path
+from evalcore.cli.output import (
+    background_option,
+    json_option,
+    key_values,
+    last_given,
+    print_json,
+    say,
+    say_page,
+    short_path,
+)
 from evalcore.wording import count, listing
 
 if TYPE_CHECKING:
@@ -32,9 +41,15 @@ _MOST_LISTED = 30
 @click.option("--resume", is_flag=True, help="Go on with an unfinished review, and leave a finished one as it is.")
 @click.option("--waive", "waivers", multiple=True, metavar="ID=REASON", callback=key_values, help="Waive a finding.")
 @click.option("--note", "notes", multiple=True, metavar="TEXT", help="A note, marked as the reviewer's. Repeatable.")
-@click.option("--engine", metavar="NAME", help="Default: the suite's, or codex, or else a usable agent.")
+@click.option(
+    "--engine",
+    multiple=True,
+    callback=last_given,
+    metavar="NAME",
+    help="Default: the suite's, or codex, or else a usable agent.",
+)
 @click.option("--provider", metavar="NAME", help="Whose key and endpoint to use.")
-@click.option("--model", metavar="NAME", help="A model's name, or PROVIDER/NAME.")
+@click.option("--model", multiple=True, callback=last_given, metavar="NAME", help="A model's name, or PROVIDER/NAME.")
 @click.option("--base-url", metavar="URL", help="The model's endpoint.")
 @click.option("--runtime", metavar="TYPE", help="auto, sandbox or docker.")
 @click.option("--executor", default="local", metavar="NAME", help="local, or ray to run the trials on a Ray cluster.")

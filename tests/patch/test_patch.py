@@ -292,3 +292,12 @@ def test_a_reason_that_is_not_utf_8_goes_on_record(tmp_path):
     skill = skill_with(tmp_path)
     evalcore.apply_patch(skill, PatchRequest(reason="K\udcfcrzer.", edits=[USELESS], keep="always"))
     assert evalcore.history(skill).events[0].reason.endswith("rzer.")
+
+
+@pytest.mark.parametrize(("models", "notes"), [(["first", "second"], 1), (["second", "second"], 0), (["second"], 0)])
+def test_of_several_models_the_last_is_used_and_that_is_said(tmp_path, model, models, notes):
+    skill = make_skill(tmp_path, engine={"name": "codex"})
+    flags = ["--reason=x", "--edits", FIX.model_dump_json(), *(f"--model={name}" for name in models)]
+    ran = cli("apply-patch", skill, *flags, "--dry-run", "--json", env=model.env())
+    assert [use["model"] for use in ran.json["estimate"]["models"]] == ["second"]
+    assert ran.err.count("apply-patch takes one --model, so it uses only the last, second.") == notes
