@@ -1,5 +1,6 @@
 """What can be told of a library for nothing. It executes nothing of the skills, and writes nothing beside them."""
 
+import filecmp
 import os
 import shutil
 from collections import Counter, defaultdict
@@ -28,6 +29,7 @@ from evalcore.skill.plugin import plugin_of
 from evalcore.skill.sections import tokens_of_characters
 from evalcore.suite.engine_file import SkillEntry
 from evalcore.suite.model import InPlugin, SuiteSkill
+from evalcore.suite.skill_files import files_of_folder
 from evalcore.wording import count, listing, printable
 
 _MOST_OVERLAPS, _MOST_SHARED_WORDS, _MOST_ADVICE = 20, 8, 5
@@ -67,19 +69,55 @@ def read_library(sources: Sequence[str], options: RunOptions) -> Library:
 
     folders = find_skills([each for each in sources if each != INSTALLED], problems=problems)
     named = list(skills_at((folder, _plugin_name(folder)) for folder in folders))
-    by_engine = {}
+    by_engine, outdated = {}, list[str]()
     for engine in _engines(options) or ["claude_code", "codex"]:
         own = list(named)
         if INSTALLED in sources:
             installed = installed_skills(engine, [Path.cwd()])
             problems += installed.problems
-            own += skills_at(installed.skills)
+            own += _without_copies_of(named, list(skills_at(installed.skills)), outdated)
         by_engine[engine] = list({each.skill.folder: each for each in own}.values())
     if not read:
         advice = "Give a skill's folder, a folder of skills or a plugin."
         raise SkilltrialError(" ".join([f"No skill was found in: {listing(sources)}.", *problems, advice]))
     warnings = [printable(f"Some skills are left out. {problem}") for problem in dict.fromkeys(problems)]
-    return Library(sorted(read.values(), key=name_of), by_engine, warnings)
+    warnings += map(printable, dict.fromkeys(outdated))
+    skills = {each.skill.folder: each for own in by_engine.values() for each in own}
+    return Library(sorted(skills.values(), key=name_of), by_engine, warnings)
+
+
+def _without_copies_of(
+    named: Sequence[SuiteSkill], installed: Sequence[SuiteSkill], warnings: list[str]
+) -> list[SuiteSkill]:
+    """A skill that is named by its path takes the place of its installed copy, as it does in a run."""
+    others = list(installed)
+    for skill in named:
+        if (copy := _installed_copy(skill, others)) and copy not in named:
+            others.remove(copy)
+            if not _same_files(skill, copy):
+                warnings.append(
+                    f"{skill.skill.folder} is checked in place of its installed copy, {copy.skill.folder}, "
+                    "which differs from it. Your agent loads that copy until you update it."
+                )
+    return others
+
+
+def _installed_copy(skill: SuiteSkill, installed: Sequence[SuiteSkill]) -> SuiteSkill | None:
+    """The one that installing `skill` would replace. If it is installed itself, a namesake is a real duplicate."""
+    if any(each.skill.folder == skill.skill.folder for each in installed):
+        return None
+    name = skill.skill.install_name.casefold()
+    namesakes = (each for each in installed if each.skill.install_name.casefold() == name)
+    # A plugin's skill may be installed without its plugin, and then only its files tell that it is the same.
+    return next((each for each in namesakes if each.plugin == skill.plugin or _same_files(skill, each)), None)
+
+
+def _same_files(first: SuiteSkill, second: SuiteSkill) -> bool:
+    """Files that cannot be read count as different."""
+    with suppress(OSError, SkilltrialError):
+        ours, theirs = (files_of_folder(each.skill.folder).files for each in (first, second))
+        return ours.keys() == theirs.keys() and all(filecmp.cmp(ours[at], theirs[at], shallow=False) for at in ours)
+    return False
 
 
 def survey(library: Library, options: RunOptions) -> LibraryResult:

@@ -157,9 +157,27 @@ def test_a_dry_run_a_limit_and_resuming(rivals, model):
     assert "issues (1)" in Path(rest.json["page"]).read_text()
 
 
-def test_an_installed_copy_is_told_apart_and_not_paid_for_twice(rivals, home, model):
+@pytest.mark.parametrize("installed_as", ["Files issues.", "An older one."])
+def test_a_named_skill_takes_the_place_of_its_installed_copy(tmp_path, home, model, installed_as):
+    own = add_skill(tmp_path / "work", "issues", "Files issues.", cases=[("File an issue.", True)])
+    copy = add_skill(home / ".claude/skills", "issues", installed_as)
+    result = evalcore.check_library(["installed", own], CLAUDE)
+    assert result.duplicates == ()
+    assert [(each.path, each.listed) for each in result.skills] == [(str(own), {"claude_code": "full"})]
+    assert any(f"{copy}, which differs" in each for each in result.warnings) == (installed_as == "An older one.")
+
+
+def test_a_skill_that_is_installed_twice_is_a_duplicate_although_it_is_named(tmp_path, home, model, monkeypatch):
+    own = add_skill(tmp_path / "work/.claude/skills", "issues", "Files issues.")
+    other = add_skill(home / ".claude/skills", "issues", "An older one.")
+    monkeypatch.chdir(tmp_path / "work")
+    [duplicate] = evalcore.check_library(["installed", own], CLAUDE).duplicates
+    assert duplicate.paths == (str(own), str(other))
+
+
+def test_a_second_copy_is_told_apart_and_not_paid_for_twice(rivals, home, model):
     copy = add_skill(home / ".claude/skills", "issues", "An older one.", cases=[("File an issue.", True)])
-    planned = cli("library", "installed", rivals, "--run", "--dry-run", "--engine=claude_code", env=model.env())
+    planned = cli("library", rivals, copy, "--run", "--dry-run", "--engine=claude_code", env=model.env())
     assert "would take 3 agent runs" in planned.out and f"The cases in {copy} are not run" in planned.out
     assert planned.out.count("issues (") == 2
 
