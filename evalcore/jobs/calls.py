@@ -221,7 +221,8 @@ def _without_result(job: Job, events: EventReader, *, running: bool) -> Result:
         stop = _why_stopped(job)
         words = f"{job.id} left no result. {events.position}"
         # Before this job has a run, resuming would take up an older one.
-        words += f" Trials that ended are kept. {kind.way_on}" if events.run and kind.way_on else ""
+        if events.run and kind.way_on:
+            words = Message(words, " Trials that ended are kept. ", kind.way_on)
         fields = {
             "state": "stopped",
             "reason": stop.reason,

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from evalcore.advice import Advice, Message
+from evalcore.advice import Advice, Argument, Message
 from evalcore.events import Progress
 from evalcore.records.ablation import AblationResult
 from evalcore.records.batch import Batch
@@ -17,7 +17,7 @@ from evalcore.runs.options import RunOptions
 
 Result = Summary | Batch | PatchResult | ReviewResult | LibraryResult | AblationResult
 SkillPath = str | Path | None
-_RESUME = "To start only the rest, repeat the call with --resume."
+_RESUME = Message("To start only the rest, repeat the call with ", Argument("resume"), ".")
 
 
 @dataclass(frozen=True)

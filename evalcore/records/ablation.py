@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from evalcore.records.base import Advising, Record
+from evalcore.records.base import Advising, Noting, Record
 from evalcore.records.run import State, StopCause
 from evalcore.records.summary import AgentRuns, ErrorGroup, Estimate, Spent
 from evalcore.records.untrusted import Quoting
@@ -40,7 +40,7 @@ class AblationResult(Record, frozen=True):
     estimate: Estimate | None = None
     run_id: str | None = None
     job_id: str | None = None
-    reason: Quoting | None = None
+    reason: Noting | None = None
     stop_cause: StopCause | None = None
     errors: tuple[ErrorGroup, ...] = ()
     warnings: tuple[Quoting, ...] = ()

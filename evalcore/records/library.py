@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from evalcore.records.base import Advising, Record
+from evalcore.records.base import Advising, Noting, Record
 from evalcore.records.listing import Listed
 from evalcore.records.run import State, StopCause
 from evalcore.records.summary import AgentRuns, Estimate, Spent
@@ -82,7 +82,7 @@ class LibraryResult(Record, frozen=True):
     """`confusion` is None unless the trigger cases were run. `next_offset` is set where a tool's reply goes on."""
 
     state: State
-    reason: Quoting | None = None
+    reason: Noting | None = None
     stop_cause: StopCause | None = None
     job_id: str | None = None
     conclusion: Advising = ""

@@ -3,11 +3,10 @@
 from datetime import datetime
 from typing import Literal
 
-from evalcore.records.base import Advising, Record
+from evalcore.records.base import Advising, Noting, Record
 from evalcore.records.obstacle import ObstacleCause
 from evalcore.records.run import State, StopCause
 from evalcore.records.summary import AgentRuns, Estimate, Spent
-from evalcore.records.untrusted import Quoting
 
 Keep = Literal["if_better", "unless_worse", "always", "if_no_worse"]
 Verdict = Literal["better", "worse", "trade_off", "no_clear_difference", "unfinished", "unverified"]
@@ -102,7 +101,7 @@ class PatchResult(Record, frozen=True):
     edit_id: str | None = None
     run_id: str | None = None
     job_id: str | None = None
-    reason: Quoting | None = None
+    reason: Noting | None = None
     estimate: Estimate | None = None
     files: tuple[str, ...] = ()
     fixed: tuple[str, ...] = ()

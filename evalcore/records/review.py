@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Any, Literal
 
-from evalcore.records.base import Advising, Record
+from evalcore.records.base import Advising, Noting, Record
 from evalcore.records.run import State, StopCause
 from evalcore.records.safety import Badge, SafetyFinding, Scan
 from evalcore.records.summary import AgentRuns, Estimate, Lift
@@ -183,7 +183,7 @@ class ReviewResult(Record, frozen=True):
     """
 
     state: State
-    reason: Quoting | None = None
+    reason: Noting | None = None
     job_id: str | None = None
     run_id: str | None = None
     dir: str | None = None
@@ -205,7 +205,7 @@ class ReviewResult(Record, frozen=True):
     changes: tuple[str, ...] = ()
     agent_runs: AgentRuns = AgentRuns.model_construct(executed=0, reused=0)
     estimate: Estimate | None = None
-    warnings: tuple[Quoting, ...] = ()
+    warnings: tuple[Noting, ...] = ()
     stop_cause: StopCause | None = None
     page: str | None = None
     caveats: tuple[str, ...] = ()

@@ -6,6 +6,7 @@ from typing import Any, Literal, NamedTuple
 
 from pydantic import model_validator
 
+from evalcore.advice import Argument, Message
 from evalcore.records.base import Record, omitted_when
 from evalcore.records.check import CheckRecord
 from evalcore.records.listing import SkillListing
@@ -44,7 +45,9 @@ class Stop(NamedTuple):
     @property
     def with_way_on(self) -> str:
         """The reason, for work that can be resumed."""
-        return f"{self.reason} Go on later with --resume." if self.cause == "outage" else self.reason
+        if self.cause == "outage":
+            return Message(self.reason, " Go on later with ", Argument("resume"), ".")
+        return self.reason
 
 
 INTERRUPTED = Stop("interrupted", "The run was interrupted.")
@@ -93,6 +96,7 @@ class RunRecord(Record, frozen=True):
     agents that were ended in mid-trial, whose usage is unknown. `regrade_of` is the run that a regrade was made from,
     and `edit_id` the edit that a gate tried. `paused_seconds` is how long the run lay stopped or suspended.
     `among` has the sources that the caller named, and `neighbours` counts the other skills that every arm got.
+    `reason_parts` is `reason` as the JSON of a `Message`, if it is one.
     With `tests_plugin`, what is tested is a whole plugin.
     `listings` say whether the tested description reached the model, where that was in doubt.
     `other_model` is set if the caller named a model that the suite does not, and `judged_by` if another agent than
@@ -105,6 +109,7 @@ class RunRecord(Record, frozen=True):
     kind: RunKind
     state: State
     reason: str | None = None
+    reason_parts: list[Any] | None = omitted_when(None)
     stop_cause: StopCause | None = None
     started_at: datetime
     ended_at: datetime | None = None
@@ -157,7 +162,13 @@ class RunRecord(Record, frozen=True):
 
     def stopped_by(self, stop: Stop) -> "RunRecord":
         reason = stop.with_way_on if self.is_resumable else stop.reason
-        return self.replace(state="stopped", reason=reason, stop_cause=stop.cause)
+        parts = reason.to_json() if isinstance(reason, Message) else None
+        return self.replace(state="stopped", reason=reason, reason_parts=parts, stop_cause=stop.cause)
+
+    @property
+    def reason_for_any_reader(self) -> str | None:
+        """`reason` names flags. Where its parts were stored too, they can be worded for a reader who has tools."""
+        return Message.from_json(self.reason_parts) if self.reason and self.reason_parts else self.reason
 
     def is_of(self, folder: Path, name: str | None = None) -> bool:
         """Whether it tested this skill, which may have been moved or renamed since."""

@@ -191,7 +191,7 @@ class Summary(Record, frozen=True):
     """
 
     state: State
-    reason: Quoting | None
+    reason: Noting | None
     run_id: str | None
     dir: str | None
     skill: str

@@ -264,17 +264,18 @@ class _Reviewing:
 
     def _unheeded(self, stored: Review, done: Evaluation) -> Iterator[str]:
         """What was asked for today, and the finished review does not reflect."""
-        left = "The review is finished, so --resume left it as it is"
+        resume = Argument("resume")
+        left = Message("The review is finished, so ", resume, " left it as it is")
         run = self.folder.store.open_run(done.run_id)
         try:
             regradable = checks_differ(self.suite, run)
         except SkilltrialError:
-            yield f"{left}, although its tasks have changed. To run them, leave out --resume."
+            yield Message(left, ", although its tasks have changed. To run them, leave out ", resume, ".")
             return
         if self.request.model and self.request.model.rpartition("/")[2] != (done.model or "").rpartition("/")[2]:
-            yield f"{left}, although it ran on another model. To run this one, leave out --resume."
+            yield Message(left, ", although it ran on another model. To run this one, leave out ", resume, ".")
         if regradable or (self.subject.waivers, self.subject.notes) != (stored.subject.waivers, stored.subject.notes):
-            yield f"{left}, without today's checks, waivers and notes. To apply them, use --regrade."
+            yield Message(left, ", without today's checks, waivers and notes. To apply them, use --regrade.")
 
     def _proved_unsafe(self, records: Collection[TrialRecord]) -> Stop | None:
         unsafe = safety_of(self.subject, records, self.folder.store.blobs).badge == "unsafe"

@@ -64,7 +64,8 @@ def by_earlier_runs(estimate: Estimate, *, for_runs: bool = False) -> str:
 
 def announcement(setup: RunSetup, run: Run, estimate: Estimate) -> str:
     if run.resumed and not run.plan.trials:
-        return f"{run.resumed.folder.id} is complete, so no agent is started. To start a new run, leave out --resume."
+        complete = f"{run.resumed.folder.id} is complete, so no agent is started."
+        return Message(complete, " To start a new run, leave out ", Argument("resume"), ".")
     record, engine = run.record, setup.harness.engine
     sentences = []
     if run.resumed:

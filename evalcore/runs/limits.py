@@ -6,6 +6,7 @@ from contextlib import AbstractAsyncContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from evalcore.advice import Argument, Message
 from evalcore.records.evidence import Evidence, Usage
 from evalcore.records.grade import TrialRecord
 from evalcore.records.run import INTERRUPTED, Stop
@@ -24,7 +25,7 @@ class Budget:
         self.max_runs, self.max_tokens, self.max_cost = max_runs, max_tokens, max_cost
         self._runs = self._tokens = 0
         self._cost = 0.0
-        self._unkept_limit: str | None = None
+        self._unkept_limit: Argument | None = None
 
     def reserve_run(self) -> Stop | None:
         """Claims one agent run, or says why there is none left."""
@@ -39,13 +40,12 @@ class Budget:
     def out_of_usage(self) -> Stop | None:
         """Set if no tokens or money are left. Model judges heed this, and not the limit on agent runs."""
         if self.max_tokens is not None and self._tokens >= self.max_tokens:
-            limit = count(self.max_tokens, "token")
-            return Stop("limit", f"The limit of {limit} (--max-tokens) was reached, with {self._tokens:,}.")
+            return _reached("max_tokens", count(self.max_tokens, "token"), used=f"{self._tokens:,}")
         if self.max_cost is not None and self._cost >= self.max_cost:
-            return Stop("limit", f"The limit of ${self.max_cost:g} (--max-cost) was reached, with ${self._cost:.4f}.")
+            return _reached("max_cost", f"${self.max_cost:g}", used=f"${self._cost:.4f}")
         if self._unkept_limit:
-            why = f"A trial ended without saying what it used, so {self._unkept_limit} could no longer be kept."
-            return Stop("limit", why)
+            why = "A trial ended without saying what it used, so "
+            return Stop("limit", Message(why, self._unkept_limit, " could no longer be kept."))
         return None
 
     def settle(self, evidence: Evidence, *, may_have_cost: bool) -> None:
@@ -54,9 +54,9 @@ class Budget:
         self._runs += evidence.agent_runs - 1
         self.book([*evidence.simulator_usage, usage])
         if may_have_cost and usage.tokens is None and self.max_tokens is not None:
-            self._unkept_limit = "--max-tokens"
+            self._unkept_limit = Argument("max_tokens")
         if may_have_cost and usage.cost_usd is None and self.max_cost is not None:
-            self._unkept_limit = "--max-cost"
+            self._unkept_limit = Argument("max_cost")
 
     def book(self, usages: Iterable[Usage]) -> None:
         """What model judges or a simulated user used. It counts against tokens and cost, not agent runs."""
@@ -66,8 +66,13 @@ class Budget:
 
     def _out_of_runs(self) -> Stop | None:
         if self.max_runs is not None and self._runs >= self.max_runs:
-            return Stop("limit", f"The limit of {count(self.max_runs, 'agent run')} (--max-runs) was reached.")
+            return _reached("max_runs", count(self.max_runs, "agent run"))
         return None
+
+
+def _reached(argument: str, limit: str, *, used: str | None = None) -> Stop:
+    ending = f", with {used}." if used else "."
+    return Stop("limit", Message(f"The limit of {limit} (", Argument(argument), f") was reached{ending}"))
 
 
 class Limits:

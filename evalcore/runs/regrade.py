@@ -80,6 +80,7 @@ def plan_regrade(
         kind="regrade",
         state="running",
         reason=None,
+        reason_parts=None,
         stop_cause=None,
         ended_at=None,
         stopped_agents=0,

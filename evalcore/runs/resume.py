@@ -84,6 +84,7 @@ class Resumed:
         return record.replace(
             state="running",
             reason=None,
+            reason_parts=None,
             stop_cause=None,
             ended_at=None,
             stopped_agents=max(record.stopped_agents, self.agents_started - sum(each.agent_runs for each in own)),

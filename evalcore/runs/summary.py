@@ -78,7 +78,9 @@ def summarise(results: Results) -> Summary:
 def _reason(run: RunRecord) -> str | None:
     """Any other stop may have a broken trial's message as its reason."""
     in_own_words = ("interrupted", "limit", "outage", "unsafe", "partial_source", "queued")
-    return Message(FromAgent(run.reason)) if run.reason and run.stop_cause not in in_own_words else run.reason
+    if run.reason and run.stop_cause not in in_own_words:
+        return Message(FromAgent(run.reason))
+    return run.reason_for_any_reader
 
 
 def _arms(results: CaseResults) -> dict[str, ArmSummary]:

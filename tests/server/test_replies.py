@@ -1,6 +1,7 @@
 """Errors that say what to call next, and replies that fit."""
 
 import threading
+from pathlib import Path
 
 import pytest
 from skilltrial_mcp import blocking
@@ -8,7 +9,9 @@ from skilltrial_mcp.trimming import trimmed, trimmed_undo
 
 from evalcore.commands.undo_patch import UndoResult
 from evalcore.records.patch import PatchResult
+from evalcore.records.run import RunRecord, Stop
 from evalcore.reports.paging import fits
+from evalcore.store.checksum import write_record
 from tests.server.support import call, in_memory, refusal
 from tests.support.suites import SKILL_MD, case, cli, make_skill, write
 
@@ -66,6 +69,26 @@ async def test_a_long_summary_is_cut_and_says_where_the_rest_is(tmp_path):
     left_out = len(whole["warnings"]) - len(summary["warnings"]) + 1
     assert f"{left_out} of {len(whole['warnings'])} warnings. `skilltrial report" in summary["warnings"][-1]
     assert {**summary, "warnings": None} == {**whole, "warnings": None}
+
+
+@pytest.mark.slow
+async def test_a_stored_stop_reason_is_worded_for_each_reader(tmp_path):
+    skill = make_skill(tmp_path, {name: case(f"echo AHOY {name}") for name in ("one", "two")})
+    async with in_memory() as client:
+        summary = await call(client, "run_case", skill, max_runs=1, engine="shell")
+    assert summary["reason"] == "The limit of 1 agent run (max_runs) was reached."
+    assert cli("report", summary["dir"], "--json").json["reason"] == summary["reason"]
+    with_flag = "The limit of 1 agent run (--max-runs) was reached."
+    assert with_flag in cli("report", summary["dir"]).out
+
+    file = Path(summary["dir"], "run.json")
+    record = RunRecord.model_validate_json(file.read_bytes())
+    paused = record.stopped_by(Stop("outage", "The provider is down."))
+    write_record(file, paused)
+    assert cli("report", summary["dir"], "--json").json["reason"] == "The provider is down. Go on later with resume."
+    # As the first release stored it.
+    write_record(file, record.replace(reason_parts=None))
+    assert cli("report", summary["dir"], "--json").json["reason"] == with_flag
 
 
 def test_a_long_patch_result_keeps_its_verdict():
