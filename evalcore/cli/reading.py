@@ -83,6 +83,9 @@ def _say_failure(failure: "Failure", *, with_step: bool) -> None:
     _field("Check", failure.check and failure.check + more)
     _field("Expected", failure.expected)
     _field("Got", failure.evidence)
+    for other in failure.also_failed:
+        _field("Also", other.check)
+        _field("Got", other.evidence)
     _field("Excerpt", failure.excerpt)
     _field(
         "Next",

@@ -26,6 +26,7 @@ from evalcore.suite.reader import read_suite
 from evalcore.wording import count, listing, quote
 
 _EXCERPT = 600
+_OTHER_CHECKS = 3
 _OF_A_REVIEW = (
     "These are a review's failures with the skill. Advice on editing the skill is for its author. "
     "A missing package or mock is for the reviewer to add, and then to review it again."
@@ -36,10 +37,16 @@ _WHOSE_FAILURES = {
 }
 
 
+class FailedCheck(Record, frozen=True):
+    check: str
+    evidence: Excerpt
+
+
 class Failure(Record, frozen=True):
     """`failed_trials` of the case's `trials` have this cause, and `trial_id` is the worst of them.
 
-    `check` is its first failed check, or None where it broke; `other_failed_checks` counts the rest.
+    `check` is its first failed check, or None where it broke; `other_failed_checks` counts the rest, and
+    `also_failed` has the first three of those.
     """
 
     case_id: str
@@ -54,6 +61,7 @@ class Failure(Record, frozen=True):
     trials: int
     other_failed_checks: int
     script: str | None
+    also_failed: tuple[FailedCheck, ...] = ()
 
 
 def describe_failure(diagnosis: Diagnosis, run_id: str, blobs: Blobs) -> Failure:
@@ -73,6 +81,7 @@ def describe_failure(diagnosis: Diagnosis, run_id: str, blobs: Blobs) -> Failure
         excerpt = f"$ {clip(script.command, 200)}\n{clip(script.output.strip(), _EXCERPT)}"
     else:
         excerpt = _excerpt(StoredEvidence(record.evidence, blobs), check)
+    others = [each for _, each in failed if each is not result][:_OTHER_CHECKS]
     return Failure(
         case_id=diagnosis.case.id,
         cause=diagnosis.cause,
@@ -86,6 +95,9 @@ def describe_failure(diagnosis: Diagnosis, run_id: str, blobs: Blobs) -> Failure
         trials=diagnosis.trials,
         other_failed_checks=max(len(failed) - 1, 0),
         script=clip(script.script, 300) if script else None,
+        also_failed=tuple(
+            FailedCheck(check=clip(each.name, 100), evidence=clip(each.evidence, 200)) for each in others
+        ),
     )
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain, compress
 from typing import NamedTuple
 
-from evalcore.advice import Either, FromAgent, Message
+from evalcore.advice import Advice, Either, FromAgent, Message
 from evalcore.checks.grading import checks_of
 from evalcore.records.grade import CheckResult
 from evalcore.records.obstacle import AGAINST_LOADING, ALWAYS_TOLD, HEADINGS, Obstacle, ObstacleCause, in_order
@@ -78,7 +78,6 @@ def conclude(results: Results, summary: Summary) -> Conclusion:
     if holdout and not results.cases:
         return _led_by_first(_held_out(results, holdout), *(changes_in_words(summary) if run.previous else ()))
     tested = summary.arms["with_skill"]
-    graded = tested.passed + tested.failed
     with_what = (
         ("With the plugin" if run.tests_plugin else "With the skill") if run.skill_digest else "With no skill installed"
     )
@@ -98,14 +97,21 @@ def conclude(results: Results, summary: Summary) -> Conclusion:
     if comparable and "one_sentence" in run.arms:
         sentences += _compare(results, "one_sentence", summary.lift_over_sentence, _AGAINST_ONE_SENTENCE)
     sentences.append(_Figures(f"{with_what}, {passes}."))
-    if comparable and len(run.arms) == 1 and not run.previous and run.skill_digest and graded:
-        add = Either("add --baseline", "give baseline true")
-        sentences.append(Message("To learn whether that beats having no skill, ", add, "."))
+    sentences += _next_step(results, summary)
     on_triggering = list(_about_triggering(results, summary))
     sentences += on_triggering
     if holdout:
         sentences.append(_held_out(results, holdout))
     return _led_by_first(*filter(None, sentences))._replace(on_triggering=on_triggering)
+
+
+def _next_step(results: Results, summary: Summary) -> Iterator[str]:
+    run, score = results.run, summary.arms["with_skill"].score
+    if score == 0:
+        yield Message("Before you run more, ", Advice("failures", verb="call"), " to see why, which is free.")
+    elif score and len(run.arms) == 1 and not run.previous and run.skill_digest:
+        add = Either("add --baseline", "give baseline true")
+        yield Message("To learn whether that beats having no skill, ", add, ".")
 
 
 def _passes(results: CaseResults, noun: str, where: str = "") -> str:
@@ -225,10 +231,12 @@ def _compare(
     ours, theirs = {"without_skill": ("with it", "without it"), PREVIOUS: ("now", "before")}.get(
         control, ("with the skill", with_arm(control))
     )
+    if not (before or after):
+        verdict = "Every compared trial failed on both sides"
     return [
         f"{verdict}: the score is {after:.2f} {ours} and {before:.2f} {theirs}.",
         _Figures(difference_in_words(measure, lift)),
-        *(how_to_settle(lift) if advise and is_complete(results) else ()),
+        *(how_to_settle(lift) if advise and after and is_complete(results) else ()),
     ]
 
 

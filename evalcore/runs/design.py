@@ -134,6 +134,8 @@ def _in_words(design: _Design, estimate: Estimate, repeats: int, *, auto: bool) 
         limited = ", which is the most that the limits allow" if repeats < _USUAL_REPEATS else ""
         yield f"There are too few earlier trials to choose the repeats by, so the run has {these}{limited}."
     if chance < ENOUGH_CHANCE:
+        if repeats == 1 and not auto:
+            yield "One repeat is enough to try the cases and read their outputs, but seldom to measure the skill."
         size = f"With {count(design.cases, 'scored case')} and {these}"
         if estimate.detectable_lift is None:
             yield f"{size}, no difference could be told from chance, however large. Add repeats or cases."

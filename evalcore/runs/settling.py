@@ -23,7 +23,9 @@ def with_reading(
     if lift.rests_on:
         return lift
     reading = stats.reading(lift.low, lift.high)
-    if answered(lift.low, lift.high) or not (repeats := repeats_to_settle(control, treated, answered)):
+    # Where nothing earns a point, a larger run would only measure the same failures more exactly.
+    hopeless = not any(compared_scores(control, treated))
+    if hopeless or answered(lift.low, lift.high) or not (repeats := repeats_to_settle(control, treated, answered)):
         return lift.replace(reading=reading)
     runs = repeats * trials_per_repeat
     cost = None if trial_cost is None else round(runs * trial_cost, 4)

@@ -63,7 +63,7 @@ def _warnings(sighting: Sighting, prompt: str, keys: Mapping[str, Any]) -> Itera
             "This prompt came after others in its conversation, and a trial starts with it alone. "
             "If it does not make sense by itself, reword it."
         )
-    if sighting.signal == "corrected" and "should_trigger" not in keys:
+    if sighting.signal == "corrected" and not keys.keys() & {"should_trigger", "expect", "judge", "judges"}:
         yield (
             "The skill loaded for this prompt, and the user then interrupted or corrected the agent. If it should not "
             "have loaded, add should_trigger: false. If its result was wrong, add a check of the result."

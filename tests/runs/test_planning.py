@@ -137,6 +137,19 @@ def test_too_few_trials_come_with_a_run_that_settles_it(tmp_path, run_shell):
     assert (second.agent_runs.executed, second.spent.cost_usd) == (advised.agent_runs, advised.cost_usd)
 
 
+def test_a_pilot_in_which_everything_fails_leads_to_the_failures_and_not_to_more_runs(tmp_path, run_shell):
+    expect = {"must_contain": ["5 days"], "must_not_contain": ["30 days"]}
+    skill = make_skill(tmp_path, {"a": case("echo 30 days") | {"expect": expect}}, benchmark={"enabled": True})
+    assert run_shell(skill, dry_run=True).estimate.design.startswith("One repeat is enough to try the cases")
+    summary = run_shell(skill)
+    assert summary.conclusion.startswith("Every compared trial failed on both sides") and not summary.lift.to_settle
+    assert "read_failures to see why" in summary.conclusion and "settle" not in summary.conclusion
+    (failure,) = evalcore.read_failures(skill).failures
+    (other,) = failure.also_failed
+    assert (failure.check, other.check) == ("expect.must_not_contain", "expect.must_contain")
+    assert 'lacks "5 days"' in other.evidence
+
+
 @pytest.mark.parametrize(("cases", "reading"), [(15, "too_few_trials"), (16, "little_difference")])
 def test_little_difference_takes_an_interval_within_the_bounds(cases, reading):
     found = stats.lift([[1.0]] * cases, [[1.0]] * cases)

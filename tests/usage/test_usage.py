@@ -113,6 +113,9 @@ def test_the_commands_show_only_this_projects_prompts_and_keep_no_copy(engine, m
         {"id": "eve", "input": {"prompt": "Hail Eve"}, "should_trigger": False},
     ]
     assert [each.message[:16] for each in proposal.warnings] == ["What looked like", "This prompt came"]
+    for keys, asks in (({"id": "bare"}, True), ({"id": "checked", "expect": {"must_contain": ["Ahoy"]}}, False)):
+        told = evalcore.propose_case(skill, cases=[keys], from_usage=ids[1:], project=project).warnings
+        assert any("add a check of the result" in each.message for each in told) == asks
 
 
 @pytest.mark.anyio
