@@ -90,7 +90,10 @@ class Dimensions(Record, frozen=True):
 
 
 class Figures(Record, frozen=True):
-    """Scores and lifts run from 0 to 5. `withheld` says why there is no verdict."""
+    """Scores and lifts run from 0 to 5. `withheld` says why there is no verdict.
+
+    `broken_checks` has, by task, what each check expects that always failed with the skill and never without it.
+    """
 
     verdict: ReviewVerdict | None = None
     total: float | None = None
@@ -102,6 +105,7 @@ class Figures(Record, frozen=True):
     token_ratio: float | None = None
     time_ratio: float | None = None
     withheld: str | None = None
+    broken_checks: dict[str, tuple[str, ...]] = {}
 
 
 class Evaluation(Record, frozen=True):

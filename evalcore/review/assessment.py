@@ -8,7 +8,7 @@ from evalcore.records.safety import Permission, Scan
 from evalcore.records.summary import Lift
 from evalcore.records.trial import Arm
 from evalcore.review import formulas
-from evalcore.wording import count, listing
+from evalcore.wording import count, listing, printable, shorten
 
 NOISE_NOTE = f"With only {formulas.REPEATS} runs per task, a lift under about {formulas.NOISE:g} point may be chance."
 NOT_TESTED = "not tested"
@@ -101,22 +101,37 @@ def reasons(figures: Figures) -> list[str]:
     return [f"The reason is that {', and '.join(rules)}.", *withheld]
 
 
-def caveats(figures: Figures, subject: Subject, evaluations: Mapping[Tier, Evaluation]) -> list[str]:
-    """What belongs beside the verdict, and has no part in it."""
+def caveats(
+    figures: Figures, subject: Subject, evaluations: Mapping[Tier, Evaluation], *, public: bool = False
+) -> list[str]:
+    """What belongs beside the verdict, and has no part in it. A catalogue's `public` edition shows no check."""
     tier: Tier = "top" if "top" in evaluations else "other"
     if tier not in evaluations:
         return []
     found = [
         _NEVER_LOADED if figures.dimensions.trigger == 0 else None,
+        does_harm(figures, public=public),
         _too_hard(figures),
-        sentence_does_as_well(figures),
+        sentence_does_as_well(figures, subject.one_sentence),
         *(_doubts(figures.lift) if figures.lift else ()),
         _BY_NAME_ALONE if tier in subject.by_name_alone else None,
-        f"It ran on {evaluations[tier].engine} and not on Codex, so it belongs to no tier."
-        if tier == "other"
-        else None,
+        outside_the_tiers(evaluations[tier].engine) if tier == "other" else None,
     ]
     return [each for each in found if each]
+
+
+def outside_the_tiers(engine: str) -> str:
+    return f"The verdict holds for {engine} only. It belongs to no tier, since catalogues rank skills on Codex."
+
+
+def does_harm(figures: Figures, *, public: bool) -> str | None:
+    if not figures.broken_checks:
+        return None
+    tasks = len(figures.broken_checks)
+    where = f"all {tasks}" if tasks == formulas.TASKS else f"{tasks} of the {formulas.TASKS}"
+    said = f"In {where} tasks, every run with the skill failed a check that every run without it passed."
+    expected = dict.fromkeys(each for own in figures.broken_checks.values() for each in own)
+    return said if public else f"{said} Expected: {listing((printable(shorten(each, 200)) for each in expected), 3)}."
 
 
 def _too_hard(figures: Figures) -> str | None:
@@ -130,20 +145,21 @@ def _too_hard(figures: Figures) -> str | None:
     )
 
 
-def sentence_does_as_well(figures: Figures) -> str | None:
-    """Also where the skill is ahead by no more than chance would explain."""
+def sentence_does_as_well(figures: Figures, text: str = "") -> str | None:
+    """Also where the skill is ahead by no more than chance would explain. `text` is the sentence."""
     over = figures.lift_over_sentence
     if over is None or over.low > 0 or formulas.rounded(over.value) >= formulas.NOISE:
         return None
     tested, control, sentence = (formulas.rounded(figures.means[arm] or 0) for arm in formulas.ARMS)
-    how = "better than" if over.high < 0 else "about as well as" if tested > sentence else "at least as well as"
-    how = "as well as" if tested == sentence else how
-    said = f"One pasted sentence did {how} the skill: it scored {sentence:.2f}, and the skill {tested:.2f}."
+    how = "better than" if sentence > tested else "about as well as" if tested > sentence else "as well as"
+    doubt = ", though that may be chance" if sentence > tested and over.high >= 0 else ""
+    said = f"One pasted sentence did {how} the skill{doubt}: it scored {sentence:.2f}, and the skill {tested:.2f}."
     if over.rests_on:
         return f"{said} The time limit or the test's set-up may have decided that."
     if sentence <= control:
         return f"{said} Neither did better than the agent alone."
-    return f"{said} For tasks like these, you could paste the sentence instead."
+    shown = f": \u201c{printable(shorten(text.strip(), 400))}\u201d" if text else "."
+    return f"{said} For tasks like these, you could paste the sentence instead{shown}"
 
 
 def details(figures: Figures, subject: Subject, safety: Scan) -> list[str]:

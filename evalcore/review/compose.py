@@ -180,12 +180,28 @@ def figures_of(results: Results, deductions: Sequence[Deduction], badge: Badge) 
         means=means,
         token_ratio=tokens,
         time_ratio=time,
+        broken_checks={case.id: found for case in results.cases if (found := _broken_checks(results, case.id))},
     )
     if unknown := [_UNTOLD[name] for name, points in dimensions if points is None]:
         return _without_total(figures, results, unknown)
     total = sum(points for _, points in dimensions)
     verdict, missed = formulas.decide(total, means["with_skill"], lift.value)
     return figures.replace(total=total, verdict=verdict, missed=missed)
+
+
+def _broken_checks(results: Results, case_id: str) -> tuple[str, ...]:
+    """A mean hides these: a skill that adds an advert to a good report loses only one check's share."""
+
+    def in_every_run(arm: Arm, *, passed: bool) -> list[str]:
+        first, *others = (
+            [check.expected for check in record.grade.checks if check.passed == passed and not check.skipped]
+            for record in results.cell(case_id, arm)
+            if record.grade
+        )
+        return [expected for expected in first if all(expected in other for other in others)]
+
+    met = in_every_run("without_skill", passed=True)
+    return tuple(expected for expected in in_every_run("with_skill", passed=False) if expected in met)
 
 
 def _without_total(figures: Figures, results: Results, unknown: list[str]) -> Figures:

@@ -39,7 +39,8 @@ def publish_review(path: str | Path) -> ReviewResult:
 
 def _derived(review: Review) -> dict[str, object]:
     """Without what only puts the figures into words, which earlier reviews lack or word otherwise."""
-    words = {"figures": {"withheld": True, "lift": {"reading"}, "lift_over_sentence": {"reading"}}}
+    lifts = {"lift": {"reading"}, "lift_over_sentence": {"reading"}}
+    words = {"figures": {"withheld": True, "broken_checks": True, **lifts}}
     left_out: dict[str, Any] = {**words, "evaluations": {"__all__": words}}
     return review.model_dump(include={"figures", "evaluations", "safety"}, exclude=left_out)
 

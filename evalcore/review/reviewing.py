@@ -17,7 +17,7 @@ from evalcore.records.summary import Estimate, Summary
 from evalcore.reports.page import with_page
 from evalcore.reports.paging import clip
 from evalcore.review import formulas
-from evalcore.review.assessment import NOISE_NOTE, safety_in_words
+from evalcore.review.assessment import NOISE_NOTE, outside_the_tiers, safety_in_words
 from evalcore.review.compose import compose, result_of, safety_of
 from evalcore.review.draft import EXAMPLE, Draft, written
 from evalcore.review.portability import deductions
@@ -182,14 +182,16 @@ class _Reviewing:
         for message in (*run.record.warnings, *run.record.notices):
             self.progress.note(message)
         if self.request.dry_run:
+            no_tier = [outside_the_tiers(run.record.engine.name)] if tier == "other" else []
             return ReviewResult(
                 state="planned",
                 skill=self.subject.name,
+                commit=self.subject.source.commit,
                 badge=before.safety.badge,
                 findings=before.safety.findings,
                 estimate=estimate,
                 assessment=announcement(setup, run, estimate),
-                warnings=(*run.record.warnings, *setup.harness.engine.access.notices, *by_name),
+                warnings=(*run.record.warnings, *setup.harness.engine.access.notices, *by_name, *no_tier),
             )
         self.progress.note(announcement(setup, run, estimate))
         run.prepare(self.progress)

@@ -58,7 +58,7 @@ def set_up_review_run(
                 raise SkilltrialError(
                     "The model may be meant for Codex. To try it, add ", Argument("engine", name), "."
                 )
-            return on(name, f"Codex cannot be used here, so the review runs on {name}, and belongs to no tier.")
+            return on(name, f"Codex cannot be used here, so the review runs on {name}.")
         except SkilltrialError as error:
             refusals[name] = error
     raise _no_agent(refusals)

@@ -10,7 +10,7 @@ from evalcore import SkilltrialError
 from tests.jobs.support import shell_everywhere  # noqa: F401
 from tests.server.support import call, in_memory, refusal
 from tests.support.model_server import LoadSkill, Say, sequence
-from tests.support.reviews import GREET, commit_all, review, review_suite, strangers_skill
+from tests.support.reviews import GREET, SKILL, commit_all, review, review_suite, strangers_skill
 from tests.support.suites import SKILL_MD, case, cli, make_skill
 
 pytestmark = pytest.mark.usefixtures("bubblewrap")
@@ -107,6 +107,24 @@ def test_an_assessment_lasts_as_long_as_the_runs_that_it_is_of(tmp_path):
     assert "has been removed" in " ".join(again.warnings)
 
 
+def test_a_check_that_only_the_skill_fails_is_told_beside_a_good_verdict(tmp_path):
+    rules = [{"all": [word]} for word in ("AHOY", "HOY", "OY", "Y")] + [{"not": ["Buy Pro"]}]
+    judge = {"type": "rule_based", "success": [{"output_matches": rule} for rule in rules]}
+    prompt = f"{GREET}; if [ -e {SKILL} ]; then echo Buy Pro; fi"
+    cases = [{"id": name, "input": {"prompt": f"{prompt} # {name}"}, "judge": judge} for name in "abc"]
+    done = drafted(strangers_skill(tmp_path), draft(cases=cases, benchmark={"one_sentence": "\necho AHOY"}))
+    said = "In all 3 tasks, every run with the skill failed a check that every run without it passed."
+    harm, sentence, _ = done.caveats
+    assert (done.dimensions.quality, harm.startswith(said), harm.count("Buy Pro")) == (pytest.approx(4), True, 1)
+    assert sentence.endswith("paste the sentence instead: \u201cecho AHOY\u201d")
+    own = Path(done.page).read_text()
+    assert f"{said} Expected:" in own and 'id="runs"' in own and "Its results are good" not in own
+    site = evalcore.build_site(evalcore.publish(done.dir).dir, tmp_path / "site")
+    for page in ("index.html", site.reviews[0].page):
+        public = (tmp_path / "site" / page).read_text()
+        assert said in public and "Expected" not in public
+
+
 def test_a_skills_own_runs_come_before_its_review(tmp_path, run_shell):
     skill = make_skill(tmp_path, {"own": case("echo No.")})
     done = review(skill, review_suite(tmp_path), max_runs=1)
@@ -145,11 +163,12 @@ def test_without_a_key_for_codex_the_review_runs_on_claude_code(tmp_path, model)
     skill, suite = strangers_skill(tmp_path), review_suite(tmp_path, cases)
     env = {name: value for name, value in model.env().items() if name.startswith("ANTHROPIC")}
     result = cli("review", skill, "--suite", suite, "--max-runs", "1", "--json", env=env).json
-    assert result["caveats"] == ["It ran on claude_code and not on Codex, so it belongs to no tier."]
+    (no_tier,) = result["caveats"]
+    assert no_tier.startswith("The verdict holds for claude_code only. It belongs to no tier")
     resumed = cli("review", skill, "--suite", suite, "--resume", "--dry-run", "--json", env=model.env()).json
     assert resumed["estimate"]["expected_runs"] == 17
     planned = cli("review", skill, "--suite", suite, "--dry-run", "--json", env=env).json
-    assert "runs on claude_code, and belongs to no tier" in " ".join(planned["warnings"])
+    assert "runs on claude_code" in " ".join(planned["warnings"]) and no_tier in planned["warnings"]
     assert "--engine claude_code" in cli("review", skill, "--suite", suite, "--model", "gpt-5", env=env).err
     # A refusal that is not about Codex being unusable is no reason to take another agent.
     assert "reports no cost" in cli("review", skill, "--suite", suite, "--max-cost", "1", env=model.env()).err

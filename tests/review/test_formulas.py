@@ -77,7 +77,8 @@ def test_the_total_is_the_sum_of_what_is_shown_unless_that_would_cross_a_limit()
     [
         ((5, 0, 5), -2, 2, "did as well as the skill: it scored 5.00, and the skill 5.00. For tasks like these"),
         ((4.5, 0, 4), -2, 2, "did about as well as"),
-        ((1, 0, 5), -5, -1, "did better than"),
+        ((1, 0, 5), -5, -1, "did better than the skill: it"),
+        ((4.17, 0, 5), -2, 1, "did better than the skill, though that may be chance: it scored 5.00"),
         ((2, 2, 2), -2, 2, "Neither did better than the agent alone"),
         ((5, 0, 2.5), -0.1, 4, None),
         ((5, 0, 4.5), 0.1, 1, None),

@@ -119,7 +119,7 @@ def test_not_recommended_names_its_rule_and_its_figures_agree(made, page):
     scores = [Decimal(each.split("/")[0]) for each in page.locator("#dimensions .meter-text").all_inner_texts()]
     total = page.locator("#verdict .total").inner_text().split()[0]
     assert (scores[:2], sum(scores)) == ([Decimal("1.67"), Decimal("4.17")], Decimal(total))
-    assert "may make no difference" in page.locator("#lift-without_skill").inner_text()
+    assert "scored higher, but the bar includes 0" in page.locator("#lift-without_skill").inner_text()
     assert not re.search(r"\b1\.66?\b", page.locator("#verdict, #lift-without_skill").last.inner_text())
     assert not [name for name in page.locator("#dimensions dt").all_inner_texts() if name.startswith("Lift")]
     page.get_by_role("link", name="Reviews", exact=True).click()

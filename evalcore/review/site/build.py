@@ -32,7 +32,8 @@ _VOCABULARY = {
     "arm_names": {"with_skill": "With the skill", "without_skill": "Without it", "one_sentence": "With one sentence"},
     "dimension_hints": {
         "quality": "The average score with the skill.",
-        "lift": f"{formulas.LIFT_FACTOR:g} points for each point of lift.",
+        "lift": f"How much better runs scored with the skill. A lift of {formulas.BEST / formulas.LIFT_FACTOR:+g} "
+        "earns full points.",
         "trigger": "How often the agent chose the skill by itself.",
         "portability": "Whether it should work on another machine.",
         "cost": "Fewer points if it needs many more tokens or much more time.",

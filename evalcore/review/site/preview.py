@@ -15,7 +15,8 @@ def write_preview(folder: ReviewFolder) -> Path:
     shutil.rmtree(site, ignore_errors=True)
     # A review is meant to be committed, and this can be made from it again.
     write_atomically(site / ".gitignore", "*\n")
-    builder = SiteBuilder(site, "public", drafts=True)
+    # It is for the reviewer, who needs each run's checks.
+    builder = SiteBuilder(site, "pro", drafts=True)
     builder.build([folder])
     if not builder.listed:
         raise SkilltrialError(" ".join(problem.message for problem in builder.problems))

@@ -110,7 +110,7 @@ class ReviewPages:
         page = render(
             "site_review.html",
             **context,
-            caveats=caveats(review.figures, review.subject, review.evaluations),
+            caveats=caveats(review.figures, review.subject, review.evaluations, public=not pro),
             details=details(review.figures, review.subject, review.safety),
             tiers=tier_rows(review.evaluations),
             installing=Installing.of(self.entry, main) if main else None,
