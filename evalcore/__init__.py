@@ -61,6 +61,7 @@ if TYPE_CHECKING:
     from evalcore.records.batch import Batch as Batch
     from evalcore.records.batch import Flaky as Flaky
     from evalcore.records.batch import ModelComparison as ModelComparison
+    from evalcore.records.batch import ModelDifference as ModelDifference
     from evalcore.records.finding import Finding as Finding
     from evalcore.records.library import AgentList as AgentList
     from evalcore.records.library import Clash as Clash
@@ -151,7 +152,7 @@ _NAMES_BY_MODULE = {
     "events": ("Progress",),
     "probe.traits": ("AgentTraits",),
     "records.ablation": ("AblatedSection", "AblationResult"),
-    "records.batch": ("Batch", "Flaky", "ModelComparison"),
+    "records.batch": ("Batch", "Flaky", "ModelComparison", "ModelDifference"),
     "records.finding": ("Finding",),
     "records.library": ("AgentList", "Clash", "ConfusionRow", "Duplicate", "LibraryResult", "LibrarySkill", "Overlap"),
     "records.patch": ("Edit", "Flip", "PatchRequest", "PatchResult", "SizeChange", "Tally", "TriedCase"),

@@ -46,8 +46,10 @@ def in_environment(environment: str) -> str:
     return _IN_ENVIRONMENT.get(environment, f"in {environment}")
 
 
-def dollars(amount: float) -> str:
-    digits = 6 if 0 < amount < 0.0001 else 4 if 0 < amount < 0.1 else 2
+def dollars(amount: float, beside: Iterable[float | None] = ()) -> str:
+    """Amounts that are shown `beside` each other get the same number of digits."""
+    least = min(filter(None, (amount, *beside)), default=0)
+    digits = 6 if 0 < least < 0.0001 else 4 if 0 < least < 0.1 else 2
     return f"${amount:,.{digits}f}"
 
 

@@ -33,6 +33,22 @@ class ModelComparison(Record, frozen=True):
     difference: Lift | None
 
 
+class ModelDifference(Record, frozen=True):
+    """The `score` of `model` minus that of `reference`, both with the skill, over the cases that both were graded in.
+
+    `reference` is the one that was named first. In `worse_cases`, the share of passes is lower by a half or more.
+    """
+
+    skill: str
+    model: str
+    reference: str
+    verdict: Reach
+    score: float | None = None
+    reference_score: float | None = None
+    difference: Lift | None = None
+    worse_cases: tuple[str, ...] = ()
+
+
 class Batch(Summary, frozen=True):
     """`runs` has each run's own summary. `agent_runs`, `spent` and `estimate` are what they cost together.
 
@@ -46,6 +62,7 @@ class Batch(Summary, frozen=True):
     flaky: tuple[Flaky, ...] = ()
     models: tuple[str, ...] = ()
     model_comparisons: tuple[ModelComparison, ...] = ()
+    model_differences: tuple[ModelDifference, ...] = ()
 
     @property
     def all_is_well(self) -> bool:

@@ -170,7 +170,10 @@ def _batch_rows(batch: Batch) -> list[list[str]]:
     if batch.models:
         # Totals would not compare models, since they include judges and leave out reused trials.
         columns["Tokens per trial"] = lambda run: _per_trial(run, run.arms["with_skill"].mean_tokens, "{:,.0f}".format)
-        columns["Cost per trial"] = lambda run: _per_trial(run, run.arms["with_skill"].mean_cost_usd, dollars)
+        costs = [run.arms["with_skill"].mean_cost_usd for run in batch.runs]
+        columns["Cost per trial"] = lambda run: _per_trial(
+            run, run.arms["with_skill"].mean_cost_usd, lambda cost: dollars(cost, costs)
+        )
     else:
         columns["Tokens"] = lambda run: _tokens(run.spent) if run.run_id else _NOTHING
     first = "Skill" if len({run.skill for run in batch.runs}) > 1 else "Model" if batch.models else "Engine"

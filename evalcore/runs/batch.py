@@ -5,11 +5,11 @@ from collections.abc import Iterable, Sequence
 from typing import Any, TypeVar
 
 from evalcore.advice import Message
-from evalcore.records.batch import Batch, Flaky, ModelComparison
+from evalcore.records.batch import Batch, Flaky, ModelComparison, ModelDifference
 from evalcore.records.run import RunRecord
 from evalcore.records.summary import AgentRuns, Estimate, Spent, Summary
 from evalcore.records.trial import EngineSpec
-from evalcore.runs.model_comparison import Side, compare_models
+from evalcore.runs.model_comparison import Side, compare_models, differences_with_skill
 from evalcore.runs.summary import summarise
 from evalcore.store.results import Results
 
@@ -79,14 +79,20 @@ def _unmixed(pooled: Sequence[Results], by_model: bool) -> dict[str, Any]:
     models = _model_names([each.run for each in pooled]) if by_model else []
     named = list(zip(labels(parts, models), parts, strict=True))
     conclusions: list[str] = [Message(f"{name}: ", _conclusion(part)) for name, part in named]
+    answers: list[str] = []
+    differences: list[ModelDifference] = []
     comparisons: list[ModelComparison] = []
     by_skill: dict[str, list[Side]] = defaultdict(list)
-    for side in map(Side, models, pooled, parts):
+    for side in map(Side, models or [part.engine for part in parts], pooled, parts):
         by_skill[side.results.run.skill_path].append(side)
     for sides in by_skill.values():
-        found, sentences = compare_models(sides)
+        of_skill = f"{sides[0].summary.skill}: " if len(by_skill) > 1 else ""
+        for difference, answer in differences_with_skill(sides):
+            differences.append(difference)
+            answers.append(Message(of_skill, answer))
+        found, sentences = compare_models(sides) if by_model else ([], [])
         comparisons += found
-        conclusions += [Message(f"{sides[0].summary.skill}: " if len(by_skill) > 1 else "", each) for each in sentences]
+        conclusions += [Message(of_skill, each) for each in sentences]
     lifts = (lift for part in parts for lift in (part.lift, part.lift_over_sentence, part.lift_over_previous))
     if any(lift and lift.to_settle for lift in lifts):
         conclusions.append(
@@ -99,8 +105,9 @@ def _unmixed(pooled: Sequence[Results], by_model: bool) -> dict[str, Any]:
         **dict.fromkeys(("run_id", "dir", "model", "lift", "lift_over_sentence")),
         "skill": ", ".join(dict.fromkeys(part.skill for part in parts)),
         "engine": ", ".join(dict.fromkeys(part.engine for part in parts)),
-        "conclusion": Message.joined("\n", conclusions),
+        "conclusion": Message.joined("\n", [*answers, *conclusions]),
         "model_comparisons": tuple(comparisons),
+        "model_differences": tuple(differences),
         "arms": {},
         "errors": tuple(
             group.replace(message=f"{name}: {group.message}") for name, part in named for group in part.errors

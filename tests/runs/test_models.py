@@ -2,6 +2,7 @@
 
 import subprocess
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 
@@ -69,7 +70,7 @@ def test_the_cheaper_model_is_set_against_the_dearer_without_the_skill(tmp_path,
     assert [each.model for each in batch.runs] == list(batch.models) == ["large", "small"] and not batch.arms
     [found] = batch.model_comparisons
     assert (found.with_skill, found.without_skill, found.is_cheaper, found.verdict) == ("small", "large", True, "beats")
-    assert "small is cheaper than large: $0.0100 against $0.25 per trial" in batch.conclusion
+    assert "small is cheaper than large: $0.0100 against $0.2500 per trial" in batch.conclusion
     assert "small with the skill beats large without it: difference +1.00" in batch.conclusion
     assert batch.runs[0].cases[0].model_dump()["arms"] == {
         "with_skill": {"passed": 2, "graded": 2},
@@ -78,6 +79,30 @@ def test_the_cheaper_model_is_set_against_the_dearer_without_the_skill(tmp_path,
     print_batch(batch)
     row = next(line.split() for line in capsys.readouterr().out.splitlines() if "iteration-2" in line)
     assert (row[0], *row[2:6], *row[-2:]) == ("small", "1.00", "4/4", "0.00", "+1.00", "100", "$0.0100")
+
+
+@pytest.mark.parametrize("baseline", [False, True])
+def test_the_answer_leads_with_whether_the_skill_does_as_well_on_the_other_model(tmp_path, run, capsys, baseline):
+    skill = make_skill(tmp_path, {"a": case('[ "$MODEL" = large ] && echo AHOY || echo Hello')})
+    batch = run(skill, models=["large", "small"], baseline=baseline, repeats=3)
+    [found] = batch.model_differences
+    assert (found.model, found.reference, found.verdict, found.worse_cases) == ("small", "large", "falls_short", ("a",))
+    assert (found.difference.value, found.difference.high) == (-1, pytest.approx(-0.1042, abs=1e-4))
+    answer = "The skill does worse on small than on large: the score is 0.00 on small and 1.00 on large."
+    assert batch.conclusion.startswith(answer) and "a (0 of 3 against 3 of 3)" in batch.conclusion
+    print_batch(batch)
+    page = Path(batch.page).read_text()
+    assert answer in capsys.readouterr().out and page.index(answer) < page.index("small minus large")
+    assert page.index("small minus large") < page.index("is cheaper")
+
+
+def test_too_few_trials_on_two_models_name_the_run_that_settles_it(tmp_path, run):
+    batch = run(make_skill(tmp_path, {"a": case(GREET)}), models=["large", "small"], repeats=2)
+    [found] = batch.model_differences
+    advised = found.difference.to_settle
+    assert (found.verdict, found.difference.value, advised.agent_runs) == ("too_few_trials", 0, 2 * advised.repeats)
+    assert batch.conclusion.startswith("Too few trials to tell whether the skill does as well on small as on large")
+    assert f"repeats {advised.repeats} and fresh true" in batch.conclusion
 
 
 @pytest.mark.parametrize(
@@ -108,6 +133,7 @@ def test_a_model_that_does_not_exist_stops_no_other(tmp_path, run):
     skill = make_skill(tmp_path, {"a": case("[ $MODEL = typo ] && echo 'broken: model' >&2 || echo AHOY")})
     batch = run(skill, models=["typo", "small"])
     assert [each.arms["with_skill"].passed for each in batch.runs] == [0, 1] and not batch.model_comparisons
+    assert [(each.verdict, each.difference) for each in batch.model_differences] == [("unknown", None)]
 
 
 def test_each_model_resumes_its_own_run(tmp_path, run):

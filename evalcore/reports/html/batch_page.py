@@ -1,6 +1,7 @@
 """The page of several runs: skills, engines or models side by side, each with a link to its own report."""
 
 import os
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import quote
@@ -43,7 +44,7 @@ def render(batch: Batch, folder: Path) -> str:
         sentences=Message(batch.conclusion).splitlines(),
         case_tables=[_case_table(skill, own) for skill, own in skills.items() if len(own) > 1],
         spending=tables.spending(batch),
-        dollars=dollars,
+        dollars=partial(dollars, beside=[run.arms["with_skill"].mean_cost_usd for run in batch.runs]),
     )
 
 
