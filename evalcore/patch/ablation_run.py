@@ -114,8 +114,8 @@ class AblationRun:
             return estimate, Message(f"{run.resumed.folder.id} is complete, so no agent is started. ", anew)
         cost = (
             f"Trying {count(len(looks), 'section')} on {count(len(ablation.cases), 'case')} takes "
-            f"{count(least, 'agent run')} on {run.record.engine.name} if none is needed, and up to {wanted:,} if all "
-            f"are. With flaky cases and broken trials, it is at most {ablation.largest_runs():,}."
+            f"{count(least, 'agent run')} on {run.record.engine.name} if every section can go, and up to {wanted:,} if "
+            f"the cases need them all. With flaky cases and broken trials, it is at most {ablation.largest_runs():,}."
         )
         return estimate, Message.joined(" ", filter(None, self._sentences(cost, estimate, is_capped=expected < wanted)))
 

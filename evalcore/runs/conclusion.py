@@ -11,6 +11,7 @@ from evalcore.records.grade import CheckResult
 from evalcore.records.obstacle import AGAINST_LOADING, ALWAYS_TOLD, HEADINGS, Obstacle, ObstacleCause, in_order
 from evalcore.records.summary import Holdout, Lift, Rate, Summary, Triggering
 from evalcore.records.trial import CONTROL_ARMS, PREVIOUS, Arm
+from evalcore.runs.previous.tokens import tokens_in_words
 from evalcore.runs.previous.wording import changes_in_words, confirmed_in_words
 from evalcore.runs.settling import compared_scores, how_to_settle, is_complete
 from evalcore.stats import TimedScores, reading
@@ -91,6 +92,7 @@ def conclude(results: Results, summary: Summary) -> Conclusion:
         if comparable and PREVIOUS in run.arms:
             sentences += _against_previous(results, summary)
         sentences += [each for each in changes_in_words(summary) if each not in sentences]
+        sentences += tokens_in_words(results)
     if comparable and "without_skill" in run.arms:
         verdicts = _AGAINST_NO_PLUGIN if run.tests_plugin else _AGAINST_NO_SKILL
         sentences += _compare(results, "without_skill", summary.lift, verdicts)

@@ -24,7 +24,8 @@ from evalcore.records.summary import (
 from evalcore.records.trial import PREVIOUS, Arm
 from evalcore.records.untrusted import reported_name
 from evalcore.runs.conclusion import caveats, conclude
-from evalcore.runs.previous.regressions import fixed_and_broken, regression_check, token_change
+from evalcore.runs.previous.regressions import fixed_and_broken, regression_check
+from evalcore.runs.previous.tokens import token_change
 from evalcore.runs.settling import is_complete, runs_per_repeat, with_reading
 from evalcore.runs.trial_cost import TrialCost
 from evalcore.store.evidence import StoredEvidence

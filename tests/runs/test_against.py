@@ -11,7 +11,11 @@ import pytest
 
 import evalcore
 from evalcore.errors import SkilltrialError
+from evalcore.records.evidence import Usage
 from evalcore.runs.previous.regressions import verdict_after
+from evalcore.runs.summary import summarise
+from evalcore.store.results import Results
+from evalcore.store.runs import RunFolder
 from tests.support.shell_engine import GREET, SKILL
 from tests.support.suites import SKILL_MD, case, make_skill, write
 
@@ -70,6 +74,29 @@ def test_a_revision_is_run_on_todays_cases_and_git_is_left_alone(skill, reposito
     assert summary.previous.changed_files == ("SKILL.md", "notes.md")
     assert "+++ b/notes.md\n@@ -0,0 +1 @@\n+staged\n" in summary.previous.diff
     assert "Fixed: howdy. Broken: ahoy." in summary.conclusion
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "change", "said"),
+    [
+        ([25_500, 25_500, 12_000], [25_000] * 3, -500, "500 tokens fewer than before."),
+        ([25_000] * 3, [25_010, 25_010, 12_000], 10, "10 tokens more than before."),
+        ([20_000, 25_000, 30_000], [21_000, 26_000, 31_000], 1000, "more than before, but that may be chance."),
+    ],
+)
+def test_a_trial_that_missed_the_skill_is_no_saving(skill, run_shell, before, after, change, said):
+    ran = run_shell(skill, against="HEAD", repeats=3, baseline=False)
+
+    def counted(record):
+        tokens = (before if record.trial.arm == "previous" else after)[record.trial.repeat - 1]
+        usage = Usage(input_tokens=tokens, output_tokens=0)
+        return record.replace(evidence=record.evidence.replace(usage=usage, loaded=tokens != 12_000))
+
+    folder = RunFolder.open(Path(ran.dir))
+    for record in folder.load_trials():
+        folder.save_trial(counted(record))
+    summary = summarise(Results.of(folder))
+    assert (summary.token_change, said in summary.conclusion) == (change, True), summary.conclusion
 
 
 def test_only_trials_of_previous_are_reused_for_it(skill, run_shell):

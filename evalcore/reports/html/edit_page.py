@@ -78,6 +78,9 @@ def _headline(result: PatchResult, edit: EditRecord) -> str:
     verdict = result.verdict or "unfinished"
     if result.kind == "checks":
         return "The checks were changed. The skill is the same." if result.applied else "The checks were not changed."
+    if result.applied and verdict == "no_clear_difference" and result.size and result.size.after < result.size.before:
+        sizes = f"about {result.size.before:,} to {result.size.after:,} tokens"
+        return f"The edit was kept: it shortens SKILL.md from {sizes}, and no case was seen to break."
     if result.applied:
         return _WHY_KEPT.get(verdict, "The edit was applied without being tested.")
     if verdict == "better" or (verdict == "no_clear_difference" and edit.keep != "if_better"):

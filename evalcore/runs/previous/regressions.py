@@ -43,19 +43,6 @@ def fixed_and_broken(results: CaseResults, check: RegressionCheck | None) -> tup
     return tuple(fixed), tuple(broken)
 
 
-def token_change(results: CaseResults) -> float | None:
-    """Mean tokens per trial today less those before, over the cases that tell in both arms."""
-    changes = []
-    for case in [case for case in results.cases if not case.trigger_only]:
-        before, after = (
-            [tokens for each in results.cell(case.id, arm) if each.grade and (tokens := each.evidence.usage.tokens)]
-            for arm in ARMS
-        )
-        if before and after:
-            changes.append(fmean(after) - fmean(before))
-    return round(fmean(changes), 1) if changes else None
-
-
 def regression_check(results: Results) -> RegressionCheck | None:
     if not results.run.fail_on_regression or results.run.state == "planned":
         return None

@@ -26,8 +26,6 @@ def changes_in_words(summary: Summary) -> Iterator[str]:
     if summary.broken and not check:
         confirm = Either("add --fail-on-regression", "give fail_on_regression")
         yield Message("A few trials can differ by chance. To test that with more trials, ", confirm, ".")
-    if tokens := round(summary.token_change or 0):
-        yield f"A trial takes {count(abs(tokens), 'token')} {'more' if tokens > 0 else 'fewer'} than before."
 
 
 def confirmed_in_words(summary: Summary) -> list[str]:
