@@ -41,6 +41,7 @@ TOOL_NAMES: Mapping[Action, str] = {action: action.replace("-", "_") for action 
 }
 _OF_ANY_SOURCE: tuple[Action, ...] = ("library", "scan", "review")
 _WITHOUT_STORE: tuple[Action, ...] = ("validate", "usage", "propose-case")
+_ON_A_CHOSEN_AGENT: tuple[Action, ...] = ("run", "apply-patch", "ablate")
 
 
 class Argument(NamedTuple):
@@ -142,6 +143,10 @@ class ToolTerms(Terms):
     def action(self, action: Action) -> str:
         return TOOL_NAMES[action]
 
+    def call(self, action: Action, arguments: Sequence[Argument]) -> str:
+        # No tool takes it: only the suite and the user's own commands choose how far an agent is isolated.
+        return super().call(action, [each for each in arguments if each.name != "runtime"])
+
     def argument(self, argument: Argument) -> str:
         return argument.name if argument.value is None else f'{argument.name} "{argument.value}"'
 
@@ -183,6 +188,19 @@ class Message(str):
 
     def in_terms(self, terms: Terms) -> "Message":
         return Message(self, terms=terms)
+
+    @classmethod
+    def keeping(cls, text: str, **choices: str | None) -> Self:
+        """Advice to start agents gains these arguments, such as the engine, or it would measure something else."""
+        chosen = {name: value for name, value in choices.items() if value}
+        return cls(
+            *(
+                part._replace(arguments={**part.arguments, **chosen})
+                if isinstance(part, Advice) and part.action in _ON_A_CHOSEN_AGENT
+                else part
+                for part in cls(text).parts
+            )
+        )
 
     @classmethod
     def joined(cls, separator: str, messages: Iterable[str]) -> Self:

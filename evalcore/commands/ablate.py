@@ -3,6 +3,7 @@
 from dataclasses import replace
 from pathlib import Path
 
+from evalcore.advice import Message
 from evalcore.errors import SkilltrialError
 from evalcore.events import Progress
 from evalcore.patch.ablation import MOST_REPEATS, WHOLE
@@ -10,6 +11,7 @@ from evalcore.patch.ablation_run import AblationRun
 from evalcore.patch.interrupted import locate_after_patches
 from evalcore.records.ablation import AblationResult
 from evalcore.reports.page import ABLATION_PAGE, saved, with_page
+from evalcore.runs.engine_choice import model_argument
 from evalcore.runs.limits import Budget, Limits
 from evalcore.runs.load import load_runnable
 from evalcore.runs.neighbours import among_neighbours
@@ -56,6 +58,9 @@ def ablate_skill(
         # Read now, since the skill may be edited while its copies are tried.
         skill_md = decode_losslessly((suite.root / "SKILL.md").read_bytes())
         result = ablation.execute(progress)
+        model = model_argument(setup.harness.engine.spec.name, options.provider, options.model)
+        next_step = Message.keeping(result.next_step, engine=options.engine, model=model, runtime=options.runtime)
+        result = result.replace(next_step=next_step)
         return with_page(result, lambda: _write_page(result, skill_md, store))
 
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from contextlib import nullcontext
 from pathlib import Path
 
-from evalcore.advice import Advice, Argument
+from evalcore.advice import Advice, Argument, Message
 from evalcore.errors import SkilltrialError
 from evalcore.events import Progress
 from evalcore.patch.candidate import WITH_KEEP_ALWAYS, Proposed, patched_copy, patched_neighbours
@@ -48,7 +48,7 @@ def apply_patch(skill: str | Path | None, request: PatchRequest, progress: Progr
         if of_checks and len(of_checks) < len(patch.paths):
             raise SkilltrialError(
                 f"This patch changes the checks ({listing(of_checks)}) and the skill, so neither could be judged. ",
-                Advice("apply-patch", verb="Call"),
+                _as_chosen(Message(Advice("apply-patch", verb="Call")), request),
                 " once for each.",
             )
         if request.keep != "always" and (shared := list(filter(scope.is_also_installed, of_checks))):
@@ -61,7 +61,12 @@ def apply_patch(skill: str | Path | None, request: PatchRequest, progress: Progr
         with patched_neighbours(location.root, patch, neighbours) as copies, patched_copy(location.root, patch) as copy:
             proposed = Proposed(location, copy, patch, request, history, progress or Progress(), copies)
             result = patch_checks(proposed) if of_checks else patch_skill(proposed)
+        result = result.replace(next_step=_as_chosen(result.next_step, request))
         return with_page(result, lambda: _write_page(result, location, history)) if result.edit_id else result
+
+
+def _as_chosen(advice: str, request: PatchRequest) -> Message:
+    return Message.keeping(advice, engine=request.engine, model=request.model, runtime=request.runtime)
 
 
 def _write_page(result: PatchResult, location: Location, history: History) -> Path:
@@ -101,8 +106,8 @@ def _read_patch(
     if stale := moved_on(root, edit.files):
         raise SkilltrialError(
             f"{listing(stale)} changed after {edit.id} was made, so nothing is overwritten. Read the skill again, and ",
-            Advice("apply-patch", verb="call"),
-            " with new edits.",
+            _as_chosen(Message(Advice("apply-patch", verb="call")), request),
+            ", with new edits.",
         )
     scope.refuse_held_out([change.path for change in edit.files])
     neighbours = neighbours_among([change.path for change in edit.files if change.of_neighbour])

@@ -15,6 +15,7 @@ from evalcore.records.base import Advising, Record
 from evalcore.records.untrusted import Excerpt
 from evalcore.reports.causes import Diagnosis, FailureCause, diagnose, mostly_broken, tested_arm
 from evalcore.reports.paging import clip, page_of
+from evalcore.runs.engine_choice import another_run_like
 from evalcore.runs.input_changes import skill_change
 from evalcore.store.blobs import Blobs
 from evalcore.store.evidence import StoredEvidence
@@ -187,7 +188,8 @@ def _notes(results: Results, changed: bool | None, *, live: bool) -> Iterator[st
     if run.kind in _WHOSE_FAILURES:
         yield _WHOSE_FAILURES[run.kind]
     if changed:
-        yield "The skill has changed since this run, so its failures may be out of date. Run the cases again."
+        outdated = "The skill has changed since this run, so its failures may be out of date. Run the cases again"
+        yield Message(outdated, ": ", another_run_like(run), ".")
     elif changed is None:
         unknown = "The suite does not read today, so it is unknown whether the skill has changed. "
         yield Message(unknown, Advice("validate", verb="Call"), ".")

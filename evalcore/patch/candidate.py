@@ -78,7 +78,7 @@ class Proposed:
                 next_step = Message(
                     "Read the skill again, and ",
                     Advice("apply-patch", verb="call"),
-                    " with edits for what it holds now.",
+                    ", with edits for what it holds now.",
                 )
                 return result.replace(explanation=explanation, next_step=next_step)
             if outdated_by:
@@ -86,9 +86,7 @@ class Proposed:
                 changes = (Message(" ", change) for change in outdated_by)
                 next_step = Message(
                     "To try it on the skill and the cases as they are now, ",
-                    Advice("apply-patch", verb="call"),
-                    " with ",
-                    Argument("candidate", edit.id),
+                    Advice("apply-patch", {"candidate": edit.id}, verb="call"),
                     ".",
                 )
                 return result.replace(explanation=Message(result.explanation, why, *changes), next_step=next_step)

@@ -47,7 +47,8 @@ def patch_checks(proposed: Proposed) -> PatchResult:
     held_out = [key for key, case in (before or {}).items() if old_suite and case.holdout]
     if dropped := [key for key in held_out if key not in after or not after[key].holdout]:
         raise SkilltrialError(f"The patch drops the held-out {listing(dropped)}, which no tool does. Ask the user to.")
-    case_changes = differences(before, after)
+    unread = history.unread_cases(suite.relative_file) if suite and not old_suite else ()
+    case_changes = differences(before, after, unread)
     changes = tuple(in_words(case_changes))
     flips = flips_of(suite, before or {}, after, store) if suite else ()
     flipped = _flipped(flips) if suite else "Nothing could be regraded."

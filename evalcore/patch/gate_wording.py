@@ -25,7 +25,7 @@ def confirm(among: Sequence[str], still_failing: Sequence[str] = ()) -> Message:
         failures if still_failing else "",
         "The trials that choose an edit tend to flatter it, so for a fair measure ",
         Advice("run", verb="call"),
-        Message(" with the same ", Argument("among")) if among else "",
+        Message(", with the same ", Argument("among"), ",") if among else "",
         " after your last edit. To take this one back, ",
         Advice("undo-patch", verb="call"),
         ".",

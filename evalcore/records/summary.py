@@ -37,7 +37,7 @@ class ModelUse(Record, frozen=True):
 class Estimate(Record, frozen=True):
     """Agent runs without retries and with all of them. Tokens, minutes and cost are known only from earlier runs.
 
-    `chance_of_answer` is how likely the lift's interval is to leave out 0, going by stored trials. `detectable_lift`
+    `chance_of_answer` is how likely the least sure lift is to show, going by stored trials. `detectable_lift`
     is the smallest lift that a run of this size would probably show, and `design` says both in words.
     """
 

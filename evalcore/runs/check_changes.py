@@ -17,13 +17,14 @@ Cases = Mapping[str, CaseRecord]
 def notice_changes(suite: Suite, cases: Cases, history: History) -> list[str]:
     """Records how `cases`, which may be only some of the suite's, differ from when last seen. Returns warnings."""
     with history.locked():
-        seen = history.seen_cases(suite.relative_file)
+        seen, unread = history.seen_cases(suite.relative_file), history.unread_cases(suite.relative_file)
         today = remember(suite, cases, history)
-        case_changes = differences(seen, today)
+        # A case that is still unread is in neither, and has not been removed.
+        case_changes = differences(seen, today, unread - history.unread_cases(suite.relative_file))
         changes = tuple(in_words(case_changes))
         if not changes:
             return []
-        only_added = all(key in today and today[key].is_same_as(case) for key, case in (seen or {}).items())
+        only_added = not case_changes.removed and all(today[key].is_same_as(case) for key, case in (seen or {}).items())
         reason = "New cases." if only_added else "Changed outside the tools, so no reason was given."
         now = datetime.now(UTC)
         edit = history.add(
@@ -40,19 +41,21 @@ def notice_changes(suite: Suite, cases: Cases, history: History) -> list[str]:
 def remember(suite: Suite, cases: Cases, history: History) -> dict[str, CaseRecord]:
     seen = history.seen_cases(suite.relative_file)
     today = {case_id: case for case_id, case in {**(seen or {}), **cases}.items() if case_id in suite.all_case_ids}
-    if today != seen:
-        history.set_seen_cases(suite.relative_file, today)
+    was_unread = suite.all_case_ids if seen is None else history.unread_cases(suite.relative_file)
+    unread = (was_unread & suite.all_case_ids).difference(today)
+    if today != seen or unread != was_unread:
+        history.set_seen_cases(suite.relative_file, today, unread)
     return today
 
 
-def differences(before: Cases | None, after: Cases) -> CaseChanges:
-    """Nothing differs where the cases were never seen before."""
+def differences(before: Cases | None, after: Cases, unread: Collection[str] = ()) -> CaseChanges:
+    """Nothing differs where the cases were never seen before. `unread` are the ids of those that `before` left out."""
     if before is None:
         return CaseChanges()
     kept = {case_id: tuple(_in_case(case, after[case_id])) for case_id, case in before.items() if case_id in after}
     return CaseChanges(
-        removed=tuple(sorted(before.keys() - after.keys())),
-        added=tuple(sorted(after.keys() - before.keys())),
+        removed=tuple(sorted({*before, *unread} - after.keys())),
+        added=tuple(sorted(after.keys() - {*before, *unread})),
         changed={case_id: phrases for case_id, phrases in kept.items() if phrases},
     )
 

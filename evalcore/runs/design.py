@@ -1,7 +1,7 @@
 """How many repeats a run needs and what it can show, going by stored trials, before any of its own are made."""
 
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache
@@ -24,7 +24,7 @@ from evalcore.wording import count
 _USUAL_REPEATS = 3
 # Enough to plan by, and a large store does not slow a dry run down.
 _MOST_READ = 20
-# A run is planned for the first of these that it has.
+# A run is planned for each of these that it has.
 _COMPARED_WITH = {"without_skill": "no skill", "previous": "the previous version", "one_sentence": "one sentence"}
 _EARLIER = "with_skill, in any version"
 
@@ -42,17 +42,7 @@ class _Design:
     by_earlier_version: bool = False
 
     @classmethod
-    def of(cls, setup: RunSetup, plan: Plan) -> "_Design | None":
-        """None for a run that gives no lift."""
-        control = next((name for name in _COMPARED_WITH if any(arm.name == name for arm in setup.arms)), None)
-        cases = {
-            key: case
-            for key, case in plan.cases.items()
-            if case.checks and not case.holdout and key not in plan.unrunnable
-        }
-        if not (control and cases):
-            return None
-        stored = _stored_scores(setup, plan, cases, control)
+    def of(cls, control: str, cases: Collection[str], stored: _Scores) -> "_Design":
         before = [stored[key, control] for key in cases]
         after = own = [stored[key, "with_skill"] for key in cases]
         # An earlier version is a fair guess at the lift over no skill, and none at the lift over that very version.
@@ -60,6 +50,18 @@ class _Design:
             after = [stored[key, "with_skill"] or stored[key, _EARLIER] for key in cases]
         known = sum(bool(a and b) for a, b in zip(before, after, strict=True))
         return cls(control, len(cases), Forecast.of(before, after) if 2 * known >= len(cases) else None, after != own)
+
+
+def _designs(setup: RunSetup, plan: Plan) -> list[_Design]:
+    """One for each lift that the run gives."""
+    controls = [name for name in _COMPARED_WITH if any(arm.name == name for arm in setup.arms)]
+    cases = {
+        key: case for key, case in plan.cases.items() if case.checks and not case.holdout and key not in plan.unrunnable
+    }
+    if not (controls and cases):
+        return []
+    stored = _stored_scores(setup, plan, cases)
+    return [_Design.of(control, cases, stored) for control in controls]
 
 
 def with_chosen_repeats(setups: Sequence[RunSetup]) -> list[RunSetup]:
@@ -74,13 +76,13 @@ def with_chosen_repeats(setups: Sequence[RunSetup]) -> list[RunSetup]:
 
 def _chosen(setup: RunSetup, plan: Plan, most: int) -> RunSetup:
     usual = min(_USUAL_REPEATS, most)
-    design = _Design.of(setup, plan)
-    if not (design and design.forecast):
+    designs = _designs(setup, plan)
+    if not any(design.forecast for design in designs):
         return replace(setup, repeats=usual)
-    needed = design.forecast.fewest_repeats()
+    needed = [design.forecast.fewest_repeats() if design.forecast else None for design in designs]
     # Controls that did badly by chance would both shorten the run and widen its lift, so none is reused.
     fresh = replace(setup.options, fresh=True)
-    return replace(setup, repeats=needed if needed and needed <= most else usual, options=fresh)
+    return replace(setup, repeats=max(each if each and each <= most else usual for each in needed), options=fresh)
 
 
 def _most_repeats(setups: Sequence[RunSetup], plans: Sequence[Plan]) -> int:
@@ -106,41 +108,49 @@ def _most_repeats(setups: Sequence[RunSetup], plans: Sequence[Plan]) -> int:
 def with_design(estimate: Estimate, setup: RunSetup, plan: Plan) -> Estimate:
     """Adds what a new run of this plan can show."""
     auto, repeats = setup.options.repeats == "auto", setup.repeats
-    if not (design := _Design.of(setup, plan)):
+    if not (designs := _designs(setup, plan)):
         no_lift = f"This run compares the skill with nothing, so it simply has {count(repeats, 'repeat')}."
         return estimate.replace(design=no_lift) if auto else estimate
     if estimate.expected_runs < len(plan.to_execute):
         cut_short = Message("The run would be cut short by ", Argument("max_runs"), ", so it may not give an answer.")
         return estimate.replace(design=cut_short)
-    chance = design.forecast.chance_of_answer(repeats) if design.forecast else None
-    estimate = estimate.replace(chance_of_answer=chance, detectable_lift=detectable_lift(design.cases, repeats))
-    return estimate.replace(design=Message.joined(" ", _in_words(design, estimate, repeats, auto=auto)))
+    chances = [design.forecast.chance_of_answer(repeats) for design in designs if design.forecast]
+    estimate = estimate.replace(
+        chance_of_answer=min(chances) if len(chances) == len(designs) else None,
+        detectable_lift=detectable_lift(designs[0].cases, repeats),
+    )
+    return estimate.replace(design=Message.joined(" ", _in_words(designs, estimate, repeats, auto=auto)))
 
 
-def _in_words(design: _Design, estimate: Estimate, repeats: int, *, auto: bool) -> Iterator[str]:
-    chance, these = estimate.chance_of_answer or 0.0, count(repeats, "repeat")
-    if design.forecast:
-        source = "earlier trials, some of an older version" if design.by_earlier_version else "earlier trials"
-        percent = "over 99%" if chance > 0.99 else "under 1%" if chance < 0.01 else f"about {chance:.0%}"
-        yield (
-            f"Going by {source}, the chance of showing a difference from {_COMPARED_WITH[design.control]} "
-            f"with {these} is {percent}."
-        )
-        if chance < ENOUGH_CHANCE:
-            yield from _what_would_do(design.forecast.fewest_repeats(), repeats, auto=auto)
+def _in_words(designs: Sequence[_Design], estimate: Estimate, repeats: int, *, auto: bool) -> Iterator[str]:
+    these = count(repeats, "repeat")
+    if any(design.forecast for design in designs):
+        for design in sorted(designs, key=lambda each: each.forecast is not None):
+            yield from _outlook(design, repeats, auto=auto)
         if auto:
             yield "Those trials were used to choose the repeats, so they are not reused: that would bias the result."
     elif auto:
         limited = ", which is the most that the limits allow" if repeats < _USUAL_REPEATS else ""
         yield f"There are too few earlier trials to choose the repeats by, so the run has {these}{limited}."
-    if chance < ENOUGH_CHANCE:
-        if repeats == 1 and not auto:
-            yield "One repeat is enough to try the cases and read their outputs, but seldom to measure the skill."
-        size = f"With {count(design.cases, 'scored case')} and {these}"
+    if (estimate.chance_of_answer or 0.0) < ENOUGH_CHANCE:
+        size = f"With {count(designs[0].cases, 'scored case')} and {these}"
         if estimate.detectable_lift is None:
             yield f"{size}, no difference could be told from chance, however large. Add repeats or cases."
         else:
             yield f"{size}, the scores (0 to 1) must differ by about {estimate.detectable_lift:.2f} to show clearly."
+
+
+def _outlook(design: _Design, repeats: int, *, auto: bool) -> Iterator[str]:
+    showing = f"the chance of showing a difference from {_COMPARED_WITH[design.control]}"
+    if not design.forecast:
+        yield f"Too few trials are stored to tell {showing}."
+        return
+    chance = design.forecast.chance_of_answer(repeats)
+    source = "earlier trials, some of an older version" if design.by_earlier_version else "earlier trials"
+    percent = "over 99%" if chance > 0.99 else "under 1%" if chance < 0.01 else f"about {chance:.0%}"
+    yield f"Going by {source}, {showing} with {count(repeats, 'repeat')} is {percent}."
+    if chance < ENOUGH_CHANCE:
+        yield from _what_would_do(design.forecast.fewest_repeats(), repeats, auto=auto)
 
 
 def _what_would_do(needed: int | None, repeats: int, *, auto: bool) -> Iterator[str]:
@@ -153,7 +163,7 @@ def _what_would_do(needed: int | None, repeats: int, *, auto: bool) -> Iterator[
         yield Message(f"{enough}. To have them chosen for you, use ", Argument("repeats", "auto"), ".")
 
 
-def _stored_scores(setup: RunSetup, plan: Plan, cases: Mapping[str, CaseRecord], control: str) -> _Scores:
+def _stored_scores(setup: RunSetup, plan: Plan, cases: Mapping[str, CaseRecord]) -> _Scores:
     """The newest scores under today's checks, from every trial whose agent was given what this arm's will be.
 
     The stored arm's name does not matter, so a gate's trials of the edit that was kept count for `with_skill`.
@@ -161,7 +171,7 @@ def _stored_scores(setup: RunSetup, plan: Plan, cases: Mapping[str, CaseRecord],
     """
     arms_given: dict[tuple[str, Hashable], set[str]] = defaultdict(set)
     for trial in plan.trials:
-        if trial.arm in (control, "with_skill"):
+        if trial.arm in (*_COMPARED_WITH, "with_skill"):
             arms_given[trial.case_id, _given(plan.specs[trial.spec])].add(trial.arm)
     frozen = Frozen(setup.store.blobs)
 

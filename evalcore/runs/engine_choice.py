@@ -1,12 +1,15 @@
 """Which engine and model a run asks for, by its suite and its options, and what the user should know of that."""
 
+import os
 import re
 from collections.abc import Mapping
 
+from evalcore.advice import Advice, Message
 from evalcore.engines import ENGINES, canonical_name, entry_of
 from evalcore.engines.credentials import VENDORS, split_model
 from evalcore.engines.protocol import Engine, EngineRequest
 from evalcore.errors import MissingFromEnvironment, SkilltrialError
+from evalcore.records.run import RunRecord
 from evalcore.runs.options import RunOptions
 from evalcore.suite.engine_file import EngineSettings, Model
 from evalcore.suite.model import Suite
@@ -86,6 +89,24 @@ def names_other_model(suite: Suite, engine: Engine, options: RunOptions) -> bool
     """Whether the caller chose a model that the suite would not have."""
     written, _ = model_for(engine.spec.name, suite.settings.engine)
     return bool(options.model) and engine.spec.model != written.name
+
+
+def model_argument(engine: str, provider: str | None, model: str | None) -> str | None:
+    """The model as one argument, since no tool takes a provider. One that only the suite knows is left to the suite."""
+    whole = f"{provider}/{model}"
+    splits = provider and model and not entry_of(engine).embeds_model and split_model(whole, os.environ)[0]
+    return whole if splits else model
+
+
+def another_run_like(run: RunRecord) -> Message:
+    """Advice to run the cases on the engine and model, and in the environment, of a stored run."""
+    engine = run.engine
+    return Message.keeping(
+        Message(Advice("run")),
+        engine=engine.name,
+        model=model_argument(engine.name, engine.provider, engine.model) if run.other_model else None,
+        runtime=None if run.environment == "none" else run.environment,
+    )
 
 
 def _cannot_speak(engine: str, configured: EngineSettings) -> bool:

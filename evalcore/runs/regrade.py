@@ -11,6 +11,7 @@ from evalcore.records.finding import Finding
 from evalcore.records.grade import TrialRecord
 from evalcore.records.run import FORMAT_VERSION, Stop
 from evalcore.runs.check_changes import notice_changes
+from evalcore.runs.engine_choice import another_run_like
 from evalcore.runs.input_changes import skill_change
 from evalcore.runs.inputs import Inputs
 from evalcore.runs.judges import grader_for
@@ -153,7 +154,8 @@ def _plan(
     if not kept:
         raise SkilltrialError(
             f"No case still has the prompt and workspace that it had in {source.id}, so there is nothing to regrade. "
-            "Run them again: skilltrial run"
+            "Run them again: ",
+            another_run_like(source.record),
         )
     kept_cases = {record.trial.case_id for record in kept}
     plan = Plan(

@@ -1,14 +1,14 @@
 """The store's `history` folder: one file for each edit, and the checks as they were last seen."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TypeVar
 
 from evalcore.advice import Advice
 from evalcore.errors import SkilltrialError
-from evalcore.records.base import Record
+from evalcore.records.base import Record, omitted_when
 from evalcore.records.patch import EditRecord
 from evalcore.records.run import CaseRecord
 from evalcore.store.atomic import flush_to_disk
@@ -22,6 +22,7 @@ R = TypeVar("R", bound=Record)
 
 class _SeenCases(Record, frozen=True):
     suites: dict[str, dict[str, CaseRecord]] = {}
+    unread: dict[str, tuple[str, ...]] = omitted_when({})
 
 
 class History:
@@ -84,8 +85,16 @@ class History:
     def seen_cases(self, suite: str) -> dict[str, CaseRecord] | None:
         return self._seen().suites.get(self._key(suite))
 
-    def set_seen_cases(self, suite: str, cases: dict[str, CaseRecord]) -> None:
-        seen = _SeenCases(suites={**self._seen().suites, self._key(suite): cases})
+    def unread_cases(self, suite: str) -> frozenset[str]:
+        """The ids of the cases that the suite had when it was first seen, and that no command has selected since."""
+        return frozenset(self._seen().unread.get(self._key(suite), ()))
+
+    def set_seen_cases(self, suite: str, cases: dict[str, CaseRecord], unread: Collection[str] = ()) -> None:
+        before, key = self._seen(), self._key(suite)
+        all_unread = {**before.unread, key: tuple(sorted(unread))}
+        seen = _SeenCases(
+            suites={**before.suites, key: cases}, unread={each: ids for each, ids in all_unread.items() if ids}
+        )
         write_record(self._folder / "checks.json", seen, indent=None)
 
     def _create(self) -> None:

@@ -11,7 +11,7 @@ from itertools import takewhile
 from pathlib import Path
 from typing import TypeVar
 
-from evalcore.advice import Advice, Argument
+from evalcore.advice import Advice, Argument, Message
 from evalcore.errors import SkilltrialError
 from evalcore.records.grade import TrialRecord
 from evalcore.records.run import FORMAT_VERSION, RunKind, RunRecord
@@ -110,10 +110,12 @@ class RunFolder:
 
     def require_evidence(self) -> None:
         if self.is_cleaned:
+            engine = self.record.engine
+            model = engine.model if self.record.other_model else None
             raise SkilltrialError(
                 f"The evidence of {self.id} was cleaned, and only its figures are left, for report, history and "
                 "compare. Name a later run, or make one: ",
-                Advice("run"),
+                Message.keeping(Message(Advice("run")), engine=engine.name, model=model),
             )
 
     def save(self, record: RunRecord) -> None:

@@ -53,7 +53,7 @@ def test_ctrl_c_stops_them_all(tmp_path):
     out, err = process.communicate(timeout=60)
     assert (process.returncode, (tmp_path / "started").read_text()) == (130, "\n\n")
     assert "iteration-1 (stopped)" in out and "not run" in out
-    assert "e: 1 agent run: 1 case" in err and "In all: 5 agent runs, 2 at a time." in err
+    assert "\ne: 1 agent run on mine" in err and "In all: 5 agent runs, 2 at a time." in err
 
 
 CTRL_C_WHILE_WRITING_THE_PAGE = """

@@ -41,6 +41,7 @@ def test_it_tells_needed_sections_from_the_rest_and_edits_nothing(tmp_path, abla
     skill = skill_with(tmp_path)
     result = ablate(skill)
     assert verdicts(result) == DECIDED
+    assert 'apply_patch with keep "if_no_worse" and engine "shell"' in result.next_step
     # Two with the whole skill, five first looks since Greeting stops at its first case, and twice four pairs.
     assert (result.state, result.agent_runs.executed, result.spent.cost_usd) == ("finished", 23, 5.75)
     assert (skill / "SKILL.md").read_text() == FRONTMATTER + BODY

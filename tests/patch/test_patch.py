@@ -8,6 +8,7 @@ from skilltrial_mcp.trimming import trimmed_undo
 
 import evalcore
 from evalcore import Edit, PatchRequest, Progress, SkilltrialError
+from evalcore.advice import Message
 from evalcore.patch.files import write_patch
 from evalcore.records.patch import Flip
 from evalcore.reports.paging import fits
@@ -301,3 +302,29 @@ def test_of_several_models_the_last_is_used_and_that_is_said(tmp_path, model, mo
     ran = cli("apply-patch", skill, *flags, "--dry-run", "--json", env=model.env())
     assert [use["model"] for use in ran.json["estimate"]["models"]] == ["second"]
     assert ran.err.count("apply-patch takes one --model, so it uses only the last, second.") == notes
+
+
+def test_cases_that_the_first_run_left_out_are_not_recorded_as_added(tmp_path, run_shell):
+    cases = {name: case(GREET) for name in "abcd"}
+    skill = make_skill(tmp_path, cases)
+    history = History(Store.of_skill(skill, None))
+    run_shell(skill, cases=["a"])
+    run_shell(skill, cases=["b"])
+    assert history.edits() == []
+    make_skill(tmp_path, {name: case(GREET) for name in "abce"})
+    assert any("Removed: d." in warning for warning in run_shell(skill).warnings)
+    run_shell(skill)
+    assert [edit.changes for edit in history.edits()] == [("Removed: d.", "Added: e.")]
+
+
+def test_advice_keeps_the_engine_and_model_that_were_chosen(tmp_path, run_shell):
+    skill = skill_with(tmp_path)
+    run_shell(skill, model="small")
+    refused = patch(skill, FIX, model="small", max_runs=1)
+    assert 'apply_patch with candidate "edit-1" and engine "shell" and model "small"' in refused.next_step
+    kept = patch(skill, candidate="edit-1", keep="always", model="small", runtime="none")
+    assert 'call run_case with engine "shell" and model "small" after' in kept.next_step
+    assert "`skilltrial run --engine shell --model small --runtime none`" in Message(kept.next_step)
+    assert "--engine shell --model small --runtime none" in Path(kept.page).read_text()
+    assert "call undo_patch." in kept.next_step
+    assert any('run_case with engine "shell" and model "small"' in note for note in evalcore.read_failures(skill).notes)

@@ -7,7 +7,7 @@ import pytest
 import evalcore
 from evalcore import stats
 from evalcore.runs.power import Forecast, detectable_lift, repeats_to_settle
-from tests.support.shell_engine import GREET
+from tests.support.shell_engine import GREET, SKILL
 from tests.support.suites import case, make_skill
 
 ALWAYS = "echo AHOY"
@@ -194,3 +194,28 @@ def test_two_models_that_too_few_trials_compared_get_a_run_that_settles_it(tmp_p
     advised = run_shell(skill, models=["a", "b"]).model_comparisons[0].difference.to_settle
     second = run_shell(skill, models=["a", "b"], repeats=advised.repeats, fresh=True)
     assert (second.model_comparisons[0].verdict, second.agent_runs.executed) == ("beats", advised.agent_runs)
+
+
+@pytest.mark.slow
+def test_auto_plans_for_the_comparison_that_needs_the_most_repeats(tmp_path, run_shell):
+    parting = case(f"cat {SKILL}; true", expect={"must_contain": ["ADIEU"]})
+    skill = make_skill(tmp_path, {"a": case(GREET), "b": case(f"{GREET} # b"), "parting": parting})
+    run_shell(skill, baseline=True)
+    file = skill / "SKILL.md"
+    file.write_text(file.read_text().replace("AHOY", "AHOY or ADIEU"))
+    both = {"against": "iteration-1", "baseline": True, "repeats": "auto"}
+    unknown = run_shell(skill, dry_run=True, **both).estimate
+    assert (unknown.repeats, unknown.chance_of_answer) == (3, None)
+    assert "Too few trials are stored to tell the chance of showing a difference from the previous" in unknown.design
+
+    run_shell(skill, repeats=3, against="iteration-1", baseline=False)
+    for_lift = run_shell(skill, dry_run=True, baseline=True, repeats="auto").estimate
+    for_gain = run_shell(skill, dry_run=True, **both | {"baseline": False}).estimate
+    planned = run_shell(skill, dry_run=True, **both).estimate
+    assert for_lift.repeats < for_gain.repeats == planned.repeats
+    assert planned.chance_of_answer == for_gain.chance_of_answer >= 0.8
+    assert "from no skill with" in planned.design and "from the previous version with" in planned.design
+    limited = run_shell(skill, dry_run=True, max_runs=27, **both).estimate
+    assert limited.expected_runs == 27 and f"It takes {planned.repeats} repeats to reach 80%, which" in limited.design
+    ran = run_shell(skill, **both)
+    assert (ran.lift.reading, ran.lift_over_previous.reading, ran.agent_runs.reused) == ("higher", "higher", 0)
