@@ -33,6 +33,17 @@ def runs_to_confirm_a_fix(new_rule: Callable[[], Rule], stored: Stored, fixes: S
     return _covering([rule.runs for rule in confirming or played])
 
 
+def runs_without_chance(rule: Rule, stored: Stored, fixed: Collection[str]) -> int:
+    """If the cases in `fixed` always fail before the edit and pass with it, and no other case ever varies."""
+
+    def outcomes(cases: Sequence[str], if_fixed: Outcome) -> list[Outcome]:
+        return [if_fixed if case in fixed else next(iter(stored[case]), PASS) for case in cases]
+
+    for step in rule.steps():
+        rule.record(step, outcomes(step.incumbent, FAIL), outcomes(step.candidate, PASS))
+    return rule.runs
+
+
 def _covering(runs: Sequence[int]) -> int:
     return sorted(runs)[int(_SHARE_COVERED * len(runs))]
 

@@ -18,7 +18,7 @@ from evalcore.patch.candidate import (
     why_unseen,
 )
 from evalcore.patch.gate import Gate, Guard
-from evalcore.patch.gate_estimate import runs_if_nothing_changes, runs_to_confirm_a_fix
+from evalcore.patch.gate_estimate import runs_if_nothing_changes, runs_to_confirm_a_fix, runs_without_chance
 from evalcore.patch.neighbours import about_vetoes, with_veto_cases
 from evalcore.patch.no_worse import NoWorse
 from evalcore.patch.removed_text import removed_from
@@ -185,23 +185,26 @@ class GateRun:
         return Gate(cached, self._attempt, max_runs, veto_only, self._targets)
 
     def estimate(self, rule: Rule) -> tuple[Estimate, str]:
-        needed, words, doubt = self._expected_runs()
-        expected = min(needed, rule.budget)
+        """What a verdict takes, also where a limit would end the trials before it."""
+        expected, words, doubt = self._expected_runs()
+        fits = expected <= rule.budget
+        largest = rule.budget if fits else self._rule(self._cached, None).budget
         if vetoes := len(self._cases) - len(self._own_cases):
             doubt = Message(
                 f" That includes {count(vetoes, 'trigger case')} of other skills, which the edit must not break.", doubt
             )
-        estimate = estimate_cost(expected, rule.budget, self._setup.policy.parallelism, self._engine.spec, self._store)
+        estimate = estimate_cost(expected, largest, self._setup.policy.parallelism, self._engine.spec, self._store)
         if judges := sum(judge_runs(self._plan.cases[key]) for key in self._cases):
             estimate = estimate.replace(judge_runs=math.ceil(expected * judges / len(self._cases)))
             doubt = Message(f" Model judges add about {count(estimate.judge_runs, 'run')}.", doubt)
         estimate = estimate.replace(models=models_used(self._setup, self._plan))
         usage = by_earlier_runs(estimate, for_runs=True)
         cost = Message(
-            f"Trying the edit on {self._engine.spec.name} takes {words}, and at most {rule.budget}.",
+            f"Trying the edit on {self._engine.spec.name} takes {words}{f', and at most {largest}' if fits else ''}.",
             f" {usage}" if usage else "",
-            *self._low_limits(needed, estimate),
             doubt,
+            *(Message(" ", each) for each in self.low_limits(estimate)),
+            *(() if fits else self._cheaper_ways(rule.budget)),
         )
         # A real run shows the engine's notices as it starts.
         notices = self._engine.access.notices if self._proposed.request.dry_run else ()
@@ -235,15 +238,32 @@ class GateRun:
         )
         return max(unchanged, fixing), words, "" if targets or len(self._cases) == 1 else aim
 
-    def _low_limits(self, needed: int, estimate: Estimate) -> Iterator[str]:
-        request, scale = self._proposed.request, needed / max(estimate.expected_runs, 1)
+    def low_limits(self, estimate: Estimate) -> Iterator[str]:
+        request = self._proposed.request
         for name, limit, use in (
-            ("max_runs", request.max_runs, needed),
-            ("max_tokens", request.max_tokens, math.ceil((estimate.tokens or 0) * scale)),
-            ("max_cost", request.max_cost, math.ceil((estimate.cost_usd or 0) * scale * 100) / 100),
+            ("max_runs", request.max_runs, estimate.expected_runs),
+            ("max_tokens", request.max_tokens, estimate.tokens or 0),
+            ("max_cost", request.max_cost, math.ceil((estimate.cost_usd or 0) * 100) / 100),
         ):
             if limit is not None and limit < use:
-                yield Message(" ", Argument(name), f" may be too low for a verdict: allow {use}.")
+                yield Message(Argument(name), f" is {limit}, which may be too low for a verdict: allow {use}.")
+
+    def _cheaper_ways(self, budget: int) -> Iterator[str]:
+        keep = self._proposed.request.keep
+        fixed = self._improvable(self._targets) or self._improvable(self._own_cases)[:1]
+        if keep == "if_better" and fixed:
+            least = runs_without_chance(self._rule(self._cached, None), self._cached, fixed)
+            if least <= budget:
+                yield f" If the fix works every time and no other case varies, {least} are enough."
+        if len(self._cases) > len(self._own_cases):
+            yield Message(" Each skill that you leave out of ", Argument("among"), " saves the runs of its cases.")
+        _, guarding = runs_if_nothing_changes(partial(Guard, self._cached), self._cached, self._targets)
+        if keep != "unless_worse" and guarding <= budget:
+            yield Message(
+                " With ",
+                Argument("keep", "unless_worse"),
+                f" it takes about {guarding}, but that only looks for a case that breaks outright, and proves no gain.",
+            )
 
     def tried_cases(self, results: Results) -> tuple[TriedCase, ...]:
         """From the run and not from the rule, which never hears of a round that was cut short.

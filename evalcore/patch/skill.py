@@ -61,7 +61,7 @@ def _decide(proposed: Proposed, result: PatchResult) -> PatchResult:
         )
         return _without_runs(proposed, result, decided.verdict, explanation, gate_wording.keeps(keep, decided.verdict))
     rule = trying.rule()
-    if rule.first_step.runs > rule.budget:
+    if rule.first_step.runs > rule.budget and not proposed.request.dry_run:
         needed = count(rule.first_step.runs, "agent run")
         explanation = Message(
             f"Trying the edit takes at least {needed}, and ", Argument("max_runs"), f" is {rule.budget}."
@@ -70,7 +70,7 @@ def _decide(proposed: Proposed, result: PatchResult) -> PatchResult:
     estimate, cost = trying.estimate(rule)
     if proposed.request.dry_run:
         reused = AgentRuns(executed=0, reused=trying.reused)
-        return _planned(result, estimate, cost).replace(agent_runs=reused)
+        return _planned(result, estimate, cost, fits=not any(trying.low_limits(estimate))).replace(agent_runs=reused)
     proposed.progress.note(cost)
     return _tried(proposed, trying, rule, result)
 
@@ -118,9 +118,11 @@ def _decided(proposed: Proposed, basis: str) -> EditRecord | None:
     return None
 
 
-def _planned(result: PatchResult, estimate: Estimate, explanation: str) -> PatchResult:
+def _planned(result: PatchResult, estimate: Estimate, explanation: str, *, fits: bool = True) -> PatchResult:
     next_step = Message(
-        "Nothing was spent or changed. To go ahead, ",
+        "Nothing was spent or changed. ",
+        "" if fits else "Raise the limit or try less first, since an edit whose test is cut off is not kept. ",
+        "To go ahead, ",
         Either("run this again", "call apply_patch"),
         " without ",
         Argument("dry_run"),

@@ -60,6 +60,19 @@ def test_limits_on_money_and_tokens_hold(tmp_path, run_shell, limit):
     assert "fixes bye" in patch(skill, candidate=stopped.edit_id, dry_run=True).explanation
 
 
+@pytest.mark.parametrize("max_runs", [0, 11])
+def test_a_dry_run_over_its_limit_gives_the_whole_cost_and_a_cheaper_way(tmp_path, run_shell, max_runs):
+    skill = skill_with(tmp_path)
+    run_shell(skill)
+    whole, cut = (patch(skill, FIX, targets=["bye"], dry_run=True, max_runs=limit) for limit in (None, max_runs))
+    assert cut.estimate == whole.estimate and "at most" not in cut.explanation
+    assert (
+        f"is {max_runs}, which may be too low for a verdict: allow {whole.estimate.expected_runs}." in cut.explanation
+    )
+    assert ("11 are enough" in cut.explanation) == ("unless" in cut.explanation) == bool(max_runs)
+    assert "Raise the limit" in cut.next_step and "Raise" not in whole.next_step
+
+
 def test_unless_worse_says_how_little_it_checked(tmp_path):
     tidied = patch(skill_with(tmp_path), USELESS, keep="unless_worse", targets=["bye"])
     assert tidied.applied and "ran only once on each case" in tidied.explanation
