@@ -182,6 +182,23 @@ async def test_a_review_is_drafted_run_read_and_assessed(work, model):
 
 
 def test_the_workflow_gives_the_action_only_inputs_that_it_has():
-    (workflow,) = fenced("yaml", "ci.md")
+    workflow, _ = fenced("yaml", "ci.md")
     (step,) = [step for step in yaml.safe_load(workflow)["jobs"]["trial"]["steps"] if step.get("id") == "trial"]
     assert set(step["with"]) <= set(yaml.safe_load((REPOSITORY / "action.yml").read_text())["inputs"])
+
+
+@pytest.mark.parametrize(
+    ("event", "tested"), [("pull_request", ["b", "new"]), ("workflow_dispatch", ["a", "b", "new"])]
+)
+def test_the_workflow_for_several_skills_finds_those_that_changed(tmp_path, event, tested):
+    git(tmp_path, "init", "-q")
+    write(tmp_path / "skills", {"a/evals/eval.yaml": "", "b/evals/eval.yaml": ""})
+    git(tmp_path, "add", "-A")
+    git(tmp_path, "commit", "-qm", "Change")
+    write(tmp_path / "skills", {"b/SKILL.md": "", "new/evals/eval.yaml": "", "no-suite/SKILL.md": ""})
+    git(tmp_path, "add", "-A")
+    git(tmp_path, "commit", "-qm", "Change")
+    step = yaml.safe_load(fenced("yaml", "ci.md")[1])["jobs"]["changed"]["steps"][-1]
+    env = {**os.environ, "GITHUB_EVENT_NAME": event, "GITHUB_OUTPUT": str(tmp_path / "output")}
+    subprocess.run(["bash", "-ec", step["run"]], cwd=tmp_path / step["working-directory"], env=env, check=True)
+    assert (tmp_path / "output").read_text() == f"skills={json.dumps(tested)}\n"

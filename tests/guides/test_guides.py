@@ -123,5 +123,5 @@ def test_a_page_is_rewritten_only_below_its_commands():
 
 
 def test_the_guide_and_the_skill_teach_the_same_workflow():
-    (workflow,) = fenced("yaml", "ci.md")
+    workflow, _ = fenced("yaml", "ci.md")
     assert workflow in (REPOSITORY / "docs/guides/run-in-ci.md").read_text()
