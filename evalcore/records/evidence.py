@@ -141,6 +141,11 @@ class Evidence(Record, frozen=True):
         return any(obstacle.cause == "load_failed" for obstacle in self.obstacles) or self.loaded
 
     @property
+    def stopped_on_load(self) -> bool:
+        """Whether the agent was stopped because it had chosen the skill, which is all that a trigger-only case asks."""
+        return bool(self.triggered) and self.exit_code is None and not (self.broken or self.cut_short)
+
+    @property
     def cut_short(self) -> bool:
         """Whether the time limit or the provider ended the agent's work. That fails a trial, and does not break it."""
         return self.timed_out or self.declined is not None

@@ -6,7 +6,7 @@ from evalcore.records.summary import Summary
 
 LineKind = Literal["file", "added", "removed", "context"]
 
-_VERDICTS = {"confirmed": "regression", "not_confirmed": "fall not confirmed", "undecided": "undecided"}
+_VERDICTS = {"confirmed": "regression", "not_confirmed": "fall not confirmed", "undecided": "may be a regression"}
 
 
 def changes(summary: Summary) -> dict[str, str]:

@@ -143,6 +143,12 @@ def test_an_identical_version_is_not_paid_for(skill, repository, run_shell):
     assert any("HEAD~1" in warning for warning in summary.warnings)
 
 
+def test_a_rehearsal_prices_a_change_and_names_no_commit_that_is_missing(skill, repository, run_shell):
+    git(repository, "checkout", ".")
+    said = " ".join(run_shell(skill, against="HEAD", fail_on_regression=True, dry_run=True).warnings)
+    assert "each case that broke takes 8 more" in said and "HEAD~1" not in said
+
+
 def test_a_skill_that_is_new_is_refused_except_in_ci(repository, run_shell):
     write(repository, {"README.md": "Hello\n"})
     commit(repository)

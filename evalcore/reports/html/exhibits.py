@@ -117,6 +117,7 @@ class Exhibits:
     pictures: tuple[FileExhibit, ...] = ()
     notes: tuple[str, ...] = ()
     formatted_answer: Markup | None = None
+    stopped_on_load: bool = False
 
     @property
     def stills(self) -> tuple[FileExhibit, ...]:
@@ -174,7 +175,9 @@ def exhibits_of(
     """Evidence that is no longer stored gives a note, not an error. The trials of one page share a `formatter`."""
     formatter = formatter or Formatter()
     answer = excerpt(record.evidence.final_message, limits.answer)
-    said = Exhibits(answer, formatted_answer=formatter.html(answer.text))
+    said = Exhibits(
+        answer, formatted_answer=formatter.html(answer.text), stopped_on_load=record.evidence.stopped_on_load
+    )
     evidence = StoredEvidence(record.evidence, blobs)
     try:
         changed, clutter = _changed_paths(evidence)

@@ -14,6 +14,7 @@ from evalcore.records.trial import PREVIOUS
 from evalcore.runs.plan import Arm
 from evalcore.runs.previous.checkout import Repository
 from evalcore.runs.previous.difference import difference
+from evalcore.runs.previous.regressions import ARMS, LEAD_TO_CONFIRM
 from evalcore.runs.previous.versions import in_folder, in_git, in_run, tested_as_a_whole
 from evalcore.runs.resume import latest_run
 from evalcore.runs.setup import RunSetup
@@ -50,7 +51,7 @@ def with_previous(setup: RunSetup, copies: ExitStack) -> RunSetup:
         return _with_arm(setup, previous.replace(state="missing"), None, _is_missing(suite, previous))
     files, diff = difference(version, suite, setup.harness.engine)
     if not files:
-        return _with_arm(setup, previous.replace(state="same"), None, _is_same(previous), *_about_plugin(suite))
+        return _with_arm(setup, previous.replace(state="same"), None, _is_same(previous, setup), *_about_plugin(suite))
     notes = [*_about_plugin(suite), *_lacks_plugin(version)]
     return _with_arm(setup, previous.replace(changed_files=files, diff=diff), version, *notes)
 
@@ -148,9 +149,16 @@ def _is_missing(suite: Suite, previous: PreviousVersion) -> str:
     return f"{printable(suite.skill_name)} did not exist at {previous.label}, so there is no earlier version to run."
 
 
-def _is_same(previous: PreviousVersion) -> str:
+def _is_same(previous: PreviousVersion, setup: RunSetup) -> str:
     said = f"The skill's files are the same as in {previous.label}, so only today's version runs."
-    if previous.ref != "HEAD":
+    if setup.options.fail_on_regression:
+        said += (
+            " Once they differ, the earlier version takes as many agent runs as today's, "
+            f"and each case that broke takes {len(ARMS) * LEAD_TO_CONFIRM} more."
+        )
+    is_head = (previous.source, previous.ref) == ("git", "HEAD")
+    repository = Repository.around(tested_as_a_whole(setup.suite)[0].skill.folder) if is_head else None
+    if not (repository and repository.commit("HEAD~1")):
         return said
     return Message(said, " To test your last commit, give ", Argument("against", "HEAD~1"), ".")
 
