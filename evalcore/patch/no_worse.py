@@ -81,9 +81,9 @@ class NoWorse(Rule):
     def _what_could_slip_through(self) -> Iterator[str]:
         fewest = min(map(len, self.candidate.values()))
         yield (
-            f"That is no proof: a case that now fails {1 - 0.2 ** (1 / fewest):.0%} of the time would still pass "
-            f"{fewest} runs in a row one time in five, "
-            f"and a fall of up to {_LARGEST_MEAN_FALL} in the mean score is accepted."
+            f"Small harm could have gone unseen: if the edit made a case fail {1 - 0.2 ** (1 / fewest):.0%} of the "
+            f"time, {fewest} runs would miss that one time in five. "
+            f"A fall of up to {_LARGEST_MEAN_FALL} in the mean score is accepted."
         )
         if failing := [case for case, runs in self.incumbent.items() if not any(run.score for run in runs)]:
             yield f"No harm could show in {listing(failing)}, where the skill scored 0 before the edit."

@@ -58,7 +58,7 @@ def test_a_kept_edit_says_what_could_have_slipped_through():
     rule = decide(*[lambda case: PASS if case else FAIL] * 2, cases=10)
     said = " ".join(rule.findings(rule.runs))
     assert (rule.verdict, rule.runs) == ("no_clear_difference", 30)
-    assert "fails 42% of the time would still pass 3 runs in a row one time in five" in said
+    assert "if the edit made a case fail 42% of the time, 3 runs would miss that one time in five" in said
     assert "No harm could show in 0, where the skill scored 0" in said
 
 
