@@ -9,6 +9,7 @@ from functools import partial
 from itertools import groupby
 from pathlib import Path
 
+from evalcore.advice import Message
 from evalcore.errors import SkilltrialError
 from evalcore.events import Progress
 from evalcore.patch.interrupted import locate_after_patches
@@ -16,7 +17,7 @@ from evalcore.records.summary import Estimate, Summary
 from evalcore.records.trial import EngineSpec
 from evalcore.reports.files import formats_of, report_writer
 from evalcore.runs.commit import with_commit
-from evalcore.runs.estimate import announcement, estimate_run
+from evalcore.runs.estimate import announcement, beyond_limits, estimate_run
 from evalcore.runs.limits import Budget, Limits
 from evalcore.runs.load import load_runnable
 from evalcore.runs.options import RunOptions
@@ -76,18 +77,23 @@ def run_each(
             estimates = list(_estimates(setups, runs, options.max_runs))
             # No agent may come across the copy of an earlier version.
             copies.close()
-            for message in _announcements(setups, runs, estimates):
+            too_low = tuple(beyond_limits(runs, estimates, limits.budget))
+            for message in (*_announcements(setups, runs, estimates), *too_low):
                 progress.note(message)
             if options.dry_run:
                 outcomes = [each.as_planned(estimate) for each, estimate in zip(runs, estimates, strict=True)]
             else:
                 outcomes = _execute(runs, options, limits, progress)
-    if len(outcomes) == 1:
-        return outcomes, outcomes[0].summary
-    from evalcore.runs.batch import summarise_batch
+    summary = outcomes[0].summary
+    if len(outcomes) > 1:
+        from evalcore.runs.batch import summarise_batch
 
-    ran = [(each.results, each.summary) for each in outcomes]
-    return outcomes, summarise_batch(ran, options.max_runs, by_model=len(options.all_models) > 1)
+        ran = [(each.results, each.summary) for each in outcomes]
+        summary = summarise_batch(ran, options.max_runs, by_model=len(options.all_models) > 1)
+    if options.dry_run and too_low:
+        conclusion = Message.joined(" ", [summary.conclusion, *too_low])
+        summary = summary.replace(conclusion=conclusion, warnings=(*too_low, *summary.warnings))
+    return outcomes, summary
 
 
 def _set_up_each(
@@ -243,7 +249,7 @@ def _estimates(setups: Sequence[RunSetup], runs: Sequence[Run], max_runs: int | 
     left = max_runs
     for setup, each in zip(setups, runs, strict=True):
         estimate = estimate_run(setup, each, left)
-        left = left and left - estimate.expected_runs
+        left = left and max(0, left - estimate.expected_runs)
         yield estimate
 
 

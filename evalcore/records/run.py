@@ -101,7 +101,7 @@ class RunRecord(Record, frozen=True):
     `listings` say whether the tested description reached the model, where that was in doubt.
     `other_model` is set if the caller named a model that the suite does not, and `judged_by` if another agent than
     the run's own was its model judge. `commit` is git's HEAD, from which the skill's folder may have
-    `uncommitted_changes`.
+    `uncommitted_changes`. If it has none, `tag` is that commit's newest tag.
     """
 
     format_version: int
@@ -140,6 +140,7 @@ class RunRecord(Record, frozen=True):
     judged_by: EngineSpec | None = omitted_when(None)
     commit: str | None = omitted_when(None)
     uncommitted_changes: bool = omitted_when(False)
+    tag: str | None = omitted_when(None)
     previous: PreviousVersion | None = None
     fail_on_regression: bool = False
 

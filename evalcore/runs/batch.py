@@ -9,9 +9,11 @@ from evalcore.records.batch import Batch, Flaky, ModelComparison, ModelDifferenc
 from evalcore.records.run import RunRecord
 from evalcore.records.summary import AgentRuns, Estimate, Spent, Summary
 from evalcore.records.trial import EngineSpec
+from evalcore.runs.conclusion import TRY_BASELINE, conclude
 from evalcore.runs.model_comparison import Side, compare_models, differences_with_skill
 from evalcore.runs.summary import summarise
 from evalcore.store.results import Results
+from evalcore.wording import listing
 
 _MOST_REASONS = 3
 
@@ -46,11 +48,14 @@ def summarise_batch(ran: Sequence[Ran], max_runs: int | None, *, by_model: bool 
         "estimate": total_estimate(estimates, max_runs) if estimates else None,
         "warnings": tuple(dict.fromkeys([*(each for r, _ in ran for each in r.run.warnings), *fields["warnings"]])),
     }
+    models = tuple(_model_names([results.run for results, _ in ran])) if by_model else ()
+    if estimates:
+        fields["conclusion"] = _as_planned(runs, labels(runs, models))
     return Batch(
         **fields,
         runs=tuple(runs),
         flaky=tuple(case for each in pooled for case in _flaky(each)),
-        models=tuple(_model_names([results.run for results, _ in ran])) if by_model else (),
+        models=models,
     )
 
 
@@ -78,7 +83,9 @@ def _unmixed(pooled: Sequence[Results], by_model: bool) -> dict[str, Any]:
     parts = [summarise(each) for each in pooled]
     models = _model_names([each.run for each in pooled]) if by_model else []
     named = list(zip(labels(parts, models), parts, strict=True))
-    conclusions: list[str] = [Message(f"{name}: ", _conclusion(part)) for name, part in named]
+    conclusions: list[str] = [
+        Message(f"{name}: ", _conclusion(results, part)) for results, (name, part) in zip(pooled, named, strict=True)
+    ]
     answers: list[str] = []
     differences: list[ModelDifference] = []
     comparisons: list[ModelComparison] = []
@@ -116,9 +123,19 @@ def _unmixed(pooled: Sequence[Results], by_model: bool) -> dict[str, Any]:
     }
 
 
-def _conclusion(part: Summary) -> str:
+def _conclusion(results: Results, part: Summary) -> str:
+    """Without the routine advice, which each run's own conclusion has."""
     never_started = part.state == "stopped" and not (part.agent_runs.executed or part.agent_runs.reused)
-    return "No agent was started." if never_started else part.conclusion
+    if never_started:
+        return "No agent was started."
+    return Message.joined(" ", [each for each in conclude(results, part).sentences if each is not TRY_BASELINE])
+
+
+def _as_planned(runs: Sequence[Summary], names: Sequence[str]) -> str:
+    costs = {name: run.estimate and run.estimate.cost_usd for name, run in zip(names, runs, strict=True)}
+    unpriced = [name for name, cost in costs.items() if cost is None]
+    why = f" The total cost is unknown, since no earlier run reported a cost for {listing(unpriced)}."
+    return "Nothing was run." + (why if unpriced else "")
 
 
 def _pooled(runs: Iterable[Results]) -> list[Results]:
@@ -156,11 +173,10 @@ def _flaky(results: Results) -> Iterable[Flaky]:
 
 
 def total_estimate(parts: Sequence[Estimate], max_runs: int | None) -> Estimate:
-    sums = (sum(part.expected_runs for part in parts), sum(part.largest_runs for part in parts))
-    expected, largest = (each if max_runs is None else min(each, max_runs) for each in sums)
+    largest = sum(part.largest_runs for part in parts)
     return Estimate(
-        expected_runs=expected,
-        largest_runs=largest,
+        expected_runs=sum(part.expected_runs for part in parts),
+        largest_runs=largest if max_runs is None else min(largest, max_runs),
         tokens=_total(part.tokens for part in parts),
         minutes=_total(part.minutes for part in parts),
         cost_usd=None if (cost := _total(part.cost_usd for part in parts)) is None else round(cost, 4),

@@ -19,6 +19,9 @@ from evalcore.store.results import CaseResults, Results
 from evalcore.wording import and_list, count, listing, quote, shorten, with_arm
 
 _CHOSEN_ON_THE_WAY = "Each was chosen by how the earlier ones went, so they are no fair measure of the skill."
+TRY_BASELINE = Message(
+    "To learn whether that beats having no skill, ", Either("add --baseline", "give baseline true"), "."
+)
 ADD_INSTALLED = Either("add --among installed", 'give among ["installed"]')
 
 
@@ -112,8 +115,7 @@ def _next_step(results: Results, summary: Summary) -> Iterator[str]:
     if score == 0:
         yield Message("Before you run more, ", Advice("failures", verb="call"), " to see why, which is free.")
     elif score and len(run.arms) == 1 and not run.previous and run.skill_digest:
-        add = Either("add --baseline", "give baseline true")
-        yield Message("To learn whether that beats having no skill, ", add, ".")
+        yield TRY_BASELINE
 
 
 def _passes(results: CaseResults, noun: str, where: str = "") -> str:
@@ -136,12 +138,12 @@ def _about_triggering(results: Results, summary: Summary) -> Iterator[str]:
 
 def _against_previous(results: Results, summary: Summary) -> list[str]:
     assert summary.previous
-    earlier = summary.previous.label
+    earlier, this = summary.previous.label, f"version ({results.run.tag})" if results.run.tag else "version"
     verdicts = _Verdicts(
-        f"This version is better than {earlier}",
-        f"This version is worse than {earlier}",
-        f"This version differs little from {earlier} on these cases",
-        f"Too few trials to tell whether this version is better or worse than {earlier}",
+        f"This {this} is better than {earlier}",
+        f"This {this} is worse than {earlier}",
+        f"This {this} differs little from {earlier} on these cases",
+        f"Too few trials to tell whether this {this} is better or worse than {earlier}",
     )
     return _compare(results, PREVIOUS, summary.lift_over_previous, verdicts, advise=not confirmed_in_words(summary))
 

@@ -1,12 +1,13 @@
 """What a run is expected to take, as figures and as the sentences that are shown before it starts."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
-from evalcore.advice import Argument, Message
+from evalcore.advice import Argument, Either, Message
 from evalcore.checks.grading import judge_runs
 from evalcore.records.summary import Estimate
 from evalcore.records.trial import CONTROL_ARMS, EngineSpec
+from evalcore.runs.limits import Budget
 from evalcore.runs.model_use import describe_models, models_used, notices_of_judges
 from evalcore.runs.previous.regressions import LEAD_TO_CONFIRM, most_further_runs
 from evalcore.runs.run import Run
@@ -17,18 +18,22 @@ from evalcore.wording import and_list, count, dollars, in_environment, listing, 
 
 
 def estimate_run(setup: RunSetup, run: Run, runs_left: int | None) -> Estimate:
-    """`runs_left` is what the runs before this one are expected to leave of --max-runs."""
+    """`runs_left` is what the runs before this one are expected to leave of --max-runs.
+
+    That limits `largest_runs`. `expected_runs` is what the plan needs, so it is the larger if the run would stop early.
+    """
     plan, wanted = run.plan, len(run.plan.to_execute)
     with_retries = run.policy.retries.largest_runs(wanted + (most_further_runs(run.record) if run.may_confirm else 0))
     limit = with_retries if runs_left is None else runs_left
-    estimate = estimate_cost(
-        min(wanted, limit), min(with_retries, limit), run.policy.parallelism, run.record.engine, run.store
-    )
-    judged = [*plan.to_execute[:limit], *(trial for trial in plan.trials if trial.id in plan.stored)]
+    estimate = estimate_cost(wanted, min(with_retries, limit), run.policy.parallelism, run.record.engine, run.store)
+    judged = [*plan.to_execute, *(trial for trial in plan.trials if trial.id in plan.stored)]
     judges = sum(judge_runs(plan.cases[trial.case_id], trial.arm) for trial in judged)
     estimate = estimate.replace(judge_runs=judges, models=models_used(setup, plan), repeats=run.record.repeats)
     if run.resumed or run.record.leak or not (setup.options.dry_run or setup.options.repeats == "auto"):
         return estimate
+    if wanted > limit:
+        cut_short = Message("The run would be cut short by ", Argument("max_runs"), ", so it may not give an answer.")
+        return estimate.replace(design=cut_short)
     from evalcore.runs.design import with_design
 
     return with_design(estimate, setup, plan)
@@ -60,6 +65,29 @@ def by_earlier_runs(estimate: Estimate, *, for_runs: bool = False) -> str:
     time = [] if estimate.minutes is None else [f"{max(estimate.minutes, 0.1)} min"]
     runs = f" for {count(estimate.expected_runs, 'run')}" if for_runs else ""
     return f"Going by earlier runs, expect about {and_list([*known, *time])}{runs}."
+
+
+def beyond_limits(runs: Sequence[Run], estimates: Sequence[Estimate], budget: Budget) -> Iterator[str]:
+    """A warning for each limit that would stop the runs of one command before their end."""
+    needed = sum(each.expected_runs for each in estimates)
+    if budget.max_runs is not None and needed > budget.max_runs:
+        per_repeat = sum(len({(trial.case_id, trial.arm) for trial in run.record.trials}) for run in runs)
+        fitting = 0 if any(run.resumed for run in runs) else budget.max_runs // per_repeat
+        fewer = ("use ", Either(f"--repeats {fitting}", f"repeats {fitting}")) if fitting else ("run fewer cases",)
+        yield Message(
+            f"This needs {count(needed, 'agent run')}, but ",
+            Argument("max_runs"),
+            f" is {budget.max_runs}, so it would stop {needed - budget.max_runs} short. Allow {needed}, or ",
+            *fewer,
+            ".",
+        )
+    tokens, cost = sum(each.tokens or 0 for each in estimates), sum(each.cost_usd or 0 for each in estimates)
+    for name, limit, use, amount in (
+        ("max_tokens", budget.max_tokens, tokens, count(tokens, "token")),
+        ("max_cost", budget.max_cost, cost, dollars(cost)),
+    ):
+        if limit is not None and use > limit:
+            yield Message(Argument(name), f" would probably stop this early: earlier runs suggest it needs {amount}.")
 
 
 def announcement(setup: RunSetup, run: Run, estimate: Estimate) -> str:
@@ -102,7 +130,7 @@ def _not_executed(run: Run, estimate: Estimate) -> Iterator[str]:
         "cannot run, because the engine lacks the tools": sum(each.case_id in plan.unrunnable for each in plan.trials),
     }
     yield from (f"{count(number, 'trial')} {why}." for why, number in numbers.items() if number)
-    if over := len(plan.to_execute) - estimate.expected_runs:
+    if (over := estimate.expected_runs - estimate.largest_runs) > 0:
         yield Message(Argument("max_runs"), f" leaves out {count(over, 'trial')}.")
 
 

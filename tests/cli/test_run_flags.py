@@ -75,7 +75,8 @@ def test_several_runs_share_their_limits(tmp_path, monkeypatch):
     def run(**options):
         return evalcore.run(skill, evalcore.RunOptions(engines=["shell", "twin"], **options))
 
-    assert run(max_runs=3, dry_run=True).estimate.expected_runs == 3
+    planned = run(max_runs=3, dry_run=True)
+    assert (planned.estimate.expected_runs, planned.estimate.largest_runs) == (4, 3)
     batch = run(max_runs=3)
     assert [each.agent_runs.executed for each in batch.runs] == [2, 1] and not batch.all_is_well
     batch = run(max_tokens=200)

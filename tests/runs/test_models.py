@@ -1,6 +1,5 @@
 """Several models in one command. The shell engine's trials see their model in $MODEL, and cost what it says."""
 
-import subprocess
 from dataclasses import replace
 from pathlib import Path
 
@@ -14,6 +13,7 @@ from evalcore.runs.several_models import for_each_model
 from evalcore.suite.engine_file import Model
 from tests.checks.test_model_judges import judge, stand_in  # noqa: F401
 from tests.support import shell_engine
+from tests.support.repositories import git
 from tests.support.shell_engine import GREET, SKILL
 from tests.support.suites import case, entries, make_skill, write
 
@@ -102,7 +102,7 @@ def test_too_few_trials_on_two_models_name_the_run_that_settles_it(tmp_path, run
     advised = found.difference.to_settle
     assert (found.verdict, found.difference.value, advised.agent_runs) == ("too_few_trials", 0, 2 * advised.repeats)
     assert batch.conclusion.startswith("Too few trials to tell whether the skill does as well on small as on large")
-    assert f"repeats {advised.repeats} and fresh true" in batch.conclusion
+    assert f"repeats {advised.repeats} and fresh true" in batch.conclusion and "baseline" not in batch.conclusion
 
 
 @pytest.mark.parametrize(
@@ -177,20 +177,16 @@ def test_failures_stay_with_the_usual_model(tmp_path, run):
 
 
 def test_history_names_the_model_and_the_commit(tmp_path, run):
-    def git(*arguments):
-        command = ["git", "-C", tmp_path, "-c", "user.name=A", "-c", "user.email=a@example.com", *arguments]
-        return subprocess.run(command, check=True, capture_output=True, text=True).stdout.strip()
-
     skill = make_skill(tmp_path)
-    git("init")
-    git("commit", "--allow-empty", "-m", "Start")
+    git(tmp_path, "init")
+    git(tmp_path, "commit", "--allow-empty", "-m", "Start")
     run(skill)
-    git("add", ".")
-    git("commit", "-m", "Add the skill")
+    git(tmp_path, "add", ".")
+    git(tmp_path, "commit", "-m", "Add the skill")
     run(skill, model="small")
     write(skill, {"notes.md": "New."})
     run(skill, model="large")
-    head, events = git("rev-parse", "HEAD"), evalcore.history(skill).events
+    head, events = git(tmp_path, "rev-parse", "HEAD"), evalcore.history(skill).events
     found = [(each.model, each.commit, each.uncommitted_changes) for each in events]
     assert found == [("large", head, True), ("small", head, False), (None, None, False)]
     assert events[1].summary.startswith(f"1 case on shell with small, at commit {head[:7]}. ")
@@ -205,6 +201,35 @@ def test_a_stopped_run_is_to_be_resumed_and_not_bought_again(tmp_path, run):
     assert [each.difference.to_settle for each in batch.model_comparisons] == [None, None]
     assert finished.lift.to_settle and batch.conclusion.count("settle") == 1
     assert "Leave the other models, engines or skills out of that run" in batch.conclusion
+
+
+def test_a_dry_run_gives_what_the_plan_needs_and_says_which_limit_is_too_low(tmp_path, run):
+    skill = make_skill(tmp_path, {"a": case(GREET)})
+    run(skill, model="large")
+    batch = run(skill, models=["large", "small"], repeats=3, max_runs=5, max_cost=0.5, dry_run=True)
+    assert [each.estimate.expected_runs for each in (batch, *batch.runs)] == [6, 3, 3]
+    assert batch.estimate.largest_runs == 5 and "no earlier run reported a cost for small." in batch.conclusion
+    runs, cost = batch.warnings[:2]
+    assert "needs 6 agent runs" in runs and "1 short" in runs and "repeats 2" in runs and "1 short" in batch.conclusion
+    assert "$0.75" in cost
+    alone = run(skill, repeats=3, max_runs=2, dry_run=True)
+    assert alone.estimate.expected_runs == 3 and "needs 3 agent runs" in alone.conclusion
+    assert run(skill, repeats=3, max_runs=3, dry_run=True).conclusion == "Nothing was run."
+
+
+@pytest.mark.parametrize(("repeats", "is_doubted"), [(2, True), (3, False)])
+def test_a_tagged_version_is_named_and_a_clear_break_is_not_played_down(tmp_path, run, repeats, is_doubted):
+    skill = make_skill(tmp_path, {"a": case(f"[ -e $(dirname {SKILL})/new.md ] && echo Hello || echo AHOY")})
+    git(tmp_path, "init")
+    for tag in ("v1", "v2"):
+        write(skill, {"new.md": "New."} if tag == "v2" else {})
+        git(tmp_path, "add", ".")
+        git(tmp_path, "commit", "-m", tag)
+        git(tmp_path, "tag", tag)
+    summary = run(skill, against="v1", repeats=repeats)
+    assert f"a passed {repeats} of {repeats} trials before and 0 of {repeats} now" in summary.conclusion
+    assert ("could be chance" in summary.conclusion) == is_doubted and "version (v2) is" in summary.conclusion
+    assert "This version, v2" in Path(summary.page).read_text()
 
 
 def test_auto_says_when_the_limits_chose_the_repeats(tmp_path, run):

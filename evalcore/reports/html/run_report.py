@@ -108,6 +108,8 @@ def _errors(shown: CaseResults) -> list[tuple[str, list[Trial]]]:
 def _arm_names(run: RunRecord) -> dict[str, str]:
     """An arm that has no label goes by its own name."""
     labels = _ARM_LABELS | ({} if run.skill_digest else {"with_skill": "No skill installed"})
+    if run.previous and run.tag:
+        labels |= {"with_skill": f"This version, {run.tag}", "previous": f"Earlier version, {run.previous.label}"}
     return {arm: labels.get(arm, arm) for arm in run.arms}
 
 

@@ -1,13 +1,18 @@
 """What a run found against the earlier version, apart from the lift, in plain words."""
 
 from collections.abc import Iterator
+from fractions import Fraction
+from math import comb
 
 from evalcore.advice import Either, Message
 from evalcore.records.previous import Fall
-from evalcore.records.summary import Summary
+from evalcore.records.summary import ArmCounts, Summary
+from evalcore.records.trial import PREVIOUS
 from evalcore.wording import count, listing
 
 _MOST_CASES = 20
+_MOST_FALLS = 5
+_SELDOM = Fraction(1, 20)
 
 
 def changes_in_words(summary: Summary) -> Iterator[str]:
@@ -24,8 +29,32 @@ def changes_in_words(summary: Summary) -> Iterator[str]:
         yield "No regression was found: no case fell far enough to need a second look."
     yield from map(fall_in_words, check.falls if check else ())
     if summary.broken and not check:
+        yield from _how_far_they_fell(summary)
+
+
+def _how_far_they_fell(summary: Summary) -> Iterator[str]:
+    """Only a fall that chance could well have made is put in doubt."""
+    counts = {
+        case.case_id: (case.arms[PREVIOUS], case.arms["with_skill"])
+        for case in summary.cases
+        if case.case_id in summary.broken
+    }
+    falls = [
+        f"{key} passed {before.passed} of {count(before.graded, 'trial')} before and {now.passed} of {now.graded} now"
+        for key, (before, now) in counts.items()
+    ]
+    yield f"The case {'; '.join(falls[:_MOST_FALLS])}."
+    if doubtful := [key for key, pair in counts.items() if _chance_of_fall(*pair) > _SELDOM]:
         confirm = Either("add --fail-on-regression", "give fail_on_regression")
-        yield Message("A few trials can differ by chance. To test that with more trials, ", confirm, ".")
+        doubt = f"With so few trials, the fall in {listing(doubtful)} could be chance."
+        yield Message(doubt, " To test that with more trials, ", confirm, ".")
+
+
+def _chance_of_fall(before: ArmCounts, now: ArmCounts) -> Fraction:
+    """Of one at least as large, if the versions were alike: Fisher's exact test, one-sided."""
+    passes = before.passed + now.passed
+    ways = sum(comb(now.graded, each) * comb(before.graded, passes - each) for each in range(now.passed + 1))
+    return Fraction(ways, comb(before.graded + now.graded, passes))
 
 
 def confirmed_in_words(summary: Summary) -> list[str]:
