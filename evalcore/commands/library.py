@@ -91,6 +91,8 @@ def _run(sources: Sequence[str], library: Library, options: RunOptions, progress
     if summary.estimate:
         agent_runs = count(summary.estimate.expected_runs, "agent run")
         verdict = Message(f"This was a dry run, so nothing was spent. The trigger cases would take {agent_runs}.")
+        if (over := summary.estimate.expected_runs - summary.estimate.largest_runs) > 0:
+            verdict = Message(verdict, " ", Argument("max_runs"), f" would stop them {over} short.")
     else:
         verdict = confusion.conclude(rows)
     if summary.state == "stopped":

@@ -104,10 +104,10 @@ class AblationRun:
         least = sum(looks) + len(set(ablation.unsettled) - {each.trial.case_id for each in run.plan.earlier})
         # Sections that fall in the same case share the whole skill's half of each pair.
         wanted = least + pairs * (len(looks) + min(len(looks), len(ablation.cases)))
-        expected, largest = (each if limit is None else min(each, limit) for each in (wanted, ablation.largest_runs()))
+        largest = ablation.largest_runs() if limit is None else min(ablation.largest_runs(), limit)
         judges = sum(map(judge_runs, ablation.cases.values()))
-        estimate = estimate_cost(expected, largest, run.policy.parallelism, run.record.engine, run.store).replace(
-            judge_runs=math.ceil(expected * judges / len(ablation.cases)), models=models_used(self._setup, run.plan)
+        estimate = estimate_cost(wanted, largest, run.policy.parallelism, run.record.engine, run.store).replace(
+            judge_runs=math.ceil(wanted * judges / len(ablation.cases)), models=models_used(self._setup, run.plan)
         )
         if run.resumed and not looks:
             anew = Message("To start a new ablation, leave out ", Argument("resume"), ".")
@@ -117,7 +117,7 @@ class AblationRun:
             f"{count(least, 'agent run')} on {run.record.engine.name} if every section can go, and up to {wanted:,} if "
             f"the cases need them all. With flaky cases and broken trials, it is at most {ablation.largest_runs():,}."
         )
-        return estimate, Message.joined(" ", filter(None, self._sentences(cost, estimate, is_capped=expected < wanted)))
+        return estimate, Message.joined(" ", filter(None, self._sentences(cost, estimate, is_capped=largest < wanted)))
 
     def _sentences(self, cost: str, estimate: Estimate, *, is_capped: bool) -> Iterator[str]:
         if self._run.resumed:

@@ -109,11 +109,8 @@ def with_design(estimate: Estimate, setup: RunSetup, plan: Plan) -> Estimate:
     """Adds what a new run of this plan can show."""
     auto, repeats = setup.options.repeats == "auto", setup.repeats
     if not (designs := _designs(setup, plan)):
-        no_lift = f"This run compares the skill with nothing, so it simply has {count(repeats, 'repeat')}."
+        no_lift = f"This run has no baseline or earlier version to plan by, so it has {count(repeats, 'repeat')}."
         return estimate.replace(design=no_lift) if auto else estimate
-    if estimate.expected_runs < len(plan.to_execute):
-        cut_short = Message("The run would be cut short by ", Argument("max_runs"), ", so it may not give an answer.")
-        return estimate.replace(design=cut_short)
     chances = [design.forecast.chance_of_answer(repeats) for design in designs if design.forecast]
     estimate = estimate.replace(
         chance_of_answer=min(chances) if len(chances) == len(designs) else None,

@@ -155,6 +155,7 @@ async def test_a_cut_is_kept_and_compared_with_the_start(work):
 async def test_versions_and_models_are_compared(work):
     last = (await follow("compare.md", work))["run_case"]
     assert [run["model"] for run in last["runs"]] == ["opus", "haiku"] and last["page"].endswith(".html")
+    assert [(each["model"], each["reference"]) for each in last["model_differences"]] == [("haiku", "opus")]
 
 
 @pytest.mark.anyio
