@@ -1,5 +1,6 @@
 """The driver of `make evidence`, on an agent that is a shell command."""
 
+import re
 from pathlib import Path
 
 import pytest
@@ -8,8 +9,10 @@ import yaml
 import evalcore
 from evidence import measurements
 from evidence.steps import StepFailed, Steps
+from tests.support import REPOSITORY
 
 SKILLS = Path(measurements.__file__).parent / "skills"
+REVIEWS = REPOSITORY / "evidence/reviews"
 
 
 def answering(script):
@@ -25,6 +28,24 @@ def answering(script):
 @pytest.mark.parametrize("skill", ["broken", "flaky"])
 def test_its_suites_are_valid(skill):
     assert evalcore.validate(SKILLS / skill / "branch-names").valid
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("edition", ["public", "pro"])
+def test_the_real_reviews_build_into_the_catalogue_that_the_docs_describe(tmp_path, edition):
+    site = evalcore.build_site(REVIEWS, tmp_path / "site", edition=edition)
+    assert (len(site.reviews), site.drafts_left_out, site.problems) == (3, (), ())
+    index, page = Path(site.index).read_text(), (REPOSITORY / "docs/evidence.md").read_text()
+    totals = re.findall(r"\| (\d+\.\d\d) of 30 \|", page)
+    assert len(totals) == 3 and all(total in index for total in totals)
+    # In two of them nothing worked, which is no credit to the pasted sentence.
+    assert index.count("too hard for this model") == 2 and "sentence did about as well" not in index
+
+
+def test_the_real_reviews_name_no_folder_of_the_machine_that_made_them():
+    records = "".join(file.read_text() for name in ("review.json", "run.json") for file in REVIEWS.rglob(name))
+    places = re.findall(r'"(?:folder|skill_path)": "(.*)"', records)
+    assert len(places) == 6 and not [each for each in places if Path(each).is_absolute()]
 
 
 @pytest.mark.slow

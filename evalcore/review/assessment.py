@@ -111,7 +111,7 @@ def caveats(
     found = [
         _NEVER_LOADED if figures.dimensions.trigger == 0 else None,
         does_harm(figures, public=public),
-        _too_hard(figures),
+        too_hard(figures),
         sentence_does_as_well(figures, subject.one_sentence),
         *(_doubts(figures.lift) if figures.lift else ()),
         _BY_NAME_ALONE if tier in subject.by_name_alone else None,
@@ -134,7 +134,7 @@ def does_harm(figures: Figures, *, public: bool) -> str | None:
     return said if public else f"{said} Expected: {listing((printable(shorten(each, 200)) for each in expected), 3)}."
 
 
-def _too_hard(figures: Figures) -> str | None:
+def too_hard(figures: Figures) -> str | None:
     """Where even the pasted rule gets the agent nowhere, a low quality may be the model's and not the skill's."""
     least, means = formulas.NOT_RECOMMENDED_UNDER["quality"], [figures.means.get(arm) for arm in formulas.ARMS]
     if not figures.verdict or any(mean is None or formulas.rounded(mean) >= least for mean in means):

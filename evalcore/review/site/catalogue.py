@@ -10,7 +10,7 @@ from itertools import count
 
 from evalcore.records.review import Figures, Review
 from evalcore.review import formulas
-from evalcore.review.assessment import does_harm, reasons, sentence_does_as_well
+from evalcore.review.assessment import does_harm, reasons, sentence_does_as_well, too_hard
 from evalcore.review.compose import figures_of
 from evalcore.review.publish import published_obstacles
 from evalcore.review.site.privacy import without_paths
@@ -69,6 +69,10 @@ class CatalogueEntry:
     @property
     def does_harm(self) -> str | None:
         return does_harm(self.figures, public=True)
+
+    @property
+    def too_hard(self) -> bool:
+        return too_hard(self.figures) is not None
 
     @property
     def sentence_does_as_well(self) -> bool:
