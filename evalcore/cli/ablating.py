@@ -7,7 +7,7 @@ import click
 
 from evalcore.advice import Message
 from evalcore.cli.output import background_option, json_option, print_json, say, say_page, store_option
-from evalcore.wording import count, dollars, printable
+from evalcore.wording import count, printable
 
 if TYPE_CHECKING:
     from evalcore.records.ablation import AblationResult
@@ -88,5 +88,5 @@ def _say_conclusion(result: "AblationResult", said: Collection[str]) -> None:
     if result.run_id:
         spent = [count(result.agent_runs.executed, "agent run")]
         spent += [count(result.spent.tokens, "token")] if result.spent.tokens else []
-        spent += [dollars(result.spent.cost_usd)] if result.spent.cost_usd else []
+        spent += [result.spent.cost_in_words] if result.spent.cost_in_words else []
         say(f"Spent in {result.run_id}: {', '.join(spent)}.")

@@ -10,7 +10,7 @@ from evalcore.advice import Advice, Message
 from evalcore.cli.output import background_option, json_option, last_given, print_json, say, say_page, store_option
 from evalcore.errors import SkilltrialError
 from evalcore.text import decode_losslessly
-from evalcore.wording import count, dollars, listing, with_arm
+from evalcore.wording import count, listing, with_arm
 
 if TYPE_CHECKING:
     from evalcore.records.patch import PatchRequest, PatchResult, Tally
@@ -139,8 +139,8 @@ def _spending(result: "PatchResult") -> Iterator[str]:
     yield count(result.agent_runs.executed, "agent run")
     if result.spent.tokens:
         yield count(result.spent.tokens, "token")
-    if result.spent.cost_usd:
-        yield dollars(result.spent.cost_usd)
+    if result.spent.cost_in_words:
+        yield result.spent.cost_in_words
 
 
 def _figures(result: "PatchResult") -> Iterator[str]:

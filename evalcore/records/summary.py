@@ -2,12 +2,13 @@
 
 from typing import Literal
 
-from evalcore.records.base import Advising, Noting, Record
+from evalcore.records.base import Advising, Noting, Record, omitted_when
 from evalcore.records.obstacle import ObstacleCause
 from evalcore.records.previous import PreviousVersion, RegressionCheck
 from evalcore.records.run import State, StopCause
 from evalcore.records.untrusted import AgentName, AgentText, Quoting
 from evalcore.stats import Reading
+from evalcore.wording import count, dollars
 
 Role = Literal["agent", "judge", "simulated_user"]
 
@@ -170,8 +171,9 @@ class ErrorGroup(Record, frozen=True):
 
 
 class Spent(Record, frozen=True):
-    """What this run used. A total is None unless every part of it is known; `known_tokens` adds up those that are.
+    """What this run used. A total is None unless every part of it is known; the `known_` figures add up those that are.
 
+    `stopped_on_load` counts the agent runs that were stopped once the skill loaded, and so reported no cost.
     `judge_runs` counts the starts of model judges, which come on top of the agent runs.
     """
 
@@ -180,6 +182,19 @@ class Spent(Record, frozen=True):
     cost_usd: float | None = None
     seconds: float | None = None
     judge_runs: int = 0
+    known_cost_usd: float = omitted_when(0.0)
+    stopped_on_load: int = omitted_when(0)
+
+    @property
+    def cost_in_words(self) -> str:
+        """Empty if there is neither a figure nor a reason to give."""
+        if self.cost_usd is not None:
+            return dollars(self.cost_usd) if self.cost_usd else ""
+        known = f"at least {dollars(self.known_cost_usd)}" if self.known_cost_usd else ""
+        if not self.stopped_on_load:
+            return known
+        stopped = count(self.stopped_on_load, "run")
+        return f"{known or 'cost unknown'} ({stopped} stopped once the skill loaded, and reported no cost)"
 
 
 class Summary(Record, frozen=True):

@@ -107,6 +107,8 @@ def spending(summary: Summary) -> str:
         parts.append(f"at least {count(spent.known_tokens, 'token')}" if spent.known_tokens else f"tokens {UNKNOWN}")
     if spent.cost_usd:
         parts.append(f"${spent.cost_usd:.{2 if spent.cost_usd >= 0.1 else 4}f} by the agent's own estimate")
+    elif spent.cost_in_words:
+        parts.append(spent.cost_in_words)
     if spent.seconds is not None:
         parts.append(duration(spent.seconds))
     return ", ".join(parts)

@@ -42,6 +42,8 @@ def summarise_batch(ran: Sequence[Ran], max_runs: int | None, *, by_model: bool 
             tokens=_total(run.spent.tokens for run in runs),
             known_tokens=sum(run.spent.known_tokens for run in runs),
             cost_usd=_total(run.spent.cost_usd for run in runs),
+            known_cost_usd=sum(run.spent.known_cost_usd for run in runs),
+            stopped_on_load=sum(run.spent.stopped_on_load for run in runs),
             seconds=_total(run.spent.seconds for run in runs if run.run_id) if in_turn else None,
             judge_runs=sum(run.spent.judge_runs for run in runs),
         ),

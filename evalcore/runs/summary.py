@@ -236,12 +236,14 @@ def _spent(results: CaseResults) -> Spent:
     usages += [usage for record in results.stored for usage in record.judge_usage]
     usages += [usage for each in own for usage in each.simulator_usage]
     tokens, costs = [usage.tokens for usage in usages], [usage.cost_usd for usage in usages]
-    known_tokens = sum(each or 0 for each in tokens)
+    known_tokens, known_cost = sum(each or 0 for each in tokens), sum(each or 0.0 for each in costs)
     cut_off = run.stopped_agents or run.state == "running"
     return Spent(
         tokens=None if cut_off or None in tokens else known_tokens,
         known_tokens=known_tokens,
         judge_runs=sum(len(record.judge_usage) for record in results.stored),
-        cost_usd=None if cut_off or None in costs else sum(each or 0.0 for each in costs),
+        cost_usd=None if cut_off or None in costs else known_cost,
+        known_cost_usd=known_cost,
+        stopped_on_load=sum(each.stopped_on_load and each.usage.cost_usd is None for each in own),
         seconds=(run.ended_at - run.started_at).total_seconds() - run.paused_seconds if run.ended_at else None,
     )

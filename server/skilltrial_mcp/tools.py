@@ -216,7 +216,7 @@ async def apply_patch(
     edits: list[Edit] | None = None,
     diff: Annotated[str | None, Field(description="A unified diff, with paths from the skill's folder.")] = None,
     candidate: Annotated[str | None, Field(description="The edit_id of an earlier edit that was not applied.")] = None,
-    targets: Annotated[list[str] | None, Field(description="Ids of the cases it should fix. Saves runs.")] = None,
+    targets: Annotated[list[str] | None, Field(description="Cases it should fix. A miss then ends early.")] = None,
     keep: Annotated[
         Keep,
         Field(

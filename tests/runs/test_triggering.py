@@ -1,5 +1,7 @@
 """Cases with should_trigger, through the runner."""
 
+from pathlib import Path
+
 import pytest
 
 import evalcore
@@ -62,6 +64,17 @@ def test_the_gate_tries_a_description_on_trigger_cases_and_a_body_without_them(t
     assert patch("The greeting", "Our greeting").agent_runs.executed == 1
 
 
+def test_a_trial_that_was_stopped_at_the_load_is_explained(tmp_path, run_shell):
+    hit = trigger(f"{LOAD}; while sleep 0.1; do echo more; done", True)
+    skill = make_skill(tmp_path, {"hit": hit, "quiet": trigger("true", False)})
+    _, summary = run_shell(skill), run_shell(skill)
+    spent = summary.spent
+    assert (spent.cost_usd, spent.known_cost_usd, spent.stopped_on_load) == (None, 0.25, 1)
+    page = Path(summary.page).read_text()
+    assert "at least $0.25 (1 run stopped once the skill loaded, and reported no cost)" in page
+    assert page.count("Loaded in 1 of 1 trial where it should<") == 2 and "Not measured" not in page
+
+
 @pytest.mark.parametrize("engine", ["claude_code", "codex"])
 def test_a_real_agent_is_ended_at_the_load_and_a_neighbour_is_named(tmp_path, model, engine):
     write(tmp_path, {"waver/SKILL.md": SKILL_MD.replace("greeter", "waver")})
@@ -73,6 +86,7 @@ def test_a_real_agent_is_ended_at_the_load_and_a_neighbour_is_named(tmp_path, mo
     assert (
         "1 of 2 trials where it should (50%, 95% interval 9% to 91%)" in ran.out and "place: waver (1 time)" in ran.out
     )
+    assert "chose the skill and was stopped there" in next(tmp_path.glob("*-workspace/*/report.html")).read_text()
     assert (ran.code, "only a skill's name" in ran.err, "Spent: 2 agent runs" in ran.out) == (
         1,
         engine == "codex",

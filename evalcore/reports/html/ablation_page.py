@@ -7,7 +7,7 @@ from evalcore.reports.html.examples import Pair, examples_of, typical, visible_r
 from evalcore.reports.html.excerpts import excerpt
 from evalcore.skill.sections import split_sections
 from evalcore.store.runs import Store
-from evalcore.wording import count, dollars
+from evalcore.wording import count
 
 _CHARACTERS_OF_A_SECTION = 8000
 
@@ -33,7 +33,6 @@ def render(result: AblationResult, skill_md: str, store: Store) -> str:
         texts={line: excerpt(text, _CHARACTERS_OF_A_SECTION) for line, text in texts.items()},
         cases={case.id: case for case in results.cases},
         examples=examples_of(pairs, results),
-        dollars=dollars,
     )
 
 

@@ -15,7 +15,6 @@ from evalcore.store.results import Results, mask_ids
 from evalcore.store.runs import Store
 from evalcore.suite.held_out import held_out_files
 from evalcore.suite.locate import Location, locate
-from evalcore.wording import dollars
 
 # The most urgent first. A case that "looked" better or worse moved, but not so that the gate counts it.
 Effect = Literal["broken", "fixed", "improved", "untested", "looked_worse", "looked_better", "failing", "passing"]
@@ -70,7 +69,6 @@ def render(result: PatchResult, edit: EditRecord, location: Location, store: Sto
         held_out=len({each.trial.case_id for each in results.held_out.trials}) if results else 0,
         held_out_broken=len(hidden.intersection(result.broken)),
         not_run=[case for case in edit.not_run if case not in hidden],
-        dollars=dollars,
     )
 
 

@@ -12,7 +12,7 @@ from evalcore.reports.html import pages
 from evalcore.reports.html.batch_page import link_to
 from evalcore.runs.summary import counts_for_triggering
 from evalcore.store.results import Results
-from evalcore.wording import count, dollars
+from evalcore.wording import count
 
 
 class SkillRun(NamedTuple):
@@ -44,7 +44,6 @@ def render(library: LibraryResult, runs: Sequence[SkillRun], folder: Path) -> st
         sentences=Message(library.conclusion).splitlines(),
         mix_ups=sorted(mix_ups, key=lambda each: -each.wrong / each.trials),
         links={str(run.results.folder): link_to(run.page, folder) for run in runs},
-        dollars=dollars,
     )
 
 
