@@ -121,7 +121,7 @@ def caveats(
 
 
 def outside_the_tiers(engine: str) -> str:
-    return f"The verdict holds for {engine} only. It belongs to no tier, since catalogues rank skills on Codex."
+    return f"The verdict holds for {engine} only. It belongs to no tier, since a catalogue's top tier is Codex."
 
 
 def does_harm(figures: Figures, *, public: bool) -> str | None:
