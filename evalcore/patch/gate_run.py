@@ -188,19 +188,19 @@ class GateRun:
         """What a verdict takes, also where a limit would end the trials before it."""
         expected, words, doubt = self._expected_runs()
         fits = expected <= rule.budget
-        largest = rule.budget if fits else self._rule(self._cached, None).budget
         if vetoes := len(self._cases) - len(self._own_cases):
             doubt = Message(
                 f" That includes {count(vetoes, 'trigger case')} of other skills, which the edit must not break.", doubt
             )
-        estimate = estimate_cost(expected, largest, self._setup.policy.parallelism, self._engine.spec, self._store)
+        estimate = estimate_cost(expected, rule.budget, self._setup.policy.parallelism, self._engine.spec, self._store)
         if judges := sum(judge_runs(self._plan.cases[key]) for key in self._cases):
             estimate = estimate.replace(judge_runs=math.ceil(expected * judges / len(self._cases)))
             doubt = Message(f" Model judges add about {count(estimate.judge_runs, 'run')}.", doubt)
         estimate = estimate.replace(models=models_used(self._setup, self._plan))
         usage = by_earlier_runs(estimate, for_runs=True)
         cost = Message(
-            f"Trying the edit on {self._engine.spec.name} takes {words}{f', and at most {largest}' if fits else ''}.",
+            f"Trying the edit on {self._engine.spec.name} takes {words}",
+            f", and at most {rule.budget}." if fits else ".",
             f" {usage}" if usage else "",
             doubt,
             *(Message(" ", each) for each in self.low_limits(estimate)),

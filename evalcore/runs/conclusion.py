@@ -12,7 +12,7 @@ from evalcore.records.obstacle import AGAINST_LOADING, ALWAYS_TOLD, HEADINGS, Ob
 from evalcore.records.summary import Holdout, Lift, Rate, Summary, Triggering
 from evalcore.records.trial import CONTROL_ARMS, PREVIOUS, Arm
 from evalcore.runs.previous.tokens import tokens_in_words
-from evalcore.runs.previous.wording import changes_in_words, confirmed_in_words
+from evalcore.runs.previous.wording import changes_in_words, how_to_finish_check, verdict_of_check
 from evalcore.runs.settling import compared_scores, how_to_settle, is_complete
 from evalcore.stats import TimedScores, reading
 from evalcore.store.results import CaseResults, Results
@@ -90,8 +90,8 @@ def conclude(results: Results, summary: Summary) -> Conclusion:
     sentences: list[str] = []
     comparable = not all(case.trigger_only for case in results.cases)
     if run.previous:
-        # A confirmed regression is the answer, whatever the mean over all cases does.
-        sentences += confirmed_in_words(summary)
+        # The regression check is the answer, whatever the mean over all cases does.
+        sentences += [*verdict_of_check(summary), *how_to_finish_check(run, summary)]
         if comparable and PREVIOUS in run.arms:
             sentences += _against_previous(results, summary)
         sentences += [each for each in changes_in_words(summary) if each not in sentences]
@@ -102,6 +102,8 @@ def conclude(results: Results, summary: Summary) -> Conclusion:
     if comparable and "one_sentence" in run.arms:
         sentences += _compare(results, "one_sentence", summary.lift_over_sentence, _AGAINST_ONE_SENTENCE)
     sentences.append(_Figures(f"{with_what}, {passes}."))
+    if further := len(results.confirming):
+        sentences.append(f"The scores and passes leave out {count(further, 'further trial')} of cases that did worse.")
     sentences += _next_step(results, summary)
     on_triggering = list(_about_triggering(results, summary))
     sentences += on_triggering
@@ -139,13 +141,16 @@ def _about_triggering(results: Results, summary: Summary) -> Iterator[str]:
 def _against_previous(results: Results, summary: Summary) -> list[str]:
     assert summary.previous
     earlier, this = summary.previous.label, f"version ({results.run.tag})" if results.run.tag else "version"
+    is_checked = bool(verdict_of_check(summary))
     verdicts = _Verdicts(
         f"This {this} is better than {earlier}",
         f"This {this} is worse than {earlier}",
         f"This {this} differs little from {earlier} on these cases",
-        f"Too few trials to tell whether this {this} is better or worse than {earlier}",
+        f"Over all cases, the size of any change since {earlier} is uncertain"
+        if is_checked
+        else f"Too few trials to tell whether this {this} is better or worse than {earlier}",
     )
-    return _compare(results, PREVIOUS, summary.lift_over_previous, verdicts, advise=not confirmed_in_words(summary))
+    return _compare(results, PREVIOUS, summary.lift_over_previous, verdicts, advise=not is_checked)
 
 
 def _led_by_first(*sentences: str) -> Conclusion:
@@ -398,8 +403,9 @@ def _losses(results: Results) -> Iterator[str]:
     )
     if run.state != "planned" and (missing or lost) and results.folder and run.kind == "run":
         resume = Either("add --resume", "give resume true")
+        where = " That needs this run's folder, which a new CI job lacks." if run.fail_on_regression else ""
         yield Message(
-            "To run only the trials that are missing or were lost to an outage or a refused key, ", resume, "."
+            "To run only the trials that are missing or were lost to an outage or a refused key, ", resume, ".", where
         )
     if ungraded := sum(not record.outcome and not record.reused_from for record in results.stored):
         yield f"{count(ungraded, 'trial')} ended without being graded. To grade them, run skilltrial regrade."

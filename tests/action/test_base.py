@@ -97,7 +97,7 @@ def test_a_regression_fails_the_step_and_the_summary_has_both_versions(pull_requ
         "| Case | With the skill | With the earlier version |" in ran.summary
         and "| hello | FAIL (0.00) | PASS (1.00) |" in ran.summary
     )
-    assert ran.summary.splitlines()[2].startswith("A regression is confirmed in hello")
+    assert ran.summary.splitlines()[2].startswith('A regression is confirmed in "hello"')
     assert ran.commands[0].startswith("::error title=hello failed on mine,file=skills/greeter/evals/cases/hello.yaml")
 
 

@@ -65,7 +65,7 @@ def test_a_dry_run_over_its_limit_gives_the_whole_cost_and_a_cheaper_way(tmp_pat
     skill = skill_with(tmp_path)
     run_shell(skill)
     whole, cut = (patch(skill, FIX, targets=["bye"], dry_run=True, max_runs=limit) for limit in (None, max_runs))
-    assert cut.estimate == whole.estimate and "at most" not in cut.explanation
+    assert cut.estimate == whole.estimate.replace(largest_runs=max_runs) and "at most" not in cut.explanation
     assert (
         f"is {max_runs}, which may be too low for a verdict: allow {whole.estimate.expected_runs}." in cut.explanation
     )

@@ -233,8 +233,17 @@ def test_a_fall_is_confirmed_by_pairs_that_stay_out_of_the_lift(skill, run_shell
     assert (summary.lift_over_previous, summary.arms["with_skill"].failed) == (plain.lift_over_previous, 1)
     assert not any("Partial" in warning for warning in summary.warnings)
     assert summary.conclusion.count("A regression is confirmed") == 1
-    assert ". A regression is confirmed in ahoy" in evalcore.history(skill).events[0].summary[:150]
+    assert '. A regression is confirmed in "ahoy"' in evalcore.history(skill).events[0].summary[:150]
     assert "HOWDY" in answer(skill, "ahoy/with_skill/5")
+
+
+def test_a_stopped_check_leads_with_one_verdict_and_a_limit_that_is_enough(skill, run_shell):
+    said = run_shell(skill, against="HEAD", fail_on_regression=True, max_runs=6).conclusion
+    assert said.startswith('The regression check fails: "ahoy" did worse than before, and the run stopped before')
+    assert "takes about 12 agent runs" in said and "leave out 2 further trials" in said
+    assert not any(words in said for words in ("Too few", "Broken", "ruled out"))
+    again = run_shell(skill, against="HEAD", fail_on_regression=True, max_runs=12, fresh=True)
+    assert (again.state, again.regression.falls[0].verdict) == ("finished", "confirmed")
 
 
 def test_one_flaky_trial_does_not_fail_the_run(skill, tmp_path, run_shell):
@@ -242,6 +251,7 @@ def test_one_flaky_trial_does_not_fail_the_run(skill, tmp_path, run_shell):
     write(skill, {"evals/cases/ahoy.yaml": says("fine", once)})
     summary = run_shell(skill, against="HEAD", fail_on_regression=True)
     assert [(fall.verdict, fall.pairs) for fall in summary.regression.falls] == [("not_confirmed", 2)]
+    assert summary.conclusion.startswith("The regression check passes: no fall was confirmed.")
     assert (summary.arms["with_skill"].failed, summary.broken, summary.all_is_well) == (1, (), True)
 
 
@@ -282,7 +292,7 @@ def test_every_report_has_the_comparison(skill, run_shell):
     assert "| ahoy | FAIL (0.00) | PASS (1.00) | regression |" in markdown
     assert "`````diff\n--- a/SKILL.md\n" in markdown
     assert "<ins>+&lt;script&gt;alert(1)&lt;/script&gt;</ins>" in page
-    assert 'id="answer">A regression is confirmed in ahoy' in page
+    assert 'id="answer">A regression is confirmed in &#34;ahoy&#34;' in page
     assert "Lift over the earlier version" in page
     assert "-previous-2" not in page
     suite = ElementTree.parse(folder / "report.xml").find("testsuite")

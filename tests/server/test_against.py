@@ -20,5 +20,5 @@ async def test_one_call_tells_whether_the_last_commit_made_it_worse(tmp_path):
         while reply["state"] == "running":
             reply = await call(client, "wait", skill)
     assert (reply["broken"], reply["regression"]["passed"]) == (["hello"], False)
-    assert "A regression is confirmed in hello" in reply["conclusion"]
+    assert 'A regression is confirmed in "hello"' in reply["conclusion"]
     assert "+The greeting is HOWDY." in reply["previous"]["diff"]

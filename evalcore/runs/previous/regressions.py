@@ -74,6 +74,14 @@ def most_further_runs(run: RunRecord) -> int:
     return len(ARMS) * MOST_TRIED_PAIRS * len(run.cases) - sum(trial.confirming for trial in run.trials)
 
 
+def runs_to_decide(run: RunRecord, check: RegressionCheck) -> int:
+    """For the same run from its start, if each case that is still open does worse in every further pair."""
+    pairs = 0
+    for fall in check.falls:
+        pairs += fall.pairs + (LEAD_TO_CONFIRM - fall.worse + fall.better if fall.verdict == "undecided" else 0)
+    return sum(not trial.confirming for trial in run.trials) + len(ARMS) * pairs
+
+
 def _suspects(results: CaseResults) -> Iterator[str]:
     """The cases that fell, and those that could not be compared because all of a version's trials broke."""
     if PREVIOUS not in results.run.arms or results.run.leak:

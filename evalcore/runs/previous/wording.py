@@ -6,8 +6,10 @@ from math import comb
 
 from evalcore.advice import Either, Message
 from evalcore.records.previous import Fall
+from evalcore.records.run import RunRecord
 from evalcore.records.summary import ArmCounts, Summary
 from evalcore.records.trial import PREVIOUS
+from evalcore.runs.previous.regressions import runs_to_decide
 from evalcore.wording import count, listing
 
 _MOST_CASES = 20
@@ -21,14 +23,13 @@ def changes_in_words(summary: Summary) -> Iterator[str]:
         how = "is the same in" if summary.previous.state == "same" else "did not exist at"
         yield f"The skill {how} {summary.previous.label}, so there was nothing to compare it with."
         return
+    yield from verdict_of_check(summary)
     if summary.fixed:
         yield f"Fixed: {listing(summary.fixed, _MOST_CASES)}."
-    if summary.broken:
+    if summary.regression:
+        yield from map(fall_in_words, _falls(summary, "not_confirmed"))
+    elif summary.broken:
         yield f"Broken: {listing(summary.broken, _MOST_CASES)}."
-    if (check := summary.regression) and check.passed and not check.falls and summary.state == "finished":
-        yield "No regression was found: no case fell far enough to need a second look."
-    yield from map(fall_in_words, check.falls if check else ())
-    if summary.broken and not check:
         yield from _how_far_they_fell(summary)
 
 
@@ -57,13 +58,48 @@ def _chance_of_fall(before: ArmCounts, now: ArmCounts) -> Fraction:
     return Fraction(ways, comb(before.graded + now.graded, passes))
 
 
-def confirmed_in_words(summary: Summary) -> list[str]:
-    falls = summary.regression.falls if summary.regression else ()
-    return [fall_in_words(fall) for fall in falls if fall.verdict == "confirmed"]
+def verdict_of_check(summary: Summary) -> list[str]:
+    """Whether `fail_on_regression` passes, and why. It is empty if no two versions were checked."""
+    check = summary.regression
+    if not check or PREVIOUS not in summary.arms:
+        return []
+    confirmed, undecided = _falls(summary, "confirmed"), _falls(summary, "undecided")
+    if confirmed or summary.state != "stopped":
+        if not check.passed:
+            return [fall_in_words(fall) for fall in (*confirmed, *undecided)]
+        why = "no fall was confirmed" if check.falls else "no case fell far enough to need a second look"
+        return [f"The regression check passes: {why}."]
+    if not undecided:
+        return ["The regression check fails, because the run stopped before its end."]
+    cases = listing(dict.fromkeys(map(_case_of, undecided)), _MOST_CASES)
+    if all(fall.case_id in summary.broken for fall in undecided):
+        return [f"The regression check fails: {cases} did worse than before, and the run stopped before confirming it."]
+    return [f"The regression check fails, because the run stopped before it could rule out a regression in {cases}."]
+
+
+def how_to_finish_check(run: RunRecord, summary: Summary) -> Iterator[str]:
+    """CI keeps no folder from which to resume, so the whole run's size is what its owner needs."""
+    if not summary.regression or summary.stop_cause != "limit" or _falls(summary, "confirmed"):
+        return
+    runs = runs_to_decide(run, summary.regression)
+    yield Message(
+        f"The whole check takes about {count(runs, 'agent run')}, so raise the limit to allow at least that, as with ",
+        Either(f"--max-runs {runs}", f"max_runs {runs}"),
+        ".",
+    )
+
+
+def _falls(summary: Summary, verdict: str) -> list[Fall]:
+    return [fall for fall in (summary.regression.falls if summary.regression else ()) if fall.verdict == verdict]
+
+
+def _case_of(fall: Fall) -> str:
+    """An id may be an everyday word, such as "both"."""
+    return f'"{fall.case_id}"' if fall.case_id else "a held-out case"
 
 
 def fall_in_words(fall: Fall) -> str:
-    case = fall.case_id or "a held-out case"
+    case = _case_of(fall)
     seen = f"both versions ran {count(fall.pairs, 'more time')}, and this one did worse in {fall.worse}"
     seen += f" and better in {fall.better}" if fall.better else ""
     if fall.verdict == "confirmed":
