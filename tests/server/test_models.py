@@ -32,6 +32,20 @@ async def test_a_batch_is_a_job_like_any_other(tmp_path):
     assert (limited["stop_cause"], limited["agent_runs"]) == ("limit", {"executed": 1, "reused": 0})
 
 
+async def test_a_version_and_a_model_are_compared_in_one_call_that_fits_the_budget(tmp_path):
+    skill, earlier = make_skill(tmp_path, {"a": case(GREET)}), make_skill(tmp_path / "v1")
+    (skill / "notes.md").write_text("New.")
+    asked = {"engine": "shell", "models": ["large", "small"], "against": str(earlier), "max_runs": 10}
+    async with over_stdio() as client:
+        plan = await call(client, "run_case", skill, repeats=3, dry_run=True, **asked)
+        reply = await to_the_end(client, skill, repeats=2, **asked)
+    assert plan["estimate"]["expected_runs"] == 12
+    assert "needs 12 agent runs, but max_runs is 10" in plan["warnings"][0].replace("`", "")
+    assert (reply["state"], reply["agent_runs"]["executed"]) == ("finished", 8)
+    assert [run["lift_over_previous"]["value"] for run in reply["runs"]] == [0, 0]
+    assert [(each["model"], each["verdict"]) for each in reply["model_differences"]] == [("small", "too_few_trials")]
+
+
 async def test_a_long_reply_loses_the_cases_that_passed_before_its_conclusion(tmp_path):
     cases = {f"a-case-with-a-long-name-{number}": case("echo AHOY") for number in range(45)}
     skill = make_skill(tmp_path, cases | {"z": case("echo no")})
