@@ -94,7 +94,11 @@ def _next_step(survey: Survey, skill: Path, project: Path | None, prompts: Seque
             return Message(f"No conversation of this project was found in {places}. ", _OTHER_PROJECTS)
         return f"No conversation was found in {places}. If yours lie elsewhere, set CLAUDE_CONFIG_DIR or CODEX_HOME."
     if not prompts:
-        return Message("No prompt seems to concern this skill. ", _OTHER_PROJECTS if project else "")
+        return Message(
+            "No prompt loaded the skill, or resembles its name, its description or its cases. If some should have, "
+            "its description may lack the words that people use: add a case with a real prompt, and look again.",
+            Message(" To read other projects too, give ", Argument("all_projects"), ".") if project else "",
+        )
     return Message(
         "These prompts are only hints, so judge for each whether the skill should have loaded. To make one "
         "a trigger case, ",

@@ -21,7 +21,7 @@ from evalcore.review.assessment import NOISE_NOTE, outside_the_tiers, safety_in_
 from evalcore.review.compose import compose, result_of, safety_of
 from evalcore.review.draft import EXAMPLE, Draft, written
 from evalcore.review.portability import deductions
-from evalcore.review.runs import checks_differ, require_same_tasks, set_up_review_run
+from evalcore.review.runs import HOW_TO_REGRADE, checks_differ, require_same_tasks, set_up_review_run
 from evalcore.review.source import Fetched, fetch, moved_on, store_for
 from evalcore.review.stored import A_DRAFT_AGAIN, add_assessment
 from evalcore.review.subject import gather, scan_of
@@ -277,7 +277,7 @@ class _Reviewing:
         if self.request.model and self.request.model.rpartition("/")[2] != (done.model or "").rpartition("/")[2]:
             yield Message(left, ", although it ran on another model. To run this one, leave out ", resume, ".")
         if regradable or (self.subject.waivers, self.subject.notes) != (stored.subject.waivers, stored.subject.notes):
-            yield Message(left, ", without today's checks, waivers and notes. To apply them, use --regrade.")
+            yield Message(left, ", without today's checks, waivers and notes. To apply them, ", HOW_TO_REGRADE, ".")
 
     def _proved_unsafe(self, records: Collection[TrialRecord]) -> Stop | None:
         unsafe = safety_of(self.subject, records, self.folder.store.blobs).badge == "unsafe"

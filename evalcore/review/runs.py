@@ -4,7 +4,7 @@ import shutil
 from collections.abc import Sequence
 from dataclasses import replace
 
-from evalcore.advice import Argument, Message
+from evalcore.advice import Argument, Either, Message
 from evalcore.engines import ENGINES
 from evalcore.engines.credentials import FILE
 from evalcore.errors import MissingCredentials, MissingFromEnvironment, NeedsHost, SkilltrialError
@@ -25,6 +25,12 @@ from evalcore.suite.model import Suite
 from evalcore.wording import listing
 
 AT_ONCE = 3
+# No tool regrades a review, since that also withdraws waivers, which are the user's to give.
+HOW_TO_REGRADE = Either(
+    "use --regrade",
+    "make the changes in the suite's file (a draft is kept in the review's folder), and run this in a shell, which "
+    "starts no agent: skilltrial review SKILL --suite FILE --regrade. Give the user's --waive and --note again, if any",
+)
 _UNISOLATED = "A review runs a stranger's skill, so it refuses to run without isolation."
 
 
@@ -127,7 +133,7 @@ def checks_differ(suite: Suite, run: RunFolder) -> bool:
 
 def require_same_tasks(suite: Suite, top: RunFolder) -> None:
     if checks_differ(suite, top):
-        raise SkilltrialError("The checks have changed since the top tier was graded. First run review --regrade.")
+        raise SkilltrialError("The checks have changed since the top tier was graded. First ", HOW_TO_REGRADE, ".")
 
 
 def _follows_another(setup: RunSetup, *, second_tier: bool) -> bool:

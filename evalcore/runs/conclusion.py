@@ -87,8 +87,25 @@ def conclude(results: Results, summary: Summary) -> Conclusion:
     )
     passes = _passes(results, "graded trial" if tested.errors or tested.ungraded else "trial")
     # The comparisons lead, since they are what the run was made for.
-    sentences: list[str] = []
     comparable = not all(case.trigger_only for case in results.cases)
+    sentences = _comparisons(results, summary, comparable=comparable)
+    nothing_to_compare = run.previous and run.previous.state != "differs" and len(run.arms) == 1
+    sentences.insert(0 if nothing_to_compare else len(sentences), _Figures(f"{with_what}, {passes}."))
+    if further := len(results.confirming):
+        sentences.append(f"The scores and passes leave out {count(further, 'further trial')} of cases that did worse.")
+    sentences += _next_step(results, summary)
+    on_triggering = list(_about_triggering(results, summary))
+    if _loading_is_the_answer(summary, comparable=comparable):
+        sentences.insert(0, on_triggering[0])
+    sentences += [each for each in on_triggering if each not in sentences]
+    if holdout:
+        sentences.append(_held_out(results, holdout))
+    return _led_by_first(*filter(None, sentences))._replace(on_triggering=on_triggering)
+
+
+def _comparisons(results: Results, summary: Summary, *, comparable: bool) -> list[str]:
+    run = results.run
+    sentences: list[str] = []
     if run.previous:
         # The regression check is the answer, whatever the mean over all cases does.
         sentences += [*verdict_of_check(summary), *how_to_finish_check(run, summary)]
@@ -101,15 +118,17 @@ def conclude(results: Results, summary: Summary) -> Conclusion:
         sentences += _compare(results, "without_skill", summary.lift, verdicts)
     if comparable and "one_sentence" in run.arms:
         sentences += _compare(results, "one_sentence", summary.lift_over_sentence, _AGAINST_ONE_SENTENCE)
-    sentences.append(_Figures(f"{with_what}, {passes}."))
-    if further := len(results.confirming):
-        sentences.append(f"The scores and passes leave out {count(further, 'further trial')} of cases that did worse.")
-    sentences += _next_step(results, summary)
-    on_triggering = list(_about_triggering(results, summary))
-    sentences += on_triggering
-    if holdout:
-        sentences.append(_held_out(results, holdout))
-    return _led_by_first(*filter(None, sentences))._replace(on_triggering=on_triggering)
+    return sentences
+
+
+def _loading_is_the_answer(summary: Summary, *, comparable: bool) -> bool:
+    """As it is if nothing else was tested, or if the skill never loaded. A regression still comes first."""
+    found = summary.triggering
+    if not found or (summary.regression and summary.regression.falls):
+        return False
+    if comparable:
+        return bool(found.recall and not found.recall.loaded and not summary.arms["with_skill"].skill_loaded)
+    return bool(found.recall or found.false_trigger_rate)
 
 
 def _next_step(results: Results, summary: Summary) -> Iterator[str]:
@@ -141,6 +160,9 @@ def _about_triggering(results: Results, summary: Summary) -> Iterator[str]:
 def _against_previous(results: Results, summary: Summary) -> list[str]:
     assert summary.previous
     earlier, this = summary.previous.label, f"version ({results.run.tag})" if results.run.tag else "version"
+    if summary.previous.source == "run":
+        # A run's id means nothing to someone whose agent chose it.
+        earlier = "the earlier version"
     is_checked = bool(verdict_of_check(summary))
     verdicts = _Verdicts(
         f"This {this} is better than {earlier}",
@@ -257,19 +279,26 @@ def loads_in_words(rate: Rate, *, wanted: bool) -> str:
 
 
 def _triggering_in_words(found: Triggering) -> Iterator[str]:
-    rates = ((found.recall, True), (found.false_trigger_rate, False))
-    if loads := [loads_in_words(rate, wanted=wanted) for rate, wanted in rates if rate]:
-        yield f"The skill loaded in {', and in '.join(loads)}."
+    """The first sentence can stand alone as a run's answer."""
+    rates = {"where it should": found.recall, "where it should not": found.false_trigger_rate}
+    if loads := {where: rate for where, rate in rates.items() if rate}:
+        counts = (f"{rate.loaded} of {count(rate.trials, 'trial')} {where}" for where, rate in loads.items())
+        instead = Message(" Loaded in its place: ", _with_times(found.instead), ".") if found.instead else ""
+        yield Message(f"The skill loaded in {', and in '.join(counts)}.", instead)
+        ranges = (f"{rate.low:.0%} to {rate.high:.0%} of the time {where}" for where, rate in loads.items())
+        yield f"Allowing for chance, it loads {', and '.join(ranges)} (95% interval)."
     if loads and found.neighbours:
         yield f"It was tested among {count(found.neighbours, 'other skill')}."
     elif loads and found.neighbours == 0:
         yield Message("It was tested alone. To see whether your other skills take its prompts, ", ADD_INSTALLED, ".")
     if found.errors:
         yield f"That leaves out {count(found.errors, 'trial')} that broke or did not finish."
-    for label, skills in (("Other skills loaded", found.other_skills), ("Loaded in its place", found.instead)):
-        if skills:
-            names = listing(Message(FromAgent(name), f" ({count(times, 'time')})") for name, times in skills.items())
-            yield Message(f"{label}: ", names, ".")
+    if others := Counter(found.other_skills) - Counter(found.instead):
+        yield Message("Other skills that loaded without taking its place: ", _with_times(others), ".")
+
+
+def _with_times(skills: Mapping[str, int]) -> str:
+    return listing(Message(FromAgent(name), f" ({count(times, 'time')})") for name, times in skills.items())
 
 
 def caveats(results: Results) -> Iterator[str]:

@@ -9,6 +9,7 @@ import pytest
 
 import evalcore
 from evalcore import SkilltrialError
+from evalcore.advice import Message, ToolTerms
 from evalcore.review import formulas
 from tests.server.support import call, in_memory
 from tests.support import AGENT_BIN
@@ -78,6 +79,7 @@ def test_the_record_lists_what_changed_afterwards(tmp_path, monkeypatch):
     left = review(skill, suite, resume=True, model="larger")
     assert (left.verdict, left.status) == ("situational", "published")
     assert "another model" in left.warnings[0] and "use --regrade" in left.warnings[1]
+    assert "skilltrial review SKILL --suite FILE --regrade" in Message(left.warnings[1], terms=ToolTerms())
     review_suite(tmp_path, tasks(), report={"formats": ["junit"]})
     second = review(skill, suite, regrade=True, waivers={first.findings[0].id: "It is its job."}, notes=("Fine.",))
     assert Path(second.dir, second.run_id, "report.xml").exists()

@@ -12,7 +12,9 @@ import pytest
 import evalcore
 from evalcore.errors import SkilltrialError
 from evalcore.records.evidence import Usage
+from evalcore.reports.previous import changes
 from evalcore.runs.previous.regressions import verdict_after
+from evalcore.runs.previous.wording import changes_in_words
 from evalcore.runs.summary import summarise
 from evalcore.store.results import Results
 from evalcore.store.runs import RunFolder
@@ -393,3 +395,18 @@ def test_a_version_that_the_agent_refuses_gets_no_further_pairs(skill, run_shell
     write(skill, {"evals/cases/ahoy.yaml": says("fine", prompt)})
     summary = run_shell(skill, against="HEAD", fail_on_regression=True, baseline=passes, cases=["ahoy"])
     assert (summary.all_is_well, summary.agent_runs.executed) == (passes, len(summary.arms))
+
+
+def test_a_case_that_still_fails_at_times_is_not_called_fixed(skill, run_shell):
+    summary = run_shell(skill, against="HEAD", repeats=2)
+    ahoy, howdy = summary.cases
+    slipped = howdy.replace(arms=howdy.arms | {"with_skill": howdy.arms["with_skill"].replace(passed=1)})
+    summary = summary.replace(cases=(ahoy, slipped))
+    said = " ".join(changes_in_words(summary))
+    assert "Improved, but still failing at times: howdy." in said and "Fixed" not in said
+    assert changes(summary) == {"howdy": "improved", "ahoy": "broken"}
+
+
+def test_with_nothing_to_compare_the_passes_are_the_answer(skill, repository, run_shell):
+    commit(repository)
+    assert run_shell(skill, against="HEAD").conclusion.startswith("With the skill, 1 of 2 trials passed.")

@@ -115,7 +115,7 @@ def test_a_skill_that_wins_alone_loses_to_an_installed_one(tmp_path, home, model
     cases = {"hail": {"input": {"prompt": "Hail me."}, "should_trigger": True}}
     skill = make_skill(tmp_path, cases, engine={"name": engine})
     alone = " ".join(cli("run", skill, env=model.env()).out.split())
-    assert "where it should (100%" in alone and "tested alone" in alone and "--among installed" in alone
+    assert "to 100% of the time where it should" in alone and "tested alone" in alone and "--among installed" in alone
     assert "also gets 3 other skills" in cli("run", skill, "--among=installed", "--dry-run", env=model.env()).out
     summary = cli("run", skill, "--among", "installed", "--json", env=model.env()).json
     found = summary["triggering"]
