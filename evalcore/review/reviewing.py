@@ -25,6 +25,7 @@ from evalcore.review.runs import HOW_TO_REGRADE, checks_differ, require_same_tas
 from evalcore.review.source import Fetched, fetch, moved_on, store_for
 from evalcore.review.stored import A_DRAFT_AGAIN, add_assessment
 from evalcore.review.subject import gather, scan_of
+from evalcore.runs.conclusion import trial_notes
 from evalcore.runs.estimate import announcement, estimate_run
 from evalcore.runs.input_changes import Frozen
 from evalcore.runs.limits import Limits
@@ -33,6 +34,7 @@ from evalcore.runs.run import Run, RunOutcome, plan_run
 from evalcore.runs.setup import RunSetup
 from evalcore.skill.document import read_skill
 from evalcore.skill.source import read_start
+from evalcore.store.results import Results
 from evalcore.store.reviews import ReviewFolder
 from evalcore.store.runs import Store
 from evalcore.suite.model import Suite
@@ -315,13 +317,14 @@ class _Reviewing:
             broke = [
                 Message(f"{each.count} broke ({each.cause}): ", FromAgent(each.message)) for each in summary.errors
             ]
+            notes = trial_notes(Results.of(self.folder.store.open_run(summary.run_id))) if summary.run_id else ()
             return result.replace(
                 state=summary.state,
                 reason=summary.reason,
                 stop_cause=summary.stop_cause,
                 run_id=summary.run_id,
                 agent_runs=summary.agent_runs,
-                warnings=(*result.warnings, *broke),
+                warnings=(*result.warnings, *broke, *notes),
             )
         if self.request.dry_run:
             return result.replace(state="planned", dir=None, estimate=Estimate(expected_runs=0, largest_runs=0))

@@ -307,7 +307,7 @@ def caveats(results: Results) -> Iterator[str]:
     yield from _loading(results.overall)
     yield from _losses(results)
     yield from _declined(results.overall)
-    yield from _trial_notes(results)
+    yield from trial_notes(results)
     if idle := always_passed(results):
         named = listing(f"{case_id} ({shorten(name, 80)})" for case_id, name in idle)
         yield f"These checks passed every time, with the skill and without, so they show nothing about it: {named}."
@@ -353,7 +353,7 @@ def _check_results(results: CaseResults, case_id: str, arm: Arm) -> list[tuple[C
     return [record.grade.checks for record in results.cell(case_id, arm) if record.grade and record.grade.checks]
 
 
-def _trial_notes(results: CaseResults) -> Iterator[str]:
+def trial_notes(results: CaseResults) -> Iterator[str]:
     """A limit that only one arm runs into may be what makes the lift, so each note says which arms it is about."""
     arms = {arm: [each.evidence.notes for each in results.trials if each.trial.arm == arm] for arm in results.run.arms}
     for note in list(dict.fromkeys(note for record in results.trials for note in record.evidence.notes))[:8]:

@@ -117,6 +117,14 @@ def test_a_run_says_which_arm_ran_into_a_limit(model, tmp_path):
     assert warning.endswith("That applies to 0 of 1 trial with the skill and 1 of 1 trial without the skill.")
 
 
+def test_a_review_says_which_arm_ran_into_a_limit(model, tmp_path, bubblewrap):
+    model.script = lambda request: Say("AHOY") if "greeter" in request.text else Shell("true")
+    suite = review_suite(tmp_path, engine=on_endpoint(model) | {"kwargs": {"max_steps": "1"}})
+    [warning] = [each for each in review(strangers_skill(tmp_path), suite, engine=None).warnings if "1 step" in each]
+
+    assert "0 of 6 trials with the skill, 6 of 6 trials without the skill" in warning
+
+
 def test_a_command_that_ends_the_agent_breaks_the_trial(model):
     model.script = sequence(Shell("kill $PPID"))
     broken = run_turn(agent(model), "Hello").reply.broken
