@@ -110,7 +110,7 @@ def test_at_the_last_step_the_work_so_far_is_graded(model):
 
 
 def test_a_run_says_which_arm_ran_into_a_limit(model, tmp_path):
-    model.script = lambda request: Say("AHOY") if "greeter" in request.text else Shell("true")
+    model.script = lambda request: Say("AHOY") if request.skills else Shell("true")
     skill = make_skill(tmp_path, engine=on_endpoint(model) | {"kwargs": {"max_steps": "2"}})
     [warning] = [each for each in evalcore.run(skill, evalcore.RunOptions(baseline=True)).warnings if "steps" in each]
 
@@ -118,7 +118,7 @@ def test_a_run_says_which_arm_ran_into_a_limit(model, tmp_path):
 
 
 def test_a_review_says_which_arm_ran_into_a_limit(model, tmp_path, bubblewrap):
-    model.script = lambda request: Say("AHOY") if "greeter" in request.text else Shell("true")
+    model.script = lambda request: Say("AHOY") if request.skills else Shell("true")
     suite = review_suite(tmp_path, engine=on_endpoint(model) | {"kwargs": {"max_steps": "1"}})
     [warning] = [each for each in review(strangers_skill(tmp_path), suite, engine=None).warnings if "1 step" in each]
 
