@@ -188,6 +188,9 @@ class GateRun:
         """What a verdict takes, also where a limit would end the trials before it."""
         expected, words, doubt = self._expected_runs()
         fits = expected <= rule.budget
+        if unknown := sum(not outcomes for outcomes in self._cached.values()):
+            steady = f" No trial is stored for {count(unknown, 'case')}, so expect more runs if results vary."
+            doubt = Message(steady, doubt)
         if vetoes := len(self._cases) - len(self._own_cases):
             doubt = Message(
                 f" That includes {count(vetoes, 'trigger case')} of other skills, which the edit must not break.", doubt

@@ -60,6 +60,13 @@ def test_limits_on_money_and_tokens_hold(tmp_path, run_shell, limit):
     assert "fixes bye" in patch(skill, candidate=stopped.edit_id, dry_run=True).explanation
 
 
+def test_an_estimate_says_when_it_cannot_know_that_cases_are_flaky(tmp_path, run_shell):
+    skill, doubt = skill_with(tmp_path), "No trial is stored for 2 cases, so expect more runs if results vary."
+    assert doubt in patch(skill, FIX, dry_run=True).explanation
+    run_shell(skill)
+    assert "No trial is stored" not in patch(skill, FIX, dry_run=True).explanation
+
+
 @pytest.mark.parametrize("max_runs", [0, 11])
 def test_a_dry_run_over_its_limit_gives_the_whole_cost_and_a_cheaper_way(tmp_path, run_shell, max_runs):
     skill = skill_with(tmp_path)
