@@ -9,7 +9,7 @@ from pathlib import Path
 
 from evalcore.errors import SkilltrialError
 from evalcore.records.summary import Summary
-from evalcore.reports.files import check_formats, with_todays_holdout, write_formats, write_html
+from evalcore.reports.files import check_formats, write_formats, write_html
 from evalcore.reports.page import ABLATION_PAGE, RUN_PAGE, edit_page, latest_page, with_page
 from evalcore.runs.summary import summarise
 from evalcore.store.jobs import store_of_source
@@ -59,13 +59,10 @@ def report_run(
     written: list[Path] = []
     page = None
     as_it_ended = summary.replace(page=printable(str(run.path / RUN_PAGE)))
-    reveals = show_holdout and with_todays_holdout(results, summary)[1].holdout is not None
-    own_name = _WITH_HELD_OUT if reveals else RUN_PAGE
     try:
         for name in dict.fromkeys(formats or ["json"]):
             if name == "html":
-                file = own_name if folder.resolve() == run.path.resolve() else RUN_PAGE
-                page = write_html(folder, results, summary, show_holdout=show_holdout, name=file)
+                page = write_html(folder, results, summary, show_holdout=show_holdout)
                 written.append(page)
             else:
                 written += write_formats(folder, results, as_it_ended, [name])
@@ -81,7 +78,8 @@ def report_run(
     if page:
         return results, summary.replace(page=printable(str(page))), written
     # Not in --output-dir, where a report.html may be the user's own.
-    write = partial(write_html, run.path, results, summary, show_holdout=show_holdout, name=own_name)
+    name = _WITH_HELD_OUT if show_holdout else RUN_PAGE
+    write = partial(write_html, run.path, results, summary, show_holdout=show_holdout, name=name)
     return results, with_page(summary, write, "To write it to --output-dir, add --format html."), written
 
 

@@ -76,7 +76,7 @@ def test_no_command_and_no_report_gives_a_held_out_case_away(skill, printed, tmp
 
     asked = printed("report", first, "--format=html", "--show-holdout")
     assert all(place in asked for place in PLACES[2:])
-    for name in ("report-with-held-out.html", "result.json"):
+    for name in ("report.html", "result.json"):
         assert all(place in (first / name).read_text() for place in PLACES)
 
 

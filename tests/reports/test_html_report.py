@@ -94,11 +94,8 @@ def test_held_out_cases_are_nowhere_unless_asked_for(tmp_path, run_shell):
     summary = run_shell(make_skill(tmp_path, cases), formats=["html"])
     assert "SECRET-unloaded" in " ".join(summary.warnings)
     assert "SECRET" not in html_of(summary) and "2 cases, counted apart" in html_of(summary)
-    revealed = Path(summary.dir, "report-with-held-out.html")
-    for place in ((), ("--output-dir", summary.dir)):
-        assert str(revealed) in cli("report", summary.dir, "--format", "html", "--show-holdout", *place).out
-        assert "SECRET" not in html_of(summary)
-    assert all(part in revealed.read_text() for part in ("SECRET-ANSWER", "SECRET-CHECK", "shows held-out cases"))
+    assert "report.html" in cli("report", summary.dir, "--format", "html", "--show-holdout").out
+    assert all(part in html_of(summary) for part in ("SECRET-ANSWER", "SECRET-CHECK", "shows held-out cases"))
 
 
 def test_a_case_that_was_held_out_later_is_hidden_in_earlier_runs_and_in_the_history(tmp_path, run_shell):
