@@ -12,7 +12,7 @@ from evidence.steps import Answer, Steps
 _EXAMPLES = Path(__file__).parent.parent / "examples"
 _SKILLS = Path(__file__).parent / "skills"
 _SUITES = Path(__file__).parent / "suites"
-_IDLE_EDITS = 60
+_IDLE_EDITS = 40
 _ENGINE_WITH_TOOLS = {
     "name": "local",
     "model": {"name": "HuggingFaceTB/SmolLM3-3B"},
