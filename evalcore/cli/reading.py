@@ -43,7 +43,9 @@ def failures(skill: str | None, run_id: str | None, offset: int, output_dir: str
     for index, failure in enumerate(page.failures):
         before = page.failures[index - 1] if index else None
         if before is None or before.cause != failure.cause:
-            say(f"\n{CAUSE_HEADINGS[failure.cause]} ({failure.cause}: {count(page.causes[failure.cause], 'case')})")
+            again = any(each.cause == failure.cause for each in page.failures[:index])
+            extent = "continued" if again else count(page.causes[failure.cause], "case")
+            say(f"\n{CAUSE_HEADINGS[failure.cause]} ({failure.cause}: {extent})")
         _say_failure(failure, with_step=before is None or before.next_step != failure.next_step)
     if page.failures:
         where = [skill or ".", page.failures[0].trial_id, *(["--output-dir", output_dir] if output_dir else [])]

@@ -202,7 +202,8 @@ class Summary(Record, frozen=True):
 
     Held-out cases count in `holdout`, and in neither `arms` nor a lift. `job_id` is set while `state` is running.
     `observed` says for each arm what its commands did, if that was asked for.
-    `lift_over_previous`, `fixed`, `broken` and `token_change`, which is per trial, compare with `previous`.
+    `lift_over_previous`, `fixed`, `improved`, `broken` and `token_change`, which is per trial, compare with `previous`.
+    A case in `fixed` passes every trial now, and one in `improved` still fails at times.
     """
 
     state: State
@@ -231,6 +232,7 @@ class Summary(Record, frozen=True):
     previous: PreviousVersion | None = None
     lift_over_previous: Lift | None = None
     fixed: tuple[str, ...] = ()
+    improved: tuple[str, ...] = ()
     broken: tuple[str, ...] = ()
     token_change: float | None = None
     regression: RegressionCheck | None = None

@@ -76,11 +76,21 @@ class Diagnosis:
 
 
 def diagnose(results: Results, blobs: Blobs) -> list[Diagnosis]:
-    """One for each case and cause, the most useful first."""
+    """One for each case and cause, the most useful first. Whatever its cause, a slip comes after the other failures."""
     scripts = Scripts(blobs)
     found = [each for case in results.cases for each in (*_failed(results, case, scripts), *_broken(results, case))]
-    order = ("infrastructure", *_MOST_USEFUL_FIRST) if mostly_broken(results) else _MOST_USEFUL_FIRST
-    return sorted(found, key=lambda each: (order.index(each.cause), -len(each.failed), each.failed[0].score or 0))
+    place_of_broken = -1 if mostly_broken(results) else 2
+
+    def rank(each: Diagnosis) -> tuple[int, int, int, float]:
+        place = place_of_broken if each.cause == "infrastructure" else int(_mostly_passes(results, each.case))
+        return place, _MOST_USEFUL_FIRST.index(each.cause), -len(each.failed), each.failed[0].score or 0
+
+    return sorted(found, key=rank)
+
+
+def _mostly_passes(results: Results, case: CaseRecord) -> bool:
+    statuses = [record.status for record in results.cell(case.id, tested_arm(results))]
+    return statuses.count("PASS") > statuses.count("FAIL")
 
 
 def tested_arm(results: Results) -> Arm:
@@ -124,6 +134,8 @@ def _failed(results: Results, case: CaseRecord, scripts: "Scripts") -> Iterator[
             or (results.run.tests_plugin and _next_step_for_plugin(cause, first, of_edit))
             or _next_step(cause, first, of_edit, declined_too)
         )
+        if cause in ("not_loaded", "false_trigger") and _mostly_passes(results, case):
+            step = Message(step, " The case passes in most trials, so run more repeats before you edit for this.")
         yield Diagnosis(case, cause, failed, len(graded), step, members[0][1])
 
 

@@ -3,7 +3,6 @@
 from typing import Literal
 
 from evalcore.records.summary import Summary
-from evalcore.runs.previous.wording import partly_fixed
 
 LineKind = Literal["file", "added", "removed", "context"]
 
@@ -15,7 +14,7 @@ def changes(summary: Summary) -> dict[str, str]:
     falls = summary.regression.falls if summary.regression else ()
     return {
         **dict.fromkeys(summary.fixed, "fixed"),
-        **dict.fromkeys(partly_fixed(summary), "improved"),
+        **dict.fromkeys(summary.improved, "improved"),
         **dict.fromkeys(summary.broken, "broken"),
         **{fall.case_id: _VERDICTS[fall.verdict] for fall in falls if fall.case_id},
     }

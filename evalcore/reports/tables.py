@@ -1,18 +1,20 @@
 """What the terminal and Markdown reports both show, as plain text."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
 from evalcore.records.grade import TRIGGER_CHECK, TrialRecord
 from evalcore.records.obstacle import HEADINGS, in_order
 from evalcore.records.run import CaseRecord
-from evalcore.records.summary import ArmSummary, Summary
-from evalcore.records.trial import CONTROL_ARMS, Arm
+from evalcore.records.summary import Summary
+from evalcore.records.trial import CONTROL_ARMS, PREVIOUS, Arm
+from evalcore.runs.previous.tokens import like_tokens
 from evalcore.store.results import CaseResults, Results
 from evalcore.wording import count, in_environment, quote, with_arm
 
+_NOT_COMPARED = (None, "not compared")
 UNKNOWN = "unknown"
 
 
@@ -50,17 +52,35 @@ def case_rows(results: Results) -> list[list[str]]:
 
 
 def total_rows(results: Results, summary: Summary) -> list[list[str]]:
-    rows: dict[str, Callable[[ArmSummary], str]] = {
-        "Score (0 to 1)": lambda arm: "-" if arm.score is None else f"{arm.score:.2f}",
-        "Tokens per trial": lambda arm: UNKNOWN if arm.mean_tokens is None else f"{arm.mean_tokens:,.0f}",
-        "Time per trial": lambda arm: duration(arm.mean_seconds),
-    }
-    score, *costs = ([label, *map(show, summary.arms.values())] for label, show in rows.items())
+    score = ["Score (0 to 1)", *("-" if arm.score is None else f"{arm.score:.2f}" for arm in summary.arms.values())]
+    costs = [[label, *(text for _, text in cells.values())] for label, cells in cost_rows(results, summary).items()]
     met = in_order(found.cause for found in map(results.obstacle, results.trials) if found)
     causes = [
         [f"Failed on {cause}", *(str(arm.obstacles.get(cause, 0)) for arm in summary.arms.values())] for cause in met
     ]
     return [score, *_loaded_row(results), *costs, *causes]
+
+
+def cost_rows(results: CaseResults, summary: Summary) -> dict[str, dict[str, tuple[float | None, str]]]:
+    """Each arm's figure and its text, by the row's label. Two versions are compared only on like trials."""
+    tokens = {name: _tokens(arm.mean_tokens) for name, arm in summary.arms.items()}
+    time = {name: (arm.mean_seconds, duration(arm.mean_seconds)) for name, arm in summary.arms.items()}
+    rows = {"Tokens per trial": tokens}
+    if PREVIOUS in summary.arms:
+        like = {name: _tokens(mean) for name, mean in like_tokens(results).items()}
+        is_plain = like and all(text == tokens[name][1] for name, (_, text) in like.items())
+        if not is_plain and tokens[PREVIOUS][0] is not None:
+            tokens[PREVIOUS] = _NOT_COMPARED
+            if like:
+                rows["Tokens when the skill loads"] = {name: like.get(name, (None, "-")) for name in summary.arms}
+        # Such a trial is stopped once the skill loads, so the version that loads more often would look quicker.
+        if all(case.trigger_only for case in results.cases):
+            time[PREVIOUS] = _NOT_COMPARED
+    return rows | {"Time per trial": time}
+
+
+def _tokens(mean: float | None) -> tuple[float | None, str]:
+    return mean, UNKNOWN if mean is None else f"{mean:,.0f}"
 
 
 def failures(results: CaseResults) -> Iterator[FailedCase]:

@@ -294,7 +294,8 @@ def _triggering_in_words(found: Triggering) -> Iterator[str]:
     if found.errors:
         yield f"That leaves out {count(found.errors, 'trial')} that broke or did not finish."
     if others := Counter(found.other_skills) - Counter(found.instead):
-        yield Message("Other skills that loaded without taking its place: ", _with_times(others), ".")
+        harmless = "Other skills loaded beside it or on prompts not meant for it, which is no fault: "
+        yield Message(harmless, _with_times(others), ".")
 
 
 def _with_times(skills: Mapping[str, int]) -> str:

@@ -24,7 +24,7 @@ from evalcore.records.summary import (
 from evalcore.records.trial import PREVIOUS, Arm
 from evalcore.records.untrusted import reported_name
 from evalcore.runs.conclusion import caveats, conclude
-from evalcore.runs.previous.regressions import fixed_and_broken, regression_check
+from evalcore.runs.previous.regressions import fixed_improved_and_broken, regression_check
 from evalcore.runs.previous.tokens import token_change
 from evalcore.runs.settling import is_complete, runs_per_repeat, with_reading
 from evalcore.runs.trial_cost import TrialCost
@@ -40,7 +40,7 @@ def summarise(results: Results) -> Summary:
     unfinished = "The run is still going, or was killed." if run.state == "running" else None
     models = (record.evidence.model for record in results.overall.trials)
     regression = regression_check(results)
-    fixed, broken = fixed_and_broken(results, regression)
+    fixed, improved, broken = fixed_improved_and_broken(results, regression)
     summary = Summary(
         state="stopped" if unfinished else run.state,
         reason=_reason(run) or unfinished,
@@ -69,6 +69,7 @@ def summarise(results: Results) -> Summary:
         previous=run.previous,
         lift_over_previous=_lift(results, PREVIOUS),
         fixed=fixed,
+        improved=improved,
         broken=broken,
         token_change=token_change(results),
         regression=regression,

@@ -65,6 +65,19 @@ def test_causes_are_told_apart_and_ordered(tmp_path, run_shell):
     assert "has changed since" in cli("failures", skill).out
 
 
+def test_a_case_that_always_fails_comes_before_a_slip(tmp_path, run_shell):
+    cases = {
+        "slip": case(f"mkdir {tmp_path}/once || {{ {LOAD} echo AHOY; }}; echo Hi"),
+        "wrong": case(f"{LOAD} echo Hi"),
+    }
+    skill = make_skill(tmp_path, cases | {"unloaded": case("echo Hi")})
+    run_shell(skill, repeats=3)
+    page = read_failures(skill)
+    assert causes(page) == [("unloaded", "not_loaded"), ("wrong", "wrong_result"), ("slip", "not_loaded")]
+    assert "passes in most trials" in page.failures[2].next_step
+    assert "(not_loaded: continued)" in cli("failures", skill).out
+
+
 def test_the_command_shows_a_false_trigger(tmp_path, run_shell):
     skill = make_skill(tmp_path, {"near-miss": case(GREET, should_trigger=False)})
     run_shell(skill)

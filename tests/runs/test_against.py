@@ -12,7 +12,9 @@ import pytest
 import evalcore
 from evalcore.errors import SkilltrialError
 from evalcore.records.evidence import Usage
+from evalcore.reports.html import run_report
 from evalcore.reports.previous import changes
+from evalcore.reports.tables import cost_rows
 from evalcore.runs.previous.regressions import verdict_after
 from evalcore.runs.previous.wording import changes_in_words
 from evalcore.runs.summary import summarise
@@ -99,6 +101,22 @@ def test_a_trial_that_missed_the_skill_is_no_saving(skill, run_shell, before, af
         folder.save_trial(counted(record))
     summary = summarise(Results.of(folder))
     assert (summary.token_change, said in summary.conclusion) == (change, True), summary.conclusion
+    *_, compared, _ = cost_rows(Results.of(folder), summary).values()
+    assert compared["with_skill"][0] - compared["previous"][0] == change
+
+
+def test_trials_that_stop_on_loading_are_not_compared_in_tokens_or_time(tmp_path, run_shell):
+    skill = make_skill(tmp_path, {"wave": {"input": {"prompt": GREET}, "should_trigger": True}})
+    run_shell(skill)
+    write(skill, {"SKILL.md": HOWDY})
+    folder = RunFolder.open(Path(run_shell(skill, against="iteration-1").dir))
+    for record in folder.load_trials():
+        usage = Usage(input_tokens=22_389 if record.trial.arm == "previous" else 19_232, output_tokens=0)
+        folder.save_trial(record.replace(evidence=record.evidence.replace(usage=usage)))
+    results = Results.of(folder)
+    page = run_report.render(results, summarise(results), results)
+    spent = page.split('<section id="spent">')[1].split("</section>")[0]
+    assert "19,232" in spent and "22,389" not in spent and spent.count("not compared") == 2
 
 
 def test_only_trials_of_previous_are_reused_for_it(skill, run_shell):
@@ -397,11 +415,11 @@ def test_a_version_that_the_agent_refuses_gets_no_further_pairs(skill, run_shell
     assert (summary.all_is_well, summary.agent_runs.executed) == (passes, len(summary.arms))
 
 
-def test_a_case_that_still_fails_at_times_is_not_called_fixed(skill, run_shell):
+def test_a_case_that_still_fails_at_times_is_not_called_fixed(skill, tmp_path, run_shell):
+    once = f"grep -qs HOWDY {SKILL} && mkdir {tmp_path}/once && echo HOWDY"
+    write(skill, {"evals/cases/howdy.yaml": says("HOWDY", f"{once}; echo Done")})
     summary = run_shell(skill, against="HEAD", repeats=2)
-    ahoy, howdy = summary.cases
-    slipped = howdy.replace(arms=howdy.arms | {"with_skill": howdy.arms["with_skill"].replace(passed=1)})
-    summary = summary.replace(cases=(ahoy, slipped))
+    assert (summary.fixed, summary.improved) == ((), ("howdy",))
     said = " ".join(changes_in_words(summary))
     assert "Improved, but still failing at times: howdy." in said and "Fixed" not in said
     assert changes(summary) == {"howdy": "improved", "ahoy": "broken"}

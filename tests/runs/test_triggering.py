@@ -83,7 +83,7 @@ def test_a_real_agent_is_ended_at_the_load_and_a_neighbour_is_named(tmp_path, mo
     cases = {"hail": trigger("Hail me.", True), "wave": trigger("Wave.", True)}
     skill = make_skill(tmp_path, cases, engine={"name": engine}, skills=[{"path": "."}, {"path": "../waver"}])
     ran = cli("run", skill, "--baseline", "--parallelism", 2, env=model.env())
-    assert "loads 9% to 91% of the time" in ran.out and "without taking its place" not in ran.out
+    assert "loads 9% to 91% of the time" in ran.out and "which is no fault" not in ran.out
     page = next(tmp_path.glob("*/iteration-1/report.html")).read_text()
     assert 'id="answer">The skill loaded in 1 of 2 trials where it should. Loaded in its place: waver (1 time).' in page
     assert "chose the skill and was stopped there" in next(tmp_path.glob("*-workspace/*/report.html")).read_text()

@@ -92,13 +92,13 @@ def _rows(result: PatchResult, results: Results) -> list[CaseRow]:
     def row(tried: TriedCase) -> CaseRow:
         trials = (each for arm in _ARMS for each in results.cell(tried.case_id, arm))
         errors = Counter((each.trial.arm, each.broken.message) for each in trials if each.broken)
-        return CaseRow(cases[tried.case_id], tried, _effect(tried, result), errors)
+        return CaseRow(cases[tried.case_id], tried, effect_of(tried, result), errors)
 
     rows = [row(tried) for tried in result.cases if tried.case_id in cases]
     return sorted(rows, key=lambda each: get_args(Effect).index(each.effect))
 
 
-def _effect(tried: TriedCase, result: PatchResult) -> Effect:
+def effect_of(tried: TriedCase, result: PatchResult | EditRecord) -> Effect:
     before, after = tried.before, tried.after
     if before.score is None or after.score is None:
         return "untested"

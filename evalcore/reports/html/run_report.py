@@ -13,6 +13,7 @@ from evalcore.records.summary import Summary
 from evalcore.records.trial import Trial
 from evalcore.reports import previous, tables
 from evalcore.reports.html import pages
+from evalcore.reports.html.edit_page import effect_of
 from evalcore.reports.html.file_changes import Changes, Version, changes_of
 from evalcore.reports.html.next_steps import next_steps
 from evalcore.reports.html.trial_grid import filters_of, rows_of, views_of
@@ -66,7 +67,7 @@ def render(results: Results, summary: Summary, shown: CaseResults, most_trials: 
         steps=next_steps(results, store.blobs),
         changes=previous.changes(summary),
         diff_lines=previous.diff_lines(summary),
-        costs=_costs(summary),
+        costs=_costs(results, summary),
         spending=tables.spending(summary),
         loads=_loads_without_a_rule(results),
         history=_history(shown, summary, store, most_trials and most_trials * _SUMMED_UP_FOR_ONE_SHOWN),
@@ -113,13 +114,8 @@ def _arm_names(run: RunRecord) -> dict[str, str]:
     return {arm: labels.get(arm, arm) for arm in run.arms}
 
 
-def _costs(summary: Summary) -> list[tuple[str, list[tuple[float | None, str]]]]:
-    tokens = [arm.mean_tokens for arm in summary.arms.values()]
-    seconds = [arm.mean_seconds for arm in summary.arms.values()]
-    rows = [
-        ("Tokens per trial", [(each, tables.UNKNOWN if each is None else f"{each:,.0f}") for each in tokens]),
-        ("Time per trial", [(each, tables.duration(each)) for each in seconds]),
-    ]
+def _costs(results: CaseResults, summary: Summary) -> list[tuple[str, list[tuple[float | None, str]]]]:
+    rows = [(label, list(cells.values())) for label, cells in tables.cost_rows(results, summary).items()]
     return [(label, cells) for label, cells in rows if any(value is not None for value, _ in cells)]
 
 
@@ -206,11 +202,8 @@ def _changed(before: RunRecord, after: RunRecord) -> list[str]:
 
 def _edit(edit: EditRecord, blobs: Blobs, shown: CaseResults) -> EditView:
     hidden = shown.hidden_ids
-    named = {
-        "Files": [change.path for change in edit.files],
-        "Fixed": names_as_shown(edit.fixed, hidden),
-        "Broken": names_as_shown(edit.broken, hidden),
-    }
+    named = {"Files": [change.path for change in edit.files]}
+    named |= {label: names_as_shown(cases, hidden) for label, cases in _by_effect(edit, hidden).items()}
     said = in_words(edit.case_changes, hidden) if edit.case_changes else changes_without(edit.changes, hidden)
     # A path, or a check of a visible case, may name a hidden one too.
     facts = [shown.mask_ids(change) for change in said]
@@ -225,6 +218,18 @@ def _edit(edit: EditRecord, blobs: Blobs, shown: CaseResults) -> EditView:
     moved = [case for case in edit.cases if case.case_id not in hidden and _has_moved(case)]
     diffs = changes_of(map(Version.of, changes), blobs, blobs, _CHARACTERS_OF_A_DIFF)
     return EditView(edit, shown.mask_ids(edit.reason), facts, diffs, moved)
+
+
+def _by_effect(edit: EditRecord, hidden: Collection[str]) -> dict[str, list[str]]:
+    """In the words of the edit's own page. Without its counts, a case that did better is not known to pass."""
+    effects = {case.case_id: effect_of(case, edit) for case in edit.cases if case.case_id not in hidden}
+    found: dict[str, list[str]] = {"Fixed": [], "Improved": [], "May be better": [], "Broken": [], "May be worse": []}
+    for case in edit.fixed:
+        labels = {"fixed": "Fixed", "improved": "Improved"}
+        found[labels.get(effects.get(case, "improved"), "May be better")].append(case)
+    for case in edit.broken:
+        found["Broken" if effects.get(case, "broken") == "broken" else "May be worse"].append(case)
+    return found
 
 
 def _has_moved(case: TriedCase) -> bool:

@@ -24,14 +24,18 @@ _PAIRS_TO_DISMISS = 2
 _SLACK = 1e-9
 _SUSPICIOUS_FALL = 0.3
 _CHANGED_PASS_RATE = 0.5
+_Ids = tuple[str, ...]
 
 
-def fixed_and_broken(results: CaseResults, check: RegressionCheck | None) -> tuple[tuple[str, ...], tuple[str, ...]]:
-    """The cases whose share of passes rose, and fell, by a half or more. Further pairs have the last word."""
+def fixed_improved_and_broken(results: CaseResults, check: RegressionCheck | None) -> tuple[_Ids, _Ids, _Ids]:
+    """The cases whose share of passes rose, or fell, by a half or more. Further pairs have the last word.
+
+    One that rose is fixed only if it now passes every trial.
+    """
     if results.run.leak:
-        return (), ()
+        return (), (), ()
     verdicts = {fall.case_id: fall.verdict for fall in check.falls} if check else {}
-    fixed, broken = [], []
+    fixed, improved, broken = list[str](), list[str](), list[str]()
     for case in results.cases:
         before, after = (_graded(results.cell(case.id, arm)) for arm in ARMS)
         change = _pass_rate(after) - _pass_rate(before) if before and after else 0
@@ -39,8 +43,8 @@ def fixed_and_broken(results: CaseResults, check: RegressionCheck | None) -> tup
         if verdict == "confirmed" or (verdict == "undecided" and change <= _SLACK - _CHANGED_PASS_RATE):
             broken.append(case.id)
         elif change >= _CHANGED_PASS_RATE - _SLACK:
-            fixed.append(case.id)
-    return tuple(fixed), tuple(broken)
+            (fixed if _pass_rate(after) == 1 else improved).append(case.id)
+    return tuple(fixed), tuple(improved), tuple(broken)
 
 
 def regression_check(results: Results) -> RegressionCheck | None:

@@ -18,6 +18,12 @@ def token_change(results: CaseResults) -> float | None:
     return round(_change(cases), 1) if cases else None
 
 
+def like_tokens(results: CaseResults) -> dict[str, float]:
+    """The two means whose difference is `token_change`, by arm. It is empty if no trials are alike."""
+    cases = list(_counts(results))
+    return {arm: fmean(fmean(case[side]) for case in cases) for side, arm in enumerate(ARMS) if cases}
+
+
 def tokens_in_words(results: CaseResults) -> Iterator[str]:
     cases = list(_counts(results))
     if cases and (tokens := round(_change(cases))):

@@ -24,11 +24,10 @@ def changes_in_words(summary: Summary) -> Iterator[str]:
         yield f"The skill {how} {summary.previous.label}, so there was nothing to compare it with."
         return
     yield from verdict_of_check(summary)
-    partly = partly_fixed(summary)
-    if fixed := [case for case in summary.fixed if case not in partly]:
-        yield f"Fixed: {listing(fixed, _MOST_CASES)}."
-    if partly:
-        better = f"Improved, but still failing at times: {listing(partly, _MOST_CASES)}. To see why, "
+    if summary.fixed:
+        yield f"Fixed: {listing(summary.fixed, _MOST_CASES)}."
+    if summary.improved:
+        better = f"Improved, but still failing at times: {listing(summary.improved, _MOST_CASES)}. To see why, "
         yield Message(better, Advice("failures", verb="call"), ".")
     if summary.regression:
         yield from map(fall_in_words, _falls(summary, "not_confirmed"))
@@ -60,11 +59,6 @@ def _chance_of_fall(before: ArmCounts, now: ArmCounts) -> Fraction:
     passes = before.passed + now.passed
     ways = sum(comb(now.graded, each) * comb(before.graded, passes - each) for each in range(now.passed + 1))
     return Fraction(ways, comb(before.graded + now.graded, passes))
-
-
-def partly_fixed(summary: Summary) -> list[str]:
-    today = {case.case_id: case.arms["with_skill"] for case in summary.cases if case.case_id in summary.fixed}
-    return [case for case, counts in today.items() if counts.passed < counts.graded]
 
 
 def verdict_of_check(summary: Summary) -> list[str]:
