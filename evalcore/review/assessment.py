@@ -121,7 +121,10 @@ def caveats(
 
 
 def outside_the_tiers(engine: str) -> str:
-    return f"The verdict holds for {engine} only. It belongs to no tier, since a catalogue's top tier is Codex."
+    return (
+        f"The verdict holds for {engine} only. It belongs to no tier, which matters only if you publish it: "
+        "catalogues rank skills by their results on Codex."
+    )
 
 
 def does_harm(figures: Figures, *, public: bool) -> str | None:

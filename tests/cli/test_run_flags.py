@@ -88,7 +88,8 @@ def test_several_runs_share_their_limits(tmp_path, monkeypatch):
 def test_a_job_of_several_runs_ends_with_their_table(tmp_path):
     skill = make_skill(tmp_path, {"a": case(GREET)})
     ran = cli("run", skill, "--engine", "shell", "--iteration", 2, "--baseline", "--background")
-    assert ran.code == 0 and re.search(r"shell +iteration-2 +1\.00 +1/1 +\+1\.00 \(.+ to .+\) +0 +200", ran.out)
+    row = r"shell +iteration-2 +1\.00 +1/1 +\+1\.00 \(.+ to .+\), too few trials to tell +0 +200"
+    assert ran.code == 0 and re.search(row, ran.out)
 
 
 @pytest.mark.slow
