@@ -10,7 +10,7 @@ from typing import Literal
 from evalcore.advice import Message
 from evalcore.errors import SkilltrialError
 from evalcore.records.base import Advising, Record
-from evalcore.records.patch import EditRecord, Verdict
+from evalcore.records.patch import EditRecord, Verdict, fell_on_mean_alone
 from evalcore.records.summary import Lift, Summary
 from evalcore.records.untrusted import Quoting, reported_name
 from evalcore.reports.paging import clip, page_of
@@ -172,6 +172,8 @@ def _edit_event(edit: EditRecord, store: Store) -> HistoryEvent:
     named["The test setup may have decided"] = [f"{case} ({cause})" for case, cause in edit.obstructed.items()]
     named["Changed verdicts"] = [f"{flip.case_id}/{flip.arm} {flip.before} to {flip.after}" for flip in edit.flips]
     parts = [*edit.changes, *(f"{label}: {listing(names)}." for label, names in named.items() if names)]
+    if fell_on_mean_alone(edit.verdict, edit.broken):
+        parts.append("Only the mean score fell, and no case was shown to break, so this may be chance.")
     return HistoryEvent(
         kind="edit" if edit.kind == "skill" else "checks",
         id=edit.id,

@@ -290,6 +290,18 @@ class GateRun:
             if key in tried and not self._plan.cases[key].holdout
         )
 
+    def failures_where_lower(self, results: Results, cases: Sequence[TriedCase]) -> tuple[list[str], list[str]]:
+        """The ids of the edit's failed trials in cases that scored lower, and of those that it cannot have caused."""
+        lower = [case.case_id for case in cases if (case.after.score or 0) < (case.before.score or 0)]
+        failed = [each for key in lower for each in results.overall.cell(key, _CANDIDATE) if each.status == "FAIL"]
+        unloaded = [
+            each.trial.id
+            for each in failed
+            if each.evidence.triggered is False and self._plan.cases[each.trial.case_id].should_trigger is not False
+        ]
+        same_description = not changes_frontmatter(self._proposed.patch, self._suite)
+        return [each.trial.id for each in failed], unloaded if same_description else []
+
     def execute(self, rule: Rule) -> tuple[EditRecord, RunOutcome]:
         """The edit goes on record first, so that it counts against later ones however this ends."""
         setup, progress = self._setup, self._proposed.progress

@@ -62,10 +62,39 @@ def about_obstacles(cases: Mapping[str, ObstacleCause]) -> list[str]:
     return sentences if cases else []
 
 
+def about_failed_trials(run_id: str, failed: Sequence[str], unloaded: Sequence[str]) -> list[str]:
+    """`unloaded` are those of the `failed` trials that missed the skill, although its frontmatter is the same."""
+    failed, unloaded = ([f"{run_id}/{trial}" for trial in trials] for trials in (failed, unloaded))
+    sentences = [f"With the edit, these trials failed: {listing(failed)}."] if failed else []
+    if unloaded:
+        sentences.append(
+            f"In {listing(unloaded)} the agent did not load the skill, although the description did not change. "
+            "That counts in the mean, but says nothing about the edit."
+        )
+    return sentences
+
+
 def _again(edit_id: str, keep: Keep) -> Advice:
     if keep == "if_better":
         return Advice("apply-patch", {"candidate": edit_id}, verb="call")
     return Advice("apply-patch", {"candidate": edit_id, "keep": keep}, verb="call")
+
+
+def _left_to_decide(read: Advice, edit_id: str, run_id: str | None) -> Message:
+    return Message(
+        read,
+        " to see whether a trial failed for lack of what the edit removes. If so, put that back. If not, ",
+        Either("the choice is yours", "let the user decide"),
+        ", since sending the same edit again runs nothing. To apply it, ",
+        _again(edit_id, "always"),
+        ", which is free, and which ",
+        Advice("undo-patch"),
+        " takes back. For more evidence once it is applied, ",
+        Advice("run", {"against": str(run_id)}, verb="call"),
+        ", adding ",
+        Argument("fresh"),
+        ". A dry run says what that costs.",
+    )
 
 
 def advise(
@@ -79,6 +108,7 @@ def advise(
     guarded: bool = True,
     keep: Keep = "if_better",
     is_cut: bool = False,
+    on_mean_alone: bool = False,
 ) -> Message:
     """For an edit that was not applied. It is `vetoed` if only held-out cases broke, and `guarded` if all were run."""
     read = Advice("failures", {"run_id": str(run_id)}, verb="Call")
@@ -88,7 +118,7 @@ def advise(
     narrow = "What broke is held out, and is not shown. Try" if vetoed else Message(read, " to see what broke, and try")
     match verdict:
         case "worse":
-            return Message(narrow, " a narrower edit.")
+            return _left_to_decide(read, edit_id, run_id) if on_mean_alone else Message(narrow, " a narrower edit.")
         case "trade_off":
             return Message(narrow, " a narrower edit. If ", _YOU_ACCEPT, " the trade, ", anyway)
         case "no_clear_difference" if can_improve:

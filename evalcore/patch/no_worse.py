@@ -73,8 +73,10 @@ class NoWorse(Rule):
         if self.verdict == "worse":
             lower = [case for case in self.candidate if self._fall(case) > TOLERANCE]
             return [
-                f"{scores}, and a fall of more than {_LARGEST_MEAN_FALL} counts as worse.",
-                f"It scored lower in {listing(lower)}. No single case was shown to break, so this may be chance.",
+                "The edit was not shown to be safe.",
+                f"{scores}, and a fall of more than {_LARGEST_MEAN_FALL} is refused.",
+                f"It scored lower in {listing(lower)}. No single case was shown to break, so this may be chance:",
+                "in simulations with cases that fail now and then, about 15% of harmless cuts were refused.",
             ]
         return [f"The edit was not found to be worse. {scores}.", *self._what_could_slip_through()]
 

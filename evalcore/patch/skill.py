@@ -7,7 +7,7 @@ from evalcore.patch.gate_run import GateRun
 from evalcore.patch.removed_text import about_removal, removed_from
 from evalcore.patch.rule import Rule
 from evalcore.records.finding import findings_error
-from evalcore.records.patch import VERDICT_WORDS, EditRecord, PatchResult, SizeChange, Verdict
+from evalcore.records.patch import EditRecord, PatchResult, SizeChange, Verdict, fell_on_mean_alone, verdict_in_words
 from evalcore.records.run import Stop
 from evalcore.records.summary import AgentRuns, Estimate
 from evalcore.skill.sections import estimate_tokens
@@ -15,6 +15,8 @@ from evalcore.skill.source import read_start
 from evalcore.suite.reader import read_suite
 from evalcore.text import decode_as_displayed
 from evalcore.wording import count, listing
+
+_NOTHING_DONE = "Nothing was spent or changed. "
 
 
 def patch_skill(proposed: Proposed) -> PatchResult:
@@ -59,7 +61,8 @@ def _decide(proposed: Proposed, result: PatchResult) -> PatchResult:
                 *gate_wording.about_obstacles(decided.obstructed),
             ]
         )
-        return _without_runs(proposed, result, decided.verdict, explanation, gate_wording.keeps(keep, decided.verdict))
+        kept = gate_wording.keeps(keep, decided.verdict)
+        return _without_runs(proposed, result, decided.verdict, explanation, kept, tried_as=decided.id)
     rule = trying.rule()
     if rule.first_step.runs > rule.budget and not proposed.request.dry_run:
         needed = count(rule.first_step.runs, "agent run")
@@ -76,7 +79,7 @@ def _decide(proposed: Proposed, result: PatchResult) -> PatchResult:
 
 
 def _found(edit: EditRecord) -> str:
-    return VERDICT_WORDS[edit.verdict or "unfinished"]
+    return verdict_in_words(edit.verdict or "unfinished", edit.broken)
 
 
 def _size(proposed: Proposed) -> SizeChange | None:
@@ -120,7 +123,7 @@ def _decided(proposed: Proposed, basis: str) -> EditRecord | None:
 
 def _planned(result: PatchResult, estimate: Estimate, explanation: str, *, fits: bool = True) -> PatchResult:
     next_step = Message(
-        "Nothing was spent or changed. ",
+        _NOTHING_DONE,
         "" if fits else "Raise the limit or try less first, since an edit whose test is cut off is not kept. ",
         "To go ahead, ",
         Either("run this again", "call apply_patch"),
@@ -132,11 +135,25 @@ def _planned(result: PatchResult, estimate: Estimate, explanation: str, *, fits:
 
 
 def _without_runs(
-    proposed: Proposed, result: PatchResult, verdict: Verdict, explanation: str, kept: bool
+    proposed: Proposed, result: PatchResult, verdict: Verdict, explanation: str, kept: bool, tried_as: str | None = None
 ) -> PatchResult:
+    def advise(edit_id: str) -> Message:
+        return gate_wording.advise(
+            verdict,
+            edit_id,
+            result.run_id,
+            obstacle="limit" if verdict == "unfinished" else None,
+            keep=proposed.request.keep,
+            on_mean_alone=fell_on_mean_alone(verdict, result.broken),
+        )
+
     if proposed.request.dry_run:
         outcome = f"It would {'' if kept else 'not '}be applied, and takes no agent run."
-        return _planned(result, Estimate(expected_runs=0, largest_runs=0), Message(explanation, " ", outcome))
+        planned = _planned(result, Estimate(expected_runs=0, largest_runs=0), Message(explanation, " ", outcome))
+        if kept:
+            return planned
+        untested = Message("To apply it without a test, use ", Argument("keep", "always"), ".")
+        return planned.replace(next_step=Message(_NOTHING_DONE, advise(tried_as) if tried_as else untested))
     edit = proposed.record(
         "skill",
         verdict=verdict,
@@ -148,14 +165,7 @@ def _without_runs(
     result = result.replace(verdict=verdict, edit_id=edit.id, explanation=explanation)
     if kept:
         return proposed.apply(edit, result.replace(next_step=gate_wording.confirm(proposed.request.among)))
-    next_step = gate_wording.advise(
-        verdict,
-        edit.id,
-        result.run_id,
-        obstacle="limit" if verdict == "unfinished" else None,
-        keep=proposed.request.keep,
-    )
-    return result.replace(next_step=next_step)
+    return result.replace(next_step=advise(edit.id))
 
 
 def _tried(proposed: Proposed, trying: GateRun, rule: Rule, result: PatchResult) -> PatchResult:
@@ -200,6 +210,9 @@ def _tried(proposed: Proposed, trying: GateRun, rule: Rule, result: PatchResult)
         spent=summary.spent,
         explanation=gate_wording.explain(rule, agent_runs, len(errors), first_error),
     )
+    if on_mean_alone := fell_on_mean_alone(verdict, broken):
+        failures = gate_wording.about_failed_trials(str(edit.run_id), *trying.failures_where_lower(results, cases))
+        result = result.replace(explanation=Message.joined(" ", [result.explanation, *failures]))
     changes = trying.changes_since()
     if not gate_wording.keeps(keep, verdict):
         next_step = gate_wording.advise(
@@ -212,6 +225,7 @@ def _tried(proposed: Proposed, trying: GateRun, rule: Rule, result: PatchResult)
             guarded=not rule.not_run,
             keep=keep,
             is_cut=bool(result.removed_from),
+            on_mean_alone=on_mean_alone,
         )
         outdated = [Message("This verdict may be out of date. ", change) for change in changes]
         return result.replace(next_step=next_step, warnings=(*result.warnings, *outdated))

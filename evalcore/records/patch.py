@@ -1,5 +1,6 @@
 """What `apply_patch` is asked and answers, and the record of each edit."""
 
+from collections.abc import Sequence
 from datetime import datetime
 from typing import Literal
 
@@ -18,6 +19,15 @@ VERDICT_WORDS: dict[Verdict, str] = {
     "unfinished": "its test did not finish",
     "unverified": "it was not verified",
 }
+
+
+def fell_on_mean_alone(verdict: Verdict | None, broken: Sequence[str]) -> bool:
+    """`if_no_worse` refuses an edit whose mean score fell, also where no case was shown to break."""
+    return verdict == "worse" and not broken
+
+
+def verdict_in_words(verdict: Verdict, broken: Sequence[str]) -> str:
+    return "it was not shown to be safe" if fell_on_mean_alone(verdict, broken) else VERDICT_WORDS[verdict]
 
 
 class Edit(Record, frozen=True, extra="forbid"):

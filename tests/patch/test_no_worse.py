@@ -5,6 +5,7 @@ from statistics import fmean
 
 import pytest
 
+import evalcore
 from evalcore import Edit
 from evalcore.patch.edits import patch_from_edits
 from evalcore.patch.no_worse import NoWorse
@@ -138,3 +139,49 @@ def test_a_cut_on_the_real_agents(model, tmp_path, engine):
     ran = cli("apply-patch", skill, "--edits", f"[{DEAD.model_dump_json()}]", *options, env=model.env())
     assert (ran.code, ran.json["removed_from"], ran.json["agent_runs"]["executed"]) == (0, ['"History"'], 26)
     assert ran.json["size"]["after"] < ran.json["size"]["before"]
+
+
+def slipping_skill(tmp_path):
+    """Its one case fails twice in the edit's 25 runs, and the first time the skill is not loaded."""
+    slips = (
+        f"if ! grep -q Sailors {SKILL} && mkdir {tmp_path}/first; then echo Oops; exit; fi; echo 'load: greeter' >&2; "
+        f"if ! grep -q Sailors {SKILL} && mkdir {tmp_path}/second; then echo Oops; else echo AHOY; fi"
+    )
+    return make_skill(tmp_path, {"hello": case(slips, expect={"must_contain": ["AHOY"]})}, files={"SKILL.md": SECTIONS})
+
+
+@pytest.mark.slow
+def test_a_cut_that_is_refused_on_the_mean_alone_has_a_way_on(tmp_path, run_shell):
+    skill = slipping_skill(tmp_path)
+    refused = patch(skill, DEAD, keep="if_no_worse")
+    assert (refused.verdict, refused.broken, refused.applied) == ("worse", (), False)
+    assert refused.explanation.startswith("The edit was not shown to be safe.")
+    assert "about 15% of harmless cuts were refused" in refused.explanation
+    first, second = (f"iteration-1/hello/candidate/{number}" for number in (1, 2))
+    assert f"these trials failed: {first}, {second}. In {first} the agent did not load" in refused.explanation
+    assert cli("trial", skill, first).code == 0
+    assert "Only the mean score fell" in cli("history", skill).out
+    planned = patch(skill, candidate="edit-1", keep="if_no_worse", dry_run=True)
+    assert "it was not shown to be safe" in planned.explanation
+    assert planned.next_step == f"Nothing was spent or changed. {refused.next_step}"
+    for advice in ('run_id "iteration-1"', 'candidate "edit-1" and keep "always"', 'against "iteration-1"'):
+        assert advice in refused.next_step
+    assert patch(skill, candidate="edit-1", keep="always").applied
+    (tmp_path / "second").rmdir()
+    compared = run_shell(skill, against="iteration-1", fresh=True, baseline=False, repeats=1)
+    assert compared.lift_over_previous.value == -1
+    evalcore.undo_patch(skill)
+    assert text(skill) == SECTIONS
+
+
+@pytest.mark.slow
+def test_a_missed_load_is_not_excused_where_the_description_changed(tmp_path, run_shell):
+    shorter = Edit(path="SKILL.md", old=" Use for greetings.", new="")
+    said = patch(slipping_skill(tmp_path), DEAD, shorter, keep="if_no_worse").explanation
+    assert "not shown to be safe" in said and "did not load" not in said
+
+
+def test_a_dry_run_of_an_edit_that_no_run_could_show_does_not_say_to_go_ahead(tmp_path, run_shell):
+    skill = make_skill(tmp_path, {"unchecked": {"input": {"prompt": "true"}}}, files={"SKILL.md": SECTIONS})
+    planned = patch(skill, DEAD, keep="if_no_worse", dry_run=True)
+    assert planned.next_step == 'Nothing was spent or changed. To apply it without a test, use keep "always".'

@@ -12,6 +12,7 @@ from evalcore.commands.report import page_of_other_job
 from evalcore.reports.html import pages
 from tests.library.support import add_skill
 from tests.patch.test_ablation import skill_with as skill_with_sections
+from tests.patch.test_no_worse import DEAD, slipping_skill
 from tests.patch.test_patch import FIX, HARM, TRADE, patch, skill_with
 from tests.reports.test_held_out import printed  # noqa: F401
 from tests.server.support import call, in_memory
@@ -145,6 +146,15 @@ def test_a_rejected_edit_shows_what_it_broke_and_why_a_trial_ended_in_an_error(t
     visit(page, patch(skill, TRADE))
     said = page.inner_text("[data-effect=untested] .notice")
     assert "with the edit ended in an error" in said and "<b>crash</b>" in said
+
+
+@pytest.mark.slow
+def test_a_cut_that_is_refused_on_the_mean_alone_shows_a_trial_that_failed(tmp_path, page):
+    visit(page, patch(slipping_skill(tmp_path), DEAD, keep="if_no_worse"))
+    assert page.inner_text("h1") == "The edit was not kept, because it was not shown to be safe."
+    assert effects(page) == {"hello": "looked_worse"}
+    assert "one that failed with it" in page.inner_text("#case-1 > summary")
+    assert "Oops" in page.inner_text("#case-1 [aria-label='With the edit']") and fits_a_phone(page)
 
 
 def test_an_edit_far_into_a_long_line_is_shown(tmp_path, page):

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from typing import Literal, get_args
 
 from evalcore.advice import Message
-from evalcore.records.patch import EditRecord, PatchResult, TriedCase
+from evalcore.records.patch import EditRecord, PatchResult, TriedCase, fell_on_mean_alone
 from evalcore.records.run import CaseRecord
 from evalcore.reports.html import pages
-from evalcore.reports.html.examples import Example, examples_of, typical, visible_results, with_commands
+from evalcore.reports.html.examples import Example, Pair, examples_of, typical, visible_results, with_commands
 from evalcore.reports.html.file_changes import Version, changes_of
 from evalcore.store.results import Results, mask_ids
 from evalcore.store.runs import Store
@@ -42,6 +42,11 @@ class CaseRow:
     effect: Effect
     errors: Counter[tuple[str, str]]
 
+    @property
+    def shows_a_failure(self) -> bool:
+        """Where most trials pass, the typical one would hide why the case counts against the edit."""
+        return self.effect in ("broken", "looked_worse") and self.tried.after.passed < self.tried.after.trials
+
 
 def render(result: PatchResult, edit: EditRecord, location: Location, store: Store) -> str:
     # A patch to the checks may add a case that is held out from the start.
@@ -57,6 +62,7 @@ def render(result: PatchResult, edit: EditRecord, location: Location, store: Sto
         edit=edit,
         result=result,
         headline=_headline(result, edit),
+        on_mean_alone=fell_on_mean_alone(result.verdict, result.broken),
         explanation=mask_ids(Message(result.explanation), hidden),
         next_step=with_commands(result.next_step, str(location.root), store),
         warnings=[mask_ids(Message(each), hidden) for each in result.warnings],
@@ -83,6 +89,8 @@ def _headline(result: PatchResult, edit: EditRecord) -> str:
         return _WHY_KEPT.get(verdict, "The edit was applied without being tested.")
     if verdict == "better" or (verdict == "no_clear_difference" and edit.keep != "if_better"):
         return "The edit passed its test, but was not applied, because the skill or its cases changed meanwhile."
+    if fell_on_mean_alone(verdict, result.broken):
+        return "The edit was not kept, because it was not shown to be safe."
     return f"The edit was not kept, because {_WHY_NOT_KEPT[verdict]}."
 
 
@@ -115,8 +123,10 @@ def effect_of(tried: TriedCase, result: PatchResult | EditRecord) -> Effect:
 
 
 def _examples(rows: list[CaseRow], results: Results) -> dict[str, list[Example | None]]:
-    before, after = _ARMS
-    shown = [row.case.id for row in rows[:_MOST_EXAMPLES]]
-    return examples_of(
-        {key: (typical(results.cell(key, before)), typical(results.cell(key, after))) for key in shown}, results
-    )
+    def pair(row: CaseRow) -> Pair:
+        before, after = (results.cell(row.case.id, arm) for arm in _ARMS)
+        if row.shows_a_failure:
+            after = [each for each in after if each.grade and each.status != "PASS"]
+        return typical(before), typical(after)
+
+    return examples_of({row.case.id: pair(row) for row in rows[:_MOST_EXAMPLES]}, results)
