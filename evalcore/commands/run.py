@@ -136,15 +136,17 @@ def _execute(runs: Sequence[Run], options: RunOptions, limits: Limits, progress:
 
     from evalcore.runs.event_loop import run_on_loop
     from evalcore.runs.listeners import Listener, VerboseListener
-    from evalcore.runs.several import in_turn, side_by_side
+    from evalcore.runs.several import AcrossRuns, in_turn, side_by_side
 
     async def execute_all(own: Sequence[Run], others: Sequence[Listener], told: Progress) -> list[RunOutcome]:
         listeners = [VerboseListener(told, options.verbosity), *others] if options.verbosity else others
+        counted = AcrossRuns(told, own)
 
         async def execute(each: Run) -> RunOutcome:
+            counted.current = next(place for place, one in enumerate(own) if one is each)
             if options.keep_workspaces and not options.workspace:
                 each = each.keeping_workspaces(told)
-            return await each.execute(told, listeners, report_writer(formats_of(each.suite, options.formats)))
+            return await each.execute(counted, listeners, report_writer(formats_of(each.suite, options.formats)))
 
         return await in_turn(own, execute)
 

@@ -86,7 +86,8 @@ def _unmixed(pooled: Sequence[Results], by_model: bool) -> dict[str, Any]:
     models = _model_names([each.run for each in pooled]) if by_model else []
     named = list(zip(labels(parts, models), parts, strict=True))
     conclusions: list[str] = [
-        Message(f"{name}: ", _conclusion(results, part)) for results, (name, part) in zip(pooled, named, strict=True)
+        Message(f"{name}: ", _conclusion(name, results, part))
+        for results, (name, part) in zip(pooled, named, strict=True)
     ]
     answers: list[str] = []
     differences: list[ModelDifference] = []
@@ -102,12 +103,6 @@ def _unmixed(pooled: Sequence[Results], by_model: bool) -> dict[str, Any]:
         found, sentences = compare_models(sides) if by_model else ([], [])
         comparisons += found
         conclusions += [Message(of_skill, each) for each in sentences]
-    lifts = (lift for part in parts for lift in (part.lift, part.lift_over_sentence, part.lift_over_previous))
-    if any(lift and lift.to_settle for lift in lifts):
-        conclusions.append(
-            "Each number of agent runs above is for repeating only what its sentence is about. Leave the other "
-            "models, engines or skills out of that run, or it will take more."
-        )
     everywhere = [each for each in parts[0].warnings if all(each in part.warnings for part in parts)]
     own = [Message(f"{name}: ", each) for name, part in named for each in part.warnings if each not in everywhere]
     return {
@@ -125,12 +120,13 @@ def _unmixed(pooled: Sequence[Results], by_model: bool) -> dict[str, Any]:
     }
 
 
-def _conclusion(results: Results, part: Summary) -> str:
+def _conclusion(name: str, results: Results, part: Summary) -> str:
     """Without the routine advice, which each run's own conclusion has."""
     never_started = part.state == "stopped" and not (part.agent_runs.executed or part.agent_runs.reused)
     if never_started:
         return "No agent was started."
-    return Message.joined(" ", [each for each in conclude(results, part).sentences if each is not TRY_BASELINE])
+    sentences = conclude(results, part, again=f"Running only {name} again").sentences
+    return Message.joined(" ", [each for each in sentences if each is not TRY_BASELINE])
 
 
 def _as_planned(runs: Sequence[Summary], names: Sequence[str]) -> str:
@@ -183,6 +179,7 @@ def total_estimate(parts: Sequence[Estimate], max_runs: int | None) -> Estimate:
         minutes=_total(part.minutes for part in parts),
         cost_usd=None if (cost := _total(part.cost_usd for part in parts)) is None else round(cost, 4),
         judge_runs=sum(part.judge_runs for part in parts),
+        design=parts[0].design if len({part.design for part in parts}) == 1 else None,
         repeats=parts[0].repeats if len({part.repeats for part in parts}) == 1 else None,
         models=tuple(dict.fromkeys(use for part in parts for use in part.models)),
     )

@@ -12,7 +12,7 @@ from evalcore.records.obstacle import AGAINST_LOADING, ALWAYS_TOLD, HEADINGS, Ob
 from evalcore.records.summary import Holdout, Lift, Rate, Summary, Triggering
 from evalcore.records.trial import CONTROL_ARMS, PREVIOUS, Arm
 from evalcore.runs.previous.tokens import tokens_in_words
-from evalcore.runs.previous.wording import changes_in_words, how_to_finish_check, verdict_of_check
+from evalcore.runs.previous.wording import changes_in_words, how_to_finish_check, trials_of_falls, verdict_of_check
 from evalcore.runs.settling import compared_scores, how_to_settle, is_complete
 from evalcore.stats import TimedScores, reading
 from evalcore.store.results import CaseResults, Results
@@ -71,8 +71,8 @@ class Conclusion(NamedTuple):
         return " ".join(each for each in rest if not isinstance(each, _Figures))
 
 
-def conclude(results: Results, summary: Summary) -> Conclusion:
-    """Words the figures of `summary`, whose own conclusion is not looked at."""
+def conclude(results: Results, summary: Summary, *, again: str = "Running it again") -> Conclusion:
+    """Words the figures of `summary`, whose own conclusion is not looked at. `again` opens advice to run more."""
     run, holdout = results.run, summary.holdout
     if run.state == "planned":
         return _led_by_first("Nothing was run.")
@@ -85,14 +85,20 @@ def conclude(results: Results, summary: Summary) -> Conclusion:
     with_what = (
         ("With the plugin" if run.tests_plugin else "With the skill") if run.skill_digest else "With no skill installed"
     )
-    passes = _passes(results, "graded trial" if tested.errors or tested.ungraded else "trial")
+    if PREVIOUS in run.arms:
+        with_what = "With this version"
+    noun = "planned trial" if results.confirming else "trial"
+    noun = "graded trial" if tested.errors or tested.ungraded else noun
+    passes = f"{with_what}, {_passes(results, noun)}."
+    if verdict_of_check(summary) and not run.leak:
+        passes += f" With the earlier one, {_passes(results, noun, arm=PREVIOUS)}."
     # The comparisons lead, since they are what the run was made for.
     comparable = not all(case.trigger_only for case in results.cases)
-    sentences = _comparisons(results, summary, comparable=comparable)
+    sentences = _comparisons(results, summary, again, comparable=comparable)
     nothing_to_compare = run.previous and run.previous.state != "differs" and len(run.arms) == 1
-    sentences.insert(0 if nothing_to_compare else len(sentences), _Figures(f"{with_what}, {passes}."))
+    sentences.insert(0 if nothing_to_compare else len(sentences), _Figures(passes))
     if further := len(results.confirming):
-        sentences.append(f"The scores and passes leave out {count(further, 'further trial')} of cases that did worse.")
+        sentences.append(f"The scores leave out {count(further, 'further trial')} of cases that did worse.")
     sentences += _next_step(results, summary)
     on_triggering = list(_about_triggering(results, summary))
     if _loading_is_the_answer(summary, comparable=comparable):
@@ -103,21 +109,22 @@ def conclude(results: Results, summary: Summary) -> Conclusion:
     return _led_by_first(*filter(None, sentences))._replace(on_triggering=on_triggering)
 
 
-def _comparisons(results: Results, summary: Summary, *, comparable: bool) -> list[str]:
+def _comparisons(results: Results, summary: Summary, again: str, *, comparable: bool) -> list[str]:
     run = results.run
     sentences: list[str] = []
     if run.previous:
         # The regression check is the answer, whatever the mean over all cases does.
-        sentences += [*verdict_of_check(summary), *how_to_finish_check(run, summary)]
+        verdict = verdict_of_check(summary)
+        sentences += [*verdict, *trials_of_falls(results, summary), *how_to_finish_check(run, summary)]
         if comparable and PREVIOUS in run.arms:
-            sentences += _against_previous(results, summary)
+            sentences += _against_previous(results, summary, again)
         sentences += [each for each in changes_in_words(summary) if each not in sentences]
-        sentences += tokens_in_words(results)
+        sentences += tokens_in_words(results, only_if_clear=bool(verdict))
     if comparable and "without_skill" in run.arms:
         verdicts = _AGAINST_NO_PLUGIN if run.tests_plugin else _AGAINST_NO_SKILL
-        sentences += _compare(results, "without_skill", summary.lift, verdicts)
+        sentences += _compare(results, "without_skill", summary.lift, verdicts, again)
     if comparable and "one_sentence" in run.arms:
-        sentences += _compare(results, "one_sentence", summary.lift_over_sentence, _AGAINST_ONE_SENTENCE)
+        sentences += _compare(results, "one_sentence", summary.lift_over_sentence, _AGAINST_ONE_SENTENCE, again)
     return sentences
 
 
@@ -139,9 +146,9 @@ def _next_step(results: Results, summary: Summary) -> Iterator[str]:
         yield TRY_BASELINE
 
 
-def _passes(results: CaseResults, noun: str, where: str = "") -> str:
+def _passes(results: CaseResults, noun: str, where: str = "", arm: Arm = "with_skill") -> str:
     """Cases that only test triggering are in no score, so their trials are not mixed with those that are."""
-    scored, triggering = (results.statuses("with_skill", trigger_only=kind) for kind in (False, True))
+    scored, triggering = (results.statuses(arm, trigger_only=kind) for kind in (False, True))
     counts = [(each["PASS"], graded) for each in (scored, triggering) if (graded := each["PASS"] + each["FAIL"])]
     if not counts:
         return f"no trial was graded{where}"
@@ -157,22 +164,24 @@ def _about_triggering(results: Results, summary: Summary) -> Iterator[str]:
             yield "A load that failed counts as a load here, since the agent chose the skill."
 
 
-def _against_previous(results: Results, summary: Summary) -> list[str]:
+def _against_previous(results: Results, summary: Summary, again: str) -> list[str]:
     assert summary.previous
     earlier, this = summary.previous.label, f"version ({results.run.tag})" if results.run.tag else "version"
     if summary.previous.source == "run":
         # A run's id means nothing to someone whose agent chose it.
         earlier = "the earlier version"
-    is_checked = bool(verdict_of_check(summary))
+    lift, is_checked = summary.lift_over_previous, bool(verdict_of_check(summary))
+    # The check has trials of its own. A mean over the planned ones that shows nothing would seem to doubt it.
+    if is_checked and lift and not lift.rests_on and reading(lift.low, lift.high) not in ("higher", "lower"):
+        return []
+    subject = f"Over all cases, this {this}" if is_checked else f"This {this}"
     verdicts = _Verdicts(
-        f"This {this} is better than {earlier}",
-        f"This {this} is worse than {earlier}",
+        f"{subject} is better than {earlier}",
+        f"{subject} is worse than {earlier}",
         f"This {this} differs little from {earlier} on these cases",
-        f"Over all cases, the size of any change since {earlier} is uncertain"
-        if is_checked
-        else f"Too few trials to tell whether this {this} is better or worse than {earlier}",
+        f"Too few trials to tell whether this {this} is better or worse than {earlier}",
     )
-    return _compare(results, PREVIOUS, summary.lift_over_previous, verdicts, advise=not is_checked)
+    return _compare(results, PREVIOUS, lift, verdicts, again)
 
 
 def _led_by_first(*sentences: str) -> Conclusion:
@@ -242,9 +251,7 @@ def difference_in_words(measure: str, lift: Lift) -> str:
     )
 
 
-def _compare(
-    results: Results, control: Arm, lift: Lift | None, verdicts: _Verdicts, *, advise: bool = True
-) -> list[str]:
+def _compare(results: Results, control: Arm, lift: Lift | None, verdicts: _Verdicts, again: str) -> list[str]:
     no_result = f"There is no comparison with the trials {with_arm(control)}"
     if leak := results.leak(control):
         return [f"{no_result}, because the skill could reach those too: {leak}."]
@@ -267,7 +274,7 @@ def _compare(
     return [
         f"{verdict}: the score is {after:.2f} {ours} and {before:.2f} {theirs}.",
         _Figures(difference_in_words(measure, lift)),
-        *(how_to_settle(lift) if advise and after and is_complete(results) else ()),
+        *(how_to_settle(lift, again) if after and is_complete(results) else ()),
     ]
 
 

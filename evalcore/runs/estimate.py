@@ -9,7 +9,7 @@ from evalcore.records.summary import Estimate
 from evalcore.records.trial import CONTROL_ARMS, EngineSpec
 from evalcore.runs.limits import Budget
 from evalcore.runs.model_use import describe_models, models_used, notices_of_judges
-from evalcore.runs.previous.regressions import LEAD_TO_CONFIRM, most_further_runs
+from evalcore.runs.previous.regressions import ARMS, LEAD_TO_CONFIRM, most_further_runs
 from evalcore.runs.run import Run
 from evalcore.runs.setup import RunSetup
 from evalcore.runs.trial_cost import typical_trial
@@ -36,7 +36,22 @@ def estimate_run(setup: RunSetup, run: Run, runs_left: int | None) -> Estimate:
         return estimate.replace(design=cut_short)
     from evalcore.runs.design import with_design
 
-    return with_design(estimate, setup, plan)
+    estimate = with_design(estimate, setup, plan)
+    if not run.may_confirm:
+        return estimate
+    # The check adds the trials that it needs, so advice on repeats is only for a run that asks something else too.
+    asks_more = setup.options.repeats == "auto" or len(run.record.arms) > len(ARMS)
+    on_repeats = [estimate.design] if asks_more and estimate.design else []
+    return estimate.replace(design=Message.joined(" ", [_if_a_case_falls(run), *on_repeats]))
+
+
+def _if_a_case_falls(run: Run) -> str:
+    runs, cost = len(ARMS) * LEAD_TO_CONFIRM, typical_trial(run.record.engine, run.store).cost_usd
+    price = f" (about {dollars(runs * cost)})" if cost else ""
+    return (
+        "The expected runs and their cost hold if no case does worse. One that does is run again on both versions, "
+        f"which adds at least {runs} agent runs{price} if it broke, and usually 4 if it only slipped."
+    )
 
 
 def estimate_cost(expected: int, largest: int, at_once: int, engine: EngineSpec, store: Store) -> Estimate:
@@ -139,10 +154,7 @@ def _further_notes(run: Run, estimate: Estimate) -> Iterator[str]:
     if (previous := run.record.previous) and previous.changed_files:
         yield f"The earlier version is {previous.label}, which differs in {listing(previous.changed_files, 4)}."
     if run.may_confirm:
-        yield (
-            f"A case that does worse is run again on both versions, which usually adds 4 to {2 * LEAD_TO_CONFIRM} "
-            f"runs. With those and retries, it takes at most {estimate.largest_runs}."
-        )
+        yield f"With retries, and further trials of any case that does worse, it takes at most {estimate.largest_runs}."
     elif estimate.largest_runs > estimate.expected_runs:
         yield f"With retries, it takes at most {estimate.largest_runs}."
     if estimate.judge_runs:

@@ -68,6 +68,32 @@ def _way_to_model(run: Run) -> Hashable:
     return run.record.engine.model_dump_json(), run.record.environment, run.harness and run.harness.secrets
 
 
+class AcrossRuns(Progress):
+    """Counts the trials of runs that go in turn as one task. `current` is the place of the one that is running."""
+
+    def __init__(self, progress: Progress, runs: Sequence[Run]) -> None:
+        self._progress = progress
+        self._done = [0 for _ in runs]
+        self._totals = [len(run.plan.trials) for run in runs]
+        self.current = 0
+
+    def advance(self, task: str, done: int, total: int, *, in_bytes: bool = False) -> None:
+        self._done[self.current], self._totals[self.current] = done, total
+        self._progress.advance(task, sum(self._done), sum(self._totals))
+
+    def note(self, message: str) -> None:
+        self._progress.note(message)
+
+    def run_started(self, run_id: str, folder: str) -> None:
+        self._progress.run_started(run_id, folder)
+
+    def trial_started(self, trial_id: str) -> None:
+        self._progress.trial_started(trial_id)
+
+    def trial_ended(self, trial_id: str, status: str, done: int, total: int) -> None:
+        self._progress.trial_ended(trial_id, status, done, total)
+
+
 class _Tally:
     """One count of all skills' trials. Reviews also report from the threads in which they fetch and scan."""
 

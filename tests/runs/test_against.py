@@ -257,10 +257,30 @@ def test_a_fall_is_confirmed_by_pairs_that_stay_out_of_the_lift(skill, run_shell
     assert "HOWDY" in answer(skill, "ahoy/with_skill/5")
 
 
+def test_a_check_gives_one_verdict_with_its_trials_and_does_not_doubt_it(skill, run_shell):
+    summary = run_shell(skill, against="HEAD", fail_on_regression=True, cases=["ahoy"])
+    assert summary.conclusion.startswith(
+        'A regression is confirmed in "ahoy": both versions ran 4 more times, and this one did worse in 4. '
+        'In all, "ahoy" passed 0 of 5 trials with this version, and 5 of 5 with the earlier one. '
+        "With this version, 0 of 1 planned trial passed. With the earlier one, 1 of 1 planned trial passed."
+    )
+    assert not any(words in summary.conclusion for words in ("uncertain", "chance", "Too few", "settle"))
+    page = Path(summary.page).read_text()
+    assert "higher the score is with this version" in page and "does not put the regression check in doubt" in page
+
+
+def test_the_dry_run_of_a_check_tells_of_its_further_trials_and_asks_for_no_repeats(skill, run_shell):
+    options = {"against": "HEAD", "cases": ["ahoy"], "dry_run": True}
+    design = run_shell(skill, fail_on_regression=True, **options).estimate.design
+    assert "adds at least 8 agent runs if it broke" in design and "Add repeats" not in design
+    assert "Add repeats" in run_shell(skill, **options).estimate.design
+    assert "Add repeats" in run_shell(skill, fail_on_regression=True, baseline=True, **options).estimate.design
+
+
 def test_a_stopped_check_leads_with_one_verdict_and_a_limit_that_is_enough(skill, run_shell):
     said = run_shell(skill, against="HEAD", fail_on_regression=True, max_runs=6).conclusion
     assert said.startswith('The regression check fails: "ahoy" did worse than before, and the run stopped before')
-    assert "takes about 12 agent runs" in said and "leave out 2 further trials" in said
+    assert "takes about 12 agent runs, of which 8 repeat" in said and "leave out 2 further trials" in said
     assert not any(words in said for words in ("Too few", "Broken", "ruled out"))
     again = run_shell(skill, against="HEAD", fail_on_regression=True, max_runs=12, fresh=True)
     assert (again.state, again.regression.falls[0].verdict) == ("finished", "confirmed")

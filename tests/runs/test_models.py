@@ -200,7 +200,7 @@ def test_a_stopped_run_is_to_be_resumed_and_not_bought_again(tmp_path, run):
     assert "settle" not in stopped.conclusion and "counted separately, no trial was graded" in stopped.conclusion
     assert [each.difference.to_settle for each in batch.model_comparisons] == [None, None]
     assert finished.lift.to_settle and batch.conclusion.count("settle") == 1
-    assert "Leave the other models, engines or skills out of that run" in batch.conclusion
+    assert "Running only small again with" in batch.conclusion
 
 
 def test_a_dry_run_gives_what_the_plan_needs_and_says_which_limit_is_too_low(tmp_path, run):
@@ -236,3 +236,22 @@ def test_auto_says_when_the_limits_chose_the_repeats(tmp_path, run):
     skill = make_skill(tmp_path, {"a": case(GREET)})
     batch = run(skill, models=["small", "large"], baseline=True, repeats="auto", max_runs=5, dry_run=True)
     assert "has 1 repeat, which is the most that the limits allow" in batch.runs[0].estimate.design
+
+
+def test_the_models_trials_are_counted_together_and_a_waiting_run_is_not_called_stopped(tmp_path, run):
+    class Counts(evalcore.Progress):
+        def advance(self, task, done, total, *, in_bytes=False):
+            heard.append((done, total))
+
+    heard, skill = [], make_skill(tmp_path, {"a": case(GREET), "b": case(f"{GREET} # b")})
+    batch = evalcore.run(skill, RunOptions(engine="shell", models=["large", "small"]), progress=Counts())
+    assert list(dict.fromkeys(heard)) == [(done, 4) for done in range(5)]
+    first, second = (Path(each.page).read_text() for each in batch.runs)
+    assert "stopped early" not in first and "iteration-1" in second
+
+
+def test_a_batch_says_what_its_size_can_show_and_which_run_to_repeat(tmp_path, run):
+    skill = make_skill(tmp_path, {"a": case(GREET), "b": case(f"{GREET} # b")})
+    planned = run(skill, models=["large", "small"], baseline=True, dry_run=True)
+    assert planned.estimate.design == planned.runs[0].estimate.design is not None
+    assert "Running only small again with" in run(skill, models=["large", "small"], baseline=True).conclusion

@@ -158,6 +158,9 @@ def _history(shown: CaseResults, summary: Summary, store: Store, most_trials: in
     own = (run for run in store.runs("run", "regrade", skip_damaged=True) if run.record.skill_name == summary.skill)
     history, runs, trials = SkillHistory(), list[RunFolder](), 0
     for run in own:
+        # A later run of the same command is stored before its turn, and has not stopped.
+        if run.record.stop_cause == "queued" and run.id != summary.run_id:
+            continue
         trials += 0 if run.id == summary.run_id else len(run.record.trials)
         if len(runs) == _MOST_RUNS or (most_trials and trials > most_trials):
             history.cut = True

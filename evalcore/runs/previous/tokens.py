@@ -24,9 +24,9 @@ def like_tokens(results: CaseResults) -> dict[str, float]:
     return {arm: fmean(fmean(case[side]) for case in cases) for side, arm in enumerate(ARMS) if cases}
 
 
-def tokens_in_words(results: CaseResults) -> Iterator[str]:
+def tokens_in_words(results: CaseResults, *, only_if_clear: bool = False) -> Iterator[str]:
     cases = list(_counts(results))
-    if cases and (tokens := round(_change(cases))):
+    if cases and (tokens := round(_change(cases))) and (not only_if_clear or _is_beyond_chance(cases)):
         doubt = "" if _is_beyond_chance(cases) else ", but that may be chance"
         way = "more" if tokens > 0 else "fewer"
         yield f"A trial that loads the skill takes {count(abs(tokens), 'token')} {way} than before{doubt}."

@@ -1,5 +1,6 @@
 """What a run found against the earlier version, apart from the lift, in plain words."""
 
+from collections import Counter
 from collections.abc import Iterator
 from fractions import Fraction
 from math import comb
@@ -9,7 +10,8 @@ from evalcore.records.previous import Fall
 from evalcore.records.run import RunRecord
 from evalcore.records.summary import ArmCounts, Summary
 from evalcore.records.trial import PREVIOUS
-from evalcore.runs.previous.regressions import runs_to_decide
+from evalcore.runs.previous.regressions import ARMS, runs_to_decide
+from evalcore.store.results import CaseResults
 from evalcore.wording import count, listing
 
 _MOST_CASES = 20
@@ -80,13 +82,30 @@ def verdict_of_check(summary: Summary) -> list[str]:
     return [f"The regression check fails, because the run stopped before it could rule out a regression in {cases}."]
 
 
+def trials_of_falls(results: CaseResults, summary: Summary) -> Iterator[str]:
+    """The passes of each case that fails the check, with the further trials, which no table or score has."""
+    falls = (*_falls(summary, "confirmed"), *_falls(summary, "undecided"))
+    for case_id in [fall.case_id for fall in falls if fall.case_id and fall.pairs][:_MOST_FALLS]:
+        further = [each for each in results.confirming if each.trial.case_id == case_id]
+        before, now = (
+            Counter(each.status for each in (*results.cell(case_id, arm), *further) if each.trial.arm == arm)
+            for arm in ARMS
+        )
+        yield (
+            f'In all, "{case_id}" passed {now["PASS"]} of {count(now["PASS"] + now["FAIL"], "trial")} with this '
+            f"version, and {before['PASS']} of {before['PASS'] + before['FAIL']} with the earlier one."
+        )
+
+
 def how_to_finish_check(run: RunRecord, summary: Summary) -> Iterator[str]:
     """CI keeps no folder from which to resume, so the whole run's size is what its owner needs."""
     if not summary.regression or summary.stop_cause != "limit" or _falls(summary, "confirmed"):
         return
     runs = runs_to_decide(run, summary.regression)
+    further = runs - sum(not trial.confirming for trial in run.trials)
+    of_which = f", of which {further} repeat the cases that did worse" if further else ""
     yield Message(
-        f"The whole check takes about {count(runs, 'agent run')}, so raise the limit to allow at least that, as with ",
+        f"The whole check takes about {count(runs, 'agent run')}{of_which}. Raise the limit to at least that, as with ",
         Either(f"--max-runs {runs}", f"max_runs {runs}"),
         ".",
     )
