@@ -130,6 +130,8 @@ def _in_words(designs: Sequence[_Design], estimate: Estimate, repeats: int, *, a
         limited = ", which is the most that the limits allow" if repeats < _USUAL_REPEATS else ""
         yield f"There are too few earlier trials to choose the repeats by, so the run has {these}{limited}."
     if (estimate.chance_of_answer or 0.0) < ENOUGH_CHANCE:
+        if repeats == 1 and not auto:
+            yield "One repeat is enough to try the cases and read their outputs, but seldom to measure the skill."
         size = f"With {count(designs[0].cases, 'scored case')} and {these}"
         if estimate.detectable_lift is None:
             yield f"{size}, no difference could be told from chance, however large. Add repeats or cases."

@@ -3,11 +3,9 @@
 import posixpath
 import re
 import shlex
-from contextlib import suppress
 from dataclasses import dataclass
 
 from evalcore.engines import ENGINES
-from evalcore.errors import SkilltrialError
 from evalcore.records.trial import SkillSpec, TrialSpec
 from evalcore.review.site.catalogue import CatalogueEntry
 from evalcore.skill.document import frontmatter_text
@@ -36,10 +34,8 @@ class Installing:
     @classmethod
     def of(cls, entry: CatalogueEntry, results: Results) -> "Installing":
         blobs, source = entry.folder.store.blobs, entry.review.subject.source
-        specs: list[TrialSpec] = []
-        with suppress(SkilltrialError):
-            digests = dict.fromkeys(trial.spec for trial in results.run.trials if trial.arm == "with_skill")
-            specs = [TrialSpec.model_validate_json(blobs.get(digest)) for digest in digests]
+        digests = dict.fromkeys(trial.spec for trial in results.run.trials if trial.arm == "with_skill")
+        specs = [TrialSpec.model_validate_json(blobs.get(digest)) for digest in digests]
         skill = next((each for spec in specs for each in spec.skills if each.tested and not each.is_plugin), None)
         # The name is a stranger's text, and becomes part of a path in the reader's home.
         name = re.sub(r"[^\w-]+", "-", posixpath.basename(skill.target) if skill else entry.slug).strip("-") or "skill"
@@ -65,7 +61,6 @@ class Installing:
 
 
 def _compatibility(skill: SkillSpec, blobs: Blobs) -> str | None:
-    with suppress(SkilltrialError):
-        if skill.tree and (node := blobs.get_tree(skill.tree).get("SKILL.md")) and node.kind == "file" and node.content:
-            return shorten(frontmatter_text(blobs.get(node.content), "compatibility"), 1000)
+    if skill.tree and (node := blobs.get_tree(skill.tree).get("SKILL.md")) and node.kind == "file" and node.content:
+        return shorten(frontmatter_text(blobs.get(node.content), "compatibility"), 1000)
     return None
