@@ -46,6 +46,7 @@ if TYPE_CHECKING:
     from evalcore.commands.validate import validate as validate
     from evalcore.diagnose.failures import Failure as Failure
     from evalcore.diagnose.failures import FailurePage as FailurePage
+    from evalcore.diagnose.failures import OtherFailedCheck as OtherFailedCheck
     from evalcore.diagnose.proposal import Proposal as Proposal
     from evalcore.diagnose.proposal import ProposedCase as ProposedCase
     from evalcore.diagnose.skill_size import FileSize as FileSize
@@ -144,7 +145,7 @@ _NAMES_BY_MODULE = {
     "commands.undo_patch": ("UndoResult", "undo_patch"),
     "commands.usage": ("read_usage",),
     "commands.validate": ("CaseList", "ListedCase", "ValidatedSkill", "Validation", "list_cases", "validate"),
-    "diagnose.failures": ("Failure", "FailurePage"),
+    "diagnose.failures": ("Failure", "FailurePage", "OtherFailedCheck"),
     "diagnose.proposal": ("Proposal", "ProposedCase"),
     "diagnose.skill_size": ("FileSize", "SectionSize", "SkillSize"),
     "diagnose.trial_page": ("FailedCheck", "TrialPage"),

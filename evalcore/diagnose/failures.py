@@ -38,7 +38,7 @@ _WHOSE_FAILURES = {
 }
 
 
-class FailedCheck(Record, frozen=True):
+class OtherFailedCheck(Record, frozen=True):
     check: str
     evidence: Excerpt
 
@@ -62,7 +62,7 @@ class Failure(Record, frozen=True):
     trials: int
     other_failed_checks: int
     script: str | None
-    also_failed: tuple[FailedCheck, ...] = ()
+    also_failed: tuple[OtherFailedCheck, ...] = ()
 
 
 def describe_failure(diagnosis: Diagnosis, run_id: str, blobs: Blobs) -> Failure:
@@ -97,7 +97,7 @@ def describe_failure(diagnosis: Diagnosis, run_id: str, blobs: Blobs) -> Failure
         other_failed_checks=max(len(failed) - 1, 0),
         script=clip(script.script, 300) if script else None,
         also_failed=tuple(
-            FailedCheck(check=clip(each.name, 100), evidence=clip(each.evidence, 200)) for each in others
+            OtherFailedCheck(check=clip(each.name, 100), evidence=clip(each.evidence, 200)) for each in others
         ),
     )
 

@@ -58,7 +58,7 @@ class RunSetup:
     @property
     def listing_warnings(self) -> list[str]:
         """That an agent shows no descriptions at all is among the harness's warnings, if there are trigger cases."""
-        said = not self.harness.shows_descriptions and any(case.should_trigger is not None for case in self.suite.cases)
+        said = any(case.should_trigger is not None for case in self.suite.cases) and not self.harness.shows_descriptions
         news = [each for each in self.listings if not (said and each.listed == "name_only")]
         return list(dict.fromkeys(each.warning for each in news if each.warning))
 

@@ -85,6 +85,6 @@ def test_an_agent_whose_commands_fail_is_not_ready(tmp_path, model, monkeypatch)
     monkeypatch.setattr("evalcore.runs.harness._strongest_first", lambda *_: ["none"])
     refuses = f"export CLAUDE_CODE_SHELL_PREFIX={shutil.which('false')}"
     monkeypatch.setenv("PATH", wrapped(tmp_path / "bin", "claude", refuses))
-    claude = evalcore.doctor().engines[0]
+    claude = next(each for each in evalcore.doctor().engines if each.name == "claude_code")
     assert (claude.ready, claude.probe.passed) == (False, False)
     assert "cannot write a file in its workspace" in claude.detail and "Exit code 1" in claude.detail

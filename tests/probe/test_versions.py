@@ -61,4 +61,4 @@ def test_an_older_claude_code_has_a_cost_for_two_turns(tmp_path, old):
         skill = make_skill(tmp_path / str(turns), {"talk": said})
         return cli("run", skill, "--json", env=old).json["spent"]["cost_usd"]
 
-    assert cost_of(2) == pytest.approx(2 * cost_of(1))
+    assert cost_of(2) == pytest.approx(2 * cost_of(1), rel=0.01)

@@ -195,7 +195,7 @@ def test_warnings(tmp_path, text, said):
     ("entry", "said"),
     [
         ({"schema_version": "v1"}, "v1alpha1"),
-        ({"environment": {"type": "none", "env": {"SKILL_UP_VARIANT": "x"}}}, "set for each arm"),
+        ({"environment": {"type": "none", "env": {"SKILL_UP_VARIANT": "x"}}}, "set for each trial"),
         ({"environment": {"type": "none", "network_policy": "deny_all"}}, "cannot limit the network"),
         ({"skills": [{"path": ".", "include": ["scripts/**"]}]}, "leave out SKILL.md"),
         ({"skills": [{"path": "."}, {"path": "./"}]}, "installed over"),
