@@ -15,7 +15,7 @@ _YOU_ACCEPT = Either("you accept", "the user accepts")
 
 def confirm(among: Sequence[str], still_failing: Sequence[str] = ()) -> Message:
     failures = Message(
-        "To see what still fails in ",
+        "To see the failed trials of ",
         listing(still_failing),
         ", ",
         Advice("failures", verb="call"),

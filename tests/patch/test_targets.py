@@ -97,7 +97,7 @@ def test_failures_after_a_kept_edit_are_those_of_the_new_version(tmp_path, run_s
 
     first = run_shell(skill).run_id
     kept = patch(skill, FIX, targets=["bye"])
-    assert "what still fails in thanks" in kept.next_step
+    assert "the failed trials of thanks" in kept.next_step
     assert not patch(skill, USELESS, targets=["thanks"]).applied
     assert failures() == (kept.run_id, ["thanks"], False)
     assert "AHOY, and BYE" in evalcore.read_failures(skill).failures[0].excerpt

@@ -97,7 +97,7 @@ def test_an_edit_during_the_run_does_not_reach_it(tmp_path, run_shell):
 )
 def test_the_lift_is_withheld_when_the_skill_reaches_the_baseline(tmp_path, run_shell, leaky):
     summary = run_shell(make_skill(tmp_path, {"a": leaky}), baseline=True)
-    assert summary.lift is None and "withheld" in summary.conclusion
+    assert summary.lift is None and "the skill could reach those too" in summary.conclusion
 
 
 @linux_only("file names that are not UTF-8")

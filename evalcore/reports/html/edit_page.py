@@ -17,7 +17,9 @@ from evalcore.suite.held_out import held_out_files
 from evalcore.suite.locate import Location, locate
 
 # The most urgent first. A case that "looked" better or worse moved, but not so that the gate counts it.
-Effect = Literal["broken", "fixed", "improved", "untested", "looked_worse", "looked_better", "failing", "passing"]
+Effect = Literal[
+    "broken", "fixed", "improved", "untested", "looked_worse", "looked_better", "failing", "flaky", "passing"
+]
 _ARMS = ("with_skill", "candidate")
 _MOST_EXAMPLES = 20
 _WHY_KEPT = {
@@ -119,7 +121,7 @@ def effect_of(tried: TriedCase, result: PatchResult | EditRecord) -> Effect:
     # A case that passed most of the time is expected to pass a trial or two.
     if old != new and not (after.passed == after.trials and old[0] > 0.5):
         return "looked_better" if new > old else "looked_worse"
-    return "passing" if after.passed == after.trials else "failing"
+    return "passing" if after.passed == after.trials else "flaky" if after.passed else "failing"
 
 
 def _examples(rows: list[CaseRow], results: Results) -> dict[str, list[Example | None]]:
