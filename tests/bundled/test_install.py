@@ -11,7 +11,8 @@ from tests.support.suites import cli, write
 
 
 def make_install(repository, *arguments, **env):
-    return cli("install", *arguments, command=["make"], cwd=repository, env=env)
+    # `make test ARGS=...` would hand pytest's arguments down to this make.
+    return cli("install", *arguments, command=["make"], cwd=repository, env={"ARGS": "", "MAKEFLAGS": "", **env})
 
 
 @pytest.fixture
