@@ -1,6 +1,6 @@
 """The lift and its interval, for suites of a few cases and a few repeats. See docs/reference/scores.md."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from math import sqrt
 from statistics import fmean, variance
@@ -117,6 +117,11 @@ def share(cases: Sequence[Scores]) -> tuple[float, float, float]:
     spread = _Z_95**2 / size
     centre, margin = mean + spread / 2, sqrt(spread * (mean * (1 - mean) + spread / 4))
     return mean, max(0.0, (centre - margin) / (1 + spread)), min(1.0, (centre + margin) / (1 + spread))
+
+
+def mean_of_known(values: Iterable[float | None]) -> float | None:
+    known = [value for value in values if value is not None]
+    return fmean(known) if known else None
 
 
 def mean_score(cases: Sequence[Scores]) -> float | None:

@@ -25,7 +25,7 @@ from evalcore.skill.claude_code import BUILT_IN_COMMANDS
 from evalcore.skill.discovery import find_skills
 from evalcore.skill.document import read_skill
 from evalcore.skill.overlap import overlapping
-from evalcore.skill.plugin import plugin_of
+from evalcore.skill.plugin import plugin_name_of
 from evalcore.skill.sections import tokens_of_characters
 from evalcore.suite.engine_file import SkillEntry
 from evalcore.suite.model import InPlugin, SuiteSkill
@@ -68,7 +68,7 @@ def read_library(sources: Sequence[str], options: RunOptions) -> Library:
                 problems.append(str(error))
 
     folders = find_skills([each for each in sources if each != INSTALLED], problems=problems)
-    named = list(skills_at((folder, _plugin_name(folder)) for folder in folders))
+    named = list(skills_at((folder, plugin_name_of(folder)) for folder in folders))
     by_engine, outdated = {}, list[str]()
     for engine in _engines(options) or ["claude_code", "codex"]:
         own = list(named)
@@ -162,12 +162,6 @@ def _engines(options: RunOptions) -> list[str]:
         return [engines.choose_engine(name) for name in options.all_engines]
     entries = engines.ENGINES.values()
     return [entry.name for entry in entries if entry.takes_endpoint and shutil.which(entry.program or "")]
-
-
-def _plugin_name(folder: Path) -> str | None:
-    with suppress(SkilltrialError):
-        return plugin.name if (plugin := plugin_of(folder)) else None
-    return None
 
 
 def _as_installed(folder: Path, plugin: str | None) -> SuiteSkill:

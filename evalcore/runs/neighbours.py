@@ -6,7 +6,6 @@ They need not be the author's work, so whatever is wrong with one is a warning, 
 import glob
 import os
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -18,7 +17,7 @@ from evalcore.errors import SkilltrialError
 from evalcore.runs.setup import RunSetup
 from evalcore.skill.discovery import find_skills
 from evalcore.skill.document import folder_name, read_skill
-from evalcore.skill.plugin import plugin_of
+from evalcore.skill.plugin import plugin_name_of
 from evalcore.suite.engine_file import SkillEntry
 from evalcore.suite.model import InPlugin, NeighbourSource, Suite, SuiteSkill
 from evalcore.suite.skill_files import skill_files
@@ -107,19 +106,13 @@ def _find(sources: Sequence[str], root: Path, engine: str, warnings: list[str]) 
     """Those that are named by path come first, so that they win over an installed skill of the same name."""
     problems: list[str] = []
     named = find_skills([each for each in sources if each != INSTALLED], root, problems=problems)
-    found = [_Found(folder, "path", _plugin_name(folder)) for folder in named]
+    found = [_Found(folder, "path", plugin_name_of(folder)) for folder in named]
     if INSTALLED in sources:
         installed = installed_skills(engine, [Path.cwd(), root])
         problems += installed.problems
         found += [_Found(each.folder, "installed", each.plugin) for each in installed.skills]
     warnings += [f"Some neighbours may be missing. {problem}" for problem in problems]
     return found
-
-
-def _plugin_name(folder: Path) -> str | None:
-    with suppress(SkilltrialError):
-        return plugin.name if (plugin := plugin_of(folder)) else None
-    return None
 
 
 def _read(suite: Suite, found: Sequence[_Found], warnings: list[str]) -> Iterator[SuiteSkill]:

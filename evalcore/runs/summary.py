@@ -2,7 +2,6 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
-from statistics import fmean
 
 from evalcore import stats
 from evalcore.advice import FromAgent, Message
@@ -107,9 +106,9 @@ def _arm(results: CaseResults, arm: Arm) -> ArmSummary:
         skill_loaded=sum(bool(evidence.loaded) for evidence in sound),
         obstacles=Counter(found.cause for found in map(results.obstacle, records) if found),
         loading_unknown=sum(evidence.loaded is None for evidence in sound),
-        mean_tokens=_mean_of_known([evidence.usage.tokens for evidence in whole]),
-        mean_seconds=_mean_of_known([evidence.seconds for evidence in whole]),
-        mean_cost_usd=None if None in costs else _mean_of_known(costs),
+        mean_tokens=stats.mean_of_known([evidence.usage.tokens for evidence in whole]),
+        mean_seconds=stats.mean_of_known([evidence.seconds for evidence in whole]),
+        mean_cost_usd=None if None in costs else stats.mean_of_known(costs),
     )
 
 
@@ -123,11 +122,6 @@ def _cases(results: CaseResults) -> tuple[CaseCounts, ...]:
         for case in results.cases
         if (arms := {arm: counts(cell) for arm in results.run.arms if (cell := results.cell(case.id, arm))})
     )
-
-
-def _mean_of_known(values: Sequence[float | None]) -> float | None:
-    known = [value for value in values if value is not None]
-    return fmean(known) if known else None
 
 
 def _lift(results: CaseResults, control: Arm) -> Lift | None:

@@ -1,12 +1,12 @@
 """What one trial usually takes, going by stored ones."""
 
 from collections.abc import Iterable
-from statistics import fmean
 from typing import NamedTuple
 
 from evalcore.records.evidence import Usage
 from evalcore.records.grade import TrialRecord
 from evalcore.records.trial import EngineSpec
+from evalcore.stats import mean_of_known
 from evalcore.store.runs import Store
 
 
@@ -26,10 +26,10 @@ class TrialCost(NamedTuple):
         graded = [record.replace(judge_usage=paid) if _has_stored_verdict(record) else record for record in graded]
         judges_unpriced = paid[0].cost_usd is None and any(record.judge_usage for record in graded)
         return cls(
-            tokens=_mean_of_known(record.evidence.usage.tokens or None for record in graded),
-            seconds=_mean_of_known(record.evidence.seconds for record in graded),
-            cost_usd=None if judges_unpriced else _mean_of_known(map(_whole_cost, graded)),
-            tokens_with_judges=_mean_of_known(sum(each.tokens or 0 for each in _usages(one)) or None for one in graded),
+            tokens=mean_of_known(record.evidence.usage.tokens or None for record in graded),
+            seconds=mean_of_known(record.evidence.seconds for record in graded),
+            cost_usd=None if judges_unpriced else mean_of_known(map(_whole_cost, graded)),
+            tokens_with_judges=mean_of_known(sum(each.tokens or 0 for each in _usages(one)) or None for one in graded),
         )
 
 
@@ -56,8 +56,3 @@ def _usages(record: TrialRecord) -> tuple[Usage, ...]:
 def _whole_cost(record: TrialRecord) -> float | None:
     costs = [usage.cost_usd for usage in _usages(record)]
     return None if None in costs else sum(filter(None, costs))
-
-
-def _mean_of_known(values: Iterable[float | None]) -> float | None:
-    known = [value for value in values if value is not None]
-    return fmean(known) if known else None

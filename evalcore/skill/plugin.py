@@ -2,6 +2,7 @@
 
 import json
 import os
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -44,6 +45,12 @@ def plugin_of(skill: Path) -> Plugin | None:
     real = Path(os.path.realpath(skill))
     plugin = next(filter(None, map(read_plugin, (real, *real.parents))), None)
     return plugin if plugin and real in map(Path.resolve, plugin.skills) else None
+
+
+def plugin_name_of(folder: Path) -> str | None:
+    with suppress(SkilltrialError):
+        return plugin.name if (plugin := plugin_of(folder)) else None
+    return None
 
 
 def manifest_of(plugin: Path) -> dict[str, Any]:
