@@ -1,10 +1,13 @@
 """Commands on the host share the process that forks their guards, and nothing else."""
 
+import json
 import os
 import socket
 import subprocess
 import sys
 import tempfile
+import time
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 import anyio
@@ -111,6 +114,25 @@ async def test_a_command_survives_a_kernel_that_closes_sockets_in_flight(monkeyp
         assert await shell(sandbox, "sleep 0.3; echo done") == (0, [("stdout", "done")])
 
 
+@contextmanager
+def guarded_without_subreaper(script, workspace, env=None):
+    """The script has ended when the block starts, and its guard has cleaned up when the block ends."""
+    ours, theirs = socket.socketpair()
+    arguments = (Path(guard_module.__file__).parent, str(theirs.fileno()), "bash", "-c", script)
+    with theirs:
+        guard = subprocess.Popen(
+            [sys.executable, "-c", WITHOUT_SUBREAPER, *arguments],
+            cwd=workspace,
+            env=env,
+            pass_fds=[theirs.fileno()],
+            start_new_session=True,
+        )
+    with guard, ours:
+        assert ours.recv(99) == b"exit 0\n"
+        yield
+    assert guard.returncode == 0
+
+
 # `env -i` stands in for macOS, which hides the environment of its own programs.
 @pytest.mark.parametrize(
     ("script", "in_own_folder"),
@@ -129,19 +151,76 @@ def test_without_a_subreaper_an_orphan_with_a_hidden_environment_is_ended(script
     (workspace / "wait").write_text("while sleep 1; do [ $((++n)) -lt 100 ] || exit; done")
     (workspace / "detach").write_text("import os, sys; os.setsid(); os.execvp(sys.argv[1], sys.argv[1:])")
     env = {**os.environ, "HIDDEN": f"env -i /bin/bash wait {mark}", "DETACH": "python detach"}
-    ours, theirs = socket.socketpair()
-    arguments = (Path(guard_module.__file__).parent, str(theirs.fileno()), "bash", "-c", script)
-    with theirs:
-        guard = subprocess.Popen(
-            [sys.executable, "-c", WITHOUT_SUBREAPER, *arguments],
-            cwd=workspace,
-            env=env,
-            pass_fds=[theirs.fileno()],
-            start_new_session=True,
-        )
-    with guard, subprocess.Popen(["cat"], stdin=subprocess.PIPE, cwd=workspace) as bystander:
-        with ours:
-            assert ours.recv(99) == b"exit 0\n"
-            wait_until(lambda: is_running(mark))
-        guard.wait()
-        assert not is_running(mark) and bystander.poll() is None
+    with guarded_without_subreaper(script, workspace, env):
+        wait_until(lambda: is_running(mark))
+    assert not is_running(mark)
+
+
+# It starts `cat` for each line of a folder and settings. Each `cat` ends when the descriptor in the argument is closed.
+USERS_SESSION = """
+import json, os, subprocess, sys
+if sys.argv[2] == "gone" and os.fork():
+    sys.exit()
+print(flush=True)
+for folder, env in map(json.loads, sys.stdin):
+    print(subprocess.Popen(["/bin/cat"], cwd=folder, env=env, stdin=int(sys.argv[1])).pid, flush=True)
+"""
+
+
+@contextmanager
+def users_session(leader):
+    """Gives a function that starts a process in a session that no trial made. `nohup` leaves one with no leader."""
+    kept_open, keeper = os.pipe()
+    command = [sys.executable, "-c", USERS_SESSION, str(kept_open), leader]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "pass_fds": [kept_open]}
+    with subprocess.Popen(command, text=True, start_new_session=True, **pipes) as session, open(keeper):
+        os.close(kept_open)
+
+        def start(folder, **env):
+            print(json.dumps([str(folder), env]), file=session.stdin, flush=True)
+            return psutil.Process(int(session.stdout.readline()))
+
+        session.stdout.readline()
+        if leader == "gone":
+            session.wait()
+        # Linux gives the start of a process in hundredths of a second.
+        time.sleep(0.02)
+        yield start
+
+
+def is_alive(process):
+    with suppress(psutil.NoSuchProcess):
+        return process.status() != psutil.STATUS_ZOMBIE
+    return False
+
+
+@pytest.fixture
+def own_workspace(tmp_path):
+    (tmp_path / ".skilltrial").touch()
+    (workspace := tmp_path / "workspace").mkdir()
+    return workspace
+
+
+@pytest.mark.parametrize("leader", ["present", "gone"])
+def test_without_a_subreaper_a_users_process_in_the_workspace_is_left_alone(leader, own_workspace):
+    with users_session(leader) as start:
+        with guarded_without_subreaper("true", own_workspace):
+            inside, outside = start(own_workspace), start("/")
+        assert is_alive(inside) and is_alive(outside)
+
+
+@pytest.mark.parametrize("leader", ["present", "gone"])
+def test_without_a_subreaper_a_process_started_for_the_command_ends_without_the_users_session(leader, own_workspace):
+    with users_session(leader) as start:
+        with guarded_without_subreaper(f"printf %s ${guard_module.MARK} > mark", own_workspace):
+            marked = start("/", **{guard_module.MARK: (own_workspace / "mark").read_text()})
+            users_own = start("/")
+        assert not is_alive(marked) and is_alive(users_own)
+
+
+def test_without_a_subreaper_working_in_the_workspace_does_not_end_a_whole_session(own_workspace):
+    with ExitStack() as later:
+        with guarded_without_subreaper("true", own_workspace):
+            start = later.enter_context(users_session("gone"))
+            inside, outside = start(own_workspace), start("/")
+        assert not is_alive(inside) and is_alive(outside)

@@ -21,6 +21,10 @@ import socket
 import sys
 import time
 
+TYPE_CHECKING = False  # Importing `typing` would slow the start of every guard.
+if TYPE_CHECKING:
+    import psutil
+
 MARK = "SKILLTRIAL_GUARD"
 _FOLDER_MARK = ".skilltrial"  # As in folders.py, which this script cannot import.
 _PR_SET_CHILD_SUBREAPER = 36
@@ -112,32 +116,14 @@ def _reap(child: int, control: int, childless: _thread.LockType) -> None:
 
 
 def _end_survivors(mark: str | None, own_folder: str | None) -> None:
-    """Without a subreaper, as on macOS, orphans are known by the mark in their environment, or by their session.
-
-    macOS hides the environment of its own programs, such as /bin/sh and /bin/sleep. A session holds the command's
-    process group, and those that its shells have made. A session whose leader has gone, as an agent's detached shell
-    leaves it, is known by working in the trial's `own_folder`.
-    """
     import psutil
 
-    this = psutil.Process()
     sessions = {os.getsid(0)}
 
     def survivors() -> set[psutil.Process]:
-        found = set(this.children(recursive=True))
-        if not mark:
-            return found
-        session_of = {}
-        for process in psutil.process_iter(["environ"]):
-            with contextlib.suppress(psutil.Error, OSError):
-                # An older process is the user's own, even if it has started a marked one on the command's behalf.
-                if process.create_time() >= this.create_time() and process.status() != psutil.STATUS_ZOMBIE:
-                    session = session_of[process] = os.getsid(process.pid)
-                    is_marked = (process.info["environ"] or {}).get(MARK) == mark
-                    left_in = "" if psutil.pid_exists(session) else f"{process.cwd()}/"
-                    if process in found or is_marked or (own_folder and left_in.startswith(f"{own_folder}/")):
-                        sessions.add(session)
-        found |= {process for process, session in session_of.items() if session in sessions}
+        found = set(psutil.Process().children(recursive=True))
+        if mark:
+            found |= _orphans(found, mark, own_folder, sessions)
         return {process for process in found if process.pid not in (os.getpid(), os.getppid())}
 
     asked: set[psutil.Process] = set()
@@ -152,6 +138,42 @@ def _end_survivors(mark: str | None, own_folder: str | None) -> None:
                     process.terminate()
         asked |= alive
         time.sleep(0.02)
+
+
+def _orphans(
+    descendants: "set[psutil.Process]", mark: str, own_folder: str | None, sessions: set[int]
+) -> "set[psutil.Process]":
+    """Without a subreaper, as on macOS, orphans are known by the mark in their environment, or by their session.
+
+    macOS hides the environment of its own programs, such as /bin/sh and /bin/sleep. A session holds the command's
+    process group, and those that its shells have made. Those found are added to `sessions`, since the process that
+    showed one to be the command's may be the first to end. What an agent's detached shell leaves behind, in a session
+    whose leader has gone, is known by working in the trial's `own_folder`.
+    """
+    import psutil
+
+    started = psutil.Process().create_time()
+    # A session that is older than the command is the user's own, even if it has lost its leader, as after `nohup`,
+    # or has started a marked process on the command's behalf.
+    users_sessions = set()
+    session_of = {}
+    for process in psutil.process_iter(["environ"]):
+        with contextlib.suppress(psutil.Error, OSError):
+            if process.create_time() < started:
+                users_sessions.add(os.getsid(process.pid))
+            elif process.status() != psutil.STATUS_ZOMBIE:
+                session_of[process] = os.getsid(process.pid)
+    found = set()
+    for process, session in session_of.items():
+        with contextlib.suppress(psutil.Error, OSError):
+            is_detached = session not in users_sessions and not psutil.pid_exists(session)
+            if process in descendants or (process.info["environ"] or {}).get(MARK) == mark:
+                sessions |= {session} - users_sessions
+                found |= {process, *process.children(recursive=True)}
+            elif own_folder and is_detached and f"{process.cwd()}/".startswith(f"{own_folder}/"):
+                # A working folder is too weak a sign to end the rest of the session by.
+                found |= {process, *process.children(recursive=True)}
+    return found | {process for process, session in session_of.items() if session in sessions}
 
 
 if __name__ == "__main__":
