@@ -21,15 +21,23 @@ class TrialCost(NamedTuple):
     @classmethod
     def of(cls, records: Iterable[TrialRecord]) -> "TrialCost":
         graded = [record for record in records if record.grade]
+        paid = [record.judge_usage for record in graded if record.judge_usage]
         # A stored verdict was free this time, but a new trial would pay its judge as the others did.
-        paid = next((record.judge_usage for record in graded if record.judge_usage), (Usage(),))
-        graded = [record.replace(judge_usage=paid) if _has_stored_verdict(record) else record for record in graded]
-        judges_unpriced = paid[0].cost_usd is None and any(record.judge_usage for record in graded)
+        usual_cost, usual_tokens = mean_of_known(map(_cost, paid)), mean_of_known(map(_tokens, paid)) or 0
+        judges_unpriced = usual_cost is None and (paid or any(map(_has_stored_verdict, graded)))
+
+        def cost(record: TrialRecord) -> float | None:
+            own, judges = _cost(_usages(record)), usual_cost if _has_stored_verdict(record) else 0.0
+            return None if own is None or judges is None else own + judges
+
+        def tokens(record: TrialRecord) -> float | None:
+            return _tokens(_usages(record)) + (usual_tokens if _has_stored_verdict(record) else 0) or None
+
         return cls(
             tokens=mean_of_known(record.evidence.usage.tokens or None for record in graded),
             seconds=mean_of_known(record.evidence.seconds for record in graded),
-            cost_usd=None if judges_unpriced else mean_of_known(map(_whole_cost, graded)),
-            tokens_with_judges=mean_of_known(sum(each.tokens or 0 for each in _usages(one)) or None for one in graded),
+            cost_usd=None if judges_unpriced else mean_of_known(map(cost, graded)),
+            tokens_with_judges=mean_of_known(map(tokens, graded)),
         )
 
 
@@ -53,6 +61,10 @@ def _usages(record: TrialRecord) -> tuple[Usage, ...]:
     return (record.evidence.usage, *record.evidence.simulator_usage, *record.judge_usage)
 
 
-def _whole_cost(record: TrialRecord) -> float | None:
-    costs = [usage.cost_usd for usage in _usages(record)]
+def _cost(usages: Iterable[Usage]) -> float | None:
+    costs = [usage.cost_usd for usage in usages]
     return None if None in costs else sum(filter(None, costs))
+
+
+def _tokens(usages: Iterable[Usage]) -> int:
+    return sum(usage.tokens or 0 for usage in usages)

@@ -15,10 +15,14 @@ from evalcore.checks.grading import grade
 from evalcore.checks.rules.answer import ExitCodeCheck
 from evalcore.engines.protocol import Capabilities
 from evalcore.records.command import Command
+from evalcore.records.evidence import Usage
 from evalcore.records.trial import EngineSpec, Isolation
 from evalcore.runs.judges import JudgeEngines
+from evalcore.runs.trial_cost import TrialCost
 from evalcore.store.blobs import Blobs
 from evalcore.store.evidence import StoredEvidence
+from evalcore.store.results import Results
+from evalcore.store.runs import Store
 from evalcore.suite.locate import locate
 from evalcore.suite.reader import read_suite
 from evalcore.trial.run_trial import new_evidence
@@ -117,6 +121,15 @@ def test_a_stored_verdict_does_not_make_a_new_run_look_cheap(tmp_path, run_shell
     skill = make_skill(tmp_path, {"a": case(GREET, expect={"must_contain": ["AHOY"]}, judge=judge())})
     assert run_shell(skill, baseline=True).lift.to_settle.cost_usd > 0
     assert evalcore.regrade(skill).lift.to_settle.cost_usd is None
+
+
+def test_a_stored_verdict_is_priced_at_the_mean_of_the_judges_that_were_paid(tmp_path, run_shell, stand_in):
+    skill = make_skill(tmp_path, {"a": case(GREET, judge=judge())})
+    run_id = run_shell(skill, baseline=False, repeats=1).run_id
+    [record] = Results.of(Store.of_skill(skill).open_run(run_id)).trials
+    cheap, dear = (Usage(input_tokens=size, output_tokens=0, cost_usd=size / 100) for size in (100, 300))
+    cost = TrialCost.of(record.replace(judge_usage=paid) for paid in ((cheap,), (dear,), ()))
+    assert (cost.cost_usd, cost.tokens_with_judges) == (0.25 + 2, 100 + 200)
 
 
 def test_members_share_a_workspace_also_when_a_verdict_is_stored(tmp_path, run_shell, stand_in):
