@@ -89,7 +89,7 @@ def undo_patch(skill: str | None, output_dir: str | None, as_json: bool) -> None
 def history(skill: str | None, offset: int, output_dir: str | None, as_json: bool) -> None:
     """List runs, edits and changes of checks, newest first."""
     from evalcore.commands.history import history
-    from evalcore.records.patch import VERDICT_WORDS
+    from evalcore.records.patch import verdict_in_words
 
     page = history(skill, offset, output_dir=output_dir)
     if as_json:
@@ -102,7 +102,7 @@ def history(skill: str | None, offset: int, output_dir: str | None, as_json: boo
     for event in page.events:
         runs = f" ({count(event.agent_runs, 'agent run')})" if event.agent_runs else ""
         what = "a change of checks, " if event.kind == "checks" else ""
-        found = f": {VERDICT_WORDS[event.verdict]}" if event.verdict else ""
+        found = f": {verdict_in_words(event.verdict, on_mean_alone=event.on_mean_alone)}" if event.verdict else ""
         say(f"{event.time.astimezone():%Y-%m-%d %H:%M}  {event.id}, {what}{event.status}{found}{runs}")
         for line in filter(None, (event.reason and f"Reason: {event.reason}", Message(event.summary))):
             say(f"    {' '.join(line.split())}")
@@ -129,18 +129,10 @@ def _print_patch(result: "PatchResult") -> None:
         for flip in result.flips
     ]
     answer = Message.joined(" ", filter(None, (applied, result.reason, result.explanation)))
-    spent = f"Spent: {', '.join(_spending(result))}." if result.agent_runs.executed else ""
+    spent = f"Spent: {result.spent.in_words(result.agent_runs)}." if result.agent_runs.executed else ""
     warnings = [Message("Warning: ", warning) for warning in result.warnings]
     for line in filter(None, (answer, *_figures(result), *flips, spent, *warnings, result.next_step)):
         say(Message(line))
-
-
-def _spending(result: "PatchResult") -> Iterator[str]:
-    yield count(result.agent_runs.executed, "agent run")
-    if result.spent.tokens:
-        yield count(result.spent.tokens, "token")
-    if result.spent.cost_in_words:
-        yield result.spent.cost_in_words
 
 
 def _figures(result: "PatchResult") -> Iterator[str]:

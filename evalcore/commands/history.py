@@ -9,7 +9,7 @@ from typing import Literal
 
 from evalcore.advice import Message
 from evalcore.errors import SkilltrialError
-from evalcore.records.base import Advising, Record
+from evalcore.records.base import Advising, Record, omitted_when
 from evalcore.records.patch import EditRecord, Verdict, fell_on_mean_alone
 from evalcore.records.summary import Lift, Summary
 from evalcore.records.untrusted import Quoting, reported_name
@@ -32,6 +32,7 @@ class HistoryEvent(Record, frozen=True):
     """`status` is a run's state, or `kept`, `rejected`, `undone` or `undecided`. `score` is with the skill.
 
     A run has its `engine`, its `model` if that is known, and its `commit` if the skill was in git.
+    `on_mean_alone` is set where an edit's `verdict` is `worse`, although no case was shown to break.
     """
 
     kind: Literal["run", "edit", "checks"]
@@ -49,6 +50,7 @@ class HistoryEvent(Record, frozen=True):
     model: Quoting | None = None
     commit: str | None = None
     uncommitted_changes: bool = False
+    on_mean_alone: bool = omitted_when(False)
 
 
 class HistoryPage(Record, frozen=True):
@@ -172,7 +174,7 @@ def _edit_event(edit: EditRecord, store: Store) -> HistoryEvent:
     named["The test setup may have decided"] = [f"{case} ({cause})" for case, cause in edit.obstructed.items()]
     named["Changed verdicts"] = [f"{flip.case_id}/{flip.arm} {flip.before} to {flip.after}" for flip in edit.flips]
     parts = [*edit.changes, *(f"{label}: {listing(names)}." for label, names in named.items() if names)]
-    if fell_on_mean_alone(edit.verdict, edit.broken):
+    if on_mean_alone := fell_on_mean_alone(edit.verdict, edit.broken):
         parts.append("Only the mean score fell, and no case was shown to break, so this may be chance.")
     return HistoryEvent(
         kind="edit" if edit.kind == "skill" else "checks",
@@ -184,4 +186,5 @@ def _edit_event(edit: EditRecord, store: Store) -> HistoryEvent:
         reason=clip(shorten(edit.reason, 400), 2400),
         verdict=edit.verdict if edit.kind == "skill" else None,
         run_id=edit.run_id,
+        on_mean_alone=on_mean_alone,
     )

@@ -70,15 +70,16 @@ class NoWorse(Rule):
             return [self.no_verdict(agent_runs), *sagging]
         before, after = self._means
         scores = f"The mean score is {after:.2f} with the edit and {before:.2f} without it"
+        lower = [case for case in self.candidate if self._fall(case) > TOLERANCE]
         if self.verdict == "worse":
-            lower = [case for case in self.candidate if self._fall(case) > TOLERANCE]
             return [
                 "The edit was not shown to be safe.",
                 f"{scores}, and a fall of more than {_LARGEST_MEAN_FALL} is refused.",
                 f"It scored lower in {listing(lower)}. No single case was shown to break, so this may be chance:",
                 "in simulations with cases that fail now and then, about 15% of harmless cuts were refused.",
             ]
-        return [f"The edit was not found to be worse. {scores}.", *self._what_could_slip_through()]
+        slipped = [f"It scored a little lower in {listing(lower)}, but that may be chance."] if lower else []
+        return [f"The edit was not found to be worse. {scores}.", *slipped, *self._what_could_slip_through()]
 
     def _what_could_slip_through(self) -> Iterator[str]:
         fewest = min(map(len, self.candidate.values()))

@@ -79,7 +79,7 @@ def _decide(proposed: Proposed, result: PatchResult) -> PatchResult:
 
 
 def _found(edit: EditRecord) -> str:
-    return verdict_in_words(edit.verdict or "unfinished", edit.broken)
+    return verdict_in_words(edit.verdict or "unfinished", on_mean_alone=fell_on_mean_alone(edit.verdict, edit.broken))
 
 
 def _size(proposed: Proposed) -> SizeChange | None:

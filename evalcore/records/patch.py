@@ -11,7 +11,7 @@ from evalcore.records.summary import AgentRuns, Estimate, Spent
 
 Keep = Literal["if_better", "unless_worse", "always", "if_no_worse"]
 Verdict = Literal["better", "worse", "trade_off", "no_clear_difference", "unfinished", "unverified"]
-VERDICT_WORDS: dict[Verdict, str] = {
+_VERDICT_WORDS: dict[Verdict, str] = {
     "better": "it was better",
     "worse": "it was worse",
     "trade_off": "it fixed some cases and broke others",
@@ -26,8 +26,8 @@ def fell_on_mean_alone(verdict: Verdict | None, broken: Sequence[str]) -> bool:
     return verdict == "worse" and not broken
 
 
-def verdict_in_words(verdict: Verdict, broken: Sequence[str]) -> str:
-    return "it was not shown to be safe" if fell_on_mean_alone(verdict, broken) else VERDICT_WORDS[verdict]
+def verdict_in_words(verdict: Verdict, *, on_mean_alone: bool) -> str:
+    return "it was not shown to be safe" if on_mean_alone else _VERDICT_WORDS[verdict]
 
 
 class Edit(Record, frozen=True, extra="forbid"):

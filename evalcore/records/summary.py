@@ -196,6 +196,10 @@ class Spent(Record, frozen=True):
         stopped = count(self.stopped_on_load, "run")
         return f"{known or 'cost unknown'} ({stopped} stopped once the skill loaded, and reported no cost)"
 
+    def in_words(self, agent_runs: AgentRuns) -> str:
+        tokens = count(self.tokens, "token") if self.tokens else ""
+        return ", ".join(filter(None, (count(agent_runs.executed, "agent run"), tokens, self.cost_in_words)))
+
 
 class Summary(Record, frozen=True):
     """`lift` is with_skill minus without_skill, and `lift_over_sentence` with_skill minus one_sentence.

@@ -141,6 +141,14 @@ def test_a_cut_on_the_real_agents(model, tmp_path, engine):
     assert ran.json["size"]["after"] < ran.json["size"]["before"]
 
 
+def test_a_cut_that_is_kept_names_the_case_that_scored_lower():
+    slips = iter([FAIL])
+    rule = decide(lambda _: PASS, lambda number: PASS if number else next(slips, PASS), cases=3)
+    assert rule.verdict == "no_clear_difference"
+    assert "It scored a little lower in 0, but that may be chance." in rule.findings(27)
+    assert not [each for each in decide(lambda _: PASS, lambda _: PASS, cases=3).findings(27) if "lower" in each]
+
+
 def slipping_skill(tmp_path):
     """Its one case fails twice in the edit's 25 runs, and the first time the skill is not loaded."""
     slips = (
@@ -160,7 +168,8 @@ def test_a_cut_that_is_refused_on_the_mean_alone_has_a_way_on(tmp_path, run_shel
     first, second = (f"iteration-1/hello/candidate/{number}" for number in (1, 2))
     assert f"these trials failed: {first}, {second}. In {first} the agent did not load" in refused.explanation
     assert cli("trial", skill, first).code == 0
-    assert "Only the mean score fell" in cli("history", skill).out
+    listed = cli("history", skill).out
+    assert "rejected: it was not shown to be safe" in listed and "Only the mean score fell" in listed
     planned = patch(skill, candidate="edit-1", keep="if_no_worse", dry_run=True)
     assert "it was not shown to be safe" in planned.explanation
     assert planned.next_step == f"Nothing was spent or changed. {refused.next_step}"

@@ -9,7 +9,9 @@ import pytest
 import evalcore
 from evalcore import Edit, PatchRequest, RunOptions
 from evalcore.commands.report import page_of_other_job
+from evalcore.records.patch import PatchResult, Tally, TriedCase
 from evalcore.reports.html import pages
+from evalcore.reports.html.edit_page import effect_of
 from tests.library.support import add_skill
 from tests.patch.test_ablation import skill_with as skill_with_sections
 from tests.patch.test_no_worse import DEAD, slipping_skill
@@ -155,6 +157,12 @@ def test_a_cut_that_is_refused_on_the_mean_alone_shows_a_trial_that_failed(tmp_p
     assert effects(page) == {"hello": "looked_worse"}
     assert "one that failed with it" in page.inner_text("#case-1 > summary")
     assert "Oops" in page.inner_text("#case-1 [aria-label='With the edit']") and fits_a_phone(page)
+
+
+@pytest.mark.parametrize(("passed", "effect"), [(0, "failing"), (1, "flaky"), (2, "passing")])
+def test_a_case_that_did_not_move_is_told_apart_by_how_often_it_passes(passed, effect):
+    same = Tally(passed=passed, trials=2, score=passed / 2)
+    assert effect_of(TriedCase(case_id="a", before=same, after=same), PatchResult(state="finished")) == effect
 
 
 def test_an_edit_far_into_a_long_line_is_shown(tmp_path, page):
