@@ -86,7 +86,4 @@ def _say_conclusion(result: "AblationResult", said: Collection[str]) -> None:
     for line in filter(None, (result.conclusion, result.next_step)):
         say(Message(line))
     if result.run_id:
-        spent = [count(result.agent_runs.executed, "agent run")]
-        spent += [count(result.spent.tokens, "token")] if result.spent.tokens else []
-        spent += [result.spent.cost_in_words] if result.spent.cost_in_words else []
-        say(f"Spent in {result.run_id}: {', '.join(spent)}.")
+        say(f"Spent in {result.run_id}: {result.spent.in_words(result.agent_runs)}.")

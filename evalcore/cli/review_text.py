@@ -54,7 +54,7 @@ def _print_paragraphs(*texts: str | None) -> None:
 
 def _print_ways_on(result: ReviewResult) -> None:
     folder = short_path(result.dir or "")
-    say(f"\nSpent: {count(result.agent_runs.executed, 'agent run')}. The record: {folder}/review.json")
+    say(f"\nSpent: {result.spent.in_words(result.agent_runs)}. The record: {folder}/review.json")
     if result.suite:
         say(f"The tasks are kept in {short_path(result.suite)}")
     if result.state == "stopped" and result.badge != "unsafe":
@@ -80,7 +80,7 @@ def _print_batch(batch: ReviewBatch) -> None:
     if batch.estimate:
         say(f"\n{batch.assessment} A dry run: it would take {count(batch.estimate.expected_runs, 'agent run')}.")
     else:
-        say(f"\n{batch.assessment} {NOISE_NOTE} Spent: {count(batch.agent_runs.executed, 'agent run')}.")
+        say(f"\n{batch.assessment} {NOISE_NOTE} Spent: {batch.spent.in_words(batch.agent_runs)}.")
 
 
 def _print_dimensions(result: ReviewResult) -> None:

@@ -23,7 +23,7 @@ from evalcore.review.publish import publish_review
 from evalcore.review.reviewing import ExecuteRun, review
 from evalcore.review.runs import AT_ONCE
 from evalcore.review.source import name_of
-from evalcore.runs.batch import total_estimate
+from evalcore.runs.batch import total_estimate, total_spent
 from evalcore.runs.limits import Budget, Limits, RetryPolicy
 from evalcore.runs.run import Run, RunOutcome, WriteReports
 from evalcore.runs.several import side_by_side
@@ -140,6 +140,7 @@ def _summed_up(reviews: Sequence[ReviewResult], request: ReviewRequest) -> Revie
         state=reviews[0].state,
         assessment=f"{outcomes}.",
         agent_runs=AgentRuns(executed=sum(each.agent_runs.executed for each in reviews), reused=0),
+        spent=total_spent([each.spent for each in reviews if each.run_id]),
         estimate=total_estimate(estimates, request.max_runs) if request.dry_run else None,
         reviews=tuple(reviews),
     )

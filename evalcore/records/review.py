@@ -6,7 +6,7 @@ from typing import Any, Literal
 from evalcore.records.base import Advising, Noting, Record
 from evalcore.records.run import State, StopCause
 from evalcore.records.safety import Badge, SafetyFinding, Scan
-from evalcore.records.summary import AgentRuns, Estimate, Lift
+from evalcore.records.summary import AgentRuns, Estimate, Lift, Spent
 from evalcore.records.untrusted import Excerpt, Quoting
 
 REVIEW_FORMAT_VERSION = 1
@@ -218,6 +218,7 @@ class ReviewResult(Record, frozen=True):
     suite: str | None = None
     skill_text: Excerpt | None = None
     next_step: Advising = ""
+    spent: Spent = Spent.model_construct()
 
 
 class ReviewBatch(ReviewResult, frozen=True):

@@ -324,6 +324,7 @@ class _Reviewing:
                 stop_cause=summary.stop_cause,
                 run_id=summary.run_id,
                 agent_runs=summary.agent_runs,
+                spent=summary.spent,
                 warnings=(*result.warnings, *broke, *notes),
             )
         if self.request.dry_run:

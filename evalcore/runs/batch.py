@@ -38,14 +38,8 @@ def summarise_batch(ran: Sequence[Ran], max_runs: int | None, *, by_model: bool 
             executed=sum(run.agent_runs.executed for run in runs),
             reused=sum(run.agent_runs.reused for run in runs),
         ),
-        "spent": Spent(
-            tokens=_total(run.spent.tokens for run in runs),
-            known_tokens=sum(run.spent.known_tokens for run in runs),
-            cost_usd=_total(run.spent.cost_usd for run in runs),
-            known_cost_usd=sum(run.spent.known_cost_usd for run in runs),
-            stopped_on_load=sum(run.spent.stopped_on_load for run in runs),
-            seconds=_total(run.spent.seconds for run in runs if run.run_id) if in_turn else None,
-            judge_runs=sum(run.spent.judge_runs for run in runs),
+        "spent": total_spent([run.spent for run in runs]).replace(
+            seconds=_total(run.spent.seconds for run in runs if run.run_id) if in_turn else None
         ),
         "estimate": total_estimate(estimates, max_runs) if estimates else None,
         "warnings": tuple(dict.fromkeys([*(each for r, _ in ran for each in r.run.warnings), *fields["warnings"]])),
@@ -168,6 +162,18 @@ def _flaky(results: Results) -> Iterable[Flaky]:
                 failed=failed,
                 model=run.engine.model,
             )
+
+
+def total_spent(parts: Sequence[Spent]) -> Spent:
+    """Without the time, since the parts may have run side by side."""
+    return Spent(
+        tokens=_total(part.tokens for part in parts),
+        known_tokens=sum(part.known_tokens for part in parts),
+        cost_usd=_total(part.cost_usd for part in parts),
+        known_cost_usd=sum(part.known_cost_usd for part in parts),
+        stopped_on_load=sum(part.stopped_on_load for part in parts),
+        judge_runs=sum(part.judge_runs for part in parts),
+    )
 
 
 def total_estimate(parts: Sequence[Estimate], max_runs: int | None) -> Estimate:

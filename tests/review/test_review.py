@@ -182,3 +182,14 @@ async def test_the_tools(tmp_path):
     assert "may be chance" in planned["assessment"] and "0 to 1" not in planned["assessment"]
     assert "contains the skill's name" in planned["warnings"][0]
     assert sorted(path.name for path in tmp_path.iterdir()) == ["greeter", "suite"]
+
+
+def test_a_review_says_what_it_cost_and_several_add_up(tmp_path):
+    suite = review_suite(tmp_path)
+    skills = [strangers_skill(tmp_path / "skills"), tmp_path / "skills/other"]
+    write(skills[1], {"SKILL.md": SKILL_MD.replace("greeter", "other")})
+    one = review(skills[0], suite)
+    assert (one.agent_runs.executed, one.spent.tokens, one.spent.cost_usd) == (18, 1800, 4.5)
+    request = evalcore.ReviewRequest(suite=str(suite), engine="shell", output_dir=str(tmp_path / "both"))
+    both = evalcore.review_skills(skills, request)
+    assert both.spent.in_words(both.agent_runs) == "36 agent runs, 3,600 tokens, $9.00"
