@@ -77,7 +77,8 @@ def test_a_revision_is_run_on_todays_cases_and_git_is_left_alone(skill, reposito
     assert (summary.previous.commit, summary.previous.source) == (git(repository, "rev-parse", "HEAD"), "git")
     assert summary.previous.changed_files == ("SKILL.md", "notes.md")
     assert "+++ b/notes.md\n@@ -0,0 +1 @@\n+staged\n" in summary.previous.diff
-    assert "Fixed: howdy. Broken: ahoy." in summary.conclusion
+    assert "Fixed: howdy. With so few trials, the rise in howdy could be chance. Broken: ahoy." in summary.conclusion
+    assert "No case was seen to break" not in summary.conclusion
 
 
 @pytest.mark.parametrize(
@@ -443,6 +444,18 @@ def test_a_case_that_still_fails_at_times_is_not_called_fixed(skill, tmp_path, r
     said = " ".join(changes_in_words(summary))
     assert "Improved, but still failing at times: howdy." in said and "Fixed" not in said
     assert changes(summary) == {"howdy": "improved", "ahoy": "broken"}
+
+
+def test_a_clear_fix_is_not_played_down(skill, run_shell):
+    summary = run_shell(skill, against="HEAD", repeats=3, cases=["howdy"])
+    assert "Fixed: howdy." in summary.conclusion and "could be chance" not in summary.conclusion
+
+
+def test_versions_that_do_alike_are_said_to_break_no_case(skill, run_shell):
+    write(skill, {"evals/cases/ahoy.yaml": says("fine", "echo fine")})
+    summary = run_shell(skill, against="HEAD", repeats=2, cases=["ahoy"])
+    assert summary.lift_over_previous.reading == "too_few_trials"
+    assert "No case was seen to break." in summary.conclusion
 
 
 def test_with_nothing_to_compare_the_passes_are_the_answer(skill, repository, run_shell):

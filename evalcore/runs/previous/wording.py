@@ -1,7 +1,7 @@
 """What a run found against the earlier version, apart from the lift, in plain words."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from fractions import Fraction
 from math import comb
 
@@ -31,20 +31,36 @@ def changes_in_words(summary: Summary) -> Iterator[str]:
     if summary.improved:
         better = f"Improved, but still failing at times: {listing(summary.improved, _MOST_CASES)}. To see why, "
         yield Message(better, Advice("failures", verb="call"), ".")
+    risen = _counts(summary, (*summary.fixed, *summary.improved))
+    if doubtful := [key for key, (before, now) in risen.items() if _chance_of_fall(now, before) > _SELDOM]:
+        yield f"With so few trials, the rise in {listing(doubtful, _MOST_CASES)} could be chance."
     if summary.regression:
         yield from map(fall_in_words, _falls(summary, "not_confirmed"))
     elif summary.broken:
         yield f"Broken: {listing(summary.broken, _MOST_CASES)}."
         yield from _how_far_they_fell(summary)
+    elif _leaves_doubt(summary):
+        yield "No case was seen to break."
+
+
+def _leaves_doubt(summary: Summary) -> bool:
+    """Two versions that do alike read as too few trials, and their author mainly wants to know that nothing broke."""
+    lift = summary.lift_over_previous
+    # A held-out case that broke would not be in `broken`.
+    return bool(lift and lift.reading == "too_few_trials" and summary.state == "finished" and not summary.holdout)
+
+
+def _counts(summary: Summary, case_ids: Collection[str]) -> dict[str, tuple[ArmCounts, ArmCounts]]:
+    return {
+        case.case_id: (case.arms[PREVIOUS], case.arms["with_skill"])
+        for case in summary.cases
+        if case.case_id in case_ids
+    }
 
 
 def _how_far_they_fell(summary: Summary) -> Iterator[str]:
     """Only a fall that chance could well have made is put in doubt."""
-    counts = {
-        case.case_id: (case.arms[PREVIOUS], case.arms["with_skill"])
-        for case in summary.cases
-        if case.case_id in summary.broken
-    }
+    counts = _counts(summary, summary.broken)
     falls = [
         f"{key} passed {before.passed} of {count(before.graded, 'trial')} before and {now.passed} of {now.graded} now"
         for key, (before, now) in counts.items()
