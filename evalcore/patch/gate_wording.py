@@ -13,7 +13,7 @@ Obstacle = Literal["outage", "stop", "limit", "spending"]
 _YOU_ACCEPT = Either("you accept", "the user accepts")
 
 
-def confirm(among: Sequence[str], still_failing: Sequence[str] = ()) -> Message:
+def confirm(among: Sequence[str], still_failing: Sequence[str] = (), *, passed_test: bool = True) -> Message:
     failures = Message(
         "To see the failed trials of ",
         listing(still_failing),
@@ -23,7 +23,9 @@ def confirm(among: Sequence[str], still_failing: Sequence[str] = ()) -> Message:
     )
     return Message(
         failures if still_failing else "",
-        "The trials that choose an edit tend to flatter it, so for a fair measure ",
+        "The trials that choose an edit tend to flatter it, so for a fair measure "
+        if passed_test
+        else "To measure the skill as it is now, ",
         Advice("run", verb="call"),
         Message(", with the same ", Argument("among"), ",") if among else "",
         " after your last edit. To take this one back, ",
@@ -65,7 +67,7 @@ def about_obstacles(cases: Mapping[str, ObstacleCause]) -> list[str]:
 def about_failed_trials(run_id: str, failed: Sequence[str], unloaded: Sequence[str]) -> list[str]:
     """`unloaded` are those of the `failed` trials that missed the skill, although its frontmatter is the same."""
     failed, unloaded = ([f"{run_id}/{trial}" for trial in trials] for trials in (failed, unloaded))
-    sentences = [f"With the edit, these trials failed: {listing(failed)}."] if failed else []
+    sentences = [f"Where the edit scored lower, these trials failed: {listing(failed)}."] if failed else []
     if unloaded:
         sentences.append(
             f"In {listing(unloaded)} the agent did not load the skill, although the description did not change. "

@@ -7,7 +7,7 @@ from evalcore.patch.gate_run import GateRun
 from evalcore.patch.removed_text import about_removal, removed_from
 from evalcore.patch.rule import Rule
 from evalcore.records.finding import findings_error
-from evalcore.records.patch import EditRecord, PatchResult, SizeChange, Verdict, fell_on_mean_alone, verdict_in_words
+from evalcore.records.patch import EditRecord, PatchResult, SizeChange, Verdict, fell_on_mean_alone
 from evalcore.records.run import Stop
 from evalcore.records.summary import AgentRuns, Estimate
 from evalcore.skill.sections import estimate_tokens
@@ -29,13 +29,14 @@ def patch_skill(proposed: Proposed) -> PatchResult:
 def _decide(proposed: Proposed, result: PatchResult) -> PatchResult:
     keep = proposed.request.keep
     if keep == "always":
-        tried = [edit for edit in proposed.history.edits() if edit.files == proposed.patch.changes and edit.run_id]
-        earlier = f" When it was tried as {tried[-1].id}, {_found(tried[-1])}." if tried else ""
+        tried = proposed.history.last_try(proposed.patch.changes)
+        earlier = f" When it was tried as {tried.id}, {tried.finding}." if tried else ""
+        untested = "The edit is not tested again" if tried else "The edit is not tested"
         return _without_runs(
             proposed,
             result,
             "unverified",
-            Message("The edit is not tested, because of ", Argument("keep", "always"), f".{earlier}"),
+            Message(untested, ", because of ", Argument("keep", "always"), f".{earlier}"),
             True,
         )
     trying = GateRun(proposed)
@@ -53,7 +54,7 @@ def _decide(proposed: Proposed, result: PatchResult) -> PatchResult:
             run_id=decided.run_id,
             cases=decided.cases,
         )
-        stands = f"The same edit was tried as {decided.id} on the same skill and cases, and {_found(decided)}."
+        stands = f"The same edit was tried as {decided.id} on the same skill and cases, and {decided.finding}."
         explanation: str = " ".join(
             [
                 stands,
@@ -76,10 +77,6 @@ def _decide(proposed: Proposed, result: PatchResult) -> PatchResult:
         return _planned(result, estimate, cost, fits=not any(trying.low_limits(estimate))).replace(agent_runs=reused)
     proposed.progress.note(cost)
     return _tried(proposed, trying, rule, result)
-
-
-def _found(edit: EditRecord) -> str:
-    return verdict_in_words(edit.verdict or "unfinished", on_mean_alone=fell_on_mean_alone(edit.verdict, edit.broken))
 
 
 def _size(proposed: Proposed) -> SizeChange | None:
@@ -164,7 +161,8 @@ def _without_runs(
     )
     result = result.replace(verdict=verdict, edit_id=edit.id, explanation=explanation)
     if kept:
-        return proposed.apply(edit, result.replace(next_step=gate_wording.confirm(proposed.request.among)))
+        next_step = gate_wording.confirm(proposed.request.among, passed_test=verdict != "unverified")
+        return proposed.apply(edit, result.replace(next_step=next_step))
     return result.replace(next_step=advise(edit.id))
 
 

@@ -205,6 +205,12 @@ class EditRecord(Record, frozen=True):
         return self.applied_at is not None and self.undone_at is None
 
     @property
+    def finding(self) -> str:
+        """The verdict as a clause, such as "it was better"."""
+        verdict = self.verdict or "unfinished"
+        return verdict_in_words(verdict, on_mean_alone=fell_on_mean_alone(verdict, self.broken))
+
+    @property
     def status(self) -> Literal["kept", "rejected", "undone", "undecided"]:
         decided = self.verdict not in (None, "unfinished", "unverified")
         return "undone" if self.undone_at else "kept" if self.applied_at else "rejected" if decided else "undecided"

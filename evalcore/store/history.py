@@ -9,7 +9,7 @@ from typing import TypeVar
 from evalcore.advice import Advice
 from evalcore.errors import SkilltrialError
 from evalcore.records.base import Record, omitted_when
-from evalcore.records.patch import EditRecord
+from evalcore.records.patch import EditRecord, FileChange
 from evalcore.records.run import CaseRecord
 from evalcore.store.atomic import flush_to_disk
 from evalcore.store.checksum import read_checked, write_record
@@ -59,6 +59,10 @@ class History:
     def edits(self) -> list[EditRecord]:
         """Oldest first."""
         return [_read(EditRecord, self._folder / f"edit-{number}.json") for number in self._numbers()]
+
+    def last_try(self, files: tuple[FileChange, ...]) -> EditRecord | None:
+        """The latest edit with just these changes for which the gate ran."""
+        return next((edit for edit in reversed(self.edits()) if edit.files == files and edit.run_id), None)
 
     def add(self, edit: EditRecord) -> EditRecord:
         with self.locked():

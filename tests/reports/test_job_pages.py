@@ -152,11 +152,15 @@ def test_a_rejected_edit_shows_what_it_broke_and_why_a_trial_ended_in_an_error(t
 
 @pytest.mark.slow
 def test_a_cut_that_is_refused_on_the_mean_alone_shows_a_trial_that_failed(tmp_path, page):
-    visit(page, patch(slipping_skill(tmp_path), DEAD, keep="if_no_worse"))
+    skill = slipping_skill(tmp_path)
+    visit(page, patch(skill, DEAD, keep="if_no_worse"))
     assert page.inner_text("h1") == "The edit was not kept, because it was not shown to be safe."
     assert effects(page) == {"hello": "looked_worse"}
     assert "one that failed with it" in page.inner_text("#case-1 > summary")
     assert "Oops" in page.inner_text("#case-1 [aria-label='With the edit']") and fits_a_phone(page)
+    visit(page, patch(skill, candidate="edit-1", keep="always"))
+    assert page.inner_text("h1") == "The edit was applied on request. When it was tested, it was not shown to be safe."
+    assert "flatter" not in page.inner_text("body") and "To measure the skill as it is now" in page.inner_text("body")
 
 
 @pytest.mark.parametrize(("passed", "effect"), [(0, "failing"), (1, "flaky"), (2, "passing")])

@@ -11,6 +11,7 @@ from evalcore.records.run import CaseRecord
 from evalcore.reports.html import pages
 from evalcore.reports.html.examples import Example, Pair, examples_of, typical, visible_results, with_commands
 from evalcore.reports.html.file_changes import Version, changes_of
+from evalcore.store.history import History
 from evalcore.store.results import Results, mask_ids
 from evalcore.store.runs import Store
 from evalcore.suite.held_out import held_out_files
@@ -63,7 +64,7 @@ def render(result: PatchResult, edit: EditRecord, location: Location, store: Sto
         skill=results.run.skill_name if results else location.root.name,
         edit=edit,
         result=result,
-        headline=_headline(result, edit),
+        headline=_headline(result, edit, History(store)),
         on_mean_alone=fell_on_mean_alone(result.verdict, result.broken),
         explanation=mask_ids(Message(result.explanation), hidden),
         next_step=with_commands(result.next_step, str(location.root), store),
@@ -80,15 +81,19 @@ def render(result: PatchResult, edit: EditRecord, location: Location, store: Sto
     )
 
 
-def _headline(result: PatchResult, edit: EditRecord) -> str:
+def _headline(result: PatchResult, edit: EditRecord, history: History) -> str:
     verdict = result.verdict or "unfinished"
     if result.kind == "checks":
         return "The checks were changed. The skill is the same." if result.applied else "The checks were not changed."
     if result.applied and verdict == "no_clear_difference" and result.size and result.size.after < result.size.before:
         sizes = f"about {result.size.before:,} to {result.size.after:,} tokens"
         return f"The edit was kept: it shortens SKILL.md from {sizes}, and no case was seen to break."
+    if result.applied and verdict in _WHY_KEPT:
+        return _WHY_KEPT[verdict]
+    if result.applied and (tried := history.last_try(edit.files)):
+        return f"The edit was applied on request. When it was tested, {tried.finding}."
     if result.applied:
-        return _WHY_KEPT.get(verdict, "The edit was applied without being tested.")
+        return "The edit was applied without being tested."
     if verdict == "better" or (verdict == "no_clear_difference" and edit.keep != "if_better"):
         return "The edit passed its test, but was not applied, because the skill or its cases changed meanwhile."
     if fell_on_mean_alone(verdict, result.broken):
