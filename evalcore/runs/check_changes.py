@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator, Mapping
 from datetime import UTC, datetime
+from typing import NamedTuple
 
 from evalcore.checks.check import Check
 from evalcore.checks.grading import checks_of
@@ -17,10 +18,9 @@ Cases = Mapping[str, CaseRecord]
 def notice_changes(suite: Suite, cases: Cases, history: History) -> list[str]:
     """Records how `cases`, which may be only some of the suite's, differ from when last seen. Returns warnings."""
     with history.locked():
-        seen, unread = history.seen_cases(suite.relative_file), history.unread_cases(suite.relative_file)
-        today = remember(suite, cases, history)
+        seen, today, no_longer_unread = remember(suite, cases, history)
         # A case that is still unread is in neither, and has not been removed.
-        case_changes = differences(seen, today, unread - history.unread_cases(suite.relative_file))
+        case_changes = differences(seen, today, no_longer_unread)
         changes = tuple(in_words(case_changes))
         if not changes:
             return []
@@ -38,14 +38,20 @@ def notice_changes(suite: Suite, cases: Cases, history: History) -> list[str]:
     return [] if only_added else [warning]
 
 
-def remember(suite: Suite, cases: Cases, history: History) -> dict[str, CaseRecord]:
+class _Remembered(NamedTuple):
+    seen: Cases | None
+    today: Cases
+    no_longer_unread: Collection[str]
+
+
+def remember(suite: Suite, cases: Cases, history: History) -> _Remembered:
     seen = history.seen_cases(suite.relative_file)
     today = {case_id: case for case_id, case in {**(seen or {}), **cases}.items() if case_id in suite.all_case_ids}
     was_unread = suite.all_case_ids if seen is None else history.unread_cases(suite.relative_file)
     unread = (was_unread & suite.all_case_ids).difference(today)
     if today != seen or unread != was_unread:
         history.set_seen_cases(suite.relative_file, today, unread)
-    return today
+    return _Remembered(seen, today, was_unread - unread)
 
 
 def differences(before: Cases | None, after: Cases, unread: Collection[str] = ()) -> CaseChanges:
