@@ -111,19 +111,21 @@ def with_design(estimate: Estimate, setup: RunSetup, plan: Plan) -> Estimate:
     if not (designs := _designs(setup, plan)):
         no_lift = f"This run has no baseline or earlier version to plan by, so it has {count(repeats, 'repeat')}."
         return estimate.replace(design=no_lift) if auto else estimate
-    chances = [design.forecast.chance_of_answer(repeats) for design in designs if design.forecast]
+    chances = {design.control: design.forecast.chance_of_answer(repeats) for design in designs if design.forecast}
     estimate = estimate.replace(
-        chance_of_answer=min(chances) if len(chances) == len(designs) else None,
+        chance_of_answer=min(chances.values()) if len(chances) == len(designs) else None,
         detectable_lift=detectable_lift(designs[0].cases, repeats),
     )
-    return estimate.replace(design=Message.joined(" ", _in_words(designs, estimate, repeats, auto=auto)))
+    return estimate.replace(design=Message.joined(" ", _in_words(designs, chances, estimate, repeats, auto=auto)))
 
 
-def _in_words(designs: Sequence[_Design], estimate: Estimate, repeats: int, *, auto: bool) -> Iterator[str]:
+def _in_words(
+    designs: Sequence[_Design], chances: Mapping[str, float], estimate: Estimate, repeats: int, *, auto: bool
+) -> Iterator[str]:
     these = count(repeats, "repeat")
     if any(design.forecast for design in designs):
         for design in sorted(designs, key=lambda each: each.forecast is not None):
-            yield from _outlook(design, repeats, auto=auto)
+            yield from _outlook(design, chances, repeats, auto=auto)
         if auto:
             yield "Those trials were used to choose the repeats, so they are not reused: that would bias the result."
     elif auto:
@@ -139,12 +141,12 @@ def _in_words(designs: Sequence[_Design], estimate: Estimate, repeats: int, *, a
             yield f"{size}, the scores (0 to 1) must differ by about {estimate.detectable_lift:.2f} to show clearly."
 
 
-def _outlook(design: _Design, repeats: int, *, auto: bool) -> Iterator[str]:
+def _outlook(design: _Design, chances: Mapping[str, float], repeats: int, *, auto: bool) -> Iterator[str]:
     showing = f"the chance of showing a difference from {_COMPARED_WITH[design.control]}"
     if not design.forecast:
         yield f"Too few trials are stored to tell {showing}."
         return
-    chance = design.forecast.chance_of_answer(repeats)
+    chance = chances[design.control]
     source = "earlier trials, some of an older version" if design.by_earlier_version else "earlier trials"
     percent = "over 99%" if chance > 0.99 else "under 1%" if chance < 0.01 else f"about {chance:.0%}"
     yield f"Going by {source}, {showing} with {count(repeats, 'repeat')} is {percent}."
