@@ -85,20 +85,24 @@ def _headline(result: PatchResult, edit: EditRecord, history: History) -> str:
     verdict = result.verdict or "unfinished"
     if result.kind == "checks":
         return "The checks were changed. The skill is the same." if result.applied else "The checks were not changed."
-    if result.applied and verdict == "no_clear_difference" and result.size and result.size.after < result.size.before:
-        sizes = f"about {result.size.before:,} to {result.size.after:,} tokens"
-        return f"The edit was kept: it shortens SKILL.md from {sizes}, and no case was seen to break."
-    if result.applied and verdict in _WHY_KEPT:
-        return _WHY_KEPT[verdict]
-    if result.applied and (tried := history.last_try(edit.files)):
-        return f"The edit was applied on request. When it was tested, {tried.finding}."
     if result.applied:
-        return "The edit was applied without being tested."
+        return _why_applied(result, edit, history)
     if verdict == "better" or (verdict == "no_clear_difference" and edit.keep != "if_better"):
         return "The edit passed its test, but was not applied, because the skill or its cases changed meanwhile."
     if fell_on_mean_alone(verdict, result.broken):
         return "The edit was not kept, because it was not shown to be safe."
     return f"The edit was not kept, because {_WHY_NOT_KEPT[verdict]}."
+
+
+def _why_applied(result: PatchResult, edit: EditRecord, history: History) -> str:
+    if result.verdict == "no_clear_difference" and result.size and result.size.after < result.size.before:
+        sizes = f"about {result.size.before:,} to {result.size.after:,} tokens"
+        return f"The edit was kept: it shortens SKILL.md from {sizes}, and no case was seen to break."
+    if result.verdict in _WHY_KEPT:
+        return _WHY_KEPT[result.verdict]
+    if tried := history.last_try(edit.files):
+        return f"The edit was applied on request. When it was tested, {tried.finding}."
+    return "The edit was applied without being tested."
 
 
 def _rows(result: PatchResult, results: Results) -> list[CaseRow]:
