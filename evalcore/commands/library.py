@@ -91,7 +91,7 @@ def _run(sources: Sequence[str], library: Library, options: RunOptions, progress
     if summary.estimate:
         agent_runs = count(summary.estimate.expected_runs, "agent run")
         verdict = Message(f"This was a dry run, so nothing was spent. The trigger cases would take {agent_runs}.")
-        if (over := summary.estimate.expected_runs - summary.estimate.largest_runs) > 0:
+        if over := summary.estimate.runs_over_limit:
             verdict = Message(verdict, " ", Argument("max_runs"), f" would stop them {over} short.")
     else:
         verdict = confusion.conclude(rows)

@@ -54,6 +54,11 @@ class Estimate(Record, frozen=True):
     detectable_lift: float | None = None
     design: Advising | None = None
 
+    @property
+    def runs_over_limit(self) -> int:
+        """How many of the expected runs the limit on agent runs leaves out."""
+        return max(0, self.expected_runs - self.largest_runs)
+
 
 class ArmSummary(Record, frozen=True):
     """`score` is the mean of the cases' mean scores. `timeouts` are among `failed`; `errors` are in no score.

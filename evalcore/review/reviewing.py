@@ -176,7 +176,7 @@ class _Reviewing:
         )
         run = plan_run(replace(setup, policy=replace(setup.policy, stop_if=self._proved_unsafe)))
         estimate = estimate_run(setup, run, self.request.max_runs)
-        if estimate.design and estimate.expected_runs <= estimate.largest_runs:
+        if estimate.design and not estimate.runs_over_limit:
             # A run's own advice is about repeats that a review cannot change, and about scores from 0 to 1.
             estimate = estimate.replace(design=NOISE_NOTE)
         tier = self._tier(run.record.engine.name, run.record.engine.model, before.evaluations.get("top"))

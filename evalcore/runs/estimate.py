@@ -145,7 +145,7 @@ def _not_executed(run: Run, estimate: Estimate) -> Iterator[str]:
         "cannot run, because the engine lacks the tools": sum(each.case_id in plan.unrunnable for each in plan.trials),
     }
     yield from (f"{count(number, 'trial')} {why}." for why, number in numbers.items() if number)
-    if (over := estimate.expected_runs - estimate.largest_runs) > 0:
+    if over := estimate.runs_over_limit:
         yield Message(Argument("max_runs"), f" leaves out {count(over, 'trial')}.")
 
 
