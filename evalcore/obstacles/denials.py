@@ -1,4 +1,4 @@
-"""Tool calls that the agent's own permissions or sandbox refused."""
+"""Tool calls that the agent's own permissions or sandbox refused, or for which that sandbox did not start."""
 
 import re
 from collections.abc import Iterator
@@ -28,6 +28,12 @@ _REMEDY_ON_CODEX = (
     "Codex's sandbox keeps commands from writing outside the workspace, or under .agents and .codex. "
     f"{_USE_A_SANDBOX} it is off. If the command needs the network, set environment.network_policy: allow_all."
 )
+_REMEDY_FOR_FAILED_START = (
+    "The agent's own sandbox did not start, so the command never ran. That can happen by chance, as when a container "
+    "stops at that moment. Run the case again. If it recurs, set environment.type: sandbox (or docker) in the suite."
+)
+# Both agents start bubblewrap for each command on Linux. Claude Code puts the exit code first.
+_FAILED_START = re.compile(r"(?:Exit code 1\n)?(bwrap: .*)")
 _ON_THE_HOST = ("none", "confined")
 # How a refusal starts, as against a command's output that quotes one.
 _REFUSAL = re.compile(r"(<tool_use_error>)?(Error: )?(Permission to|No such tool|File is in)")
@@ -46,6 +52,10 @@ def tool_denied(trial: TrialView) -> Iterator[Obstacle]:
             yield Obstacle(
                 cause="tool_denied", evidence=step.quoted(message.partition(" IMPORTANT:")[0]), remedy=remedy
             )
+    for step in trial.steps if trial.spec.environment in _ON_THE_HOST else ():
+        failed = step.result.status == "error" and _FAILED_START.match(step.result.content)
+        if failed and not trial.worked_on_after(step.position):
+            yield Obstacle(cause="tool_denied", evidence=step.quoted(failed[1]), remedy=_REMEDY_FOR_FAILED_START)
     # A command that takes more than a moment is reported like any other failure, and the log tells of no denial.
     for step in trial.steps if trial.spec.engine.name == "codex" and trial.spec.environment in _ON_THE_HOST else ():
         refused = step.result.status == "error" and re.search(r"(?m)^.*Read-only file system.*", step.result.content)

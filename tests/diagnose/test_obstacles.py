@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shutil
 from pathlib import Path
 
 import pytest
@@ -12,7 +13,7 @@ from evalcore.commands.compare import compare
 from evalcore.store.checksum import read_checked
 from tests.support import MORE_AGENT_BIN
 from tests.support.model_script import Call, LoadSkill, Say, Shell, sequence
-from tests.support.suites import SKILL_MD, case, cli, entries, make_skill
+from tests.support.suites import SKILL_MD, SKILLTRIAL, case, cli, entries, make_skill
 
 pytestmark = pytest.mark.slow
 
@@ -200,6 +201,31 @@ def test_a_slow_command_that_codex_denied(tmp_path, model, run):
     model.script = with_skill(Shell("sleep 0.6; mkdir .agents/notes"), Say("No luck."))
     run(skill := make_skill(tmp_path), "codex")
     assert failures(skill)["hello"].cause == "tool_denied"
+
+
+@pytest.mark.usefixtures("run", "bubblewrap")
+@pytest.mark.parametrize(("tries", "cause"), [(1, "tool_denied"), (2, "wrong_result")])
+@pytest.mark.parametrize(("engine", "kind"), [("codex", "none"), ("codex", "confined"), ("claude_code", "confined")])
+def test_a_command_for_which_the_agents_sandbox_did_not_start(tmp_path, model, engine, kind, tries, cause):
+    # This is how bubblewrap fails if a mount goes away while it starts. Codex has another if `--help` fails too.
+    said = "bwrap: Can't bind mount / on /: Unable to apply mount flags"
+    real, stand_in, switch = shutil.copy(shutil.which("bwrap"), tmp_path), tmp_path / "stand-in", tmp_path / "switch"
+    fail = f'[ "$1" != --help ] && [ -s {switch} ] && echo "{said}" >&2 && exit 1'
+    stand_in.write_text(f'#!/bin/sh\n{fail}\nexec {real} "$@"\n')
+    stand_in.chmod(0o755)
+
+    def script(request):
+        switch.write_text("fail" if len(request.tool_results) == 1 else "")
+        return sequence(LOAD, *[Shell("echo one > a.txt")] * tries, Say("Hello."))(request)
+
+    model.script = script
+    skill = make_skill(tmp_path, environment={"type": kind}, engine={"name": engine})
+    # Claude Code does not look for bubblewrap on PATH.
+    cli("run", skill, command=[real, "--dev-bind", "/", "/", "--bind", stand_in, shutil.which("bwrap"), *SKILLTRIAL])
+    assert said in model.requests[-1].tool_results[1]
+    failure = failures(skill)["hello"]
+    assert failure.cause == cause
+    assert (said in failure.evidence and "Run the case again" in failure.next_step) == (cause == "tool_denied")
 
 
 @pytest.mark.parametrize("engine", ASK)
