@@ -23,6 +23,12 @@ IMAGE_FILE = FOLDER / "image.tar"
 # Not in the checkout, because a unix socket's path must be short.
 _SOCKETS = Path("/run", f"skilltrial-tests-{hashlib.sha256(bytes(REPOSITORY)).hexdigest()[:8]}")
 HOST = f"unix://{_SOCKETS}/docker.sock"
+# Bubblewrap fails if a mount goes away while it starts, so other tests must not see the containers' mounts. The
+# machine's own containerd would not see them either. With that one hidden, the engine starts another.
+_WITH_OWN_MOUNTS = (
+    *("unshare", "--mount", "sh", "-c"),
+    'mkdir -p /run/containerd && mount -t tmpfs none /run/containerd && exec "$0" "$@"',
+)
 
 
 @contextmanager
@@ -73,6 +79,7 @@ def _keep():
     (_SOCKETS / "daemon.json").write_text(json.dumps({"deprecated-key-path": str(_SOCKETS / "key.json")}))
     engine = subprocess.Popen(
         [
+            *_WITH_OWN_MOUNTS,
             *("dockerd", "--config-file", _SOCKETS / "daemon.json", "--host", HOST, "--pidfile", _SOCKETS / "pid"),
             *("--data-root", FOLDER / "data", "--exec-root", _SOCKETS / "exec", "--bridge", "none"),
             *("--iptables=false", "--ip6tables=false", "--ip-forward=false", "--ip-masq=false"),
