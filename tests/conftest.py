@@ -17,6 +17,7 @@ from tests.support.environments import (  # noqa: F401
     isolated,
     no_other_docker_engine,
 )
+from tests.support.model_server import ScriptedModel
 from tests.support.needs import pytest_collection_modifyitems  # noqa: F401
 
 _USER_SETTINGS = ("ANTHROPIC_", "OPENAI_", "CLAUDE", "CODEX_", "SKILL_UP_", "XDG_CONFIG_HOME", "IS_SANDBOX")
@@ -38,6 +39,17 @@ def home(request, tmp_path_factory, monkeypatch):
     monkeypatch.setattr("evalcore.trial.rate_limiter.FIRST_PAUSE", 0.001)
     monkeypatch.chdir(tmp_path_factory.mktemp("cwd"))
     return folder
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    """When a real agent's trial fails on a distant machine, what its tools answered is often the only clue."""
+    report = yield
+    model = item.funcargs.get("model")
+    if report.failed and isinstance(model, ScriptedModel) and model.requests:
+        results = [result[:1000] for result in model.requests[-1].tool_results[-6:]]
+        report.sections.append(("The last tool results that the scripted model saw", "\n---\n".join(results)))
+    return report
 
 
 @pytest.fixture

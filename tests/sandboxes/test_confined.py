@@ -16,7 +16,7 @@ from tests.engines.test_claude_code import SUBSCRIPTION, TOKEN
 from tests.engines.test_codex import fake_token, fake_tokens
 from tests.support.agents import write_files
 from tests.support.model_server import Call, LoadSkill, Say, Shell, sequence
-from tests.support.suites import SKILL_MD, SKILLTRIAL, case, cli, make_skill
+from tests.support.suites import SKILL_MD, SKILLTRIAL, case, cli, entries, make_skill
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("agents_sandbox")]
 both_agents = pytest.mark.parametrize("engine", ["claude_code", "codex"])
@@ -86,7 +86,7 @@ def test_a_subscribers_agent_works_and_finds_nothing_private(engine, model, subs
 
     model.script = script
     summary = run(skill)
-    assert (summary.environment, summary.arms["with_skill"].passed) == ("confined", 1)
+    assert (summary.environment, summary.arms["with_skill"].passed) == ("confined", 1), entries(summary)
     assert model.requests[0].key in (TOKEN, fake_token("old"))
     looked, _, worked, listed = results_of(model)
     assert "anyone may read this" in looked and not (project / "new").exists()
