@@ -1,6 +1,9 @@
 """What is particular to containers. The rest is in test_contract.py."""
 
 import os
+import socket
+import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from anyio import to_thread
@@ -23,6 +26,31 @@ pytestmark = pytest.mark.anyio
 
 def opened(image, agent=None, **options):
     return docker.open_sandbox(SandboxSetup(isolation=Isolation(image=image, **options), agent=agent))
+
+
+@pytest.mark.parametrize("use", [list, lambda channel: channel.write(b"input")], ids=["reading", "writing"])
+def test_a_channel_keeps_its_descriptor_until_a_waiting_thread_has_left(use):
+    waiting, may_go_on = threading.Event(), threading.Event()
+
+    class SlowToWake(socket.socket):
+        def recv(self, _):
+            waiting.set()
+            may_go_on.wait()
+            return b""
+
+        sendall = recv
+
+    near, far = socket.socketpair()
+    with far, SlowToWake(fileno=near.detach()) as slow, ThreadPoolExecutor(1) as thread:
+        channel = container.Channel(slow)
+        far.sendall(b"output")
+        used = thread.submit(use, channel)
+        waiting.wait()
+        channel.close()
+        was_kept = slow.fileno() != -1
+        may_go_on.set()
+        used.result()
+        assert was_kept and slow.fileno() == -1
 
 
 def test_the_probe_says_what_to_do(docker_image):

@@ -4,6 +4,7 @@ import itertools
 import os
 import secrets
 import socket
+import threading
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
 from functools import cache
@@ -106,6 +107,8 @@ class Channel:
         # The SDK wraps a plain socket in a reader that cannot write.
         self._socket: socket.socket = getattr(hijacked, "_sock", hijacked)
         self._socket.settimeout(None)
+        self._lock = threading.Lock()
+        self._users, self._closed = 0, False
         self._chunks = self._read()
         # A channel waits for as long as its process lives, so it must not use up the threads that others share.
         self._threads = anyio.CapacityLimiter(2)
@@ -117,7 +120,8 @@ class Channel:
         self._chunks = itertools.chain([("stdout", data)], self._chunks)
 
     def write(self, data: bytes) -> None:
-        self._socket.sendall(data)
+        with self._in_use():
+            self._socket.sendall(data)
 
     async def receive(self) -> tuple[Stream, bytes] | None:
         """None at the end. After a cancelled call, the channel can only be closed."""
@@ -128,15 +132,31 @@ class Channel:
 
     def close(self) -> None:
         """The process finds its input at an end, and a thread that is waiting here wakes."""
-        with suppress(OSError):
+        with self._in_use(), suppress(OSError):
+            self._closed = True
             self._socket.shutdown(socket.SHUT_RDWR)
-        with suppress(AttributeError):
-            self._hijacked._response.close()
-        self._socket.close()
+
+    @contextmanager
+    def _in_use(self) -> Iterator[None]:
+        """The last thread to leave closes the socket. One that woke to find its number reused would wait for ever."""
+        with self._lock:
+            self._users += 1
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._users -= 1
+                if self._closed and not self._users:
+                    with suppress(AttributeError):
+                        self._hijacked._response.close()
+                    self._socket.close()
 
     def _read(self) -> Iterator[tuple[Stream, bytes]]:
+        frames = frames_iter(self._socket, tty=False)  # type: ignore[no-untyped-call]
         with suppress(OSError, ValueError, SocketError):
-            for stream, data in frames_iter(self._socket, tty=False):  # type: ignore[no-untyped-call]
+            while True:
+                with self._in_use():
+                    stream, data = next(frames, (STDOUT, b""))
                 if not data:
                     return
                 yield "stdout" if stream == STDOUT else "stderr", data
