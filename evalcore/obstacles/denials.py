@@ -33,7 +33,8 @@ _REMEDY_FOR_FAILED_START = (
     "stops at that moment. Run the case again. If it recurs, set environment.type: sandbox (or docker) in the suite."
 )
 # Both agents start bubblewrap for each command on Linux. Claude Code puts the exit code first.
-_FAILED_START = re.compile(r"(?:Exit code 1\n)?(bwrap: .*)")
+_FAILED_START = re.compile(r"\A(?:Exit code 1\n)?(bwrap: .*)")
+_READ_ONLY = re.compile(r"(?m)^(.*Read-only file system.*)")
 _ON_THE_HOST = ("none", "confined")
 # How a refusal starts, as against a command's output that quotes one.
 _REFUSAL = re.compile(r"(<tool_use_error>)?(Error: )?(Permission to|No such tool|File is in)")
@@ -52,18 +53,22 @@ def tool_denied(trial: TrialView) -> Iterator[Obstacle]:
             yield Obstacle(
                 cause="tool_denied", evidence=step.quoted(message.partition(" IMPORTANT:")[0]), remedy=remedy
             )
-    for step in trial.steps if trial.spec.environment in _ON_THE_HOST else ():
-        failed = step.result.status == "error" and _FAILED_START.match(step.result.content)
-        if failed and not trial.worked_on_after(step.position):
-            yield Obstacle(cause="tool_denied", evidence=step.quoted(failed[1]), remedy=_REMEDY_FOR_FAILED_START)
-    # A command that takes more than a moment is reported like any other failure, and the log tells of no denial.
-    for step in trial.steps if trial.spec.engine.name == "codex" and trial.spec.environment in _ON_THE_HOST else ():
-        refused = step.result.status == "error" and re.search(r"(?m)^.*Read-only file system.*", step.result.content)
-        if refused and not trial.worked_on_after(step.position):
-            yield Obstacle(cause="tool_denied", evidence=step.quoted(refused[0]), remedy=_REMEDY_ON_CODEX)
+    if trial.spec.environment in _ON_THE_HOST:
+        yield from _stopped_by(trial, _FAILED_START, _REMEDY_FOR_FAILED_START)
+        # A command that takes more than a moment is reported like any other failure, and the log tells of no denial.
+        if trial.spec.engine.name == "codex":
+            yield from _stopped_by(trial, _READ_ONLY, _REMEDY_ON_CODEX)
     for position, entry in enumerate(trial.transcript):
         if entry.role == "error" and entry.content == DENIED_BY_CODEX.content and not trial.worked_on_after(position):
             yield Obstacle(cause="tool_denied", evidence=entry.content or "", remedy=_REMEDY_ON_CODEX)
+
+
+def _stopped_by(trial: TrialView, complaint: re.Pattern[str], remedy: str) -> Iterator[Obstacle]:
+    """The calls that failed with `complaint`, whose group is the line to quote, and after which no work was done."""
+    for step in trial.steps:
+        found = step.result.status == "error" and complaint.search(step.result.content)
+        if found and not trial.worked_on_after(step.position):
+            yield Obstacle(cause="tool_denied", evidence=step.quoted(found[1]), remedy=remedy)
 
 
 def _got_round(trial: TrialView, step: Step) -> bool:
